@@ -1,0 +1,1 @@
+"""Substrate's Dagster definitions: wiring only."""

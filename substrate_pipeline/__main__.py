@@ -1,0 +1,3 @@
+from substrate_pipeline.cli import main
+
+main()

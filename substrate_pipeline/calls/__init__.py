@@ -1,0 +1,1 @@
+"""Logs to call fixtures, and each call against its provider's contract."""

@@ -1,0 +1,39 @@
+"""The `substrate` command. Commands import what they need when run, so `--help` is instant."""
+
+import sys
+
+import typer
+
+from substrate_pipeline.errors import InputError
+from substrate_pipeline.files import describe_os_error
+from substrate_pipeline.reports.terminal import printable
+
+app = typer.Typer(
+    help="Audit a system with an LLM in the middle, from the files it already writes.",
+    epilog="Exit status: 0 it ran; 1 a finding reached --fail-on; 2 bad usage or unreadable input.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback()
+def _group() -> None:
+    pass
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="substrate")
+    except InputError as error:
+        _fail(error)
+    except OSError as error:
+        _fail(InputError(describe_os_error(error), error.filename))
+
+
+def _fail(error: InputError) -> None:
+    print(f"substrate: {printable(error)}", file=sys.stderr)
+    sys.exit(2)

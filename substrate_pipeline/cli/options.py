@@ -1,0 +1,55 @@
+"""The options that several commands share, and how a command ends."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+class Level(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+
+
+def file_option(*names: str, help: str) -> Any:
+    return typer.Option(*names, metavar="FILE", help=help, readable=False)
+
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="List everything.")]
+Strict = Annotated[bool, typer.Option("--strict", help="The same as --fail-on error.")]
+FailOn = Annotated[
+    Level | None,
+    typer.Option(case_sensitive=False, help="Exit 1 on an unwaived finding this severe."),
+]
+ConfigFile = Annotated[
+    Path | None, file_option("--config", help="The settings. Default: ./substrate.toml, if any.")
+]
+ChainFile = Annotated[
+    Path | None, file_option("--chain", help="The policy that your dispatcher should follow.")
+]
+WaiversFile = Annotated[
+    Path | None, file_option("--waivers", help="Accepted findings. Default: the config's.")
+]
+WriteBaseline = Annotated[
+    Path | None,
+    file_option("--write-baseline", help="Add a waiver to FILE for each current finding."),
+]
+StoreDir = Annotated[
+    Path | None,
+    typer.Option("--store", metavar="DIR", help="Default: the config's, else ./.substrate."),
+]
+
+
+def show(result: Mapping[str, Any], as_json: bool, text: Callable[[], Iterable[str]]) -> None:
+    print(json.dumps(result, indent=2) if as_json else "\n".join(text()))
+
+
+def exit_on_findings(result: Mapping[str, Any], strict: bool, fail_on: Level | None) -> None:
+    unwaived = result["unwaived"]
+    errors_count = strict or fail_on is not None
+    if (errors_count and unwaived["error"]) or (fail_on is Level.WARNING and unwaived["warning"]):
+        raise typer.Exit(1)

@@ -1,0 +1,43 @@
+"""Reading the small files that people write: configuration, chains, waivers and plans."""
+
+import json
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from substrate_pipeline.errors import InputError
+
+MAX_FILE_BYTES = 64 * 2**20
+
+
+def read_text(path: Path) -> str:
+    """UTF-8 text without its byte order mark, with every line ending as a newline."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB", path)
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(describe_os_error(error), path) from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError("not UTF-8 text; save it as UTF-8", path, line) from None
+
+
+def describe_os_error(error: OSError) -> str:
+    return (error.strerror or str(error)).lower()
+
+
+def parse_json(text: str, file: object) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"invalid JSON: {error.msg}", file, error.lineno) from None
+    except (RecursionError, ValueError):
+        raise InputError("invalid JSON: nested too deeply, or a number too long", file) from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"invalid TOML: {error}", path) from None

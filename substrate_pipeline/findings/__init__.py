@@ -1,0 +1,1 @@
+"""The one record of something wrong, and the waivers that accept it."""

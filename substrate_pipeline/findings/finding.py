@@ -1,0 +1,94 @@
+"""A rule, and the findings it raises: one at a time as records, or by the million as a table."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+import pandera.polars as pa
+import polars as pl
+
+from substrate_pipeline.tables import Table, holds
+
+Severity = Literal["error", "warning"]
+Lane = Literal["reading", "contract", "chain", "plans"]
+
+
+class Findings(Table):
+    """One row per finding, before any waiver is applied."""
+
+    rule: str = pa.Field(str_length={"min_value": 1}, description="The rule that fired.")
+    severity: str = pa.Field(isin=["error", "warning"], description="`error` or `warning`.")
+    subject: str = pa.Field(description="What it is about. A waiver names the rule and this.")
+    message: str = pa.Field(str_length={"min_value": 1}, description="What is wrong.")
+    file: str = pa.Field(nullable=True, description="The file that shows it.")
+    line: int = pa.Field(nullable=True, ge=1, description="The line in that file, from 1.")
+    request_id: str = pa.Field(nullable=True, description="The call's request.")
+    attempt: int = pa.Field(nullable=True, ge=0, description="The call's attempt number.")
+    before: str = pa.Field(nullable=True, description="The earlier value, as JSON.")
+    after: str = pa.Field(nullable=True, description="The later value, as JSON.")
+    expected: str = pa.Field(nullable=True, description="What the chain prescribes.")
+    actual: str = pa.Field(nullable=True, description="What happened instead.")
+    call_key: pl.UInt64 = pa.Field(nullable=True, description="The call, in `call_fixtures`.")
+    day: pl.Date = pa.Field(nullable=True, description="The day that it is filed under.")
+    version: str = pa.Field(nullable=True, description="The plan version that brought it.")
+
+    @pa.dataframe_check
+    @classmethod
+    def a_line_has_a_file(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return holds(data, pl.col("line").is_null() | pl.col("file").is_not_null())
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """Something wrong. Its identity is its rule and subject, so rewording breaks no waiver."""
+
+    rule: str
+    severity: Severity
+    subject: str
+    message: str
+    file: str | None = None
+    line: int | None = None
+    before: Any = None
+    after: Any = None
+    version: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """One kind of finding. Declare it at module level, beside the code that raises it."""
+
+    name: str
+    lane: Lane
+    severity: Severity
+    meaning: str
+    advice: str
+
+    def finding(self, subject: str, message: str, **details: Any) -> Finding:
+        return Finding(
+            self.name, details.pop("severity", self.severity), subject, message, **details
+        )
+
+    def rows(self, faulty: pl.DataFrame, **columns: pl.Expr) -> pl.DataFrame:
+        """One finding per row of `faulty`; a column not given is taken from it, or is null."""
+        given = {"rule": pl.lit(self.name), "severity": pl.lit(self.severity)} | columns
+        return faulty.with_columns(
+            given.get(name, pl.col(name) if name in faulty.columns else pl.lit(None))
+            .cast(dtype)
+            .alias(name)
+            for name, dtype in Findings.dtypes().items()
+        ).select(Findings.dtypes().names())
+
+
+def as_table(findings: Iterable[Finding]) -> pl.DataFrame:
+    return Findings.of(_as_row(finding) for finding in findings)
+
+
+def _as_row(finding: Finding) -> dict[str, Any]:
+    row = {field.name: getattr(finding, field.name) for field in fields(finding)}
+    return row | {side: as_json(row[side]) for side in ("before", "after")}
+
+
+def as_json(value: Any) -> str | None:
+    """The text that the `before` and `after` columns hold for a value."""
+    return None if value is None else json.dumps(value, ensure_ascii=False, sort_keys=True)

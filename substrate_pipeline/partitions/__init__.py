@@ -1,0 +1,1 @@
+"""Each asset's step on the store, for one source or one plan."""

@@ -1,0 +1,1 @@
+"""Plan versions to signal ledgers, and what each version lost or changed."""

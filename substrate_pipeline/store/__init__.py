@@ -1,0 +1,1 @@
+"""Validated Parquet, published atomically."""

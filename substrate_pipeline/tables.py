@@ -1,0 +1,55 @@
+"""The base of every table's pandera model: its one source for validation, the UI and the docs."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Annotated, Any
+
+import pandera.polars as pa
+import polars as pl
+from pandera.config import ValidationDepth, config_context
+from pandera.errors import SchemaError
+
+Timestamp = Annotated[pl.Datetime, "us", "UTC"]
+
+
+class InvalidTableError(Exception):
+    """A table broke its own model. That is a bug in Substrate, never a finding."""
+
+
+class Table(pa.DataFrameModel):
+    """A subclass's docstring says what one row is; each field has a description."""
+
+    class Config:
+        strict = True
+
+    @classmethod
+    def dtypes(cls) -> pl.Schema:
+        return _dtypes(cls)
+
+    @classmethod
+    def of(cls, rows: Iterable[Mapping[str, Any]] = ()) -> pl.DataFrame:
+        """A frame with this table's columns. A key that a row lacks is null."""
+        return pl.DataFrame(list(rows), schema=cls.dtypes())
+
+    @classmethod
+    def checked(cls, frame: pl.DataFrame) -> pl.DataFrame:
+        """The frame, once every value has passed, whatever the environment tells pandera."""
+        if not isinstance(frame, pl.DataFrame):
+            raise TypeError("collect first: pandera skips value checks on a LazyFrame")
+        depth = ValidationDepth.SCHEMA_AND_DATA
+        try:
+            with config_context(validation_enabled=True, validation_depth=depth):
+                cls.validate(frame)
+        except (SchemaError, pa.errors.SchemaErrors) as error:
+            raise InvalidTableError(f"{cls.__name__}: {str(error)[:500]}") from None
+        return frame.select(cls.dtypes().names())
+
+
+@cache
+def _dtypes(table: type[Table]) -> pl.Schema:
+    return pl.Schema({name: c.dtype.type for name, c in table.to_schema().columns.items()})
+
+
+def holds(data: pa.PolarsData, rule: pl.Expr) -> pl.LazyFrame:
+    """The result of a cross-column rule, which passes where a value it needs is null."""
+    return data.lazyframe.select(rule.fill_null(True))

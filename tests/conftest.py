@@ -1,0 +1,52 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The third-party logs, plans and expected results, which are not part of the project."""
+    folder = os.environ.get("SUBSTRATE_CORPUS")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("needs the third-party corpus: set SUBSTRATE_CORPUS to its folder")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def substrate(tmp_path, monkeypatch, capsys):
+    """Run the command in this process, in an empty folder."""
+    from substrate_pipeline.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["substrate", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Ran(arguments, ended.value.code, *capsys.readouterr())
+
+    return run
+
+
+class Ran(subprocess.CompletedProcess):
+    @property
+    def json(self):
+        assert self.stdout, self.stderr
+        return json.loads(self.stdout)

@@ -1,0 +1,28 @@
+"""Names and numbers as the messages of plan findings show them."""
+
+from collections.abc import Sequence
+
+_LISTED = 3
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = ", ".join(f"`{name}`" for name in names[:_LISTED])
+    return shown + (f" and {len(names) - _LISTED} more" if len(names) > _LISTED else "")
+
+
+def plain(number: float | None) -> float | None:
+    """A whole number as an integer, so that JSON shows it as the plan wrote it."""
+    return (
+        int(number)
+        if number is not None and number.is_integer() and abs(number) < 2**53
+        else number
+    )
+
+
+def figure(number: float | None) -> str:
+    return "none" if number is None else f"{plain(number):,}"
+
+
+def percent(rate: float) -> str:
+    """Exact to the hundredth, so that 49.96% is never shown as a passing 50%."""
+    return f"{round(rate * 100, 2):g}%"

@@ -1,0 +1,128 @@
+"""What signals stand for. An entry's id and its output name are two names of one quantity."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from substrate_pipeline.plans import formulas
+from substrate_pipeline.plans.ledger import Signal
+from substrate_pipeline.plans.units import parse_unit
+from substrate_pipeline.plans.words import (
+    CEILING_WORDS,
+    FLOOR_WORDS,
+    LIMIT_WORDS,
+    MARGIN_WORDS,
+    REALISED_WORDS,
+    Subject,
+    subject,
+    words,
+)
+
+Role = Literal["gate", "margin", "limit", "realised value", "value", "question"]
+
+
+@dataclass(frozen=True, slots=True)
+class Quantity:
+    name: str
+    """The name that formulas and gates know it by: its output name, or else its id."""
+    names: tuple[str, ...]
+    role: Role
+    bound: Literal["floor", "ceiling"] | None
+    value: float | None
+    value_text: str | None
+    unit: str | None
+    formula: str | None
+    title: Subject
+    """What its names and label say."""
+    description: Subject
+    """What all its text says."""
+
+    @property
+    def amount(self) -> float | None:
+        return None if self.value is None else parse_unit(self.unit).amount(self.value)
+
+
+class FormulaGraph:
+    """One version's quantities, and which of them is computed from which."""
+
+    def __init__(self, signals: Iterable[Signal]) -> None:
+        groups: dict[str, list[Signal]] = {}
+        for signal in signals:
+            groups.setdefault(signal.output_name or signal.name, []).append(signal)
+        self.quantities = {name: _quantity(name, groups[name]) for name in sorted(groups)}
+        self.named = {n: q for q in self.quantities.values() for n in q.names} | self.quantities
+        self.inputs = {name: self._inputs(name, groups[name]) for name in self.quantities}
+        self.uses: dict[str, dict[str, int]] = {}
+        for name, inputs in self.inputs.items():
+            for operand, sign in inputs.items():
+                self.uses.setdefault(operand, {})[name] = sign
+
+    def upstream(self, name: str) -> list[str]:
+        """Everything that `name` is computed from, nearest first."""
+        return _reachable(name, self.inputs)
+
+    def downstream(self, name: str) -> list[str]:
+        """Everything that is computed from `name`, nearest first."""
+        return _reachable(name, self.uses)
+
+    def _inputs(self, name: str, signals: list[Signal]) -> dict[str, int]:
+        formula = self.quantities[name].formula
+        declared = {operand: 1 for signal in signals for operand in signal.depends_on}
+        used = declared | formulas.operands(formula) if formula else {}
+        known = {self.named[n].name if n in self.named else n: used[n] for n in sorted(used)}
+        return {operand: sign for operand, sign in known.items() if operand != name}
+
+
+def _reachable(start: str, edges: dict[str, dict[str, int]]) -> list[str]:
+    found, seen = [start], {start}
+    for name in found:
+        fresh = [other for other in edges.get(name, ()) if other not in seen]
+        found += fresh
+        seen.update(fresh)
+    return found[1:]
+
+
+def _quantity(name: str, signals: list[Signal]) -> Quantity:
+    signals = sorted(signals, key=lambda signal: (signal.name != name, signal.name))
+
+    def first(field: Callable[[Signal], Any]) -> Any:
+        return next((field(signal) for signal in signals if field(signal) is not None), None)
+
+    names = tuple(dict.fromkeys([name, *(signal.name for signal in signals)]))
+    label, formula = first(lambda s: s.label) or "", first(lambda s: s.formula_hint)
+    prose = " ".join(text for s in signals for text in (s.label, s.notes, s.source_text) if text)
+    title = subject(" ".join([*names, label]))
+    return Quantity(
+        name=name,
+        names=names,
+        role=_role(signals[0], formula),
+        bound=_bound(name) or _bound(label),
+        value=first(lambda s: s.value),
+        value_text=first(lambda s: s.value_text),
+        unit=first(lambda s: s.unit),
+        formula=formula,
+        title=title,
+        description=title | subject(prose),
+    )
+
+
+def _role(signal: Signal, formula: str | None) -> Role:
+    if signal.section == "unmodelled_gates":
+        return "gate"
+    if formula and (MARGIN_WORDS & {*words(signal.name)} or formulas.is_difference(formula)):
+        return "margin"
+    if signal.section == "derived_questions" and not formula:
+        return "question"
+    # The name decides before the label, which often mentions what the value is compared with.
+    for text in (signal.name, signal.label or ""):
+        if REALISED_WORDS.intersection(words(text)):
+            return "realised value"
+        if LIMIT_WORDS.intersection(words(text)):
+            return "limit"
+    return "value"
+
+
+def _bound(text: str) -> Literal["floor", "ceiling"] | None:
+    if FLOOR_WORDS.intersection(words(text)):
+        return "floor"
+    return "ceiling" if CEILING_WORDS.intersection(words(text)) else None

@@ -1,0 +1,97 @@
+"""Reading a chain file. A chain that loads has been type-checked."""
+
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pydantic
+
+from substrate_pipeline.chain.chain import Chain, Step
+from substrate_pipeline.chain.custom_rule import CustomRule
+from substrate_pipeline.chain.fields import Side
+from substrate_pipeline.chain.rule import ChainRule, Text
+from substrate_pipeline.chain.rules import built_ins
+from substrate_pipeline.chain.type_check import type_errors
+from substrate_pipeline.chain.user_function import load_function
+from substrate_pipeline.errors import InputError, did_you_mean
+from substrate_pipeline.files import read_toml
+from substrate_pipeline.settings import Settings
+
+__all__ = ["Chain", "load_chain", "parse_chain"]
+
+Tables = list[dict[str, Any]]
+
+_DEFAULT = {"after": [{"rule": "length_escalation", "factor": 8, "max_attempts": 2}]}
+
+
+class _ChainFile(Settings):
+    reference: Text | None = None
+    before: Tables = pydantic.Field(default_factory=list)
+    after: Tables = pydantic.Field(default_factory=list)
+
+    @pydantic.field_validator("before", "after", mode="before")
+    @classmethod
+    def _one_table_as_a_list(cls, tables: Any) -> Any:
+        return [tables] if isinstance(tables, dict) else tables
+
+
+class _Parallel(Settings):
+    parallel: Tables = pydantic.Field(min_length=1)
+
+
+def load_chain(path: Path | None) -> Chain:
+    """The chain in `path`, or the default one, which production is never held to."""
+    return parse_chain(_DEFAULT if path is None else read_toml(path), path)
+
+
+def parse_chain(document: dict[str, Any], path: Path | None = None) -> Chain:
+    written = _ChainFile.parse(document, path)
+    if not written.before and not written.after:
+        raise InputError("no rules: add a [[before]] or an [[after]] table", path)
+    names: set[str] = set()
+    before = tuple(_step(table, "before", names, path) for table in written.before)
+    after = tuple(_step(table, "after", names, path) for table in written.after)
+    for problem in type_errors(Chain(before, after)):
+        raise InputError(problem, path)
+    function = load_function(written.reference, path) if written.reference and path else None
+    return Chain(before, after, function, path)
+
+
+def _step(table: dict[str, Any], side: Side, names: set[str], path: Path | None) -> Step:
+    is_group = "parallel" in map(str.lower, table)
+    tables = _Parallel.parse(table, path, f"{side} step").parallel if is_group else [table]
+    return tuple(_rule(member, side, names, path) for member in tables)
+
+
+def _rule(table: dict[str, Any], side: Side, names: set[str], path: Path | None) -> ChainRule:
+    """Adds the rule's name to `names`."""
+    lowered = {key.lower(): value for key, value in table.items()}
+    rule_class = _rule_class(lowered, side, path)
+    settings = {key: value for key, value in table.items() if key.lower() != "rule"}
+    if "name" not in lowered:
+        numbered = (rule_class.kind + (f"_{n}" if n > 1 else "") for n in count(1))
+        lowered["name"] = settings["name"] = next(name for name in numbered if name not in names)
+    within = f"{side} rule `{lowered['name']}`"
+    if "reference" in lowered:
+        raise InputError(f"{within}: move `reference` to the top of the file", path)
+    try:
+        rule = rule_class.parse(settings, path, within)
+    except InputError as error:
+        if error.problem.endswith("max_attempts: field required"):
+            raise InputError(f"{within}: a retry with no bound: add `max_attempts`", path) from None
+        raise
+    if rule.name in names:
+        raise InputError(f"{within}: another rule has this name", path)
+    names.add(rule.name)
+    return rule
+
+
+def _rule_class(table: dict[str, Any], side: Side, path: Path | None) -> type[ChainRule]:
+    known: dict[str, type[ChainRule]] = {**built_ins(), CustomRule.kind: CustomRule}
+    if "rule" not in table and "set" not in table:
+        keys = ", ".join(table) or "nothing"
+        raise InputError(f"[[{side}]] needs `rule`, `set` or `parallel`, but has {keys}", path)
+    kind = str(table.get("rule", CustomRule.kind)).strip().lower()
+    if kind not in known:
+        raise InputError(f"unknown {side} rule `{kind}`{did_you_mean(kind, known)}", path)
+    return known[kind]

@@ -1,0 +1,117 @@
+"""The first witness: the chain, run on a whole frame as Polars expressions.
+
+An input row has `model` and `max_tokens` as asked for, `sent_model` and `sent_max_tokens` where a
+log shows them, and the other fields that the chain reads.
+"""
+
+import polars as pl
+
+from substrate_pipeline.chain.chain import Chain, Step
+from substrate_pipeline.chain.fields import FIELDS, MAX_BUDGET
+from substrate_pipeline.chain.rule import ChainRule
+from substrate_pipeline.chain.sql import first_line, parse_sql
+from substrate_pipeline.errors import InputError
+
+
+def fired(name: str) -> str:
+    """The column that says whether a rule fired."""
+    return f"fired:{name}"
+
+
+def wrote(name: str, field: str) -> str:
+    """The column that holds a field as a rule left it."""
+    return f"wrote:{name}:{field}"
+
+
+def run_chain(chain: Chain, inputs: pl.DataFrame) -> pl.DataFrame:
+    """Adds `planned_model`, `planned_max_tokens`, the outcome fields and `unsure`."""
+    state = run_before(chain, inputs).with_columns(
+        planned_model="model",
+        planned_max_tokens="max_tokens",
+        # Deciding on what was really sent keeps one mistake from condemning the next attempt.
+        model=pl.coalesce("sent_model", "model"),
+        max_tokens=pl.coalesce("sent_max_tokens", "max_tokens"),
+        failed=pl.col("error").is_not_null() | pl.col("finish").eq_missing("error"),
+    )
+    state = state.with_columns(
+        decision=pl.when("failed")
+        .then(pl.lit("give_up"))
+        .when(pl.col("finish").is_not_null())
+        .then(pl.lit("accept")),
+        next_max_tokens="max_tokens",
+        next_model=pl.lit(None, pl.String),
+    )
+    for step in chain.after:
+        state = _run_step(chain, step, state)
+    # Without a call's time, nobody knows which dated rules it fell under.
+    is_placed = pl.col("started_at").is_not_null() if chain.changes_at else pl.lit(True)
+    retries = is_placed & (pl.col("decision") == "retry")
+    return state.with_columns(
+        pl.when(is_placed).then("decision").alias("decision"),
+        pl.when(retries).then(pl.col("next_max_tokens", "next_model")),
+    )
+
+
+def run_before(chain: Chain, requests: pl.DataFrame) -> pl.DataFrame:
+    """Turns `model` and `max_tokens` as asked for into what should be sent."""
+    state = requests.with_columns(pl.col("attempt").fill_null(1), unsure=False)
+    for step in chain.before:
+        state = _run_step(chain, step, state)
+    return state
+
+
+def in_force(rule: ChainRule) -> pl.Expr:
+    at = pl.col("started_at")
+    limits = [at >= rule.starts] if rule.starts else []
+    limits += [at < rule.ends] if rule.ends else []
+    return pl.all_horizontal(pl.lit(True), *limits).fill_null(False)
+
+
+def _run_step(chain: Chain, step: Step, state: pl.DataFrame) -> pl.DataFrame:
+    columns, unsure = [], state["unsure"]
+    for rule in step:
+        try:
+            columns += _run_rule(rule, state)
+            if rule.when:
+                unsure |= state.with_columns(unsure=_lacks_evidence(rule, rule.when))["unsure"]
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError) as error:
+            problem = f"rule `{rule.name}` failed on a call: {first_line(error)}"
+            raise InputError(problem, chain.file) from None
+    return state.with_columns(*columns, unsure)
+
+
+def _run_rule(rule: ChainRule, state: pl.DataFrame) -> list[pl.Series]:
+    condition = parse_sql(rule.when).expr if rule.when else pl.lit(True)
+    view = state.with_columns(
+        *(pl.col(instead).alias(field) for field, instead in rule.adapter.items()),
+        applies=_is_open(rule) & condition,
+    )
+    view = view.with_columns(applies=(pl.col("applies") & rule.fires()).fill_null(False))
+    # Blanked where the rule does not apply, so that its condition can guard its assignments.
+    guarded = view.with_columns(pl.when("applies").then(pl.col(set(rule.inputs()))))
+    values = guarded.with_columns(**rule.assignments())
+    columns = [view["applies"].alias(fired(rule.name))]
+    for field in rule.assignments():
+        target = rule.adapted(field)
+        value = values[field].cast(FIELDS[field].dtype).zip_with(view["applies"], state[target])
+        if value.dtype.is_numeric() and not value.is_between(0, MAX_BUDGET).all():
+            raise ValueError(f"`{target}` would be negative, or too large for a budget")
+        columns += [value.alias(target), value.alias(wrote(rule.name, target))]
+    return columns
+
+
+def _is_open(rule: ChainRule) -> pl.Expr:
+    gates = [pl.col(fired(rule.only_if))] if rule.only_if else []
+    gates += [~pl.col(fired(rule.unless))] if rule.unless else []
+    return pl.all_horizontal(in_force(rule), *gates)
+
+
+def _lacks_evidence(rule: ChainRule, when: str) -> pl.Expr:
+    """Whether the rule might have fired, had the log held every field of its condition."""
+    condition = parse_sql(when)
+    gaps = [
+        pl.col(name).is_null() & (~pl.col("failed") if FIELDS[name].part == "response" else True)
+        for name in condition.reads
+        if FIELDS[name].may_be_unlogged
+    ]
+    return _is_open(rule) & condition.expr.is_null() & pl.any_horizontal(pl.lit(False), *gaps)

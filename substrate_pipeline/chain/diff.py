@@ -1,0 +1,123 @@
+"""The chain against its Python reference, on the same inputs."""
+
+import polars as pl
+
+from substrate_pipeline.chain.chain import Chain
+from substrate_pipeline.chain.compiled import run_chain
+from substrate_pipeline.chain.fields import FIELDS, Call
+from substrate_pipeline.chain.reference import run_built_ins, run_function
+from substrate_pipeline.chain.user_function import UserFunction, user_code
+from substrate_pipeline.findings.finding import Rule
+
+REFERENCE_DISAGREES = Rule(
+    "reference_disagrees",
+    "chain",
+    "error",
+    meaning="The chain and its Python reference decide a call differently, or the reference "
+    "raised an exception.",
+    advice="Call your function with the input shown, and correct it or the chain. With no "
+    "`reference` in the chain file, this is a bug in Substrate: please report it.",
+)
+
+_ALWAYS_READ = ("model", "max_tokens", "attempt", "finish", "error")
+_ALSO_FOR_A_FUNCTION = ("requested_model", "finish_reason", "failed")
+_ANSWER = {
+    "planned_model": pl.String,
+    "planned_max_tokens": pl.Int64,
+    "decision": pl.String,
+    "next_max_tokens": pl.Int64,
+    "next_model": pl.String,
+    "problem": pl.String,
+}
+
+
+def fields_seen(chain: Chain) -> list[str]:
+    """The fields of a call that can affect either witness, and so those a function is given."""
+    seen = {*_ALWAYS_READ, *chain.reads, *(_ALSO_FOR_A_FUNCTION if chain.function else ())}
+    fields = [name for name, field in FIELDS.items() if name in seen and field.part != "outcome"]
+    return fields + (["started_at"] if chain.changes_at else [])
+
+
+def diff(chain: Chain, inputs: pl.DataFrame) -> pl.DataFrame:
+    """`run_chain`'s columns, each answer of the reference, and `agrees`, null if not compared."""
+    ran = run_chain(chain, inputs)
+    if chain.function:
+        answers, agrees = _ask(chain, chain.function, ran), _function_agrees()
+    elif chain.witness == "built-in":
+        answers = [run_built_ins(chain, call) for call in inputs.iter_rows(named=True)]
+        agrees = pl.all_horizontal(_same(name) for name in _ANSWER if name != "problem")
+    else:
+        answers, agrees = [{}] * inputs.height, pl.lit(None, pl.Boolean)
+    reference = pl.DataFrame(
+        {f"reference_{name}": [answer.get(name) for answer in answers] for name in _ANSWER},
+        schema={f"reference_{name}": dtype for name, dtype in _ANSWER.items()},
+    )
+    return ran.hstack(reference).with_columns(agrees=agrees)
+
+
+def outcome_text(prefix: str = "") -> pl.Expr:
+    """A decision in words, such as "retry with 96 tokens"."""
+    return pl.concat_str(
+        pl.col(f"{prefix}decision").cast(pl.String),
+        pl.format("with {} tokens", f"{prefix}next_max_tokens"),
+        pl.format("on {}", f"{prefix}next_model"),
+        separator=" ",
+        ignore_nulls=True,
+    )
+
+
+def disagreements(chain: Chain, compared: pl.DataFrame) -> pl.DataFrame:
+    """Adds `input` (as JSON), `expected`, `actual` and `message` to rows of `diff`."""
+    expected, actual = outcome_text(), outcome_text("reference_")
+    if not chain.function:
+        expected, actual = _with_plan(expected, ""), _with_plan(actual, "reference_")
+    actual = pl.coalesce("reference_problem", actual)
+    verb = (
+        pl.when(pl.col("reference_problem").is_null()).then(pl.lit("says ")).otherwise(pl.lit(""))
+    )
+    who = pl.lit(chain.function.name if chain.function else "the built-in reference")
+    return compared.with_columns(
+        input=pl.struct(fields_seen(chain)).struct.json_encode(), expected=expected, actual=actual
+    ).with_columns(
+        message=pl.format(
+            "the chain says {}, but {} {}{}, given {}", "expected", who, verb, "actual", "input"
+        )
+    )
+
+
+def _with_plan(outcome: pl.Expr, prefix: str) -> pl.Expr:
+    model, budget = (pl.col(f"{prefix}planned_{name}") for name in ("model", "max_tokens"))
+    plan = [value.cast(pl.String).fill_null("none") for value in (model, budget)]
+    return pl.format("send model {} and budget {}, then {}", *plan, outcome)
+
+
+def _ask(chain: Chain, function: UserFunction, ran: pl.DataFrame) -> list[Call]:
+    # A chain with no rule about failures makes no claim about calls that brought no response.
+    has_claim = pl.col("finish").is_not_null() | bool(chain.reads & {"failed", "error"})
+    asked = ran.select(has_claim & pl.col("decision").is_not_null()).to_series()
+    calls = ran.select(fields_seen(chain)).iter_rows(named=True)
+    with user_code(function.folders):
+        return [
+            run_function(function.decide, call) if is_asked else {}
+            for call, is_asked in zip(calls, asked, strict=True)
+        ]
+
+
+def _function_agrees() -> pl.Expr:
+    ours, theirs = pl.col("decision"), pl.col("reference_decision")
+    # A failure leaves nothing to accept, so either word only means "no retry".
+    both_stop = pl.col("failed") & (ours != "retry") & (theirs != "retry")
+    same_budget = pl.col("next_max_tokens").is_null() | _same("next_max_tokens")
+    same_model = pl.coalesce("next_model", "model").eq_missing(
+        pl.coalesce("reference_next_model", "model")
+    )
+    return (
+        pl.when(pl.col("reference_problem").is_not_null())
+        .then(False)
+        .when(theirs.is_not_null())
+        .then(((ours == theirs) | both_stop) & same_budget & same_model)
+    )
+
+
+def _same(name: str) -> pl.Expr:
+    return pl.col(name).eq_missing(pl.col(f"reference_{name}"))

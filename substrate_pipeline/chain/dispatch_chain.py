@@ -1,0 +1,104 @@
+"""The `dispatch_chain` table, and what changed between two chains."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import pandera.polars as pa
+import polars as pl
+
+from substrate_pipeline.chain.chain import Chain, short_digest
+from substrate_pipeline.chain.custom_rule import CustomRule
+from substrate_pipeline.chain.fields import FIELDS, WRITABLE
+from substrate_pipeline.chain.rules import built_ins
+from substrate_pipeline.tables import Table, holds
+
+_REQUEST = [name for name, field in FIELDS.items() if field.part == "request"]
+
+
+class DispatchChain(Table):
+    """One row per rule of a source's chain, in the order in which they run."""
+
+    name: str = pa.Field(unique=True, description="What messages and gates call the rule.")
+    rule: str = pa.Field(isin=[*built_ins(), CustomRule.kind], description="Its kind.")
+    side: str = pa.Field(isin=list(WRITABLE), description="`before` or `after` the model call.")
+    step: int = pa.Field(ge=1, description="Its place on that side; parallel rules share one.")
+    settings: str = pa.Field(str_matches=r"^\{.*\}$", description="What the file sets, as JSON.")
+    reads: list[str] = pa.Field(description="The fields that it reads.")
+    writes: list[str] = pa.Field(description="The fields that it writes.")
+
+    @pa.dataframe_check
+    @classmethod
+    def fields_belong_to_its_side(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        def fits(reads: list[str], writes: tuple[str, ...]) -> pl.Expr:
+            stray_reads = pl.col("reads").list.set_difference(reads).list.len()
+            return stray_reads + pl.col("writes").list.set_difference(list(writes)).list.len() == 0
+
+        before, after = fits(_REQUEST, WRITABLE["before"]), fits([*FIELDS], WRITABLE["after"])
+        return holds(data, pl.when(pl.col("side") == "before").then(before).otherwise(after))
+
+
+def chain_table(chain: Chain) -> pl.DataFrame:
+    return DispatchChain.of(
+        {
+            "name": rule.name,
+            "rule": rule.kind,
+            "side": side,
+            "step": step,
+            "settings": json.dumps(rule.settings(), ensure_ascii=False, sort_keys=True),
+            "reads": sorted(rule.reads),
+            "writes": sorted(rule.writes),
+        }
+        for side, step, rule in chain.placed()
+    )
+
+
+def chain_settings(chain: Chain) -> dict[str, Any]:
+    """Everything that `Chain.digest` covers, as one flat JSON object."""
+    settings: dict[str, Any] = {"given": chain.given}
+    if chain.function:
+        settings["reference"] = chain.function.name
+        settings["reference_source"] = short_digest("\n".join(chain.function.sources))
+    for side, step, rule in chain.placed():
+        settings[f"{rule.name}:rule"] = rule.kind
+        settings[f"{rule.name}:step"] = f"{side} {step}"
+        for key, value in rule.settings().items():
+            entries = value.items() if isinstance(value, dict) else [("", value)]
+            for entry, item in entries:
+                settings[f"{rule.name}:{key}{entry and '.'}{entry}"] = item
+    return settings
+
+
+def describe_change(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """Such as "factor 4 → 2", from two results of `chain_settings`; empty if nothing differs."""
+    old_rules, new_rules = _by_rule(old), _by_rule(new)
+    changes = [f"added {name}" for name in new_rules if name not in old_rules]
+    changes += [f"removed {name}" for name in old_rules if name not in new_rules]
+    kept = [name for name in new_rules if name in old_rules]
+    if not changes and any(old_rules[name]["step"] != new_rules[name]["step"] for name in kept):
+        changes.append("the order of the rules changed")
+    for name in kept:
+        was, now = old_rules[name], new_rules[name]
+        for key in sorted((was.keys() | now.keys()) - {"step"}):
+            is_shared = sum(key in rule for rule in new_rules.values()) > (key in now)
+            changes += _changed(f"{name} {key}" if is_shared else key, was.get(key), now.get(key))
+    if old.get("given") != new.get("given"):
+        changes.insert(0, "a chain file was given" if new.get("given") else "back to the default")
+    renamed = _changed("reference", old.get("reference"), new.get("reference"))
+    if not renamed and old.get("reference_source") != new.get("reference_source"):
+        changes.append(f"the source of {new.get('reference')} changed")
+    return "; ".join(changes + renamed)
+
+
+def _by_rule(settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    rules: dict[str, dict[str, Any]] = {}
+    for key, value in settings.items():
+        name, colon, setting = key.partition(":")
+        if colon:
+            rules.setdefault(name, {})[setting] = value
+    return rules
+
+
+def _changed(label: str, was: Any, now: Any) -> list[str]:
+    shown = ["none" if value is None else value for value in (was, now)]
+    return [f"{label} {shown[0]} → {shown[1]}"] if was != now else []

@@ -1,0 +1,109 @@
+"""`prove`: composed rules against their Python reference, on generated inputs."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from substrate_pipeline.chain.chain import Chain
+from substrate_pipeline.chain.compiled import fired, run_chain
+from substrate_pipeline.chain.compositions import Composition, built_in_pairs, of_chain
+from substrate_pipeline.chain.diff import REFERENCE_DISAGREES, diff, disagreements
+from substrate_pipeline.chain.replay import Distinct
+from substrate_pipeline.chain.rule import BuiltIn
+from substrate_pipeline.chain.samples import samples
+from substrate_pipeline.findings.finding import Finding
+from substrate_pipeline.findings.reading import NOTHING_CHECKED
+
+_SHRINKING_STEPS = 1000
+
+
+@dataclass(frozen=True)
+class Proof:
+    pairs: list[dict[str, Any]]
+    never_fire: list[str]
+    not_checked: list[str]
+    """The rules whose SQL no function of the user's was there to check."""
+    findings: list[Finding]
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "pairs": self.pairs,
+            "samples": sum(pair["samples"] for pair in self.pairs),
+            "mismatches": sum(pair["mismatches"] for pair in self.pairs),
+            "never_fire": self.never_fire,
+            "not_checked": self.not_checked,
+        }
+
+
+def prove(chain: Chain | None) -> Proof:
+    """Checks the user's chain, or with none every pair of built-in rules."""
+    if chain is None or not chain.given:
+        pairs = [check(composition) for composition in built_in_pairs()]
+        return Proof(pairs, [], [], _findings(pairs, None))
+    pairs = [check(composition) for composition in of_chain(chain)]
+    ran = run_chain(chain, samples(chain)[0])
+    never_fire = [rule.name for rule in chain.rules() if not ran[fired(rule.name)].any()]
+    own = [rule.name for rule in chain.rules() if rule.when or not isinstance(rule, BuiltIn)]
+    return Proof(
+        pairs, never_fire, [] if chain.function else own, _findings(pairs, str(chain.file))
+    )
+
+
+def check(composition: Composition) -> dict[str, Any]:
+    """One entry of the report's `pairs`."""
+    chain = composition.chain
+    inputs, is_exhaustive = samples(chain)
+    agrees = _agrees(chain, inputs)
+    mismatching = inputs.filter(~agrees)
+    entry = {
+        "shape": composition.shape,
+        "rules": [rule.name for rule in chain.rules()],
+        "reference": chain.witness,
+        "samples": agrees.count(),
+        "mismatches": mismatching.height,
+        "every_combination": is_exhaustive,
+    }
+    if mismatching.height:
+        found = disagreements(chain, diff(chain, _shrunk(chain, mismatching))).row(0, named=True)
+        described = {key: found[key] for key in ("expected", "actual", "message")}
+        entry["counterexample"] = {"input": json.loads(found["input"]), **described}
+    return entry
+
+
+def _agrees(chain: Chain, inputs: pl.DataFrame) -> pl.Series:
+    distinct = Distinct.of(inputs)
+    return distinct.spread(diff(chain, distinct.rows), ["agrees"]).to_series()
+
+
+def _shrunk(chain: Chain, mismatching: pl.DataFrame) -> pl.DataFrame:
+    """The most ordinary of the inputs, with each number then lowered while it still mismatches."""
+    numbers = [name for name, dtype in mismatching.schema.items() if dtype == pl.Int64]
+    oddness = pl.sum_horizontal(pl.exclude("error").is_null(), pl.col("error").is_not_null())
+    best = mismatching.sort(oddness, *numbers, maintain_order=True).head(1)
+    for name in numbers:
+        while (value := best[name].item()) and value > 1:
+            stride = value // _SHRINKING_STEPS
+            lower = {*range(1, value, stride + 1), *range(max(1, value - stride), value)}
+            tried = best.drop(name).join(pl.DataFrame({name: sorted(lower)}), how="cross")
+            smaller = tried.filter(~_agrees(chain, tried))
+            if smaller.is_empty():
+                break
+            best = smaller.sort(name).head(1)
+    return best
+
+
+def _findings(pairs: list[dict[str, Any]], file: str | None) -> list[Finding]:
+    if not any(pair["samples"] for pair in pairs):
+        problem = "its rules are all your own, and it names no `reference` to compare them with"
+        return [NOTHING_CHECKED.finding("chain", problem, file=file)]
+    return [
+        REFERENCE_DISAGREES.finding(
+            f"{pair['shape']}:{'+'.join(pair['rules'])}",
+            pair["counterexample"]["message"],
+            file=file,
+        )
+        for pair in pairs
+        if pair["mismatches"]
+    ]

@@ -1,0 +1,155 @@
+"""What every rule of a chain has: a name, a gate, dates, and the fields it reads and writes."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated, Any, ClassVar, Self
+
+import polars as pl
+import pydantic
+
+from substrate_pipeline.chain.fields import Call
+from substrate_pipeline.chain.sql import Sql, parse_sql
+from substrate_pipeline.settings import Day, Settings
+
+Boundaries = Mapping[str, Iterable[Any]]
+
+
+def _not_a_truth_value(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number, not true or false")
+    return value
+
+
+def _instant_or_day(value: Any, as_day: pydantic.ValidatorFunctionWrapHandler) -> Any:
+    if isinstance(value, str) and re.search(r"\d:\d\d", value):
+        try:
+            value = datetime.fromisoformat(value.strip().upper())
+        except ValueError:
+            raise ValueError(f"write `{value}` as 2026-05-01 or 2026-05-01T14:30:00Z") from None
+    moment = value if isinstance(value, datetime) else as_day(value)
+    if not 1970 <= moment.year < 9999:
+        raise ValueError("should be in the years 1970 to 9998; leave it out for no limit")
+    if isinstance(moment, datetime):
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return moment
+
+
+Numeric = pydantic.BeforeValidator(_not_a_truth_value)
+Budget = Annotated[int, pydantic.Field(ge=1, le=10**9), Numeric]
+Attempts = Annotated[int, pydantic.Field(ge=1, le=1000), Numeric]
+Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
+Name = Annotated[Text, pydantic.AfterValidator(str.lower)]
+Moment = Annotated[Day, pydantic.WrapValidator(_instant_or_day)]
+
+
+class ChainRule(Settings):
+    """A subclass names its fields in its own terms; `adapter` maps them to the chain's."""
+
+    kind: ClassVar[str]
+
+    name: Name = pydantic.Field(description="What messages and gates call it. Default: its rule.")
+    when: Text | None = pydantic.Field(None, description="A SQL condition that must hold.")
+    only_if: Name | None = pydantic.Field(None, description="An earlier rule that must have fired.")
+    unless: Name | None = pydantic.Field(None, description="An earlier rule that must not have.")
+    since: Moment | None = pydantic.Field(None, description="Its first UTC day, or instant.")
+    until: Moment | None = pydantic.Field(None, description="Its last UTC day, or when it ended.")
+    adapter: dict[Name, Name] = pydantic.Field(
+        default_factory=dict, description="For a field of the rule, the field to use instead."
+    )
+
+    @pydantic.field_validator("name")
+    @classmethod
+    def _can_prefix_a_key(cls, name: str) -> str:
+        if ":" in name:
+            raise ValueError("cannot hold a colon")
+        return name
+
+    @pydantic.field_validator("when")
+    @classmethod
+    def _is_a_condition(cls, when: str | None) -> str | None:
+        if when and parse_sql(when).dtype != pl.Boolean:
+            raise ValueError(f"`{when}` should be true or false")
+        return when
+
+    @pydantic.model_validator(mode="after")
+    def _has_time_to_apply(self) -> Self:
+        if self.starts and self.ends and self.starts >= self.ends:
+            raise ValueError("`until` is before `since`")
+        return self
+
+    @abstractmethod
+    def inputs(self) -> Iterable[str]:
+        """The fields that `fires` and `assignments` read."""
+
+    @abstractmethod
+    def fires(self) -> pl.Expr:
+        """Whether the rule has something to say of the call."""
+
+    @abstractmethod
+    def assignments(self) -> dict[str, pl.Expr]:
+        """What it writes where it fires."""
+
+    def boundaries(self) -> Boundaries:
+        """The values at which its behaviour changes. `prove` adds their neighbours."""
+        return {}
+
+    def expressions(self) -> list[Sql]:
+        """The SQL that the user wrote for it."""
+        return [parse_sql(self.when)] if self.when else []
+
+    def adapted(self, field: str) -> str:
+        return self.adapter.get(field, field)
+
+    @property
+    def reads(self) -> frozenset[str]:
+        gate = parse_sql(self.when).reads if self.when else frozenset()
+        return gate | frozenset(map(self.adapted, self.inputs()))
+
+    @property
+    def writes(self) -> frozenset[str]:
+        return frozenset(map(self.adapted, self.assignments()))
+
+    @property
+    def starts(self) -> datetime | None:
+        return self.since and _instant(self.since, timedelta(0))
+
+    @property
+    def ends(self) -> datetime | None:
+        """The first instant at which it no longer applies."""
+        return self.until and _instant(self.until, timedelta(days=1))
+
+    def settings(self) -> dict[str, Any]:
+        """What the file sets, ready for JSON, and spelled in one way."""
+        given = {key: value for key, value in self if key != "name" and value not in (None, {})}
+        return {key: _plain(value) for key, value in given.items()}
+
+
+class BuiltIn(ChainRule):
+    """A rule that states its meaning twice: as Polars expressions and as plain Python."""
+
+    example: ClassVar[dict[str, Any]]
+    """The settings that `prove` composes with every other rule's."""
+
+    @abstractmethod
+    def reference(self, call: Call) -> Call | None:
+        """What it writes, or None if it does not fire. Shares no code with the compiled form."""
+
+
+def retry_below(max_attempts: int) -> pl.Expr:
+    """The decision of a rule that retries, in compiled form."""
+    may_retry = pl.col("attempt") < max_attempts
+    return pl.when(may_retry).then(pl.lit("retry")).otherwise(pl.lit("give_up"))
+
+
+def _instant(moment: date, after_midnight: timedelta) -> datetime:
+    if isinstance(moment, datetime):
+        return moment
+    return datetime.combine(moment, time(), UTC) + after_midnight
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, date):
+        return value.isoformat()
+    return int(value) if isinstance(value, float) and value.is_integer() else value

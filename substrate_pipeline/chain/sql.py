@@ -1,0 +1,101 @@
+"""The SQL expressions of a chain file, limited to what one row's own fields can decide."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+import polars as pl
+
+from substrate_pipeline.calls.fixtures import FINISHES
+from substrate_pipeline.chain.fields import DECISIONS, FIELDS
+from substrate_pipeline.errors import did_you_mean
+
+# Listing what is allowed keeps out aggregates, windows, subqueries, the clock and chance,
+# including any that a later Polars adds.
+FUNCTIONS = (
+    *("abs", "cast", "ceil", "coalesce", "concat", "ends_with", "floor", "greatest", "if"),
+    *("ifnull", "least", "length", "lower", "mod", "nullif", "pow", "power", "regexp_like"),
+    *("replace", "round", "starts_with", "strpos", "substr", "trim", "upper"),
+)
+_KEYWORDS = (
+    *("and", "as", "between", "case", "distinct", "else", "end", "false", "from", "ilike", "in"),
+    *("is", "like", "not", "null", "or", "then", "true", "when"),
+    *("bigint", "double", "int", "integer", "text", "varchar"),
+)
+_TOKEN = re.compile(
+    r"""'(?P<text>(?:[^']|'')*)' | --[^\n]* | (?P<number>\d+(?:\.\d+)?)
+    | (?P<word>[^\W\d]\w*)(?P<call>\s*\()? | "(?P<quoted>[^"]*)" """,
+    re.VERBOSE,
+)
+_COMPARED = re.compile(
+    r"\b(finish|decision)\s*(?:==?|<>|!=|(?:not\s+)?in\s*\()\s*((?:'[^']*'[\s,]*)+)"
+)
+_QUOTING = "Text goes in single quotes: \"'gpt-4o'\""
+
+
+@dataclass(frozen=True, slots=True)
+class Sql:
+    expr: pl.Expr
+    dtype: pl.DataType
+    reads: frozenset[str]
+    numbers: frozenset[int]
+    texts: frozenset[str]
+
+
+@lru_cache(maxsize=1024)
+def parse_sql(source: str) -> Sql:
+    """Raises ValueError, which says what to change."""
+    source = _TOKEN.sub(_known_word, source)
+    _check_compared_values(source)
+    try:
+        expr = pl.sql_expr(source)
+        dtype = _probe().select(expr).dtypes[0]
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise ValueError(f"`{source}` is not valid: {first_line(error)}") from None
+    if not expr.meta.undo_aliases().meta.eq(expr):
+        raise ValueError(f"`{source}` lacks an operator before its last word")
+    tokens = list(_TOKEN.finditer(source))
+    return Sql(
+        expr,
+        dtype,
+        reads=frozenset(expr.meta.root_names()),
+        numbers=frozenset(
+            int(token["number"].split(".")[0]) for token in tokens if token["number"]
+        ),
+        texts=frozenset(token["text"].replace("''", "'") for token in tokens if token["text"]),
+    )
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def _known_word(token: re.Match[str]) -> str:
+    """The token, in lower case if it is a name."""
+    word = token["word"] or token["quoted"]
+    if word is None:
+        return token[0]
+    name = word.lower()
+    if name in ("select", "over"):
+        raise ValueError(f"`{word}` looks at other rows; a rule sees only its own call")
+    if token["call"] and name not in (*FUNCTIONS, *_KEYWORDS):
+        allowed = ", ".join(FUNCTIONS)
+        raise ValueError(f"`{word}()` is not a function of one call; these are: {allowed}")
+    if not token["call"] and name not in FIELDS and (token["quoted"] or name not in _KEYWORDS):
+        hint = did_you_mean(name, FIELDS)
+        raise ValueError(f"unknown field `{word}`{hint}" + ("" if "?" in hint else f". {_QUOTING}"))
+    return token[0].lower()
+
+
+def _check_compared_values(source: str) -> None:
+    """A misspelt value would make a rule that silently never fires."""
+    for field, listed in _COMPARED.findall(source):
+        known = FINISHES if field == "finish" else DECISIONS
+        for value in re.findall(r"'([^']*)'", listed):
+            if value not in known:
+                raise ValueError(f"`{field}` is never '{value}'{did_you_mean(value, known)}")
+
+
+def _probe() -> pl.DataFrame:
+    """One row of nulls, which shows a type error without risking an error of value."""
+    return pl.DataFrame([{}], schema={name: field.dtype for name, field in FIELDS.items()})

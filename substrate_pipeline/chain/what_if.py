@@ -1,0 +1,107 @@
+"""Real traffic replayed under two chains: which decisions change, and what that can cost."""
+
+from typing import Any
+
+import polars as pl
+
+from substrate_pipeline.calls.fixtures import call_subject
+from substrate_pipeline.chain.chain import Chain
+from substrate_pipeline.chain.compiled import run_before, run_chain
+from substrate_pipeline.chain.diff import outcome_text
+from substrate_pipeline.chain.linking import link
+from substrate_pipeline.chain.replay import Distinct, chain_inputs
+from substrate_pipeline.findings.tally import counts
+
+EXAMPLES = 5
+
+_OUTCOME = ("decision", "next_max_tokens", "next_model")
+_PLAN = ("planned_model", "planned_max_tokens")
+_RETRIES = pl.col("decision") == "retry"
+_ENDINGS: tuple[dict[str, Any], ...] = (
+    {},
+    {"finish": "length", "error": None},
+    {"finish": None, "error": "error"},
+)
+
+
+def what_if(
+    calls: pl.DataFrame, new: Chain, old: Chain, *, link_by_order: bool = False
+) -> dict[str, Any]:
+    """A decision includes its retry's budget and model. `rerouted` is the `before` rules' part."""
+    linked = link(calls, link_by_order=link_by_order)
+    was = _replay(old, linked).select(pl.all().name.prefix("old_"))
+    both = linked.hstack(_replay(new, linked)).hstack(was)
+    both = both.with_columns(
+        changed=_differ(_OUTCOME),
+        request=pl.coalesce("first", pl.int_range(pl.len(), dtype=pl.UInt32)),
+    )
+    changed = both.filter("changed")
+    decisions = (pl.col(name).fill_null("none") for name in ("old_decision", "decision"))
+    examples = changed.bottom_k(EXAMPLES, by=["file", "line"]).sort("file", "line")
+    return {
+        "changed": changed.height,
+        "transitions": counts(changed.select(pl.format("{} → {}", *decisions)).to_series()),
+        "rerouted": both.select(_differ(_PLAN).sum()).item(),
+        **_cost(new, both),
+        "examples": examples.select(
+            "file",
+            "line",
+            subject=call_subject(),
+            before=outcome_text("old_"),
+            after=outcome_text(),
+        ).to_dicts(),
+    }
+
+
+def _replay(chain: Chain, linked: pl.DataFrame) -> pl.DataFrame:
+    inputs = Distinct.of(chain_inputs(chain, linked))
+    return inputs.spread(run_chain(chain, inputs.rows), [*_OUTCOME, *_PLAN])
+
+
+def _differ(names: tuple[str, ...]) -> pl.Expr:
+    return pl.any_horizontal(pl.col(name).ne_missing(pl.col(f"old_{name}")) for name in names)
+
+
+def _cost(chain: Chain, both: pl.DataFrame) -> dict[str, int]:
+    """From each request's first change on: the new chain's worst case, less what was spent."""
+    tokens = pl.sum_horizontal("input_tokens", "output_tokens")
+    ordinal = pl.col("ordinal").fill_null(1)
+    forks = (
+        both.filter(pl.col("changed").any().over("request"))
+        .with_columns(fork=ordinal.filter("changed").min().over("request"))
+        .with_columns(spent=tokens.filter(ordinal > pl.col("fork")).sum().over("request"))
+        .filter(ordinal == pl.col("fork"))
+    )
+    worst = _worst_case(chain, forks)
+    is_dropped = ~_RETRIES.fill_null(False)
+    return {
+        "max_extra_tokens": int((worst - forks["spent"]).clip(lower_bound=0).sum()),
+        "unpriced": worst.null_count(),
+        "saved_tokens": int(forks.filter(is_dropped)["spent"].sum()),
+    }
+
+
+def _worst_case(chain: Chain, forks: pl.DataFrame) -> pl.Series:
+    """The tokens of all later attempts, if each uses its whole budget and ends in the way that
+    earns the largest next one. Null where a budget is unknown."""
+    total = pl.zeros(forks.height, dtype=pl.Int64, eager=True)
+    inputs = chain_inputs(chain, forks).with_row_index("fork")
+    columns, prompt = inputs.columns, forks["input_tokens"].fill_null(0)
+    retries = run_chain(chain, inputs).filter(_RETRIES)
+    while retries.height:
+        asked = retries.with_columns(
+            attempt=pl.col("attempt") + 1,
+            model=pl.coalesce("next_model", "model"),
+            max_tokens="next_max_tokens",
+            sent_model=pl.lit(None, pl.String),
+            sent_max_tokens=pl.lit(None, pl.Int64),
+        ).select(columns)
+        rows, budgets = asked["fork"], run_before(chain, asked)["max_tokens"]
+        total = total.scatter(rows, total.gather(rows) + prompt.gather(rows) + budgets)
+        endings = pl.concat(
+            asked.with_columns(pl.lit(value, pl.String).alias(key) for key, value in ending.items())
+            for ending in _ENDINGS
+        )
+        retries = run_chain(chain, endings).filter(_RETRIES)
+        retries = retries.sort("next_max_tokens").unique("fork", keep="last")
+    return total

@@ -49,6 +49,10 @@ class Chain:
     def reads(self) -> frozenset[str]:
         return frozenset(field for rule in self.rules() for field in rule.reads)
 
+    @property
+    def handles_failures(self) -> bool:
+        return bool(self.reads & {"failed", "error"})
+
     @cached_property
     def changes_at(self) -> list[datetime]:
         """The instants at which a rule starts or ends, in order."""

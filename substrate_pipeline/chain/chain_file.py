@@ -17,11 +17,11 @@ from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.files import read_toml
 from substrate_pipeline.settings import Settings
 
-__all__ = ["Chain", "load_chain", "parse_chain"]
+__all__ = ["DEFAULT_RULE", "Chain", "load_chain", "parse_chain"]
 
 Tables = list[dict[str, Any]]
 
-_DEFAULT = {"after": [{"rule": "length_escalation", "factor": 8, "max_attempts": 2}]}
+DEFAULT_RULE = {"rule": "length_escalation", "factor": 8, "max_attempts": 2}
 
 
 class _ChainFile(Settings):
@@ -41,7 +41,7 @@ class _Parallel(Settings):
 
 def load_chain(path: Path | None) -> Chain:
     """The chain in `path`, or the default one, which production is never held to."""
-    return parse_chain(_DEFAULT if path is None else read_toml(path), path)
+    return parse_chain({"after": [DEFAULT_RULE]} if path is None else read_toml(path), path)
 
 
 def parse_chain(document: dict[str, Any], path: Path | None = None) -> Chain:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from substrate_pipeline.chain.chain import Chain
-from substrate_pipeline.chain.compiled import run_chain
+from substrate_pipeline.chain.compiled import fired, run_chain
 from substrate_pipeline.chain.fields import FIELDS, Call
 from substrate_pipeline.chain.reference import run_built_ins, run_function
 from substrate_pipeline.chain.user_function import UserFunction, user_code
@@ -27,6 +27,7 @@ _ANSWER = {
     "decision": pl.String,
     "next_max_tokens": pl.Int64,
     "next_model": pl.String,
+    "fired": pl.String,
     "problem": pl.String,
 }
 
@@ -44,6 +45,9 @@ def diff(chain: Chain, inputs: pl.DataFrame) -> pl.DataFrame:
     if chain.function:
         answers, agrees = _ask(chain, chain.function, ran), _function_agrees()
     elif chain.witness == "built-in":
+        names = sorted(rule.name for rule in chain.rules())
+        that_fired = (pl.when(fired(name)).then(pl.lit(name)) for name in names)
+        ran = ran.with_columns(fired=pl.concat_str(that_fired, separator=" ", ignore_nulls=True))
         answers = [run_built_ins(chain, call) for call in inputs.iter_rows(named=True)]
         agrees = pl.all_horizontal(_same(name) for name in _ANSWER if name != "problem")
     else:
@@ -86,14 +90,15 @@ def disagreements(chain: Chain, compared: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_plan(outcome: pl.Expr, prefix: str) -> pl.Expr:
+    """All that the self-check compares: the request, the outcome and the rules that fired."""
     model, budget = (pl.col(f"{prefix}planned_{name}") for name in ("model", "max_tokens"))
-    plan = [value.cast(pl.String).fill_null("none") for value in (model, budget)]
-    return pl.format("send model {} and budget {}, then {}", *plan, outcome)
+    plan = [value.cast(pl.String).fill_null("null") for value in (model, budget)]
+    return pl.format("send {} with {} tokens, then {} [{}]", *plan, outcome, f"{prefix}fired")
 
 
 def _ask(chain: Chain, function: UserFunction, ran: pl.DataFrame) -> list[Call]:
     # A chain with no rule about failures makes no claim about calls that brought no response.
-    has_claim = pl.col("finish").is_not_null() | bool(chain.reads & {"failed", "error"})
+    has_claim = pl.col("finish").is_not_null() | chain.handles_failures
     asked = ran.select(has_claim & pl.col("decision").is_not_null()).to_series()
     calls = ran.select(fields_seen(chain)).iter_rows(named=True)
     with user_code(function.folders):

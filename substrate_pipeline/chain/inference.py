@@ -6,15 +6,15 @@ from typing import Any
 import polars as pl
 import tomli_w
 
+from substrate_pipeline.chain.chain_file import DEFAULT_RULE
 from substrate_pipeline.chain.fields import Side
+from substrate_pipeline.chain.fitting import best_attempt_limit, best_growth, commonest
 from substrate_pipeline.chain.linking import at, link
 
 _HEADER = """\
 # The policy that your dispatcher should follow, as far as its log shows it.
 # Review it: a bug that most of the traffic shares is inferred as policy.
 """
-_STARTER = {"rule": "length_escalation", "factor": 8, "max_attempts": 2}
-_BUDGET, _NEXT_BUDGET = pl.col("max_tokens"), pl.col("retry_max_tokens")
 
 
 @dataclass(frozen=True)
@@ -49,20 +49,20 @@ def _aliases(calls: pl.DataFrame) -> _Guess | None:
     names = [pl.col(name) for name in ("requested_model", "model")]
     usable = [(name != "") & (name == name.str.strip_chars()) for name in names]
     pairs = calls.filter(pl.col("ordinal").fill_null(1) == 1, *usable).group_by(names).len()
-    commonest = (
+    majority = (
         pairs.with_columns(total=pl.col("len").sum().over("requested_model"))
         .sort("requested_model", "len", "model")
         .unique("requested_model", keep="last", maintain_order=True)
         .filter(names[0] != names[1])
         .rows()
     )
-    if not commonest:
+    if not majority:
         return None
     evidence = [
-        f"{alias} → {model} explains {_share(count, total)} requests for it"
-        for alias, model, count, total in commonest
+        f"{alias} → {model} explains {_share(count, total, 'requests for it')}"
+        for alias, model, count, total in majority
     ]
-    aliases = {alias: model for alias, model, *_ in commonest}
+    aliases = {alias: model for alias, model, *_ in majority}
     return _Guess("before", {"rule": "model_alias", "aliases": aliases}, evidence)
 
 
@@ -70,41 +70,20 @@ def _escalation(calls: pl.DataFrame) -> _Guess:
     truncated = calls.filter(pl.col("finish") == "length")
     if truncated.is_empty():
         why = "no linked call was truncated" if calls.height else "the log does not link attempts"
-        return _Guess("after", _STARTER, [f"an example to edit, since {why}"])
+        return _Guess("after", DEFAULT_RULE, [f"an example to edit, since {why}"])
     limit, evidence = _attempt_limit(truncated, "truncated calls")
-    grown = truncated.filter(pl.col("ordinal") < limit, _BUDGET > 0, _NEXT_BUDGET > 0)
+    grown = truncated.filter(
+        pl.col("ordinal") < limit, pl.all_horizontal(pl.col("max_tokens", "retry_max_tokens") > 0)
+    )
     if grown.is_empty():
         evidence.append("the factor is an example to edit, since no retry shows both budgets")
-        return _Guess("after", _STARTER | {"max_attempts": limit}, evidence)
-    growth, explained = _growth(grown.group_by(_BUDGET, _NEXT_BUDGET).len())
+        return _Guess("after", DEFAULT_RULE | {"max_attempts": limit}, evidence)
+    growth, explained = best_growth(grown)
     settings = " with ".join(f"{key} {value}" for key, value in growth.items())
     evidence.insert(
-        0, f"{settings} explains the budget of {_share(explained, grown.height)} retries"
+        0, f"{settings} explains the budget of {_share(explained, grown.height, 'retries')}"
     )
     return _Guess("after", {"rule": "length_escalation", **growth, "max_attempts": limit}, evidence)
-
-
-def _growth(steps: pl.DataFrame) -> tuple[dict[str, float], int]:
-    """The factor, and the ceiling if one helps, that explain most steps; and how many they do."""
-    ratio = _NEXT_BUDGET / _BUDGET
-    factors = {f for digits in (0, 1, 2) for f in _commonest(steps, ratio.round(digits))}
-    ceilings = [None, *_commonest(steps, _NEXT_BUDGET)]
-    # The simplest come first, and so win a tie.
-    candidates = [
-        {"factor": int(factor) if factor.is_integer() else factor}
-        | ({"ceiling": ceiling} if ceiling and ceiling <= 10**9 else {})
-        for ceiling in ceilings
-        for factor in sorted(
-            {min(max(f, 1.0), 1000.0) for f in factors}, key=lambda f: (len(str(f)), f)
-        )
-    ]
-
-    def explained(growth: dict[str, float]) -> int:
-        predicted = (_BUDGET * growth["factor"]).floor().clip(upper_bound=growth.get("ceiling"))
-        return int(steps.filter(predicted == _NEXT_BUDGET)["len"].sum())
-
-    best = max(candidates, key=explained)
-    return best, explained(best)
 
 
 def _retries(failed: pl.DataFrame) -> _Guess | None:
@@ -119,41 +98,30 @@ def _fallback(failed: pl.DataFrame) -> _Guess | None:
     switched = (
         retried.filter(pl.col("retry_model") != pl.col("model")).group_by("retry_model").len()
     )
-    for model in _commonest(switched, pl.col("retry_model"))[:1]:
+    for model in commonest(switched, pl.col("retry_model"))[:1]:
         count = int((retried["retry_model"] == model).sum())
         if count * 2 > retried.height and _retries(failed):
-            evidence = f"{model} explains {_share(count, retried.height)} retries after a failure"
+            evidence = (
+                f"{model} explains {_share(count, retried.height, 'retries after a failure')}"
+            )
             return _Guess("after", {"rule": "fallback_model", "model": model}, [evidence])
     return None
 
 
 def _attempt_limit(calls: pl.DataFrame, what: str) -> tuple[int, list[str]]:
-    """The limit that best predicts which of `calls` were retried; the lowest, in a tie."""
-    seen = calls.group_by("ordinal", "retried").len().rows()
-
-    def explained(limit: int) -> int:
-        return sum(count for ordinal, retried, count in seen if retried == (ordinal < limit))
-
-    limit = max(sorted({1, *(min(ordinal + 1, 1000) for ordinal, *_ in seen)}), key=explained)
-    evidence = [f"max_attempts {limit} explains {_share(explained(limit), calls.height)} {what}"]
-    if all(ordinal < limit for ordinal, *_ in seen):
+    limit, explained = best_attempt_limit(calls)
+    evidence = [f"max_attempts {limit} explains {_share(explained, calls.height, what)}"]
+    if (calls["ordinal"] < limit).all():
         evidence.append("no request ran out of attempts, so the real limit may be higher")
     return limit, evidence
 
 
-def _commonest(counted: pl.DataFrame, value: pl.Expr) -> list[Any]:
-    totals = counted.group_by(value=value).agg(pl.col("len").sum())
-    return totals.sort("len", "value", descending=True)["value"].head(8).to_list()
-
-
-def _share(count: int, total: int) -> str:
-    return f"{count:,} of {total:,} ({count * 100 // max(total, 1)}%)"
+def _share(count: int, total: int, what: str) -> str:
+    return f"{count:,} of {total:,} {what} ({count * 100 // max(total, 1)}%)"
 
 
 def _as_toml(guess: _Guess) -> str:
-    comments = [
-        f"# {line.encode('unicode_escape').decode() if not line.isprintable() else line}\n"
-        for line in guess.evidence
-    ]
+    # A line break in a model's name must not end its comment.
+    lines = (line if line.isprintable() else ascii(line) for line in guess.evidence)
     table = tomli_w.dumps(guess.table).replace("\n\n[aliases]\n", "\n\n[before.aliases]\n")
-    return "".join([*comments, f"[[{guess.side}]]\n", table])
+    return "".join(f"# {line}\n" for line in lines) + f"[[{guess.side}]]\n{table}"

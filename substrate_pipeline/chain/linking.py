@@ -53,7 +53,9 @@ def _number_by_order(calls: pl.DataFrame) -> pl.Series:
 
 def _in_order(keys: pl.DataFrame) -> pl.DataFrame:
     """Sorted by request and attempt, with each use of a reused key as a request of its own."""
-    keys = keys.sort("request", "attempt")
+    # One key sorts faster than two, and hashes lie too far apart for requests to interleave.
+    order = (keys["request"] + (keys["attempt"] + 1).fill_null(0).cast(pl.UInt64)).arg_sort()
+    keys = keys.rechunk()[order]
     elapsed = pl.col("started_at").diff()
     suspect = _SAME_REQUEST & ((_ATTEMPT.diff() == 0) | (elapsed < -REUSE_GAP))
     reused = keys.select(pl.col("request").filter(suspect).unique()).to_series()

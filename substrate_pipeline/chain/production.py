@@ -25,13 +25,12 @@ def judge_production(
     if not chain.given:
         return calls.with_columns(
             production=pl.lit("not_judged", pl.Enum(OUTCOMES)),
-            wrong_model=False,
             wasted_tokens=0,
-            **dict.fromkeys(("fault", "doubt", "due_at")),
+            **dict.fromkeys(("fault", "wrong_model", "doubt", "due_at")),
         )
     calls = expect(chain, calls).with_columns(
         expected_retry_max_tokens=at("following", "expected_max_tokens"),
-        wrong_model=(pl.col("model") != pl.col("expected_model")).fill_null(False),
+        wrong_model=pl.col("model") != pl.col("expected_model"),
     )
     due_at = _made_by() + pending
     calls = calls.with_columns(
@@ -68,7 +67,7 @@ def _doubt(chain: Chain) -> pl.Expr:
         skipped_attempt=pl.col("skipped"),
         no_decision=pl.col("decision").is_null(),
         before_the_chain=pl.col("started_at") < begins if begins else pl.lit(False),
-        missing_field=pl.col("unsure") & (_SHOULD_RETRY | _RETRIED),
+        missing_field=pl.col("unsure"),
         no_budget=_SHOULD_RETRY & _RETRIED & budgets_match.is_null(),
     )
 

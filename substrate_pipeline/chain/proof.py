@@ -57,7 +57,7 @@ def check(composition: Composition) -> dict[str, Any]:
     inputs, is_exhaustive = samples(chain)
     agrees = _agrees(chain, inputs)
     mismatching = inputs.filter(~agrees)
-    entry = {
+    entry: dict[str, Any] = {
         "shape": composition.shape,
         "rules": [rule.name for rule in chain.rules()],
         "reference": chain.witness,

@@ -31,6 +31,7 @@ def run_built_ins(chain: Chain, inputs: Call) -> Call:
         call["decision"] = None
     if call["decision"] != "retry":
         call["next_max_tokens"] = call["next_model"] = None
+    call["fired"] = " ".join(sorted(fired))
     return call
 
 
@@ -42,8 +43,8 @@ def _run_step(step: Step, call: Call, fired: set[str]) -> Call:
             continue
         if (rule.since or rule.until) and not _is_in_force(rule, call):
             continue
-        seen = call | {own: call[instead] for own, instead in rule.adapter.items()}
-        result = rule.reference(seen)
+        adapted = {own: call[instead] for own, instead in rule.adapter.items()}
+        result = rule.reference(call | adapted if adapted else call)
         if result is not None:
             fired.add(rule.name)
             for field, value in result.items():
@@ -76,9 +77,8 @@ def run_function(decide: Callable[[Call], Any], call: Call) -> Call:
 
 
 def _is_well_formed(answer: Mapping[str, Any]) -> bool:
+    if answer.get("decision") != "retry":
+        return answer.get("decision") in DECISIONS
     budget = answer.get("max_tokens")
-    is_budget = type(budget) in (int, float) and 0 <= budget <= MAX_BUDGET and budget % 1 == 0  # type: ignore[operator]
-    return answer.get("decision") in DECISIONS and (
-        answer["decision"] != "retry"
-        or ((budget is None or is_budget) and isinstance(answer.get("model"), str | None))
-    )
+    is_budget = isinstance(budget, int | float) and 0 <= budget <= MAX_BUDGET and budget % 1 == 0
+    return (budget is None or is_budget) and isinstance(answer.get("model"), str | None)

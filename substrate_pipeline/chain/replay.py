@@ -18,10 +18,10 @@ class Distinct:
 
     @classmethod
     def of(cls, frame: pl.DataFrame) -> Self:
-        hashes = frame.hash_rows().to_frame("hash")
-        firsts = hashes.select(pl.col("hash").arg_unique()).to_series()
-        places = hashes[firsts].with_row_index()
-        return cls(frame[firsts], hashes.join(places, on="hash", maintain_order="left")["index"])
+        hashes = frame.hash_rows()
+        firsts = hashes.arg_unique()
+        firsts = firsts.gather(hashes.gather(firsts).arg_sort())
+        return cls(frame[firsts], hashes.gather(firsts).search_sorted(hashes))
 
     def spread(self, results: pl.DataFrame, columns: Iterable[str]) -> pl.DataFrame:
         """Results for `rows`, repeated to give one for each original row."""

@@ -11,6 +11,7 @@ import pydantic
 
 from substrate_pipeline.chain.fields import Call
 from substrate_pipeline.chain.sql import Sql, parse_sql
+from substrate_pipeline.dates import parse_moment
 from substrate_pipeline.settings import Day, Settings
 
 Boundaries = Mapping[str, Iterable[Any]]
@@ -23,16 +24,10 @@ def _not_a_truth_value(value: Any) -> Any:
 
 
 def _instant_or_day(value: Any, as_day: pydantic.ValidatorFunctionWrapHandler) -> Any:
-    if isinstance(value, str) and re.search(r"\d:\d\d", value):
-        try:
-            value = datetime.fromisoformat(value.strip().upper())
-        except ValueError:
-            raise ValueError(f"write `{value}` as 2026-05-01 or 2026-05-01T14:30:00Z") from None
-    moment = value if isinstance(value, datetime) else as_day(value)
+    has_time = isinstance(value, datetime | str) and re.search(r"\d:\d\d", str(value))
+    moment = parse_moment(str(value)) if has_time else as_day(value)
     if not 1970 <= moment.year < 9999:
         raise ValueError("should be in the years 1970 to 9998; leave it out for no limit")
-    if isinstance(moment, datetime):
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     return moment
 
 
@@ -113,12 +108,12 @@ class ChainRule(Settings):
 
     @property
     def starts(self) -> datetime | None:
-        return self.since and _instant(self.since, timedelta(0))
+        return _instant(self.since, timedelta(0)) if self.since else None
 
     @property
     def ends(self) -> datetime | None:
         """The first instant at which it no longer applies."""
-        return self.until and _instant(self.until, timedelta(days=1))
+        return _instant(self.until, timedelta(days=1)) if self.until else None
 
     def settings(self) -> dict[str, Any]:
         """What the file sets, ready for JSON, and spelled in one way."""

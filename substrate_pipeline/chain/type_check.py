@@ -5,7 +5,7 @@ from itertools import combinations
 
 from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.fields import FIELDS, WRITABLE, Side
-from substrate_pipeline.chain.rule import ChainRule
+from substrate_pipeline.chain.rule import BuiltIn, ChainRule
 from substrate_pipeline.errors import did_you_mean
 
 
@@ -45,7 +45,9 @@ def _side(rule: ChainRule, side: Side) -> Iterator[str]:
                 yield f"it reads `{field}`, but there is no response yet; move it to [[after]]"
     for field in sorted(rule.writes - set(WRITABLE[side])):
         problem = f"it writes `{field}`, but {side} rules write {', '.join(WRITABLE[side])}"
-        if f"next_{field}" in WRITABLE[side]:
+        if f"next_{field}" in WRITABLE[side] and not isinstance(rule, BuiltIn):
+            problem += f"; did you mean `next_{field}`?"
+        elif f"next_{field}" in WRITABLE[side]:
             problem += f'; move it to [[before]], or add adapter = {{ {field} = "next_{field}" }}'
         yield problem
 

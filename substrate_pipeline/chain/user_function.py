@@ -65,7 +65,8 @@ def user_code(folders: tuple[Path, ...]) -> Iterator[None]:
 
 
 def describe_exception(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")[:300]
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")[:300]
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _find(module_name: str, file: Path | None) -> ModuleSpec:

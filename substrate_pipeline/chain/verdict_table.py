@@ -28,7 +28,7 @@ def _budget(description: str) -> Any:
 class ChainVerdicts(Table):
     """One row per call: what the chain and its reference decide, and what production did."""
 
-    call_key: pl.UInt64 = pa.Field(unique=True, description="The call, in `call_fixtures`.")
+    call_key: pl.UInt64 = pa.Field(description="The call, in `call_fixtures`. Unique.")
     day: pl.Date = pa.Field(description="The day that the call is filed under.")
     file: str = pa.Field(description="The file that the call was first read from.")
     line: int = pa.Field(ge=1, description="Its first line there.")
@@ -46,10 +46,16 @@ class ChainVerdicts(Table):
     retry_max_tokens: int = _budget("The budget that production sent in that attempt.")
     production: pl.Enum = _one_of(OUTCOMES, "Production against the chain.", nullable=False)
     fault: pl.Enum = _one_of(FAULTS, "The wrong decision, if any.")
-    wrong_model: bool = pa.Field(description="Whether the call went to the wrong model.")
+    wrong_model: bool = pa.Field(nullable=True, description="Null if its model was not checked.")
     doubt: pl.Enum = _one_of(DOUBTS, "Why the log cannot tell if the right thing came next.")
     wasted_tokens: int = pa.Field(ge=0, description="Its tokens, if a wrong decision wasted them.")
     due_at: Timestamp = pa.Field(nullable=True, description="When an awaited retry becomes late.")
+
+    @pa.dataframe_check
+    @classmethod
+    def one_row_per_call(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        # pandera's own `unique` takes several times as long.
+        return holds(data, pl.col("call_key").n_unique() == pl.len())
 
     @pa.dataframe_check
     @classmethod
@@ -69,7 +75,7 @@ class ChainVerdicts(Table):
     @classmethod
     def an_outcome_has_its_cause(cls, data: pa.PolarsData) -> pl.LazyFrame:
         outcome = pl.col("production")
-        is_wrong = pl.col("fault").is_not_null() | pl.col("wrong_model")
+        is_wrong = pl.col("fault").is_not_null() | pl.col("wrong_model").fill_null(False)
         is_pending = (outcome == "pending") == pl.col("due_at").is_not_null()
         is_doubted = (outcome == "cannot_tell") == pl.col("doubt").is_not_null()
         return holds(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -15,7 +15,6 @@ from substrate_pipeline.chain.production import judge_production
 from substrate_pipeline.chain.replay import Distinct, chain_inputs
 from substrate_pipeline.chain.verdict_table import COMPARISONS, OUTCOMES, ChainVerdicts
 from substrate_pipeline.findings.finding import Findings
-from substrate_pipeline.findings.tally import counts
 
 __all__ = ["ChainVerdicts", "Judgement", "judge", "summarize"]
 
@@ -64,16 +63,23 @@ def summarize(verdicts: pl.DataFrame) -> dict[str, Any]:
     return {
         "chain": {
             **dict.fromkeys(COMPARISONS, 0),
-            **counts(sampled["reference"]),
-            "decisions": counts(sampled["decision"]),
+            **_counts(sampled["reference"]),
+            "decisions": _counts(sampled["decision"]),
         },
         "production": {
             **dict.fromkeys(OUTCOMES, 0),
-            **counts(verdicts["production"]),
+            **_counts(verdicts["production"]),
+            "models_checked": verdicts["wrong_model"].count(),
             "wasted_tokens": int(verdicts["wasted_tokens"].sum()),
-            "doubts": counts(doubts),
+            "doubts": _counts(doubts),
         },
     }
+
+
+def _counts(values: pl.Series) -> dict[str, int]:
+    """The members of an Enum that occur, in their own order."""
+    totals = {name: int((values == name).sum()) for name in cast(pl.Enum, values.dtype).categories}
+    return {name: total for name, total in totals.items() if total}
 
 
 def _comparison() -> pl.Expr:

@@ -75,7 +75,7 @@ def _cost(chain: Chain, both: pl.DataFrame) -> dict[str, int]:
     worst = _worst_case(chain, forks)
     is_dropped = ~_RETRIES.fill_null(False)
     return {
-        "max_extra_tokens": int((worst - forks["spent"]).clip(lower_bound=0).sum()),
+        "max_extra_tokens": int((worst - forks["spent"]).clip(lower_bound=0).cast(pl.Int128).sum()),
         "unpriced": worst.null_count(),
         "saved_tokens": int(forks.filter(is_dropped)["spent"].sum()),
     }

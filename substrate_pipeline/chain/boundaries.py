@@ -1,0 +1,96 @@
+"""The values at which a chain, or the user's function, may change its behaviour."""
+
+import ast
+from collections import defaultdict
+from datetime import timedelta
+from typing import Any
+
+import polars as pl
+
+from substrate_pipeline.calls.contracts import meaning
+from substrate_pipeline.chain.chain import Chain
+from substrate_pipeline.chain.diff import fields_seen
+from substrate_pipeline.chain.fields import FIELDS
+
+_OPENAI_REASONS = ("stop", "length", "tool_calls", "content_filter", "error", "other")
+_ORDINARY: dict[str, list[Any]] = {
+    "model name": ["some-model"],
+    "token count": [1, 512],
+    "attempt number": [1],
+    "error text": ["an error"],
+    "truth value": [True, False],
+}
+_MAX_ATTEMPT, _MAX_COUNT = 20, 10**9
+
+Named = dict[str, list[Any]]
+"""By kind of field, since adapters and earlier rules carry a value from one field to another."""
+
+
+def boundary_values(chain: Chain) -> dict[str, list[Any]]:
+    """For each input field: ordinary values, those that rules name with their neighbours, null."""
+    named = _named_values(chain)
+    fields = sorted({*fields_seen(chain)} - {"finish", "failed", "finish_reason", "started_at"})
+    values = {name: _around(name, named) for name in fields}
+    values["finish_reason"] = _finish_reasons(named["finish reason"])
+    if chain.changes_at:
+        tick = timedelta(microseconds=1)
+        values["started_at"] = [at - n * tick for at in chain.changes_at for n in (1, 0)]
+    if chain.function and not chain.handles_failures:
+        values["error"] = []
+    return {name: [*dict.fromkeys(found), None] for name, found in values.items()}
+
+
+def _around(name: str, named: Named) -> list[Any]:
+    field = FIELDS[name]
+    found = [*_ORDINARY[field.kind], *named[field.kind]]
+    if field.dtype != pl.Int64:
+        return found
+    least = 1 if field.part == "request" else 0
+    return sorted({n + step for n in found for step in (-1, 0, 1) if n + step >= least})
+
+
+def _finish_reasons(spelled: list[str]) -> list[str]:
+    """Each meaning as the user spells it, else as OpenAI does."""
+    covered = {meaning(reason) for reason in spelled} - {"other"}
+    return [*spelled, *(reason for reason in _OPENAI_REASONS if meaning(reason) not in covered)]
+
+
+def _named_values(chain: Chain) -> Named:
+    named: Named = defaultdict(list)
+    for rule in chain.rules():
+        for name, values in rule.boundaries().items():
+            named[FIELDS[name].kind] += values
+        for sql in rule.expressions():
+            texts = sorted(text.replace("%", "") for text in sql.texts)
+            _add(named, {FIELDS[name].kind for name in sql.reads}, sorted(sql.numbers), texts)
+    if chain.function:
+        numbers, texts = _compared_constants(chain.function.sources[0])
+        reasons = [text for text in texts if meaning(text) != "other"]
+        others = [text for text in texts if text not in reasons]
+        _add(named, {"attempt number", "token count", "model name", "error text"}, numbers, others)
+        named["finish reason"] += reasons
+    return named
+
+
+def _add(named: Named, kinds: set[str], numbers: list[int], texts: list[str]) -> None:
+    fitting: Named = {
+        "attempt number": [number for number in numbers if number <= _MAX_ATTEMPT],
+        "token count": [number for number in numbers if number <= _MAX_COUNT],
+        **dict.fromkeys(("model name", "error text", "finish reason"), texts),
+    }
+    for kind in kinds & fitting.keys():
+        named[kind] += fitting[kind]
+
+
+def _compared_constants(source: str) -> tuple[list[int], list[str]]:
+    """The function has boundaries of its own, which the chain may know nothing of."""
+    constants = [
+        constant.value
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Compare)
+        for operand in (node.left, *node.comparators)
+        for constant in getattr(operand, "elts", [operand])
+        if isinstance(constant, ast.Constant)
+    ]
+    numbers = [value for value in constants if type(value) is int]
+    return numbers, [value for value in constants if isinstance(value, str)]

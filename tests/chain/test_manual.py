@@ -1,0 +1,56 @@
+"""docs/chains.md, against the code."""
+
+import re
+
+import pytest
+
+from substrate_pipeline.chain.chain_file import load_chain
+from substrate_pipeline.chain.fields import FIELDS, WRITABLE
+from substrate_pipeline.chain.proof import prove
+from substrate_pipeline.chain.rule import ChainRule
+from substrate_pipeline.chain.rules import built_ins
+from substrate_pipeline.chain.sql import FUNCTIONS
+from substrate_pipeline.chain.verdict_table import DOUBTS, OUTCOMES
+from substrate_pipeline.chain.what_if import what_if
+from tests.chain.helpers import ROOT, calls, chain
+
+MANUAL = (ROOT / "docs" / "chains.md").read_text(encoding="utf-8")
+
+
+def examples(language):
+    return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+
+
+def rule_row(rule):
+    side = "before" if rule(name="x", **rule.example).writes <= {*WRITABLE["before"]} else "after"
+    settings = [
+        f"`{name}`: {field.description}"
+        if field.is_required()
+        else f"(`{name}`): {field.description}"
+        for name, field in rule.model_fields.items()
+        if name not in ChainRule.model_fields
+    ]
+    return f"| `{rule.kind}` | {side} | {rule.__doc__} | {'<br>'.join(settings) or 'None.'} |"
+
+
+@pytest.mark.parametrize("example", examples("toml"), ids=lambda text: text.split('"')[1])
+def test_an_example_loads_and_each_of_its_rules_can_fire(tmp_path, example):
+    (tmp_path / "dispatch.py").write_text(*examples("python"))
+    (tmp_path / "chain.toml").write_text(example)
+    report = prove(load_chain(tmp_path / "chain.toml")).report()
+    assert (report["mismatches"], report["never_fire"]) == (0, [])
+
+
+def test_every_rule_and_setting_has_its_row():
+    rows = [rule_row(rule) for rule in built_ins().values()]
+    rows += [
+        f"| `{name}` | {field.description} |" for name, field in ChainRule.model_fields.items()
+    ]
+    missing = [row for row in rows if row not in MANUAL]
+    assert not missing, "\n".join(missing)
+
+
+def test_every_word_is_explained():
+    keys = what_if(calls(), chain(), chain()).keys() - {"transitions", "examples"}
+    words = (*FIELDS, *FUNCTIONS, *OUTCOMES, *DOUBTS, *keys)
+    assert [word for word in words if f"`{word}`" not in MANUAL] == []

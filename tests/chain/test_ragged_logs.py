@@ -1,0 +1,50 @@
+"""Whatever a log lacks or repeats, the verdicts are valid and do not depend on its order."""
+
+import random
+from datetime import timedelta
+
+import pytest
+
+from substrate_pipeline.chain.inference import infer_chain
+from substrate_pipeline.chain.trace import trace
+from substrate_pipeline.chain.what_if import what_if
+from tests.chain.helpers import LIVE, NOON, call, calls, chain, judged
+from tests.chain.test_simulated_dispatcher import POLICY
+
+OWN = """
+before = [{ when = "requested_model = 'fast' AND attempt > 1", set = { model = "'large'" } }]
+after = [{ when = "output_tokens < 5", set = { decision = "retry" }, max_attempts = 2 }]
+"""
+
+
+def ragged(chance):
+    def maybe(*values):
+        return chance.choice([*values, None])
+
+    return call(
+        maybe(0, 1, 1, 2, 2, 3, 10**12),
+        maybe("stop", "length", "length", "error", "content_filter"),
+        maybe(0, 50, 200, 10**12),
+        request_id=maybe(*map(str, range(300))),
+        started_at=maybe(*(NOON + timedelta(hours=hours) for hours in (0, 1, 60))),
+        requested_model=maybe("fast", "large"),
+        model=maybe("small", "large"),
+        output_tokens=maybe(0, 9),
+        error=maybe("timeout", None, None),
+    )
+
+
+@pytest.mark.parametrize("policy", [LIVE, POLICY, OWN], ids=["live", "every built-in", "own"])
+@pytest.mark.parametrize("link_by_order", [False, True])
+def test_any_log_can_be_judged(policy, link_by_order):
+    chance, options = random.Random(0), {"link_by_order": link_by_order}
+    frame = calls(*(ragged(chance) for _ in range(600)))
+    forward, backward = (
+        judged(f, chain(policy), NOON, **options) for f in (frame, frame.reverse())
+    )
+    assert forward.verdicts.equals(backward.verdicts.reverse())
+    assert forward.findings.equals(backward.findings)
+    assert "mismatched" not in forward.verdicts["reference"]
+    assert what_if(frame, chain(policy), chain(), **options)["max_extra_tokens"] >= 0
+    assert len(trace(frame, chain(policy), **options)) == frame.height
+    assert chain(infer_chain(frame, **options).toml).rules()

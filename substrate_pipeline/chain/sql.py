@@ -30,7 +30,6 @@ _TOKEN = re.compile(
 _COMPARED = re.compile(
     r"\b(finish|decision)\s*(?:==?|<>|!=|(?:not\s+)?in\s*\()\s*((?:'[^']*'[\s,]*)+)"
 )
-_QUOTING = "Text goes in single quotes: \"'gpt-4o'\""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +82,7 @@ def _known_word(token: re.Match[str]) -> str:
         raise ValueError(f"`{word}()` is not a function of one call; these are: {allowed}")
     if not token["call"] and name not in FIELDS and (token["quoted"] or name not in _KEYWORDS):
         hint = did_you_mean(name, FIELDS)
-        raise ValueError(f"unknown field `{word}`{hint}" + ("" if "?" in hint else f". {_QUOTING}"))
+        raise ValueError(f"unknown field `{word}` (text goes in single quotes){hint}")
     return token[0].lower()
 
 

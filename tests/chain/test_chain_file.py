@@ -33,6 +33,7 @@ parallel = [{ rule = "give_up_on_filter" }, { rule = "retry_on_error", max_attem
         (GIVE_UP + "max_attempts = 2", "`mine`: `max_attempts` means nothing"),
         (ESCALATION.replace("after", "before"), "`length_escalation`: it reads `finish`"),
         (ALIAS + 'when = "output_tokens > 0"', "`model_alias`: it reads `output_tokens`"),
+        (ALIAS.replace("fast", "gpt-4.1"), "has a dot in quotes"),
         (PARALLEL, "`give_up_on_filter` and `retry_on_error` both write `decision`"),
         (CLAMP, "`budget_clamp`: it writes `max_tokens`.*adapter"),
         (CLAMP + 'adapter = { max_tokens = "next_model" }', "`budget_clamp`: the adapter does not"),

@@ -22,6 +22,13 @@ class ModelAlias(BuiltIn):
         min_length=1, description="The model to send for each alias. It is looked up once."
     )
 
+    @pydantic.field_validator("aliases", mode="before")
+    @classmethod
+    def _no_dotted_keys(cls, aliases: Any) -> Any:
+        if isinstance(aliases, dict) and dict in map(type, aliases.values()):
+            raise ValueError('put an alias that has a dot in quotes, as in "gpt-4.1" = "..."')
+        return aliases
+
     def inputs(self) -> Iterable[str]:
         return ["model"]
 

@@ -27,7 +27,7 @@ from substrate_pipeline.plans.snapshot import snapshot
 from substrate_pipeline.plans.versions import PlanAudit, audit_versions
 
 Label = dict[str, Any]
-RENAME_SCORES = [step / 100 for step in range(20, 71, 5)]
+RENAME_SCORES = [step / 40 for step in range(12, 29)]
 
 
 @dataclass(frozen=True)

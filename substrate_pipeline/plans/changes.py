@@ -50,8 +50,8 @@ class Changes:
     counterparts: dict[str, str]
 
     @cached_property
-    def predecessors(self) -> dict[str, str]:
-        return {after: before for before, after in self.counterparts.items()}
+    def _survivors(self) -> set[str]:
+        return set(self.counterparts.values())
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -78,24 +78,27 @@ class Changes:
             words = f"changed unit from {before.unit} to {after.unit}"
             yield change(UNIT_CHANGED, words, before.unit, after.unit)
         if not self._same_formula(before, after):
-            words = f"was {_computed(before)}, and is now {_computed(after)}"
+            old, new = _computed(before), _computed(after)
+            words = f"was {old}, and is now {new}"
+            if old == new:
+                words = f"is still {new}, though one of those inputs now has another name"
             yield change(FORMULA_CHANGED, words, before.formula, after.formula)
 
     def _same_formula(self, before: Quantity, after: Quantity) -> bool:
         if not before.formula or not after.formula:
             return before.formula == after.formula
 
+        prior, current = self.prior.graph, self.current.graph
+
         def then(name: str) -> str | ast.expr:
-            key = self.prior.graph.named[name].name if name in self.prior.graph.named else name
-            if key in self.counterparts or name in self.current.graph.uses:
-                return self.counterparts.get(key, name)
-            return _definition(name, self.prior.graph)
+            if prior.key(name) in self.counterparts or name in current.uses:
+                return self.counterparts.get(prior.key(name), name)
+            return _definition(name, prior)
 
         def now(name: str) -> str | ast.expr:
-            key = self.current.graph.named[name].name if name in self.current.graph.named else name
-            if key in self.predecessors or name in self.prior.graph.uses:
-                return key
-            return _definition(name, self.current.graph)
+            if current.key(name) in self._survivors or name in prior.uses:
+                return current.key(name)
+            return _definition(name, current)
 
         return formulas.canonical(before.formula, then) == formulas.canonical(after.formula, now)
 
@@ -103,9 +106,12 @@ class Changes:
         entries = {signal.name: signal for signal in self.current.signals if signal.kind == "id"}
         for signal in self.prior.signals:
             entry, old = entries.get(signal.name), signal.output_name
-            if signal.kind != "id" or not entry or old in (None, entry.output_name or entry.name):
+            if (
+                signal.kind != "id"
+                or not (entry and old)
+                or old == (entry.output_name or entry.name)
+            ):
                 continue
-            assert old is not None
             still = self.current.graph.quantities.get(old)
             if still and still.formula and self._same_formula(self.prior.graph.named[old], still):
                 continue  # Another entry now gives the same output.

@@ -8,7 +8,7 @@ import polars as pl
 
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans import formulas
-from substrate_pipeline.plans.digest import Digest
+from substrate_pipeline.plans.digest import Digest, read_digest
 from substrate_pipeline.plans.discovery import DIGEST, PARAMETERS
 from substrate_pipeline.plans.documents import Document
 from substrate_pipeline.plans.drops import read_drops, valid_drops
@@ -16,7 +16,7 @@ from substrate_pipeline.plans.ledger import Signal, signals_of
 from substrate_pipeline.plans.mentions import Mention, mentions, stated
 from substrate_pipeline.plans.plan_files import NOT_EMPTY, VersionTable, documents
 from substrate_pipeline.plans.thresholds import Threshold, find_thresholds
-from substrate_pipeline.plans.words import Subject, subject
+from substrate_pipeline.plans.words import Subject, subject, without_numbers
 from substrate_pipeline.tables import holds
 
 CLAIM_NOT_CARRIED = Rule(
@@ -81,7 +81,7 @@ def source_claims(files: pl.DataFrame) -> pl.DataFrame:
         {"plan": plan, "version": version, **asdict(claim)}
         for (plan, version), text in documents(files, DIGEST).items()
         if (plan, version) in parameters
-        for claim in _claims(Digest(text), parameters[plan, version])
+        for claim in _claims(read_digest(text), parameters[plan, version])
     )
 
 
@@ -124,14 +124,15 @@ class _Carrier:
     def carries(self, threshold: Threshold, digest: Digest) -> bool:
         """Number, unit and subject must all agree: plans reuse the same round numbers."""
         return any(number.states(threshold.number) for number in self.numbers) and any(
-            digest.rarity.coverage(about, statement.subject) >= CARRIED_SUBJECT
+            digest.rarity.coverage(about, statement.context) >= CARRIED_SUBJECT
             for about in self.about
             for statement in threshold.statements
         )
 
 
 def _about(signal: Signal) -> list[Subject]:
-    return [subject(text) for text in (signal.name, signal.label, signal.source_text) if text]
+    texts = (signal.name, signal.label, signal.source_text)
+    return [without_numbers(subject(text)) for text in texts if text]
 
 
 def _numbers(signal: Signal) -> Iterator[Mention]:

@@ -1,4 +1,4 @@
-"""A plan's JSON files as dictionaries of a known outline, whatever odd values they hold."""
+"""A plan's files in a known outline, whatever odd values they hold."""
 
 import math
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ OUTPUT_SECTIONS = ("key_values", *CALCULATION_SECTIONS)
 # Comparing names takes quadratic time. A plan that respects its section caps has 28 entries.
 MAX_ENTRIES = 5000
 MAX_NESTING = 32
+MAX_DIGEST_CHARACTERS = 2_000_000
 
 
 def parse_parameters(text: str, file: object) -> Document:
@@ -57,6 +58,14 @@ def parse_bounds(text: str, file: object) -> dict[str, list[float | None]]:
         for name, bound in _parse_object(text, file, "bounds.json").items()
         if isinstance(bound, dict)
     }
+
+
+def parse_digest(text: str, file: object) -> str:
+    if len(text) > MAX_DIGEST_CHARACTERS:
+        raise InputError(f"longer than the limit of {MAX_DIGEST_CHARACTERS:,} characters", file)
+    if not text.strip():
+        raise InputError("the digest is empty", file)
+    return text
 
 
 def entries(
@@ -95,11 +104,13 @@ def _parse_object(text: str, file: object, expected: str) -> Document:
 
 
 def _storable(value: Any, file: object, levels: int) -> Any:
-    """Without the halves of surrogate pairs that JSON allows and Parquet does not."""
+    """Without lone surrogates, which Parquet refuses, and with NaN and infinity as null."""
     if levels < 0:
         raise InputError(f"nested more than {MAX_NESTING} levels deep", file)
     if isinstance(value, str):
         return value.encode(errors="replace").decode()
+    if isinstance(value, float):
+        return as_number(value)
     if isinstance(value, list):
         return [_storable(item, file, levels - 1) for item in value]
     if isinstance(value, dict):

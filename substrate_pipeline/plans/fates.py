@@ -66,14 +66,14 @@ def _why_the_same(pair: Likeness) -> str:
     reasons = [f"wording {pair.wording:.0%} alike"]
     if prior.role == current.role:
         reasons.append(f"both are {prior.role}s")
-    if pair.value > 0:
+    if pair.same_value:
         reasons.append(
             f"the same value ({figure(current.value)} {current.unit or ''}".strip() + ")"
         )
     elif prior.unit and current.unit and pair.unit == 0:
         reasons.append("the same kind of unit")
     if pair.position > 0:
-        reasons.append(f"{'the same' if pair.position == 1 else 'a similar'} place in the formulas")
+        reasons.append(f"{'the same' if pair.position >= 1 else 'a similar'} place in the formulas")
     return "; ".join(reasons)
 
 
@@ -86,8 +86,6 @@ def _why_only_related(pair: Likeness, matching: Matching) -> str:
         difference = f"it is a {current.role}, not a {prior.role}"
     elif pair.unit < 0:
         difference = f"it is in {current.unit}, not {prior.unit}"
-    elif pair.position < 0:
-        difference = "it has another place in the formulas"
     else:
-        difference = "too little else agrees"
+        difference = "too little of its value and its place in the formulas agrees"
     return f"`{current.name}` is worded {pair.wording:.0%} alike, but {difference}"

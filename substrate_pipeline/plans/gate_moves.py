@@ -7,6 +7,7 @@ from typing import Literal
 from substrate_pipeline.plans.changes import FORMULA_CHANGED, VALUE_CHANGED, Changes
 from substrate_pipeline.plans.fates import Fate
 from substrate_pipeline.plans.phrases import figure, listed
+from substrate_pipeline.plans.snapshot import Snapshot
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,9 @@ def _follow(gate: str, changes: Changes, fates: dict[str, Fate]) -> GateMove:
         names = (gate, *current.graph.quantities[counterpart].names) if counterpart else ()
     successor = next((name for name in names if name in current.pass_rates), None)
     if successor is None:
-        return GateMove(gate, None, before, None, "removed", _why_gone(names, fates.get(gate)))
+        return GateMove(
+            gate, None, before, None, "removed", _why_gone(names, fates.get(gate), current)
+        )
     after = current.pass_rates[successor]
     feeding = [quantity.name, *prior.graph.upstream(quantity.name)] if quantity else []
     if rewritten := next(_rewrites(gate, successor, feeding, changes), None):
@@ -48,11 +51,13 @@ def _follow(gate: str, changes: Changes, fates: dict[str, Fate]) -> GateMove:
     return GateMove(gate, successor, before, after, "kept", cause)
 
 
-def _why_gone(names: tuple[str, ...], fate: Fate | None) -> str:
+def _why_gone(names: tuple[str, ...], fate: Fate | None, current: Snapshot) -> str:
     if names:
         return "has no pass rate any more"
     if fate and fate.fate == "reworked":
-        return f"was rewritten as another test, {listed(fate.successors[:1])}"
+        relatives = [current.graph.key(name) for name in fate.successors]
+        if gates := [gate for name in relatives for gate in current.gates_on(name)]:
+            return f"was rewritten: `{gates[0]}` tests something else"
     return f"was {fate.evidence}" if fate and fate.fate == "explained" else "was removed"
 
 

@@ -133,8 +133,9 @@ def _signal(name: str, kind: str, section: str, entry: Document) -> Signal:
 
 def _value(value: Any, unit: str | None) -> tuple[float | None, str | None]:
     """The value as a number, even when typed as `"7,500"`, `"7.5bn"` or `"75%"`, or else text."""
-    if value is None or (number := as_number(value)) is not None:
-        return None if value is None else number, None
+    number = as_number(value)
+    if value is None or number is not None:
+        return number, None
     if not isinstance(value, str):
         return None, json.dumps(value, sort_keys=True, ensure_ascii=False)
     text, declared = value.strip(), parse_unit(unit)

@@ -1,13 +1,15 @@
 """The evidence that a prior quantity and a current one are the same."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
+from substrate_pipeline.plans.quantities import Quantity
 from substrate_pipeline.plans.units import parse_unit, same_amount
 from substrate_pipeline.plans.words import Rarity
 
-# Wording counts from 0 to 1, and each other kind of evidence moves the score by one step.
+# Wording counts from 0 to 1. Every other kind of evidence counts in steps of this size.
 _STEP = 0.25
+# An unmodelled gate has no value, unit or formula to speak for it, so its wording must suffice.
+_GATE_STEPS = 1.25
 
 
 def may_be_renamed(prior: Quantity, current: Quantity) -> bool:
@@ -24,63 +26,36 @@ class Likeness:
     current: Quantity
     wording: float
     """How alike their names, labels and source texts are, from 0 to 1."""
-    value: int
-    """1 for the same amount, -1 for different ones, and 0 unless both state one."""
-    unit: float
-    """0 if they measure the same thing, down to -2 if they cannot."""
+    same_value: bool
+    unit: int
+    """0 if they measure the same thing, -1 for `EUR` against `EUR_per_year`, and otherwise -2."""
     position: float = 0.0
-    """From 1 where formulas use them in the same way, to -1 where they contradict it."""
+    """In steps, once enough of their neighbours are matched to tell."""
 
     @classmethod
     def of(
         cls, prior: Quantity, current: Quantity, titles: Rarity, descriptions: Rarity
     ) -> "Likeness":
-        title = titles.likeness(prior.title, current.title)
-        description = descriptions.likeness(prior.description, current.description)
-        wording = (title + description) / 2
-        return cls(prior, current, wording, _value(prior, current), _unit(prior, current))
+        title = max(
+            titles.likeness(prior.called, current.called),
+            titles.likeness(prior.title, current.title),
+        )
+        wording = (title + descriptions.likeness(prior.description, current.description)) / 2
+        return cls(prior, current, wording, _same_value(prior, current), _unit(prior, current))
 
     @property
     def score(self) -> float:
-        value = self.value if self.value > 0 else self.value / 4
-        gate = 0.75 * (self.prior.role == "gate")
-        return self.wording + _STEP * (value + self.unit + self.position + gate)
+        gate = _GATE_STEPS * (self.prior.role == "gate")
+        return self.wording + _STEP * (self.same_value + self.unit + self.position + gate)
 
 
-def _value(prior: Quantity, current: Quantity) -> int:
-    if prior.amount is None or current.amount is None:
-        return 0
-    return 1 if same_amount(prior.amount, current.amount) else -1
+def _same_value(prior: Quantity, current: Quantity) -> bool:
+    before, after = prior.amount, current.amount
+    return before is not None and after is not None and same_amount(before, after)
 
 
-def _unit(prior: Quantity, current: Quantity) -> float:
+def _unit(prior: Quantity, current: Quantity) -> int:
     before, after = parse_unit(prior.unit), parse_unit(current.unit)
     if not (prior.unit and current.unit) or (before.of, before.per) == (after.of, after.per):
         return 0
-    return -0.5 if before.measure == after.measure else -2
-
-
-@dataclass(frozen=True, slots=True)
-class Position:
-    """Compares places in two formula graphs, given the counterparts found so far."""
-
-    prior: FormulaGraph
-    current: FormulaGraph
-    counterparts: dict[str, str]
-
-    def weigh(self, pair: Likeness) -> Likeness:
-        before, after = pair.prior.name, pair.current.name
-        inputs = self._agreement(self.prior.inputs[before], self.current.inputs[after])
-        uses = self._agreement(self.prior.uses.get(before, {}), self.current.uses.get(after, {}))
-        if pair.prior.formula and pair.current.formula:
-            return replace(pair, position=max(2 * inputs - 1, uses) if uses > 0 else 2 * inputs - 1)
-        return replace(pair, position=uses)
-
-    def _agreement(self, before: dict[str, int], after: dict[str, int]) -> float:
-        carried = {self.counterparts.get(name): sign for name, sign in before.items()}
-        if not before or not after:
-            return 0
-        if carried.keys() == after.keys() and len(after) > 1:
-            return 1
-        shared = sum(sign * after.get(name or "", 0) for name, sign in carried.items())
-        return 2 * shared / (len(before) + len(after))
+    return -1 if before.measure == after.measure else -2

@@ -4,14 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from substrate_pipeline.findings.finding import Finding, Rule
-from substrate_pipeline.plans.digest import Digest
 from substrate_pipeline.plans.discovery import PARAMETERS
 from substrate_pipeline.plans.fates import Fate
-from substrate_pipeline.plans.mentions import stated
 from substrate_pipeline.plans.phrases import listed, plain
-from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
+from substrate_pipeline.plans.quantities import Quantity
 from substrate_pipeline.plans.snapshot import Snapshot
-from substrate_pipeline.plans.words import subject
+from substrate_pipeline.plans.sourcing import line_stating
 
 SIGNAL_LOST = Rule(
     "signal_lost",
@@ -40,10 +38,6 @@ SIGNAL_RETURNED = Rule(
     "still means what it did.",
 )
 
-# The share of a signal's subject that a statement must repeat, with its number and without one.
-_STATED_WITH_NUMBER = 0.25
-_STATED_IN_WORDS = 0.75
-
 
 @dataclass(frozen=True, slots=True)
 class Loss:
@@ -64,10 +58,11 @@ def losses(prior: Snapshot, current: Snapshot, fates: dict[str, Fate]) -> dict[s
             continue
         name, line, lost_at = signal.output_name or signal.name, None, None
         if fate == "lost" and current.digest:
-            line = _line_stating(prior.graph.quantities[name], prior.graph, current.digest)
+            line = line_stating(prior.graph.quantities[name], prior.graph, current.digest)
             lost_at = "in extraction" if line else "before extraction"
         found[signal.name] = Loss(prior.graph.downstream(name), prior.gates_on(name), lost_at, line)
-    return dict(sorted(found.items(), key=lambda x: (-len(x[1].gates), -len(x[1].calculations))))
+    ranked = sorted(found, key=lambda n: (-len(found[n].gates), -len(found[n].calculations)))
+    return {name: found[name] for name in ranked}
 
 
 def loss_findings(
@@ -109,35 +104,5 @@ def _dependents(quantity: Quantity, loss: Loss) -> str:
 def _where_lost(name: str, loss: Loss, current: Snapshot) -> str:
     dangling = "; a formula still uses it" if name in current.graph.uses else ""
     if loss.digest_line:
-        return f"{dangling}; lost in extraction: digest line {loss.digest_line} still states it"
-    return dangling + ("; lost before extraction: not in the digest" if loss.lost_at else "")
-
-
-def _line_stating(quantity: Quantity, graph: FormulaGraph, digest: Digest) -> int | None:
-    """The line that states the quantity best. A number is firmer evidence than words alone."""
-    anchor = quantity if quantity.value is not None else _limit_of(quantity, graph) or quantity
-    if anchor.value is None:
-        statements, least = digest.statements, _STATED_IN_WORDS
-    else:
-        statements, least = digest.stating(stated(anchor.value, anchor.unit)), _STATED_WITH_NUMBER
-    abouts = [
-        frozenset(word for word in about if not word.isdigit())
-        for about in (subject(anchor.name), anchor.title)
-    ]
-    covered = (
-        (digest.rarity.coverage(about, statement.subject), -statement.line)
-        for statement in statements
-        for about in abouts
-    )
-    coverage, line = max(covered, default=(0, 0))
-    return -line if coverage >= least else None
-
-
-def _limit_of(quantity: Quantity, graph: FormulaGraph) -> Quantity | None:
-    """The one stated number that a margin, or the value that it tests, is compared with."""
-    for name in (quantity.name, *graph.uses.get(quantity.name, ())):
-        sides = [graph.quantities[n] for n in graph.inputs[name] if n in graph.quantities]
-        numbers = [side for side in sides if side.value is not None]
-        if graph.quantities[name].role == "margin" and len(sides) == 2 and len(numbers) == 1:
-            return numbers[0]
-    return None
+        return f"{dangling}; lost in extraction (digest line {loss.digest_line} states it)"
+    return dangling + ("; lost before extraction (not in the digest)" if loss.lost_at else "")

@@ -1,14 +1,16 @@
 """Which current quantity each prior one has become, decided jointly for a pair of versions."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from substrate_pipeline.plans.likeness import Likeness, Position, may_be_renamed
+from substrate_pipeline.plans.likeness import Likeness, may_be_renamed
+from substrate_pipeline.plans.position import Position
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
 from substrate_pipeline.plans.words import Rarity
 
-RENAME_SCORE = 0.45
-RELATIVE_SCORE = 0.22
+# Accuracy on the labelled plans is level from about 0.45 to 0.5; this is the middle.
+RENAME_SCORE = 0.475
+RELATIVE_SCORE = 0.3
 
 _ROUNDS = 3
 _SHORTLIST = 30
@@ -22,7 +24,7 @@ class Matching:
     renames: dict[str, Likeness]
     """The evidence for each counterpart that shares no name with the prior quantity."""
     relatives: dict[str, list[Likeness]]
-    """For a quantity without a counterpart, the new ones on the same subject, best first."""
+    """For a quantity without a counterpart, the new ones on its subject, in its role first."""
 
 
 def match(
@@ -42,10 +44,13 @@ def match(
     renames = _assign(candidates, rename_score / 2)
     for _ in range(_ROUNDS):
         position = Position(prior, current, kept | _names(renames))
-        renames = _assign([position.weigh(pair) for pair in candidates], rename_score)
+        placed = [replace(c, position=position.steps(c.prior, c.current)) for c in candidates]
+        renames = _assign(placed, rename_score)
 
     relatives: dict[str, list[Likeness]] = {}
-    for pair in sorted(pairs, key=lambda pair: -pair.wording):
+    for pair in sorted(
+        pairs, key=lambda pair: (pair.prior.role != pair.current.role, -pair.wording)
+    ):
         if pair.prior.name not in renames and pair.wording >= RELATIVE_SCORE:
             relatives.setdefault(pair.prior.name, []).append(pair)
     return Matching(kept | _names(renames), renames, relatives)

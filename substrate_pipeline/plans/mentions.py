@@ -18,10 +18,11 @@ _MONTHS = re.findall(r"\w+", "jan feb mar apr may jun jul aug sep oct nov dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
 _CURRENCY = "|".join(sorted(CURRENCIES))
 _MULTIPLE = "|".join(word for word, (measure, _) in MEASURES.items() if measure == "multiple")
+_RANGE_MARKS = ("-", "–", " - ", " – ", " to ")
 _OFFSET_UNITS = {"t": "hour", "h": "hour", "d": "day", "w": "week", "m": "month", "y": "year"}
 
 _MENTION = re.compile(
-    rf"""(?<![\w.,/+])(?<![a-z]-)(?:
+    rf"""(?<![\w.,/+$])(?<![a-z][a-z]-)(?<!\b[a-z]-)(?:
         (?P<date>20\d\d-(?:\d\d|{_MONTH})-\d\d? | q[1-4][ ]20\d\d | 20\d\d[- ]q[1-4]
             | (?:\d\d?[ ])?{_MONTH}[ ](?:\d\d?,?[ ])?20\d\d | (?<=by[ ])20\d\d)\b
       | (?<=by[ ])(?P<period>day|week|month|year)[ ](?P<ordinal>\d{{1,3}})\b
@@ -32,7 +33,7 @@ _MENTION = re.compile(
         (?=\+?[- ]?(?:(?:consecutive|continuous|business|working|calendar)[ ])?
             (?P<unit>[%€$]|[a-z]+[2²]?)?)
     )""",
-    re.IGNORECASE | re.VERBOSE,
+    re.ASCII | re.IGNORECASE | re.VERBOSE,
 )
 # `Phase 2` and `ISO 27001` name things. `Within 30` starts a sentence, and `PUE 1.2` is no name.
 _NAMES_A_THING = re.compile(
@@ -51,10 +52,8 @@ class Mention:
 
     def states(self, other: "Mention") -> bool:
         # A bare 1.2 or 0.75 in prose can be a ratio.
-        comparable = self.measure == other.measure or {self.measure, other.measure} == {
-            "count",
-            "share",
-        }
+        measures = {self.measure, other.measure}
+        comparable = len(measures) == 1 or measures == {"count", "share"}
         return comparable and same_amount(self.amount, other.amount)
 
 
@@ -65,6 +64,7 @@ def stated(number: float, unit: str | None) -> Mention:
 
 
 def mentions(text: str) -> Iterator[Mention]:
+    last = Mention(0, "count")
     for found in _MENTION.finditer(text):
         if found["date"]:
             yield Mention(_date_number(found["date"].lower()), "date", *found.span())
@@ -72,13 +72,17 @@ def mentions(text: str) -> Iterator[Mention]:
         number, unit = _number(found), parse_unit(_unit(found))
         before = text[max(0, found.start() - 30) : found.start()]
         is_bare = unit.measure == "count" and unit.scale == 1 and number.is_integer()
-        if not (is_bare and _NAMES_A_THING.search(before)):
-            yield Mention(number * unit.scale, unit.measure, *found.span())
+        if is_bare and _NAMES_A_THING.search(before):
+            continue
+        # In `USD 25M-100M`, the upper end takes the currency of the lower.
+        ends_range = last.measure in CURRENCIES and text[last.end : found.start()] in _RANGE_MARKS
+        measure = last.measure if ends_range and unit.measure == "count" else unit.measure
+        yield (last := Mention(float(f"{number * unit.scale:.15g}"), measure, *found.span()))
 
 
 def _number(found: re.Match[str]) -> float:
     if found["word"]:
-        return float(_NUMBER_WORDS.index(found["word"].casefold()) + 2)
+        return float(_NUMBER_WORDS.index(found["word"].lower()) + 2)
     return float((found["digits"] or found["ordinal"]).replace(",", ""))
 
 

@@ -11,8 +11,13 @@ import polars as pl
 
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import read_text
-from substrate_pipeline.plans.discovery import BOUNDS, PARAMETERS, PLAN_FILES, SIMULATION
-from substrate_pipeline.plans.documents import parse_bounds, parse_parameters, parse_simulation
+from substrate_pipeline.plans.discovery import BOUNDS, DIGEST, PARAMETERS, PLAN_FILES, SIMULATION
+from substrate_pipeline.plans.documents import (
+    parse_bounds,
+    parse_digest,
+    parse_parameters,
+    parse_simulation,
+)
 from substrate_pipeline.tables import Table, holds
 
 NOT_EMPTY = {"min_value": 1}
@@ -21,6 +26,7 @@ _PARSERS: dict[str, Callable[[str, object], Any]] = {
     PARAMETERS: parse_parameters,
     SIMULATION: parse_simulation,
     BOUNDS: parse_bounds,
+    DIGEST: parse_digest,
 }
 
 
@@ -71,11 +77,12 @@ def files_at(path: Path) -> dict[str, Path]:
 
 
 def read_plan_file(plan: str, version: str, name: str, path: Path) -> dict[str, Any]:
-    row: dict[str, Any] = {"plan": plan, "version": version, "name": name, "file": str(path)}
+    file = os.fsencode(path).decode(errors="replace")
+    row: dict[str, Any] = {"plan": plan, "version": version, "name": name, "file": file}
     text = None
     try:
         text = read_text(path)
-        _parse(name, text, path)
+        _PARSERS[name](text, path)
         row["content"] = text
     except InputError as error:
         row |= {"problem": error.problem, "problem_line": error.line}
@@ -87,14 +94,10 @@ def documents(files: pl.DataFrame, name: str) -> dict[tuple[str, str], Any]:
     """The parsed content of each readable file called `name`, by plan and version."""
     readable = files.filter(pl.col("name") == name, pl.col("problem").is_null())
     rows = readable.select("plan", "version", "content", "file").rows()
-    return {(plan, version): _parse(name, text, file) for plan, version, text, file in rows}
+    return {(plan, version): _PARSERS[name](text, file) for plan, version, text, file in rows}
 
 
 def problems(files: pl.DataFrame) -> dict[str, InputError]:
     """What is wrong with the files of one version, by file name."""
     rows = files.drop_nulls("problem").select("name", "problem", "file", "problem_line").rows()
     return {name: InputError(problem, file, line) for name, problem, file, line in rows}
-
-
-def _parse(name: str, text: str, file: object) -> Any:
-    return _PARSERS[name](text, file) if name in _PARSERS else text

@@ -20,6 +20,9 @@ from substrate_pipeline.plans.words import (
 
 Role = Literal["gate", "margin", "limit", "realised value", "value", "question"]
 
+# Appearing in the same long formula says little about two inputs.
+_MAX_TELLING_INPUTS = 10
+
 
 @dataclass(frozen=True, slots=True)
 class Quantity:
@@ -32,6 +35,8 @@ class Quantity:
     value_text: str | None
     unit: str | None
     formula: str | None
+    called: Subject
+    """What its names say."""
     title: Subject
     """What its names and label say."""
     description: Subject
@@ -57,6 +62,10 @@ class FormulaGraph:
             for operand, sign in inputs.items():
                 self.uses.setdefault(operand, {})[name] = sign
 
+    def key(self, name: str) -> str:
+        """The name of the quantity that a signal stands for. An undeclared name stays as it is."""
+        return self.named[name].name if name in self.named else name
+
     def upstream(self, name: str) -> list[str]:
         """Everything that `name` is computed from, nearest first."""
         return _reachable(name, self.inputs)
@@ -65,11 +74,21 @@ class FormulaGraph:
         """Everything that is computed from `name`, nearest first."""
         return _reachable(name, self.uses)
 
+    def beside(self, name: str) -> dict[str, int]:
+        """The other inputs of the formulas that use `name`, with their signs."""
+        return {
+            other: sign
+            for user in self.uses.get(name, ())
+            if len(self.inputs[user]) <= _MAX_TELLING_INPUTS
+            for other, sign in self.inputs[user].items()
+            if other != name
+        }
+
     def _inputs(self, name: str, signals: list[Signal]) -> dict[str, int]:
         formula = self.quantities[name].formula
         declared = {operand: 1 for signal in signals for operand in signal.depends_on}
         used = declared | formulas.operands(formula) if formula else {}
-        known = {self.named[n].name if n in self.named else n: used[n] for n in sorted(used)}
+        known = {self.key(operand): used[operand] for operand in sorted(used)}
         return {operand: sign for operand, sign in known.items() if operand != name}
 
 
@@ -91,7 +110,7 @@ def _quantity(name: str, signals: list[Signal]) -> Quantity:
     names = tuple(dict.fromkeys([name, *(signal.name for signal in signals)]))
     label, formula = first(lambda s: s.label) or "", first(lambda s: s.formula_hint)
     prose = " ".join(text for s in signals for text in (s.label, s.notes, s.source_text) if text)
-    title = subject(" ".join([*names, label]))
+    called = subject(" ".join(names))
     return Quantity(
         name=name,
         names=names,
@@ -101,8 +120,9 @@ def _quantity(name: str, signals: list[Signal]) -> Quantity:
         value_text=first(lambda s: s.value_text),
         unit=first(lambda s: s.unit),
         formula=formula,
-        title=title,
-        description=title | subject(prose),
+        called=called,
+        title=called | subject(label),
+        description=called | subject(prose),
     )
 
 
@@ -111,7 +131,7 @@ def _role(signal: Signal, formula: str | None) -> Role:
         return "gate"
     if formula and (MARGIN_WORDS & {*words(signal.name)} or formulas.is_difference(formula)):
         return "margin"
-    if signal.section == "derived_questions" and not formula:
+    if signal.section == "derived_questions" and not (formula or signal.output_name):
         return "question"
     # The name decides before the label, which often mentions what the value is compared with.
     for text in (signal.name, signal.label or ""):

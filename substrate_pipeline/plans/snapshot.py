@@ -8,7 +8,7 @@ import polars as pl
 
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.plans.claims import Claim
-from substrate_pipeline.plans.digest import Digest
+from substrate_pipeline.plans.digest import Digest, read_digest
 from substrate_pipeline.plans.discovery import BOUNDS, DIGEST, PARAMETERS, SIMULATION
 from substrate_pipeline.plans.documents import Document
 from substrate_pipeline.plans.drops import Drop, read_drops
@@ -48,7 +48,7 @@ class Snapshot:
 
     @cached_property
     def digest(self) -> Digest | None:
-        return None if self.digest_text is None else Digest(self.digest_text)
+        return None if self.digest_text is None else read_digest(self.digest_text)
 
     @cached_property
     def pass_rates(self) -> dict[str, float]:

@@ -4,33 +4,50 @@ import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum
+from itertools import islice
 
 from substrate_pipeline.plans.digest import Digest, Statement
 from substrate_pipeline.plans.mentions import Mention
 
-# Claims from other lines, most often stated first, fill the list only up to this length.
+# Claims outside the gates and the SMART objectives fill the list only up to this length.
 MAX_CLAIMS = 45
-SAME_SUBJECT = 0.3
+# Merging compares statements of one number in pairs. Real digests repeat one some 50 times.
+_MAX_COMPARED = 200
 
-_LIMIT = r"minimum|maximum|max|cap(?:ped)?|ceiling|floor|limit(?:ed)?|threshold|target|deadline"
+_LIMIT = r"minimum|maximum|max|cap(?:ped)?|ceiling|floor|limit|threshold|target|deadline"
 _BOUND_BEFORE = re.compile(
-    rf"""(?:\b(?:exceed\w*|below|above|under|beyond|at\ (?:least|most)|up\ to
-        |(?:less|more|fewer|greater|longer|later)\ than)\b|[<>≤≥]|\\[lg]e)\W*(?:\w+\W+)?$
-        |\b(?:{_LIMIT}|trigger)\b\W*(?:\w+\W+){{0,4}}$""",
+    rf"""(?:\b(?:exceed\w*|below|above|under|beyond|at\ (?:least|most)|up\ to|limited\ to
+        |(?:less|more|fewer|greater|longer|later)\ than)\b|[<>≤≥])\W*(?:\w+\W+)?$
+        |\b(?:{_LIMIT})\b[^\w)]+(?:\w+\W+){{0,4}}$""",
     re.IGNORECASE | re.VERBOSE,
 )
 _BOUND_AFTER = re.compile(
-    rf"\W*(?:\w+\W+){{0,2}}(?:{_LIMIT}|or (?:more|less|higher|lower))\b", re.IGNORECASE
+    rf"\W*(?:\w+\W+){{0,2}}(?:{_LIMIT}|trigger|or (?:more|less|higher|lower))\b", re.IGNORECASE
 )
 _DEADLINE_BEFORE = re.compile(r"\b(?:within|by|before|until)\W+(?:the\W+)?(?:\w+ of )?$", re.I)
-_OBLIGATION = re.compile(
-    r"\b(?:must|shall|require[sd]?|mandat\w+|completion|success\w*|goal|allows?)\b", re.I
-)
+_OBLIGATION = re.compile(r"\b(?:must|shall|requires?|completion:|success \w+:|goal \w+:)", re.I)
 _RANGE_BEFORE = re.compile(r"\d\w?%? ?(?:[-–]|to) ?$")
-_RANGE_AFTER = re.compile(r"%? ?(?:[-–]|to) ?\W?\d")
-_PRIMARY_HEADING = re.compile(r"gates (?:and|&) thresholds|\bsmart\b", re.IGNORECASE)
-_COMMITTED_HEADING = re.compile(r"load-bearing|mitigation|milestone", re.IGNORECASE)
-_SPECULATION = re.compile(r"risks and shocks|missing data|^(?:impact|sensitivity):", re.IGNORECASE)
+_RANGE_AFTER = re.compile(r"%? ?(?:[-–]|to) ?(?:\W|\w\+)?\d")
+_SPECULATION = re.compile(
+    r"risks and shocks|key risks|missing data|\bsteps$|^feedback|^(?:impact|sensitivity):", re.I
+)
+
+
+class _Standing(IntEnum):
+    """How firmly the lines under a heading commit the plan, firmest first."""
+
+    GATE = 0
+    OBJECTIVE = 1
+    COMMITMENT = 2
+    OTHER = 3
+
+
+_HEADINGS = {
+    _Standing.GATE: re.compile(r"gates (?:and|&) thresholds", re.IGNORECASE),
+    _Standing.OBJECTIVE: re.compile(r"\bsmart\b", re.IGNORECASE),
+    _Standing.COMMITMENT: re.compile(r"load-bearing|mitigation plan|milestone", re.IGNORECASE),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,67 +67,73 @@ class Threshold:
     def lines(self) -> list[int]:
         return sorted({statement.line for statement in self.statements})
 
+    @property
+    def standing(self) -> _Standing:
+        return _standing(self.statements[0])
+
 
 def find_thresholds(digest: Digest) -> list[Threshold]:
     """Gates first, then SMART objectives, then the other lines that are worded strongly."""
-    primary: list[Threshold] = []
-    others: list[Threshold] = []
-    merged: set[tuple[int, str, float]] = set()
-    for statement, number in sorted(_candidates(digest), key=lambda found: _rank(found[0])):
-        if (statement.line, statement.text, number.amount) in merged:
-            continue
-        restated = [
-            other
-            for other in digest.stating(number)
-            if other is not statement
-            and (other.line, other.text, number.amount) not in merged
-            and _same_subject(statement, other, digest)
-        ]
-        threshold = Threshold(number, [statement, *restated])
-        merged.update((s.line, s.text, number.amount) for s in threshold.statements)
-        (primary if _PRIMARY_HEADING.search(statement.heading) else others).append(threshold)
-    others.sort(key=lambda threshold: -len(threshold.lines))
-    found = primary + others[: max(0, MAX_CLAIMS - len(primary))]
-    return list({threshold.id: threshold for threshold in found}.values())
+    found: list[Threshold] = []
+    merged: set[tuple[Statement, float]] = set()
+    for statement, number in sorted(_candidates(digest), key=lambda each: _standing(each[0])):
+        if (statement, number.amount) not in merged:
+            same_number = islice(digest.stating(number), _MAX_COMPARED)
+            unclaimed = [s for s in same_number if (s, number.amount) not in merged]
+            found.append(Threshold(number, _restatements(statement, number, unclaimed, digest)))
+            merged.update((restated, number.amount) for restated in found[-1].statements)
+    primary = [threshold for threshold in found if threshold.standing <= _Standing.OBJECTIVE]
+    others = sorted(found[len(primary) :], key=lambda other: (other.standing, -len(other.lines)))
+    kept = primary + others[: max(0, MAX_CLAIMS - len(primary))]
+    return list({threshold.id: threshold for threshold in kept}.values())
 
 
-def _rank(statement: Statement) -> tuple[bool, bool]:
-    return not _is_gate(statement), not _PRIMARY_HEADING.search(statement.heading)
+def _restatements(
+    statement: Statement, number: Mention, others: list[Statement], digest: Digest
+) -> list[Statement]:
+    """The statement, and those of `others` that are on its subject."""
+    # Unrelated things often share a deadline or a small count, and seldom a sum of money.
+    is_commonplace = number.measure in ("time", "date", "share") or number.amount <= 100
+    least = 0.2 if is_commonplace else 0.1
+    likeness = digest.rarity.likeness
+    alike = [other for other in others if likeness(statement.subject, other.subject) >= least]
+    # A restatement can bridge two wordings that share too little themselves.
+    bridged = [
+        other
+        for other in others
+        if any(likeness(bridge.subject, other.subject) >= 2 * least for bridge in alike)
+    ]
+    return list(dict.fromkeys([statement, *alike, *bridged]))
 
 
-def _is_gate(statement: Statement) -> bool:
-    return statement.heading.lower().startswith("gates")
-
-
-def _same_subject(one: Statement, other: Statement, digest: Digest) -> bool:
-    shorter, longer = sorted((one.subject, other.subject), key=digest.rarity.weight)
-    return digest.rarity.coverage(shorter, longer) >= SAME_SUBJECT
+def _standing(statement: Statement) -> _Standing:
+    matching = (s for s, heading in _HEADINGS.items() if heading.search(statement.heading))
+    return next(matching, _Standing.OTHER)
 
 
 def _candidates(digest: Digest) -> Iterator[tuple[Statement, Mention]]:
     for statement in digest.statements:
-        if _SPECULATION.search(statement.heading) or _SPECULATION.match(statement.text):
-            continue
         strengths = [_strength(statement, number) for number in statement.numbers]
-        if any(strengths):
+        if any(strengths) and not any(
+            map(_SPECULATION.search, (statement.heading, statement.text))
+        ):
             yield statement, statement.numbers[strengths.index(max(strengths))]
 
 
 def _strength(statement: Statement, number: Mention) -> int:
     """How plainly the number is the statement's threshold; 0 if it is none."""
-    text = statement.text
+    text, standing = statement.text, _standing(statement)
     before, after = text[max(0, number.start - 60) : number.start], text[number.end :][:60]
-    if text.lower().startswith("if ") and ", then " in text[: number.start]:
-        return 0  # Part of the consequence, not of the condition.
-    is_primary = bool(_PRIMARY_HEADING.search(statement.heading))
-    if _RANGE_BEFORE.search(before) or (_RANGE_AFTER.match(after) and not is_primary):
+    is_consequence = text.lower().startswith("if ") and ", then " in text[: number.start]
+    is_range = _RANGE_BEFORE.search(before) or _RANGE_AFTER.match(after)
+    if is_consequence or (is_range and standing != _Standing.GATE):
         return 0
     if _BOUND_BEFORE.search(before) or _BOUND_AFTER.match(after):
         return 4
-    is_binding = is_primary or bool(_OBLIGATION.search(text))
-    if is_binding and number.measure == "share":
-        return 3
+    is_binding = standing <= _Standing.OBJECTIVE or bool(_OBLIGATION.search(text))
     if number.measure in ("time", "date") and _DEADLINE_BEFORE.search(before):
-        return 2 * (is_binding or bool(_COMMITTED_HEADING.search(statement.heading)))
+        return 2 * (is_binding or standing == _Standing.COMMITMENT)
+    if number.measure == "share":
+        return 3 * is_binding
     is_substantial = number.measure != "count" or number.amount >= 10
-    return int(_is_gate(statement) or (is_binding and is_substantial))
+    return standing == _Standing.GATE or (is_binding and is_substantial)

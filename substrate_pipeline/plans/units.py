@@ -31,7 +31,7 @@ _SCALES: dict[str, dict[str, float]] = {
         "mo month": 365 * _DAY / 12,
         "yr year annum": 365 * _DAY,
     },
-    "length": {"mm": 1e-3, "cm": 0.01, "m meter metre": 1, "km kilometer kilometre": 1e3},
+    "length": {"mm": 1e-3, "cm": 0.01, "m meter metre": 1, "km kilometre": 1e3, "mile": 1609.344},
     "area": {"m2 sqm": 1, "ha hectare": 1e4, "km2 sqkm": 1e6},
     "mass": {"g gram": 1e-3, "kg kilogram": 1, "tonne": 1e3},
     "power": {"kw": 1e3, "mw megawatt": 1e6, "gw gigawatt": 1e9},

@@ -12,8 +12,8 @@ Subject = frozenset[str]
 
 
 def words(text: str) -> list[str]:
-    """Lower-case words, so that `year1_costTotal` and `Year 1 cost total` give the same."""
-    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text).lower())
+    """Lower-case words, so that `year1_cost` and `Year 1 cost` give the same."""
+    return re.findall(r"[^\W\d_]+|\d+", text.lower())
 
 
 # The vocabulary of modelling in general. Nothing here may come from what a plan is about.
@@ -38,6 +38,11 @@ _STEM_LETTERS = 6
 def subject(text: str) -> Subject:
     """The stems of the words that say what is measured, not in which role or unit."""
     return frozenset(filter(None, map(_stem, words(text))))
+
+
+def without_numbers(about: Subject) -> Subject:
+    """For comparing with prose, whose numbers are compared as amounts."""
+    return frozenset(word for word in about if not word.isdigit())
 
 
 @lru_cache(maxsize=65_536)

@@ -20,7 +20,6 @@ _GROUPS = (
     ("Weak gates", ("gate_cannot_fail", "margin_not_gated"), 2),
     ("Claims not carried", ("claim_not_carried",), 1),
 )
-_BAND_RULES = ("risk_band_unearned", "risk_band_changed")
 _FAILING_BELOW = 0.5
 
 
@@ -51,10 +50,10 @@ def _band_lines(result: Result, verbose: bool) -> Iterator[str]:
         yield f"Risk band: {after}, as before" if after else "Risk band: not checked"
         return
     change = f"{before} → {after or 'not checked'}" if before else after
-    waived = [f.get("waived") for f in result["findings"] if f["rule"] in _BAND_RULES]
-    mark = " (waived)" if waived and waived[0] else ""
+    rule = "risk_band_unearned" if band["unearned"] else "risk_band_changed"
+    mark = " (waived)" if rule in result["waived_counts"] else ""
     yield f"Risk band: {change}{', UNEARNED' if band['unearned'] else ''}{mark}"
-    yield from (f"  {cause}" for cause in band["causes"][: None if verbose else 3])
+    yield from (f"  {cause}" for cause in band["causes"][: None if verbose else 1])
 
 
 def _gate_lines(result: Result, verbose: bool) -> list[str]:
@@ -68,7 +67,7 @@ def _gate_lines(result: Result, verbose: bool) -> list[str]:
 
 def _gate(gate: Result) -> str:
     rates = [f"{rate * 100:.4g}%" for rate in (gate["before"], gate["after"]) if rate is not None]
-    return f"`{gate['name'] or gate['prior_name']}` (pass rate {' → '.join(rates)})"
+    return f"`{gate['name'] or gate['prior_name']}` (pass rate {' → '.join(dict.fromkeys(rates))})"
 
 
 def _finding_line(finding: Result, tags: Mapping[str, str]) -> str:

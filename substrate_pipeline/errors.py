@@ -22,3 +22,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     if nearest:
         return f"; did you mean `{nearest[0]}`?"
     return f"; known: {', '.join(names[:20])}" if names else ""
+
+
+class StoreError(Exception):
+    """The store cannot be read or written. The message names the file and the remedy."""

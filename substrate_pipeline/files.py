@@ -1,6 +1,7 @@
 """Reading the small files that people write: configuration, chains, waivers and plans."""
 
 import json
+import os
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,11 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError("not UTF-8 text; save it as UTF-8", path, line) from None
+
+
+def path_text(path: Path) -> str:
+    """A path as storable text, even if its name is not UTF-8."""
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def describe_os_error(error: OSError) -> str:

@@ -1,10 +1,11 @@
 """The base of every TOML file's model, so that all of them refuse a mistake in the same words."""
 
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import Annotated, Any, Self
 
 import pydantic
 
+from substrate_pipeline.dates import parse_moment
 from substrate_pipeline.errors import InputError, did_you_mean
 
 
@@ -42,24 +43,12 @@ class Settings(pydantic.BaseModel):
 
 
 def _day(value: Any) -> Any:
-    """Accept the spellings of a date that can be read in only one way."""
-    if isinstance(value, datetime):
-        return value.date()
-    if not isinstance(value, str | int):
-        return value
-    from dateutil import parser
-
-    # A part that the text lacks shows up as a difference between the two defaults.
-    readings = {
-        parser.parse(str(value), default=default, dayfirst=day_first).date()
-        for default, day_first in (
-            (datetime(2000, 1, 1, tzinfo=UTC), False),
-            (datetime(2001, 3, 3, tzinfo=UTC), not str(value)[:4].isdigit()),
-        )
-    }
-    if len(readings) > 1:
-        raise ValueError(f"`{value}` can be more than one date; write it as YYYY-MM-DD")
-    return readings.pop()
+    if isinstance(value, str | int):
+        value = parse_moment(str(value))
+    return value.date() if isinstance(value, datetime) else value
 
 
 Day = Annotated[date, pydantic.BeforeValidator(_day)]
+Several = Annotated[
+    tuple[str, ...], pydantic.BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
+]

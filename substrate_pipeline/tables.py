@@ -1,5 +1,6 @@
 """The base of every table's pandera model: its one source for validation, the UI and the docs."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Annotated, Any
@@ -21,6 +22,11 @@ class Table(pa.DataFrameModel):
 
     class Config:
         strict = True
+
+    @classmethod
+    def table_name(cls) -> str:
+        """Its asset's name, and its folder in the store."""
+        return re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
 
     @classmethod
     def dtypes(cls) -> pl.Schema:

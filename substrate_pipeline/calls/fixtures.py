@@ -17,6 +17,7 @@ class CallFixtures(Table):
     """One row per call to a model."""
 
     call_key: pl.UInt64 = pa.Field(unique=True, description="Identity, made from content.")
+    line_key: pl.UInt64 = pa.Field(nullable=True, description="The identity of its first line.")
     call_id: str = pa.Field(nullable=True, description="The provider's id for the call.")
     day: pl.Date = pa.Field(description="UTC day of the call, else the day it was first read.")
     started_at: Timestamp = pa.Field(nullable=True, description="Null if the log has no time.")
@@ -37,6 +38,7 @@ class CallFixtures(Table):
     total_tokens: int = _count("The total, as logged.")
     budgeted_tokens: int = _count("The output that `max_tokens` limits; null if unknown.")
     usage_problem: str = pa.Field(nullable=True, description="Why the counts cannot all be right.")
+    field_problem: str = pa.Field(nullable=True, description="Why a logged value is left null.")
     has_answer: bool = pa.Field(nullable=True, description="Whether any text or tool call came.")
     error: str = pa.Field(nullable=True, description="The logged error, shortened.")
     file: str = pa.Field(description="The file it was first read from.")

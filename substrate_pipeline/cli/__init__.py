@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.cli import checks
+from substrate_pipeline.errors import InputError, StoreError
 from substrate_pipeline.files import describe_os_error
 from substrate_pipeline.reports.terminal import printable
 
@@ -17,23 +18,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-@app.callback()
-def _group() -> None:
-    pass
+for command in (checks.verify, checks.audit, checks.ledger, checks.prove):
+    app.command()(command)
 
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="substrate")
-    except InputError as error:
+    except (InputError, StoreError) as error:
         _fail(error)
     except OSError as error:
         _fail(InputError(describe_os_error(error), error.filename))
 
 
-def _fail(error: InputError) -> None:
+def _fail(error: Exception) -> None:
     print(f"substrate: {printable(error)}", file=sys.stderr)
     sys.exit(2)

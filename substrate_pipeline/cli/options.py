@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from substrate_pipeline.errors import InputError
 
 
 class Level(StrEnum):
@@ -38,6 +41,9 @@ WriteBaseline = Annotated[
     Path | None,
     file_option("--write-baseline", help="Add a waiver to FILE for each current finding."),
 ]
+AsOf = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Judge as if it were this time. Default: now.")
+]
 StoreDir = Annotated[
     Path | None,
     typer.Option("--store", metavar="DIR", help="Default: the config's, else ./.substrate."),
@@ -53,3 +59,12 @@ def exit_on_findings(result: Mapping[str, Any], strict: bool, fail_on: Level | N
     errors_count = strict or fail_on is not None
     if (errors_count and unwaived["error"]) or (fail_on is Level.WARNING and unwaived["warning"]):
         raise typer.Exit(1)
+
+
+def moment(as_of: str | None) -> datetime:
+    from substrate_pipeline.dates import parse_moment
+
+    try:
+        return parse_moment(as_of) if as_of else datetime.now(UTC)
+    except ValueError as error:
+        raise InputError(f"--as-of: {error}") from None

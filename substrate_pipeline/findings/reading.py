@@ -1,5 +1,7 @@
 """The findings that either lane raises about its input."""
 
+from pathlib import Path
+
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import Finding, Rule
 
@@ -23,3 +25,7 @@ def unreadable(error: InputError, subject: str, version: str | None = None) -> F
     return UNREADABLE_INPUT.finding(
         subject, error.problem, file=error.file, line=error.line, version=version
     )
+
+
+def unreadable_file(error: InputError) -> Finding:
+    return unreadable(error, Path(error.file or "").name)

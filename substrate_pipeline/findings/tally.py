@@ -1,30 +1,38 @@
 """Findings as every command's JSON shows them."""
 
 import json
-from collections.abc import Collection, Sequence
-from datetime import date
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
 
-from substrate_pipeline.findings.waivers import Waiver, describe_stale, matching
-
 LISTED_PER_RULE = 1000
 
 
-def tally(findings: pl.DataFrame, listed_per_rule: int = LISTED_PER_RULE) -> dict[str, Any]:
-    """Full counts and the first findings of each rule. `findings` has been through `waive`."""
-    unwaived = findings.filter(~pl.col("waived"))
-    # Unwaived ones first, so that a long baseline cannot push a new finding off the list.
-    listed = findings.sort("waived", "severity", maintain_order=True).filter(
-        pl.int_range(pl.len()).over("rule") < listed_per_rule
-    )
+def tally(findings: pl.DataFrame | Iterable[pl.DataFrame]) -> dict[str, Any]:
+    """Full counts, and the first findings of each rule. They have been through `waive`."""
+    fired, waived = Counter[str](), Counter[str]()
+    unwaived = Counter({"error": 0, "warning": 0})
+    listed = []
+    for frame in [findings] if isinstance(findings, pl.DataFrame) else findings:
+        fired.update(counts(frame["rule"]))
+        waived.update(counts(frame["rule"].filter(frame["waived"])))
+        unwaived.update(counts(frame["severity"].filter(~frame["waived"])))
+        listed.append(_first_of_each_rule(frame))
     return {
-        "finding_counts": counts(findings["rule"]),
-        "unwaived": {"error": 0, "warning": 0} | counts(unwaived["severity"]),
-        "waived_counts": counts(findings.filter("waived")["rule"]),
-        "findings": as_records(listed),
+        "finding_counts": dict(fired.most_common()),
+        "unwaived": dict(unwaived),
+        "waived_counts": dict(waived),
+        "findings": as_records(_first_of_each_rule(pl.concat(listed))) if listed else [],
     }
+
+
+def _first_of_each_rule(findings: pl.DataFrame) -> pl.DataFrame:
+    # Unwaived ones first, so that a long baseline cannot push a new finding off the list.
+    ranked = findings.select("rule", "waived", "severity").with_row_index()
+    ranked = ranked.sort("waived", "severity", maintain_order=True)
+    return findings[ranked.filter(pl.int_range(pl.len()).over("rule") < LISTED_PER_RULE)["index"]]
 
 
 def counts(values: pl.Series) -> dict[str, int]:
@@ -43,19 +51,4 @@ def as_records(findings: pl.DataFrame) -> list[dict[str, Any]]:
             if value is not None and value is not False
         }
         for row in shown.iter_rows(named=True)
-    ]
-
-
-def stale_waivers(
-    findings: pl.DataFrame, waivers: Sequence[Waiver], today: date, lanes: Collection[str]
-) -> list[dict[str, Any]]:
-    """Waivers that expired or match nothing, leaving out those for rules that were not run."""
-    from substrate_pipeline.catalog import all_rules
-
-    used = {id(waiver) for waiver in matching(findings, waivers) if not waiver.expired(today)}
-    return [
-        describe_stale(waiver, today)
-        for waiver in waivers
-        if id(waiver) not in used
-        and (waiver.rule not in all_rules() or all_rules()[waiver.rule].lane in lanes)
     ]

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Iterable, Sequence
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
 import polars as pl
 import pydantic
 
+from substrate_pipeline.digests import digest_of
 from substrate_pipeline.files import read_toml
 from substrate_pipeline.findings.finding import as_json
 from substrate_pipeline.settings import Day, Settings
@@ -33,6 +35,13 @@ class Waiver(Settings):
     def _number_as_text(cls, subject: Any) -> Any:
         return str(subject) if isinstance(subject, int) else subject
 
+    @cached_property
+    def key(self) -> str:
+        return digest_of(self.rule, self.subject, self.source, self.plan, self.after)
+
+    def covers(self, source: str | None = None, plan: str | None = None) -> bool:
+        return self.source in (None, source) and self.plan in (None, plan)
+
     def expired(self, today: date) -> bool:
         return self.expires is not None and self.expires < today
 
@@ -51,6 +60,8 @@ def read_waivers(path: Path | None) -> list[Waiver]:
 def waive(findings: pl.DataFrame, waivers: Sequence[Waiver], today: date) -> pl.DataFrame:
     """Add `waived`, and `waiver_reason` where it is true."""
     live = [waiver for waiver in waivers if not waiver.expired(today)]
+    if not live:
+        return findings.with_columns(waiver_reason=pl.lit(None, pl.String), waived=False)
     reasons = pl.Series([waiver.reason for waiver in live], dtype=pl.String)
     first = _matches(findings, live).unique("finding", keep="first", maintain_order=True)
     reason = pl.Series("waiver_reason", dtype=pl.String).extend_constant(None, findings.height)
@@ -61,6 +72,8 @@ def waive(findings: pl.DataFrame, waivers: Sequence[Waiver], today: date) -> pl.
 
 def matching(findings: pl.DataFrame, waivers: Sequence[Waiver]) -> list[Waiver]:
     """The waivers that name one of `findings`, whether or not they have expired."""
+    if not waivers:
+        return []
     return [waivers[index] for index in _matches(findings, waivers)["waiver"].unique().sort()]
 
 

@@ -1,0 +1,130 @@
+"""The rules of a contract. A check is null where the log lacks what it needs."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from substrate_pipeline.calls.contracts import (
+    ANY,
+)
+from substrate_pipeline.findings.finding import Rule
+
+_REASON, _FINISH, _BUDGET = pl.col("finish_reason"), pl.col("finish"), pl.col("max_tokens")
+_SPENT, _OUTPUT = pl.col("budgeted_tokens"), pl.col("output_tokens")
+
+
+@dataclass(frozen=True, slots=True)
+class Check(Rule):
+    fails: pl.Expr
+    message: pl.Expr
+
+
+_ALLOW_IT = pl.format(
+    "To allow it, add to substrate.toml: "
+    '[[contracts]] model = "{}", finish_reasons = {{ "{}" = "{}" }}',
+    pl.coalesce("model", "served_model", pl.lit("*")),
+    _REASON,
+    _FINISH,
+)
+UNDOCUMENTED_FINISH_REASON = Check(
+    "undocumented_finish_reason",
+    "contract",
+    "error",
+    meaning="The finish reason is not one that the API documents, so code may not handle it.",
+    advice="Handle the value in your code, then allow it under `[[contracts]]`.",
+    fails=~pl.col("documented"),
+    message=pl.format(
+        "`{}` is not a finish reason that {} documents{}. {}",
+        _REASON,
+        pl.col("contract").replace({ANY: "any provider", "otel": "any provider"}),
+        _FINISH.replace_strict(
+            {"stop": ", but a known spelling of a normal stop", "other": ""},
+            default=pl.format(", but a known spelling of `{}`", _FINISH),
+        ),
+        _ALLOW_IT,
+    ),
+)
+OVER_BUDGET = Check(
+    "over_budget",
+    "contract",
+    "error",
+    meaning="The model wrote more tokens than the request allowed.",
+    advice="Check that the budget reaches the server, under the name that it expects.",
+    fails=_SPENT > _BUDGET,
+    message=pl.format("{} output tokens on a budget of {}", _SPENT, _BUDGET),
+)
+MISSING_FINISH_REASON = Check(
+    "missing_finish_reason",
+    "contract",
+    "warning",
+    meaning="The call has neither a finish reason nor an error, so its answer may be cut short.",
+    advice="Log the finish reason, and treat a stream that ends without one as failed.",
+    fails=_REASON.is_null() & pl.col("error").is_null(),
+    message=pl.lit("no finish reason, and no error was logged"),
+)
+USAGE_INCONSISTENT = Check(
+    "usage_inconsistent",
+    "contract",
+    "warning",
+    meaning="The token counts break the provider's own identities, or are not whole numbers.",
+    advice="Look for an adapter that drops or doubles reasoning or cached tokens.",
+    fails=pl.when(
+        pl.any_horizontal(
+            pl.col(
+                "usage_problem", "total_tokens", "reasoning_tokens", "cached_tokens"
+            ).is_not_null()
+        )
+    ).then(pl.col("usage_problem").is_not_null()),
+    message=pl.col("usage_problem"),
+)
+SUSPECT_TRUNCATION = Check(
+    "suspect_truncation",
+    "contract",
+    "warning",
+    meaning="The answer used exactly its budget, yet its finish reason is not a truncation.",
+    advice="One may be chance. Many mean that a proxy hides truncation, so no retry fires.",
+    fails=pl.when(_FINISH.is_not_null() & (_BUDGET > 0)).then(
+        (_SPENT == _BUDGET) & (_FINISH != "length")
+    ),
+    message=pl.format("`{}` after exactly its budget of {} tokens", _REASON, _BUDGET),
+)
+EMPTY_TRUNCATION = Check(
+    "empty_truncation",
+    "contract",
+    "warning",
+    meaning="The budget ran out before any answer was written, usually on reasoning.",
+    advice="Raise the budget, or lower the reasoning effort.",
+    fails=pl.when((_FINISH == "length") & _BUDGET.ne_missing(0)).then(
+        pl.coalesce(
+            pl.when(pl.col("has_answer").not_() | (pl.col("reasoning_tokens") >= _OUTPUT)).then(
+                True
+            ),
+            pl.col("has_answer").not_(),
+            _OUTPUT == 0,
+        )
+    ),
+    message=pl.concat_str(
+        pl.lit("truncated with no answer"),
+        pl.format(" after {} reasoning tokens", pl.col("reasoning_tokens").replace(0, None)),
+        ignore_nulls=True,
+    ),
+)
+MODEL_SUBSTITUTED = Check(
+    "model_substituted",
+    "contract",
+    "warning",
+    meaning="Another model answered than the one sent. A dated snapshot is the same model.",
+    advice="Check the proxy's routing. If it is intended, list it as `served_as`.",
+    fails=pl.col("substituted"),
+    message=pl.format("sent to `{}`, but served by `{}`", "model", "served_model"),
+)
+UNREADABLE_FIELD = Check(
+    "unreadable_field",
+    "reading",
+    "warning",
+    meaning="A call's time, budget or attempt cannot be read in only one way, and was left out.",
+    advice="Log times as ISO 8601 and counts as whole numbers.",
+    fails=pl.col("field_problem").is_not_null(),
+    message=pl.col("field_problem"),
+)
+CHECKS = tuple(value for value in list(globals().values()) if isinstance(value, Check))

@@ -1,0 +1,190 @@
+"""The `contract_drift` table: each model's day against its recent past."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from datetime import date, timedelta
+
+import pandera.polars as pa
+import polars as pl
+
+from substrate_pipeline.findings.finding import Findings, Rule
+from substrate_pipeline.findings.tally import counts
+from substrate_pipeline.tables import Table, holds
+
+BASELINE = timedelta(days=28)
+FEWEST_CALLS = 30
+FALSE_ALARMS_PER_DAY = 0.001
+SMALLEST_SHIFT = 0.05
+SMALLEST_RATIO = 1.5
+OUTCOMES = ("steady", "drift", "too_few_calls")
+
+DRIFT = Rule(
+    "drift",
+    "contract",
+    "warning",
+    meaning="A model's day differs from its last four weeks, by more than chance and by enough "
+    "to matter: in finish reasons, errors, prompt or output length, or the model served.",
+    advice="Look for a release, a prompt change or a provider's change on that day.",
+)
+_SHARES = {
+    "length": "truncated calls",
+    "filtered": "filtered calls",
+    "tool_call": "tool calls",
+    "other": "calls that end in another way",
+    "error": "failed calls",
+}
+_LENGTHS = {"input": "typical prompt length", "output": "typical output length"}
+
+
+class ContractDrift(Table):
+    """One row per day, model and measure, compared with the four weeks before."""
+
+    day: pl.Date = pa.Field(description="The day compared.")
+    model: str = pa.Field(description="The model sent, else the one served.")
+    measure: str = pa.Field(description="What is compared.")
+    calls: int = pa.Field(ge=0, description="Calls that day that have the measure.")
+    baseline_calls: int = pa.Field(ge=0, description="The same, in the weeks before.")
+    before: float = pa.Field(nullable=True, ge=0, description="A share, or a geometric mean.")
+    after: float = pa.Field(nullable=True, ge=0, description="The same, that day.")
+    p_value: float = pa.Field(
+        nullable=True, ge=0, le=1, description="Allowing for the day's tests."
+    )
+    outcome: str = pa.Field(
+        isin=OUTCOMES,
+        description="`steady`, `drift` or `too_few_calls`.",
+    )
+
+    class Config:
+        unique = ("day", "model", "measure")
+
+    @pa.dataframe_check
+    @classmethod
+    def drift_is_significant(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        significant = (pl.col("p_value") <= FALSE_ALARMS_PER_DAY).fill_null(False)
+        return holds(data, (pl.col("outcome") != "drift") | significant)
+
+
+@dataclass(frozen=True, slots=True)
+class _Test:
+    model: str
+    measure: str
+    calls: int
+    baseline_calls: int
+    before: float | None = None
+    after: float | None = None
+    p_value: float | None = None
+    is_large: bool = False
+
+
+_Sums = dict[str, Counter[str]]
+
+
+def contract_drift(samples: pl.DataFrame) -> pl.DataFrame:
+    days = _sums_by_day(samples)
+    rows = []
+    for day, today in sorted(days.items()):
+        past: _Sums = defaultdict(Counter)
+        for back in range(1, BASELINE.days + 1):
+            for model, sums in days.get(day - timedelta(days=back), {}).items():
+                past[model].update(sums)
+        tests = list(_tests(today, past))
+        made = sum(test.p_value is not None for test in tests)
+        for test in tests:
+            p_value = None if test.p_value is None else min(1.0, test.p_value * made)
+            significant = p_value is not None and p_value <= FALSE_ALARMS_PER_DAY
+            outcome = "drift" if significant else "too_few_calls"
+            if p_value is not None and not test.is_large:
+                outcome = "steady"
+            rows.append(asdict(test) | {"day": day, "p_value": p_value, "outcome": outcome})
+    return ContractDrift.of(rows).sort("day", "model", "measure")
+
+
+def drift_summary(drift: pl.DataFrame) -> dict[str, int]:
+    """How many comparisons had each outcome."""
+    return dict.fromkeys(OUTCOMES, 0) | counts(drift["outcome"])
+
+
+def drift_findings(drift: pl.DataFrame) -> pl.DataFrame:
+    drifted = drift.filter(pl.col("outcome") == "drift")
+    if drifted.is_empty():
+        return Findings.of()
+
+    def shown(side: str) -> pl.Expr:
+        tokens = pl.format("{} tokens", pl.col(side).round().cast(pl.Int64))
+        share = pl.format("{}%", (pl.col(side) * 100).round(1))
+        return (
+            pl.when(pl.col("measure").is_in(list(_LENGTHS.values()))).then(tokens).otherwise(share)
+        )
+
+    change = pl.format("{} went from {} to {}", "measure", shown("before"), shown("after"))
+    return DRIFT.rows(
+        drifted,
+        subject=pl.format("{}: {}, {}", "model", "measure", "day"),
+        message=pl.format("{} ({} calls, against {} before)", change, "calls", "baseline_calls"),
+    )
+
+
+def _sums_by_day(samples: pl.DataFrame) -> dict[date, _Sums]:
+    days: dict[date, _Sums] = defaultdict(lambda: defaultdict(Counter))
+    for row in samples.drop("checks").iter_rows(named=True):
+        sums, calls = days[row["day"]][row["model"]], row["calls"]
+        ending = "error" if row["failed"] else row["finish"] or "other"
+        sums.update({"calls": calls, ending: calls})
+        sums.update({key: value for key, value in row.items() if key.startswith(tuple(_LENGTHS))})
+        if row["served_model"]:
+            sums[f"served by {row['served_model']}"] += calls
+    return days
+
+
+def _tests(today: _Sums, past: _Sums) -> Iterator[_Test]:
+    all_today, all_past = (sum(s["calls"] for s in sums.values()) for sums in (today, past))
+    for model, now in today.items():
+        then = past.get(model, Counter())
+        for key, measure in _SHARES.items():
+            yield _share(model, measure, then[key], then["calls"], now[key], now["calls"])
+        for side, measure in _LENGTHS.items():
+            yield _length(model, measure, side, then, now)
+        if all_past and not then:
+            yield _share(model, "this new model's share", 0, all_past, now["calls"], all_today)
+        named_before = any(key.startswith("served by ") for key in then)
+        for key in now:
+            if named_before and key.startswith("served by ") and key not in then:
+                yield _share(model, f"calls {key}", 0, then["calls"], now[key], now["calls"])
+
+
+def _share(model: str, measure: str, had: int, past: int, has: int, calls: int) -> _Test:
+    """A likelihood-ratio test of two proportions, which holds up when one of them is rare."""
+    if min(past, calls) < FEWEST_CALLS:
+        return _Test(model, measure, calls, past)
+    before, after, pooled = had / past, has / calls, (had + has) / (past + calls)
+    cells = [
+        (had, past * pooled),
+        (past - had, past * (1 - pooled)),
+        (has, calls * pooled),
+        (calls - has, calls * (1 - pooled)),
+    ]
+    g = 2 * sum(seen * math.log(seen / expected) for seen, expected in cells if seen)
+    low, high = sorted((before, after))
+    odds_grew = high * (1 - low) >= SMALLEST_RATIO * low * (1 - high)
+    is_large = high - low >= SMALLEST_SHIFT and odds_grew
+    p_value = math.erfc(math.sqrt(max(g, 0) / 2))
+    return _Test(model, measure, calls, past, round(before, 4), round(after, 4), p_value, is_large)
+
+
+def _length(model: str, measure: str, side: str, then: Counter[str], now: Counter[str]) -> _Test:
+    """Welch's test on log lengths, since a few huge prompts would swamp a plain mean."""
+    past, calls = then[f"{side}_calls"], now[f"{side}_calls"]
+    if min(past, calls) < FEWEST_CALLS:
+        return _Test(model, measure, calls, past)
+    means, variance = [], 1e-12
+    for sums, size in ((then, past), (now, calls)):
+        means.append(sums[f"{side}_log_sum"] / size)
+        variance += max(sums[f"{side}_log_squares"] / size - means[-1] ** 2, 0) / (size - 1)
+    shift = abs(means[1] - means[0])
+    before, after = (round(math.expm1(mean), 1) for mean in means)
+    p_value = math.erfc(shift / math.sqrt(2 * variance))
+    return _Test(
+        model, measure, calls, past, before, after, p_value, shift >= math.log(SMALLEST_RATIO)
+    )

@@ -1,0 +1,37 @@
+"""Log files to calls, with every line accounted for."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import polars as pl
+
+from substrate_pipeline.calls.formats import Format
+from substrate_pipeline.calls.reading.assembly import in_reading_order, merge, number_repeats
+from substrate_pipeline.calls.reading.log_file import FileReading, LogReader
+from substrate_pipeline.calls.reading.parts import PARTS
+
+
+@dataclass(frozen=True)
+class Reading:
+    calls: pl.DataFrame
+    files: list[FileReading]
+
+
+def read_logs(
+    paths: Iterable[Path],
+    formats: Mapping[str, Format] | None = None,
+    provider: str | None = None,
+    request_key: str | None = None,
+    today: date | None = None,
+) -> Reading:
+    """All the calls in these files, in memory. A call with no time is filed under `today`."""
+    parts = [PARTS.to_frame()]
+    reader = LogReader(parts.append, formats or {}, provider, request_key)
+    files = [reader.read(path) for path in paths]
+    reader.finish()
+    calls = merge(in_reading_order(number_repeats(pl.concat(parts))))
+    return Reading(
+        calls.with_columns(pl.col("day").fill_null(today or datetime.now(UTC).date())), files
+    )

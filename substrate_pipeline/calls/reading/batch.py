@@ -1,0 +1,45 @@
+"""What reading a stretch of a file gives: its calls' fields as text, and every other line."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import polars as pl
+import xxhash
+
+PLACE = {"line": pl.Int64, "item": pl.Int64, "line_key": pl.UInt64}
+LINE_KINDS = ("call", "not_a_call", "rejected", "unfinished")
+
+# Texts that stand for no value, so that a field's next path is tried.
+_BLANK = ("", "null", "NULL", "None", "NaN", "nan", "N/A", "n/a", "NA")
+_SWITCHES = ("unbudgeted", "done", "error")
+
+
+def blanks(field_name: str) -> tuple[str, ...]:
+    if field_name == "answer":
+        return ("",)
+    return (*_BLANK, "0", "false", "False", "FALSE") if field_name in _SWITCHES else _BLANK
+
+
+def key_of(content: bytes) -> int:
+    """A line's identity. Stores hold these, so the method must never change."""
+    return xxhash.xxh3_64_intdigest(content + b"\n")
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    line: int
+    reason: str
+    line_key: int
+
+
+@dataclass
+class Batch:
+    rows: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
+    """By format: `PLACE`, and a text column for each field that is present."""
+    rejects: list[Reject] = field(default_factory=list)
+    lines: Counter[str] = field(default_factory=Counter)
+    other_keys: set[str] = field(default_factory=set)
+    span_parents: dict[str, str] = field(default_factory=dict)
+
+    def add(self, format_name: str, rows: pl.DataFrame) -> None:
+        self.rows.setdefault(format_name, []).append(rows)

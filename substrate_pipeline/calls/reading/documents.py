@@ -1,0 +1,74 @@
+"""One JSON array, or objects printed over several lines. Each object counts as one line."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from substrate_pipeline.calls.reading.batch import Batch
+from substrate_pipeline.calls.reading.careful import LENIENT_JSON, TOO_DEEP, CarefulReader
+from substrate_pipeline.calls.reading.recognition import Recogniser
+from substrate_pipeline.errors import InputError
+
+MAX_DOCUMENT_BYTES = 512 * 2**20
+ROWS_PER_BATCH = 50_000
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*[{\]]|\{[ \t]*\r?\n\s+\")")
+_BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
+_FIRST_WINDOW = 4096
+
+
+def is_document(head: bytes) -> bool:
+    return _OPENING.match(head) is not None
+
+
+def read_whole(stream: BinaryIO) -> bytes:
+    data = stream.read(MAX_DOCUMENT_BYTES + 1)
+    if len(data) > MAX_DOCUMENT_BYTES:
+        limit = MAX_DOCUMENT_BYTES >> 20
+        raise InputError(f"larger than {limit} MiB, the limit for its kind; use JSON Lines")
+    return data
+
+
+def read_document(stream: BinaryIO, recogniser: Recogniser) -> Iterator[Batch]:
+    text = read_whole(stream).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    careful = CarefulReader(recogniser)
+    line, item, counted_to, end = 1, 0, 0, 0
+    while (start := _BETWEEN_OBJECTS.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        line += text.count("\n", counted_to, start)
+        item, counted_to = item + 1, start
+        try:
+            value, end = _decode(text, start)
+        except ValueError as error:
+            end = _next_object(text, start)
+            careful.reject(line, str(error), text[start:end])
+        else:
+            careful.read_value(line, value, text[start:end], item)
+        if item % ROWS_PER_BATCH == 0:
+            yield careful.finish()
+            careful = CarefulReader(recogniser)
+    yield careful.finish()
+
+
+def _decode(text: str, start: int) -> tuple[object, int]:
+    # A decoding error counts the lines before it, so decode within a window, widened at need.
+    size = _FIRST_WINDOW
+    while True:
+        window = text[start : start + size]
+        try:
+            value, length = LENIENT_JSON.raw_decode(window)
+        except RecursionError:
+            raise ValueError(TOO_DEEP) from None
+        except json.JSONDecodeError as error:
+            cut_short = error.msg.startswith("Unterminated") or error.pos > size - 16
+            if not cut_short or start + size >= len(text):
+                raise ValueError(f"invalid JSON: {error.msg.removesuffix(' at').lower()}") from None
+            size *= 4
+        else:
+            return value, start + length
+
+
+def _next_object(text: str, broken: int) -> int:
+    """Where reading can go on: at the next object that is indented no further than this one."""
+    indent = broken - text.rfind("\n", 0, broken) - 1
+    found = re.compile(rf"\n[ \t\[,]{{0,{indent}}}\{{").search(text, broken)
+    return found.start() if found else len(text)

@@ -1,0 +1,133 @@
+"""JSON Lines, in blocks of whole lines, so that memory stays flat and reading can resume."""
+
+import io
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import BinaryIO, TypeVar
+
+import polars as pl
+import xxhash
+
+from substrate_pipeline.calls.reading.batch import Batch
+from substrate_pipeline.calls.reading.careful import CarefulReader
+from substrate_pipeline.calls.reading.fast import FastReader
+from substrate_pipeline.calls.reading.recognition import Recogniser
+
+BLOCK_BYTES = 16 * 2**20
+MAX_LINE_BYTES = 64 * 2**20
+_TOO_LONG = "\x01too long"
+_WORKERS = min(os.cpu_count() or 1, 4)
+T = TypeVar("T")
+
+
+class Position:
+    """How far a file has been read, in whole lines, and a digest of all that."""
+
+    def __init__(self) -> None:
+        self.offset = 0
+        self.line = 0
+        self.hasher = xxhash.xxh3_128()
+
+    def advance(self, data: bytes) -> None:
+        self.offset += len(data)
+        self.hasher.update(data)
+
+
+def read_json_lines(
+    stream: BinaryIO,
+    position: Position,
+    recogniser: Recogniser,
+    fast: FastReader,
+    then: Callable[[Batch], T],
+) -> Iterator[tuple[T, bool]]:
+    """`then` of each block, in order, and whether the block ended in a newline."""
+
+    def read(block: bytes, first_line: int) -> tuple[T, bool]:
+        return then(read_block(block, first_line, recogniser, fast)), block.endswith(b"\n")
+
+    # Polars releases the interpreter, so one block is split while the next is hashed.
+    with ThreadPoolExecutor(_WORKERS) as pool:
+        waiting: deque[Future[tuple[T, bool]]] = deque()
+        try:
+            for block in _blocks(stream, position):
+                waiting.append(pool.submit(read, block, position.line + 1))
+                position.line += block.count(b"\n")
+                if len(waiting) > _WORKERS:
+                    yield waiting.popleft().result()
+        except Exception:
+            # What came before the damage in a file is still good.
+            yield from (future.result() for future in waiting)
+            raise
+        yield from (future.result() for future in waiting)
+
+
+def _blocks(stream: BinaryIO, position: Position) -> Iterator[bytes]:
+    """Runs of whole lines, then any last line that has no newline yet."""
+    while block := stream.read(BLOCK_BYTES):
+        # Copy-and-truncate rotation leaves NULs as long as the old file before the first line.
+        if block[0] == 0:
+            padding = len(block) - len(block.lstrip(b"\0"))
+            position.advance(block[:padding])
+            if not (block := block[padding:]):
+                continue
+        end = block.rfind(b"\n") + 1
+        last = block[end:]
+        if last:
+            last += stream.readline(MAX_LINE_BYTES + 1 - len(last))
+        if len(last) > MAX_LINE_BYTES:
+            position.advance(block[:end])
+            _skip_line(stream, last, position)
+            yield _unix(block[:end]) + f"{_TOO_LONG} {position.offset}\n".encode()
+            continue
+        finished = last.endswith(b"\n")
+        whole = b"".join((memoryview(block)[:end], last if finished else b""))
+        position.advance(whole)
+        if whole:
+            yield _unix(whole)
+        if last and not finished:
+            yield _unix(last).removesuffix(b"\n")
+            return
+
+
+def _skip_line(stream: BinaryIO, piece: bytes, position: Position) -> None:
+    position.advance(piece)
+    while piece and not piece.endswith(b"\n"):
+        position.advance(piece := stream.readline(BLOCK_BYTES))
+
+
+def _unix(block: bytes) -> bytes:
+    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
+
+
+def read_block(block: bytes, first_line: int, recogniser: Recogniser, fast: FastReader) -> Batch:
+    batch = Batch()
+    careful = CarefulReader(recogniser, batch)
+    if not block.endswith(b"\n"):
+        *whole, last = block.decode(errors="replace").split("\n")
+        for number, text in enumerate(whole, first_line):
+            careful.read_line(number, text)
+        careful.read_line(first_line + len(whole), last, may_be_unfinished=True)
+        return careful.finish()
+    for number, text in fast.read(_lines(block, first_line), batch).select("line", "text").rows():
+        if text.startswith(_TOO_LONG):
+            careful.reject(number, f"longer than the limit of {MAX_LINE_BYTES >> 20} MiB", text)
+        else:
+            careful.read_line(number, text)
+    return careful.finish()
+
+
+def _lines(block: bytes, first_line: int) -> pl.DataFrame:
+    # The leading newline keeps Polars from taking the first bytes for a compression header.
+    if not block.startswith(b"{") or not block.isascii():
+        block = block.decode(errors="replace").encode()
+        lines = pl.read_lines(b"\n" + block, name="text").slice(1)
+    else:
+        lines = pl.read_lines(block, name="text")
+    keys = list(map(xxhash.xxh3_64_intdigest, io.BytesIO(block)))
+    return lines.with_columns(
+        line=pl.int_range(first_line, first_line + lines.height),
+        item=pl.lit(0, pl.Int64),
+        line_key=pl.Series(keys, dtype=pl.UInt64),
+    )

@@ -1,0 +1,84 @@
+"""Token counts in one convention, and each provider's identities between them."""
+
+import polars as pl
+
+from substrate_pipeline.calls.contracts import Contract, Counted
+from substrate_pipeline.calls.fixtures import MAX_COUNT
+
+COUNTS = (
+    "input_tokens",
+    "output_tokens",
+    "total_tokens",
+    "reasoning_tokens",
+    "cached_tokens",
+    "cache_write_tokens",
+    "tool_input_tokens",
+)
+_INPUT, _OUTPUT, _TOTAL, _REASONING, _CACHED, _WRITTEN, _TOOL_INPUT = map(pl.col, COUNTS)
+
+
+def with_usage(rows: pl.LazyFrame, contract: Contract, *, loosely: bool) -> pl.LazyFrame:
+    """`loosely` is for rows whose logger may have converted the provider's counts."""
+    cache = _CACHED.fill_null(0) + _WRITTEN.fill_null(0)
+    reasoning = _REASONING.fill_null(0)
+    surplus = _TOTAL - _INPUT - _TOOL_INPUT.fill_null(0) - _OUTPUT.fill_null(0)
+    cache_added = _is_added(contract.cached, loosely, cache, _INPUT, surplus, reasoning)
+    reasoning_added = _is_added(contract.reasoning, loosely, reasoning, _OUTPUT, surplus, cache)
+    with_reasoning = _OUTPUT.fill_null(0) + reasoning
+    output = pl.when(reasoning_added & (reasoning > 0)).then(with_reasoning).otherwise(_OUTPUT)
+    several_answers = pl.col("unbudgeted").is_not_null() | (pl.col("choices").fill_null(1) > 1)
+    # Loggers write zeros for a failed call, and some SDKs for any count they were not given.
+    is_usage = pl.sum_horizontal(COUNTS) > 0
+    counted = {
+        "input_tokens": _INPUT + _TOOL_INPUT.fill_null(0) + cache * cache_added.cast(pl.Int64),
+        "output_tokens": output,
+        "budgeted_tokens": pl.when(~several_answers).then(
+            output if contract.added_reasoning_uses_budget else _OUTPUT
+        ),
+        "total_tokens": _TOTAL,
+        "reasoning_tokens": _REASONING,
+        "cached_tokens": _CACHED,
+    }
+    return rows.with_columns(
+        pl.when(is_usage).then(count.clip(upper_bound=MAX_COUNT)).alias(name)
+        for name, count in counted.items()
+    )
+
+
+def _is_added(
+    counted: Counted, loosely: bool, part: pl.Expr, whole: pl.Expr, surplus: pl.Expr, other: pl.Expr
+) -> pl.Expr:
+    usually = pl.lit(counted.endswith("added"))
+    if not loosely and not counted.startswith("usually"):
+        return usually
+    return (
+        pl.when((surplus == part) | (surplus == part + other) | (part > whole.fill_null(0)))
+        .then(True)
+        .when((surplus == 0) | (surplus == other))
+        .then(False)
+        .otherwise(usually)
+    )
+
+
+def with_usage_problem(rows: pl.DataFrame) -> pl.DataFrame:
+    """Add to `usage_problem` the first identity that the counts break."""
+    identities = [
+        (
+            _TOTAL != _INPUT + _OUTPUT,
+            pl.format("{} input + {} output tokens is not the total, {}", _INPUT, _OUTPUT, _TOTAL),
+        ),
+        (
+            _REASONING > _OUTPUT,
+            pl.format("{} reasoning tokens exceed the {} output tokens", _REASONING, _OUTPUT),
+        ),
+        (
+            _CACHED > _INPUT,
+            pl.format("{} cached tokens exceed the {} input tokens", _CACHED, _INPUT),
+        ),
+    ]
+    for broken, problem in identities:
+        if rows.select(broken.any()).item():
+            rows = rows.with_columns(
+                pl.col("usage_problem").fill_null(pl.when(broken).then(problem))
+            )
+    return rows

@@ -1,0 +1,70 @@
+"""Text to counts and instants. What cannot be read exactly is null, and is never rounded."""
+
+import polars as pl
+
+from substrate_pipeline.calls.fixtures import MAX_COUNT
+from substrate_pipeline.dates import parse_moment
+
+INSTANT = pl.Datetime("us", "UTC")
+_LAYOUTS = ("%+", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z")
+_FIRST_SECOND, _LAST_SECOND = 10**8, 10**10
+
+
+def counts(text: pl.Series) -> pl.Series:
+    numbers = text.cast(pl.Int64, strict=False)
+    if numbers.null_count() > text.null_count():
+        spelt = pl.first().str.strip_chars()
+        grouped = spelt.str.contains(r"^[0-9]{1,3}([, \u00a0\u202f'][0-9]{3})+$")
+        number = pl.when(grouped).then(spelt.str.replace_all(r"\D", "")).otherwise(spelt)
+        number = number.cast(pl.Float64, strict=False)
+        # `1.000` is a thousand in much of the world.
+        whole = (number == number.floor()) & ~spelt.str.contains(r"^[1-9][0-9]{0,2}\.000$")
+        numbers = text.to_frame().select(pl.when(whole).then(number)).to_series()
+        numbers = numbers.cast(pl.Int64, strict=False)
+    valid = numbers.is_between(0, MAX_COUNT)
+    return numbers if valid.all() else numbers.set(~valid.fill_null(True), None)
+
+
+def instants(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each time, and where there is text but no time, why not."""
+    number = text.cast(pl.Float64, strict=False)
+    times = _from_epoch(number)
+    # A small number is a placeholder or a duration, not a time; `20260506` is a date.
+    is_date = number.is_between(19_700_101, 22_000_101) & (number == number.floor())
+    unread = times.is_null() & text.is_not_null()
+    unread &= ~(number.is_between(0, _FIRST_SECOND) & ~is_date).fill_null(False)
+    problems = pl.repeat(None, len(text), dtype=pl.String, eager=True)
+    for layout in _LAYOUTS:
+        if not unread.any():
+            return times, problems
+        parsed = text.str.strptime(INSTANT, layout, strict=False, cache=False)
+        plausible = unread & parsed.dt.epoch("s").is_between(0, _LAST_SECOND).fill_null(False)
+        times = parsed.zip_with(plausible, times)
+        unread &= ~plausible
+    spelt, reasons = {}, {}
+    for value in text.filter(unread).unique():
+        try:
+            moment = parse_moment(value)
+            if not 0 <= moment.timestamp() <= _LAST_SECOND:
+                raise ValueError(f"`{value[:60]}` is not between 1970 and 2286")
+            spelt[value] = moment
+        except ValueError as error:
+            reasons[value] = f"the time {error}"
+    parsed = text.replace_strict(spelt, default=None, return_dtype=INSTANT)
+    return times.fill_null(parsed), text.replace_strict(
+        reasons, default=None, return_dtype=pl.String
+    )
+
+
+def _from_epoch(number: pl.Series) -> pl.Series:
+    """Seconds, or a thousandth, millionth or billionth of one: their ranges do not overlap."""
+    if number.null_count() == len(number):
+        return number.cast(pl.Int64).cast(INSTANT)
+    value = pl.first()
+    micros = pl.coalesce(
+        pl.when((value / per_second).is_between(_FIRST_SECOND, _LAST_SECOND)).then(
+            value * (10**6 / per_second)
+        )
+        for per_second in (1, 10**3, 10**6, 10**9)
+    )
+    return number.to_frame().select(micros.round().cast(pl.Int64).cast(INSTANT)).to_series()

@@ -1,0 +1,131 @@
+"""The `contract_samples` table, and the totals that are read from it."""
+
+import math
+from typing import Annotated, Any
+
+import pandera.polars as pa
+import polars as pl
+
+from substrate_pipeline.calls.contract_rules import CHECKS
+from substrate_pipeline.calls.fixtures import FINISHES
+from substrate_pipeline.tables import Table, Timestamp, holds
+
+UNNAMED_MODEL = "(unnamed)"
+BIN = ("day", "model", "served_model", "contract", "finish_reason", "finish", "failed")
+_ONE_SIDED_95 = 1.6449
+_OUTCOME = pl.Struct({"rule": pl.String, "checked": pl.Int64, "failed": pl.Int64})
+
+
+class ContractSamples(Table):
+    """One row per day, model and finish reason: how many calls, and how each check went."""
+
+    day: pl.Date = pa.Field(description="The day that the calls are filed under.")
+    model: str = pa.Field(description="The model sent, else the one served.")
+    served_model: str = pa.Field(nullable=True, description="The model that the response names.")
+    contract: str = pa.Field(description="The API that they were held to.")
+    finish_reason: str = pa.Field(nullable=True, description="Verbatim.")
+    finish: str = pa.Field(nullable=True, isin=FINISHES, description="Its normalized meaning.")
+    failed: bool = pa.Field(description="Whether the calls logged an error.")
+    calls: int = pa.Field(ge=1, description="How many calls.")
+    undocumented: int = pa.Field(ge=0, description="Those whose reason is not documented.")
+    violated: int = pa.Field(ge=0, description="Those that broke an error rule.")
+    untimed: int = pa.Field(ge=0, description="Those that have no time.")
+    newest: Timestamp = pa.Field(nullable=True, description="When the last of them started.")
+    input_tokens: int = pa.Field(ge=0, description="Their input tokens.")
+    input_calls: int = pa.Field(ge=0, description="Those that have an input count.")
+    input_log_sum: float = pa.Field(ge=0, description="Sum of ln(1 + input tokens), for drift.")
+    input_log_squares: float = pa.Field(ge=0, description="Sum of its squares.")
+    output_tokens: int = pa.Field(ge=0, description="Their output tokens.")
+    output_calls: int = pa.Field(ge=0, description="Those that have an output count.")
+    output_log_sum: float = pa.Field(ge=0, description="Sum of ln(1 + output tokens), for drift.")
+    output_log_squares: float = pa.Field(ge=0, description="Sum of its squares.")
+    checks: Annotated[pl.List, _OUTCOME] = pa.Field(
+        description="Per rule, calls checked and failed."
+    )
+
+    class Config:
+        unique = BIN
+
+    @pa.dataframe_check
+    @classmethod
+    def no_part_exceeds_the_calls(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        parts = pl.max_horizontal("violated", "untimed", "input_calls", "output_calls")
+        return holds(data, parts <= pl.col("calls"))
+
+    @pa.dataframe_check
+    @classmethod
+    def an_undocumented_reason_is_a_violation(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return holds(data, pl.col("undocumented") <= pl.col("violated"))
+
+
+def contract_samples(checked: pl.DataFrame) -> pl.DataFrame:
+    """Bin the calls that `check_calls` has judged."""
+    errors = [check.name for check in CHECKS if check.severity == "error"]
+    sums = {
+        "calls": pl.len(),
+        "undocumented": pl.col("undocumented_finish_reason").sum(),
+        "violated": pl.col("violated").sum(),
+        "untimed": pl.col("started_at").null_count(),
+        "newest": pl.col("started_at").max(),
+    }
+    for side in ("input", "output"):
+        tokens = pl.col(f"{side}_tokens")
+        sums[f"{side}_tokens"], sums[f"{side}_calls"] = tokens.sum(), tokens.count()
+        # Rounded, because the order of addition must not change a stored digest.
+        sums[f"{side}_log_sum"] = tokens.log1p().sum().round(3)
+        sums[f"{side}_log_squares"] = tokens.log1p().pow(2).sum().round(3)
+    outcomes = []
+    for name in (check.name for check in CHECKS):
+        sums[f"{name} checked"], sums[f"{name} failed"] = pl.col(name).count(), pl.col(name).sum()
+        outcomes.append(
+            pl.struct(rule=pl.lit(name), checked=f"{name} checked", failed=f"{name} failed")
+        )
+    return (
+        checked.lazy()
+        .with_columns(
+            model=pl.coalesce("model", "served_model", pl.lit(UNNAMED_MODEL)),
+            failed=pl.col("error").is_not_null(),
+            violated=pl.any_horizontal(errors),
+        )
+        .group_by(BIN)
+        .agg(**sums)
+        .with_columns(checks=pl.concat_list(outcomes))
+        .select(ContractSamples.dtypes().names())
+        .cast(ContractSamples.dtypes())
+        .sort(BIN)
+        .collect()
+    )
+
+
+def summarize(samples: pl.DataFrame) -> dict[str, Any]:
+    sampled = samples.filter(pl.col("finish_reason").is_not_null())
+    size, violated = int(sampled["calls"].sum()), int(sampled["violated"].sum())
+    outcomes = pl.DataFrame(samples["checks"].explode(empty_as_null=False).struct.unnest())
+    by_rule = outcomes.group_by("rule", maintain_order=True).sum()
+    return {
+        "calls": int(samples["calls"].sum()),
+        "sampled": size,
+        "failed": int(samples.filter("failed")["calls"].sum()),
+        "untimed": int(samples["untimed"].sum()),
+        "finish_reasons": _calls_by(sampled, "finish_reason"),
+        "input_tokens": int(samples["input_tokens"].sum()),
+        "output_tokens": int(samples["output_tokens"].sum()),
+        "contract": {"passed": size - violated, "violated": violated},
+        "pass_rate_at_least": pass_rate_at_least(size - violated, size),
+        "held_to": _calls_by(sampled, "contract"),
+        "checks": {rule: {"checked": n, "failed": failed} for rule, n, failed in by_rule.rows()},
+    }
+
+
+def _calls_by(samples: pl.DataFrame, column: str) -> dict[str, int]:
+    totals = samples.group_by(column).agg(pl.col("calls").sum())
+    return dict(totals.sort("calls", column, descending=[True, False]).rows())
+
+
+def pass_rate_at_least(passed: int, size: int) -> float | None:
+    """Wilson's one-sided 95% lower bound, rounded down."""
+    if not size:
+        return None
+    z2 = _ONE_SIDED_95**2
+    spread = _ONE_SIDED_95 * math.sqrt(passed * (size - passed) / size + z2 / 4)
+    return max(math.floor((passed + z2 / 2 - spread) / (size + z2) * 10**6) / 10**6, 0.0)

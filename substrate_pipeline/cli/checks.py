@@ -1,0 +1,144 @@
+"""The commands that need no store."""
+
+import json
+import sys
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from substrate_pipeline.cli import options as o
+from substrate_pipeline.files import read_text
+
+if TYPE_CHECKING:
+    from substrate_pipeline.checking.checked import Checked
+
+_PLAN_VERSION = "A parameters.json, or its folder, which brings its sibling files."
+
+
+def verify(
+    logs: Annotated[
+        list[Path],
+        typer.Argument(metavar="LOG...", help="Files, folders or globs.", readable=False),
+    ],
+    chain: o.ChainFile = None,
+    against: Annotated[
+        Path | None, o.file_option("--against", help="An older chain: show what would change.")
+    ] = None,
+    config: o.ConfigFile = None,
+    waivers: o.WaiversFile = None,
+    write_baseline: o.WriteBaseline = None,
+    as_of: o.AsOf = None,
+    strict: o.Strict = False,
+    fail_on: o.FailOn = None,
+    verbose: o.Verbose = False,
+    as_json: o.Json = False,
+) -> None:
+    """Check logs against each provider's contract and your chain."""
+    from substrate_pipeline.checking.logs import check_logs
+    from substrate_pipeline.config import find_config, load_config
+    from substrate_pipeline.reports.verify_text import verify_lines
+
+    settings, now = load_config(find_config(config)), o.moment(as_of)
+    checked = check_logs(logs, settings, now, chain, against)
+    result = _concluded(checked, waivers or settings.waivers, write_baseline, now.date())
+    o.show(result, as_json, lambda: verify_lines(result, verbose=verbose))
+    o.exit_on_findings(result, strict, fail_on)
+
+
+def audit(
+    current: Annotated[
+        Path,
+        typer.Option(
+            "--current", "--parameters", metavar="PATH", help=_PLAN_VERSION, readable=False
+        ),
+    ],
+    prior: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="The version before it.", readable=False)
+    ] = None,
+    digest: Annotated[
+        Path | None, o.file_option("--digest", help="The text that it was extracted from.")
+    ] = None,
+    report_json: Annotated[
+        Path | None, o.file_option("--report-json", help="Also write the JSON report here.")
+    ] = None,
+    config: o.ConfigFile = None,
+    waivers: o.WaiversFile = None,
+    write_baseline: o.WriteBaseline = None,
+    as_of: o.AsOf = None,
+    strict: o.Strict = False,
+    fail_on: o.FailOn = None,
+    verbose: o.Verbose = False,
+    as_json: o.Json = False,
+) -> None:
+    """Say what a new version of a plan lost or changed."""
+    from substrate_pipeline.checking.pair import check_pair
+    from substrate_pipeline.config import find_config, load_config
+    from substrate_pipeline.reports.audit_text import audit_lines
+
+    waivers = waivers or load_config(find_config(config)).waivers
+    checked = check_pair(prior, current, digest)
+    result = _concluded(checked, waivers, write_baseline, o.moment(as_of).date())
+    if report_json:
+        report_json.parent.mkdir(parents=True, exist_ok=True)
+        report_json.write_text(json.dumps(result, indent=2) + "\n", encoding="utf-8")
+    o.show(result, as_json, lambda: audit_lines(result, verbose=verbose))
+    o.exit_on_findings(result, strict, fail_on)
+
+
+def ledger(
+    prior: Annotated[Path, typer.Option(metavar="PATH", help=_PLAN_VERSION, readable=False)],
+    append_to: Annotated[
+        Path | None,
+        o.file_option("--append-to", help="Put it at the end of this digest, replacing any other."),
+    ] = None,
+) -> None:
+    """Write the Prior Signal Ledger of a plan's version."""
+    from substrate_pipeline.plans.ledger import ledger_records
+    from substrate_pipeline.reports.ledger_markdown import ledger_markdown, with_ledger
+    from substrate_pipeline.store.atomic import replace_file
+
+    markdown = ledger_markdown(ledger_records(prior))
+    if append_to:
+        replace_file(append_to.resolve(), with_ledger(read_text(append_to), markdown).encode())
+    else:
+        print(markdown, end="")
+
+
+def prove(
+    chain: o.ChainFile = None,
+    strict: o.Strict = False,
+    fail_on: o.FailOn = None,
+    as_json: o.Json = False,
+) -> None:
+    """Check how rules compose, against their Python reference."""
+    from substrate_pipeline.chain import proof
+    from substrate_pipeline.chain.chain_file import load_chain
+    from substrate_pipeline.findings.finding import as_table
+    from substrate_pipeline.findings.tally import tally
+    from substrate_pipeline.findings.waivers import waive
+    from substrate_pipeline.reports.proof_text import proof_lines
+
+    proved = proof.prove(load_chain(chain))
+    result = proved.report() | tally(waive(as_table(proved.findings), [], date.min))
+    o.show(result, as_json, lambda: proof_lines(result))
+    o.exit_on_findings(result, strict, fail_on)
+
+
+def _concluded(
+    checked: "Checked", waivers_file: Path | None, baseline_file: Path | None, today: date
+) -> dict[str, Any]:
+    from substrate_pipeline.findings.waivers import append_waivers, baseline, read_waivers
+
+    if baseline_file is None:
+        return checked.result(read_waivers(waivers_file), today)
+    files = {path.resolve() for path in (waivers_file, baseline_file) if path and path.exists()}
+    known = [waiver for path in files for waiver in read_waivers(path)]
+    # Logs come under many names, but a call's subject is its own; a signal's is only a plan's.
+    scope = {key: name for key, name in checked.scope.items() if key == "plan"}
+    entries = baseline(checked.waived(known, today), today, **scope)
+    append_waivers(baseline_file, entries)
+    print(f"Added {len(entries):,} waivers to {baseline_file}.", file=sys.stderr)
+    files.add(baseline_file.resolve())
+    return checked.result([waiver for path in files for waiver in read_waivers(path)], today)

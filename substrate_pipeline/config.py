@@ -1,0 +1,134 @@
+"""`substrate.toml`. Its paths are relative to the folder that it is in."""
+
+import re
+from datetime import time
+from pathlib import Path
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
+
+import pydantic
+from pydantic import Field
+
+from substrate_pipeline.calls.contracts import ModelContract, Provider
+from substrate_pipeline.calls.formats import UserFormat
+from substrate_pipeline.files import read_toml
+from substrate_pipeline.settings import Settings, Several
+
+CONFIG_NAME = "substrate.toml"
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"`{name}` is not a time zone such as UTC or Europe/Paris") from None
+    return name
+
+
+def _clock(value: Any) -> Any:
+    return f"0{value}" if isinstance(value, str) and re.match(r"\d:", value) else value
+
+
+class Source(Settings):
+    logs: Several = Field(min_length=1, description="A file, folder or glob, or a list of them.")
+    chain: Path | None = Field(None, description="The policy that its dispatcher should follow.")
+    provider: Provider | None = Field(None, description="Overrides the top-level `provider`.")
+    request_key: str | None = Field(None, description="Overrides the top-level `request_key`.")
+    stale_after_hours: float | None = Field(
+        None, ge=0, le=10**6, description="Overrides the top-level `stale_after_hours`."
+    )
+
+
+class Schedule(Settings):
+    at: Annotated[time, pydantic.BeforeValidator(_clock)] = Field(
+        time(2), description="The time of the nightly run."
+    )
+    timezone: Annotated[str, pydantic.AfterValidator(_zone)] = Field(
+        "UTC", description="Its zone, such as `Europe/Paris`."
+    )
+    enabled: bool = Field(True, description="Whether `substrate ui` runs it.")
+
+
+class Webhook(Settings):
+    url: str | None = Field(None, pattern="^https?://", description="Where to post.")
+    url_env: str | None = Field(None, description="Or the environment variable that holds it.")
+    timeout_seconds: float = Field(10, gt=0, le=120, description="For each try.")
+    retries: int = Field(2, ge=0, le=5, description="Further tries after a failure.")
+
+    @pydantic.model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if (self.url is None) == (self.url_env is None):
+            raise ValueError("give either `url` or `url_env`")
+        return self
+
+
+class Cluster(Settings):
+    postgres: str = Field(
+        pattern=r"^postgres(ql)?(\+psycopg2)?://", description="The URL of Dagster's database."
+    )
+    redis: str = Field(pattern="^rediss?://", description="The URL of Celery's broker.")
+    parallel: int = Field(4, ge=1, le=256, description="Sources and plans in progress at once.")
+    step_timeout_seconds: float = Field(
+        3600, gt=0, description="How long a run may go without progress before it is failed."
+    )
+
+
+class Config(Settings):
+    store: Path | None = Field(None, description="Where results are kept. Default: `./.substrate`.")
+    plans: Path | None = Field(None, description="The folder of `<version>/<plan>/` folders.")
+    waivers: Path | None = Field(None, description="The file of accepted findings.")
+    provider: Provider | None = Field(
+        None, description="The API behind flat or OpenAI-shaped rows that name none."
+    )
+    request_key: str | None = Field(
+        None, description="The key that links attempts; without attempt numbers, time orders them."
+    )
+    open_days: int = Field(
+        7, ge=1, le=36500, description="A finding is open this long, up to the newest call."
+    )
+    pending_minutes: float = Field(
+        10, ge=0, le=1440, description="How long a call may wait for its retry."
+    )
+    stale_after_hours: float = Field(
+        26, ge=0, le=10**6, description="A source with no call this long is stale; 0 for never."
+    )
+    sources: dict[str, Source] = Field(default_factory=dict, description="One table per service.")
+    formats: dict[str, UserFormat] = Field(default_factory=dict, description="Your own layouts.")
+    contracts: tuple[ModelContract, ...] = Field((), description="Additions to the contracts.")
+    schedule: Schedule = Field(default_factory=Schedule, description="The nightly run.")
+    webhook: Webhook | None = Field(None, description="Where alerts go.")
+    cluster: Cluster | None = Field(None, description="Run on Celery workers.")
+
+    def completed(self, source: Source) -> Source:
+        """The source, with the top-level settings where it has none of its own."""
+        shared = ("provider", "request_key", "stale_after_hours")
+        unset = {name: getattr(self, name) for name in shared if getattr(source, name) is None}
+        return source.model_copy(update=unset)
+
+    def contracts_of(self, source: Source) -> tuple[ModelContract, ...]:
+        return (ModelContract(provider=source.provider), *self.contracts)
+
+
+def find_config(given: Path | None) -> Path | None:
+    return given or (Path(CONFIG_NAME) if Path(CONFIG_NAME).exists() else None)
+
+
+def load_config(path: Path | None) -> Config:
+    if path is None:
+        return Config()
+    config = Config.parse(read_toml(path), path)
+
+    def beside(relative: Path | str | None) -> Path | None:
+        return None if relative is None else path.parent / Path(relative).expanduser()
+
+    sources = {
+        name: source.model_copy(
+            update={
+                "logs": tuple(str(beside(p)) for p in source.logs),
+                "chain": beside(source.chain),
+            }
+        )
+        for name, source in config.sources.items()
+    }
+    folders = {name: beside(getattr(config, name)) for name in ("store", "plans", "waivers")}
+    return config.model_copy(update={"sources": sources, **folders})

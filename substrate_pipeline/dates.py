@@ -1,0 +1,32 @@
+"""Dates as people spell them."""
+
+import re
+from datetime import UTC, datetime
+
+# A part that the text lacks shows up as a difference between readings with these two defaults.
+_DEFAULTS = (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
+
+
+def parse_moment(text: str) -> datetime:
+    """The one instant that `text` can mean, in UTC unless it has an offset; else ValueError."""
+    from dateutil import parser
+
+    year_first = re.match(r"\s*\d{4}", text) is not None
+    try:
+        month_first, day_first = (
+            parser.parse(text[:100], default=default, dayfirst=swap, tzinfos=_offset).astimezone(
+                UTC
+            )
+            for default, swap in zip(_DEFAULTS, (False, not year_first), strict=True)
+        )
+    except (ValueError, ArithmeticError):
+        raise ValueError(f"`{text[:60]}` is not a date; write it as YYYY-MM-DD") from None
+    if month_first != day_first:
+        raise ValueError(f"`{text[:60]}` can be more than one date; write it as YYYY-MM-DD")
+    return month_first
+
+
+def _offset(zone: str | None, seconds: int | None) -> int:
+    if zone and seconds is None:
+        raise ValueError("a zone's abbreviation can mean several offsets")
+    return seconds or 0

@@ -1,0 +1,158 @@
+"""A source's verdict: its open findings, and why they differ from the last ones."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import chain as concatenated
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from substrate_pipeline.calls.accounts import RejectedLines
+from substrate_pipeline.calls.drift import ContractDrift
+from substrate_pipeline.calls.fixtures import CallFixtures
+from substrate_pipeline.calls.samples import ContractSamples
+from substrate_pipeline.chain.dispatch_chain import DispatchChain, chain_settings, describe_change
+from substrate_pipeline.chain.verdicts import ChainVerdicts
+from substrate_pipeline.config import CONFIG_NAME
+from substrate_pipeline.digests import digest_of
+from substrate_pipeline.errors import InputError
+from substrate_pipeline.findings.tally import tally
+from substrate_pipeline.findings.waivers import waive
+from substrate_pipeline.partitions import source_steps as steps
+from substrate_pipeline.partitions import source_summary
+from substrate_pipeline.partitions.call_changes import call_changes
+from substrate_pipeline.partitions.findings import SourceFindings
+from substrate_pipeline.partitions.history import SourceHistory
+from substrate_pipeline.partitions.ingest import ingest, layout_digest
+from substrate_pipeline.partitions.ingredients import code_version
+from substrate_pipeline.partitions.raw_logs import RawLogs, list_logs, source_files
+from substrate_pipeline.partitions.snapshots import Snapshots, Verdict
+from substrate_pipeline.partitions.verdict import Outcome, record
+from substrate_pipeline.project import Project
+from substrate_pipeline.store.partition import Partition
+
+SOURCE_TABLES = (
+    *(RawLogs, CallFixtures, RejectedLines, ContractSamples, ContractDrift),
+    *(DispatchChain, ChainVerdicts, SourceFindings, SourceHistory),
+)
+
+
+def source_changed(project: Project, partition: Partition, verdict: Verdict) -> bool:
+    signatures, were = source_files(project, partition.name)[1], verdict["signatures"]
+    if signatures != were:
+        sizes, old_sizes = ({f: s.split()[0] for f, s in x.items()} for x in (signatures, were))
+        # Files that were only touched cost a pass for their digests, but no run.
+        if sizes != old_sizes or list_logs(project, partition).digests != verdict["digests"]:
+            return True
+    settings = _settings(project, partition.name, layout_digest(project, partition.name))
+    return any(verdict["ingredients"].get(name) != digest for name, digest in settings.items())
+
+
+def _settings(project: Project, name: str, layout: str) -> dict[str, str]:
+    chain, config = steps.chain_of(project, name), project.config
+    timing = config.open_days, config.pending_minutes, project.source(name).stale_after_hours
+    return {
+        "chain": digest_of(str(chain)) if isinstance(chain, InputError) else chain.digest,
+        "contract": steps.contract_digest(project, name),
+        CONFIG_NAME: digest_of(layout, timing),
+        "code": code_version("source"),
+    }
+
+
+def record_source(
+    project: Project, partition: Partition, as_of: datetime, run_id: str | None = None
+) -> Verdict:
+    if partition.state.load("reading") is None:
+        ingest(project, partition, as_of)
+    partition.verify(SOURCE_TABLES)
+    reading, snapshots = partition.state.load("reading"), Snapshots(partition)
+    settings = _settings(project, partition.name, reading["layout"])
+    # These do nothing after the job's own steps, unless another run came between them.
+    steps.sample_contracts(project, partition)
+    steps.compare_days(partition)
+    chain_problem = steps.judge_decisions(project, partition)
+
+    chain, binned = steps.chain_of(project, partition.name), partition.read_all(ContractSamples)
+    summary = source_summary.totals(partition, binned)
+    summary["witness"] = "none" if isinstance(chain, InputError) else chain.witness
+    since = source_summary.first_open_day(binned, project.config.open_days, as_of)
+    unread = source_summary.reading_findings(partition, summary, chain_problem)
+    findings = pl.concat([unread, *source_summary.dated_findings(partition, since, is_open=True)])
+    every = concatenated([findings], source_summary.dated_findings(partition, since, is_open=False))
+    waivers = [waiver for waiver in project.waivers if waiver.covers(source=partition.name)]
+    summary |= tally(waive(part, waivers, as_of.date()) for part in every)
+
+    items, arrivals = call_changes(partition, snapshots)
+    causes = _Causes(snapshots.last, reading["digests"], arrivals, items.height, chain_problem)
+    if not isinstance(chain, InputError):
+        causes.chain = chain_settings(chain)
+    drifted = partition.read(ContractDrift).filter(pl.col("outcome") == "drift")
+    outcome = Outcome(
+        findings=findings,
+        facts={key: summary[key] for key in ("calls", "rejected")},
+        items=items,
+        ingredients=reading["digests"] | settings,
+        explain=causes.explain,
+        also_changed=list(arrivals),
+        details={
+            "summary": summary,
+            "open_since": str(since),
+            "days": source_summary.daily_finishes(binned),
+            "drifted": drifted.tail(100).cast({"day": pl.String}).to_dicts(),
+            "attempts": source_summary.wrong_requests(partition, findings),
+            "chain_settings": causes.chain or (snapshots.last or {}).get("chain_settings"),
+            "signatures": reading["signatures"],
+            "digests": reading["digests"],
+        },
+    )
+    _add_deadlines(outcome, project, partition, binned, as_of)
+    return record(partition, snapshots, outcome, project.waivers, SOURCE_TABLES, as_of, run_id)
+
+
+def _add_deadlines(
+    outcome: Outcome, project: Project, partition: Partition, binned: pl.DataFrame, as_of: datetime
+) -> None:
+    due = [notes["due_at"] for notes in partition.notes(ChainVerdicts).values() if notes["due_at"]]
+    if due:
+        outcome.due.append((min(map(datetime.fromisoformat, due)), "a pending retry never came"))
+    times = [at for at in binned["newest"].drop_nulls() if at <= as_of + timedelta(days=1)]
+    if binned["untimed"].sum() and (grew_at := partition.state.load("reading")["grew_at"]):
+        times += [datetime.fromisoformat(grew_at)] if not times else []
+    if times and (hours := project.source(partition.name).stale_after_hours):
+        silence = f"no call since {max(times):%Y-%m-%d %H:%M} UTC"
+        if (stale_at := max(times) + timedelta(hours=hours)) <= as_of:
+            outcome.stale = silence
+        else:
+            outcome.due.append((stale_at, silence))
+
+
+@dataclass
+class _Causes:
+    last: Verdict | None
+    files: dict[str, str]
+    arrivals: Counter[str]
+    differing: int
+    chain_problem: InputError | None
+    chain: dict[str, Any] | None = None
+
+    def explain(self, ingredient: str, _: pl.DataFrame) -> str:
+        name, calls = Path(ingredient).name, self.arrivals[ingredient]
+        if calls:
+            return f"{calls:,} new call{'s' * (calls != 1)} from `{name}`"
+        if self.last is None:
+            return f"`{name}` was read" if ingredient in self.files else ""
+        effect = (
+            f"; {self.differing:,} call{' now differs' if self.differing == 1 else 's now differ'}"
+        )
+        if ingredient == "chain" and self.chain_problem:
+            return f"the chain cannot be used: {self.chain_problem.problem}"
+        if ingredient == "chain":
+            change = describe_change(self.last["chain_settings"] or {}, self.chain or {})
+            return f"the chain changed: {change or 'it can be read again'}{effect}"
+        if ingredient in ("contract", CONFIG_NAME):
+            return f"the {'contract' if ingredient == 'contract' else 'settings'} changed{effect}"
+        if ingredient not in self.files:
+            return f"`{name}` is gone; its calls stay stored"
+        return f"`{name}` changed, with no new call"

@@ -1,0 +1,90 @@
+"""Looking at the inputs: which sources and plans there are, and which need a run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from substrate_pipeline.errors import InputError, StoreError
+from substrate_pipeline.partitions.ingredients import waivers_digest, waivers_for
+from substrate_pipeline.partitions.plan_verdict import PLAN_TABLES, plan_changed
+from substrate_pipeline.partitions.snapshots import Verdict
+from substrate_pipeline.partitions.source_verdict import SOURCE_TABLES, source_changed
+from substrate_pipeline.plans.discovery import find_plans
+from substrate_pipeline.project import Project
+from substrate_pipeline.store.partition import Partition
+from substrate_pipeline.store.store import Lane
+
+_TABLES = {"source": SOURCE_TABLES, "plan": PLAN_TABLES}
+
+
+@dataclass(frozen=True)
+class Survey:
+    names: list[str]
+    due: list[str] = field(default_factory=list)
+
+
+def survey(project: Project, lane: Lane, as_of: datetime) -> Survey:
+    tests: dict[str, Callable[[Verdict], bool]]
+    if lane == "source":
+        sources = (project.partition(lane, name) for name in project.config.sources)
+        tests = {source.name: partial(source_changed, project, source) for source in sources}
+    else:
+        plans, _ = plans_of(project)
+        tests = {name: partial(plan_changed, folders=folders) for name, folders in plans.items()}
+    due = [
+        n for n, test in tests.items() if _is_due(project, project.partition(lane, n), test, as_of)
+    ]
+    return Survey(list(tests), due)
+
+
+def plans_of(project: Project) -> tuple[dict[str, list[Path]], InputError | None]:
+    root = project.config.plans
+    try:
+        plans = find_plans(root) if root else {}
+    except InputError as error:
+        return {}, error
+    if root and not plans:
+        return {}, InputError("holds no <version>/<plan>/parameters.json", root)
+    return plans, None
+
+
+def record_look(project: Project, at: datetime | None) -> None:
+    """Keep what a report needs to know of the inputs. `at` is given if all were surveyed."""
+    project.store.create()
+    with project.store.state.lock("look"):
+        last = project.store.state.load("look") or {"at": None}
+        plans, problem = plans_of(project)
+        look = {
+            "at": at or last["at"],
+            "folder": project.inputs.folder,
+            "names": {"source": list(project.config.sources), "plan": list(plans)},
+            "problem": problem and (problem.problem, problem.file),
+            "waivers": [waiver.model_dump(mode="json") for waiver in project.waivers],
+        }
+        project.store.state.save("look", look)
+
+
+def mark_unfinished(partition: Partition, problem: str | None = None) -> None:
+    """Until a verdict is recorded, the last one is not shown as current."""
+    partition.state.save("unfinished", {"problem": problem})
+
+
+def _is_due(
+    project: Project, partition: Partition, has_changed: Callable[[Verdict], bool], as_of: datetime
+) -> bool:
+    try:
+        verdict = partition.state.load("verdict")
+        if verdict is None or partition.state.load("unfinished") is not None:
+            return True
+        waivers = waivers_for(partition, project.waivers, verdict["fired"])
+        return (
+            any(datetime.fromisoformat(at) <= as_of for at, _ in verdict["due"])
+            or verdict["ingredients"]["waivers"] != waivers_digest(waivers)
+            or verdict["stored"] != partition.signature(_TABLES[partition.lane])
+            or has_changed(verdict)
+        )
+    except StoreError:
+        # Its own run names the damage, and stops nothing else.
+        return True

@@ -1,0 +1,107 @@
+"""What is to be audited, and where results go: the config, with the last run's flags over it."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from substrate_pipeline.calls.log_paths import source_name
+from substrate_pipeline.config import Config, Source, find_config, load_config
+from substrate_pipeline.errors import InputError, did_you_mean
+from substrate_pipeline.findings.waivers import Waiver, read_waivers
+from substrate_pipeline.store.partition import Partition
+from substrate_pipeline.store.store import Lane, Store
+
+DEFAULT_STORE = Path(".substrate")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Absolute paths, kept in the store so that the UI and the schedule audit the same files."""
+
+    folder: str
+    config: str | None = None
+    logs: dict[str, str] = field(default_factory=dict)
+    chain: str | None = None
+    plans: str | None = None
+    waivers: str | None = None
+
+
+def named_logs(arguments: list[str]) -> dict[str, str]:
+    """Each `--logs PATH` or `--logs NAME=PATH`, by the name of its source."""
+    logs: dict[str, str] = {}
+    for argument in arguments:
+        name, is_named, path = argument.partition("=")
+        if not is_named or not name or "/" in name or Path(argument).exists():
+            name, path = source_name(Path(argument)), argument
+        name = name.encode(errors="replace").decode() or "logs"
+        if name in logs:
+            raise InputError(f"two sources are called `{name}`; name them as --logs NAME=PATH")
+        logs[name] = str(Path(path).expanduser().absolute())
+    return logs
+
+
+class Project:
+    def __init__(self, store: Store, inputs: Inputs) -> None:
+        self.store, self.inputs = store, inputs
+
+    @classmethod
+    def open(
+        cls,
+        store: Path | None = None,
+        config: Path | None = None,
+        *,
+        logs: dict[str, str] | None = None,
+        chain: Path | None = None,
+        plans: Path | None = None,
+        waivers: Path | None = None,
+        resume: bool = False,
+    ) -> "Project":
+        """The inputs given; if there are none, or with `resume`, those of the store's last run."""
+        found = None if resume and store else find_config(config)
+        opened = Store(store or load_config(found).store or DEFAULT_STORE)
+        saved = opened.state.load("inputs")
+        if saved and not (config or logs or plans) and (resume or not found):
+            last = saved | {"chain": _absolute(chain) or saved["chain"]}
+            return cls(opened, Inputs(**last | {"waivers": _absolute(waivers) or saved["waivers"]}))
+        paths = (_absolute(path) for path in (chain, plans, waivers))
+        return cls(
+            opened, Inputs(str(Path.cwd()), _absolute(find_config(config)), logs or {}, *paths)
+        )
+
+    def remember(self) -> None:
+        self.store.create()
+        self.store.state.save("inputs", asdict(self.inputs))
+
+    @cached_property
+    def config(self) -> Config:
+        inputs = self.inputs
+        config = load_config(Path(inputs.config) if inputs.config else None)
+        sources = config.sources
+        if inputs.logs:
+            sources = {
+                name: sources.get(name, Source(logs=(path,))).model_copy(update={"logs": (path,)})
+                for name, path in inputs.logs.items()
+            }
+        chain = {"chain": Path(inputs.chain)} if inputs.chain else {}
+        flags = {"plans": inputs.plans, "waivers": inputs.waivers}
+        sources = {n: config.completed(s.model_copy(update=chain)) for n, s in sources.items()}
+        paths = {name: Path(path) for name, path in flags.items() if path}
+        return config.model_copy(update={"sources": sources, **paths})
+
+    @cached_property
+    def waivers(self) -> list[Waiver]:
+        return read_waivers(self.config.waivers)
+
+    def source(self, name: str) -> Source:
+        if name not in self.config.sources:
+            raise InputError(
+                f"no source is called `{name}`{did_you_mean(name, self.config.sources)}"
+            )
+        return self.config.sources[name]
+
+    def partition(self, lane: Lane, name: str) -> Partition:
+        return Partition(self.store, lane, name)
+
+
+def _absolute(path: Path | None) -> str | None:
+    return None if path is None else str(path.expanduser().absolute())

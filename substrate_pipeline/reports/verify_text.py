@@ -1,0 +1,105 @@
+"""What `verify` says of a log, for a terminal."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from substrate_pipeline.reports.findings_text import closing_lines, finding_lines, place
+from substrate_pipeline.reports.terminal import counted, printable
+
+_LINE_KINDS = {
+    "call": "in calls",
+    "not_a_call": "not calls",
+    "rejected": "rejected",
+    "unfinished": "unfinished",
+}
+_WITNESSES = {"built-in": "the built-in reference (a self-check)", "none": "a reference"}
+
+
+def verify_lines(result: Mapping[str, Any], *, verbose: bool) -> Iterator[str]:
+    for label, text in source_facts(result):
+        yield f"{label:<12}{printable(text)}"
+    if "what_if" in result:
+        yield from _what_if(result["what_if"])
+    if result["findings"]:
+        yield ""
+        yield from finding_lines(result, verbose=verbose)
+    yield ""
+    yield from closing_lines(result)
+
+
+def source_facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """What was read and checked, as labelled sentences."""
+    lines = summary["lines"]
+    kinds = {words: lines[kind] for kind, words in _LINE_KINDS.items()}
+    yield "Lines", f"{lines['total']:,}" + _listed(kinds, ": ")
+    calls = {
+        "with a finish reason": summary["sampled"],
+        "failed": summary["failed"],
+        "with no time": summary["untimed"],
+    }
+    yield "Calls", f"{summary['calls']:,}" + _listed(calls, ": ")
+    yield "Tokens", f"{summary['input_tokens']:,} in, {summary['output_tokens']:,} out"
+    if not summary["sampled"]:
+        return
+    yield "Finishes", _listed(dict(list(summary["finish_reasons"].items())[:12]))
+    yield from _contract(summary)
+    yield from _chain(summary)
+
+
+def _contract(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    bound = math.floor(summary["pass_rate_at_least"] * 10**4) / 100
+    passed = f"{summary['contract']['passed']:,}/{summary['sampled']:,} passed"
+    yield "Contract", f"{passed}: at least {bound:g}%, with 95% confidence"
+    held_to = dict(summary["held_to"])
+    if unnamed := held_to.pop("any", 0):
+        yield "", f"{counted(unnamed, 'call')} with no provider named: any provider's reason passes"
+    if held_to:
+        yield "", f"held to {', '.join(held_to)}"
+    if unchecked := [rule for rule, check in summary["checks"].items() if not check["checked"]]:
+        yield "", f"not checked, for lack of fields: {', '.join(unchecked)}"
+    drift = summary["drift"]
+    outcomes = {"drifted": drift["drift"], "steady": drift["steady"]}
+    if any(outcomes.values()):
+        yield "Drift", _listed(outcomes | {"with too few calls": drift["too_few_calls"]})
+    else:
+        yield "Drift", "too few calls on earlier days to compare with"
+
+
+def _chain(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    chain, production = summary["chain"], summary["production"]
+    witness = _WITNESSES.get(summary["witness"], summary["witness"])
+    yield "Decisions", _listed(chain["decisions"]) or "none"
+    compared = chain["matched"] + chain["mismatched"]
+    matched = [f"{chain['matched']:,}/{compared:,} match {witness}"] if compared else []
+    unchecked = [f"{chain['not_checked']:,} not checked"] if chain["not_checked"] else []
+    yield "Chain", "; ".join(matched + unchecked) or "not checked"
+    if production["not_judged"] == summary["calls"]:
+        yield "Production", "not judged: give your dispatcher's policy as a chain"
+        return
+    outcomes = ("as_expected", "wrong", "pending", "cannot_tell")
+    yield "Production", _listed({name.replace("_", " "): production[name] for name in outcomes})
+    if production["doubts"]:
+        doubts = {name.replace("_", " "): count for name, count in production["doubts"].items()}
+        yield "", f"cannot tell: {_listed(doubts)}"
+    if production["wasted_tokens"]:
+        yield "", f"wrong decisions wasted {counted(production['wasted_tokens'], 'token')}"
+
+
+def _what_if(what_if: Mapping[str, Any]) -> Iterator[str]:
+    changes = f"{counted(what_if['changed'], 'decision')} would change"
+    details = [f"at most {counted(what_if['max_extra_tokens'], 'more token')}"]
+    if what_if["unpriced"]:
+        details[0] += f", and {counted(what_if['unpriced'], 'request')} with no known budget"
+    if what_if["saved_tokens"]:
+        details.append(f"{counted(what_if['saved_tokens'], 'token')} saved")
+    if what_if["rerouted"]:
+        details.append(f"{counted(what_if['rerouted'], 'call')} sent with another model or budget")
+    details += [f"{place(e)}: {e['before']} → {e['after']}" for e in what_if["examples"]]
+    yield f"{'What if':<12}{changes}{_listed(what_if['transitions'], ': ')}"
+    yield from (f"{'':<12}{printable(detail)}" for detail in details)
+
+
+def _listed(counts: Mapping[str, int], lead: str = "") -> str:
+    text = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    return text and lead + text

@@ -15,10 +15,11 @@ from substrate_pipeline.plans.drops import drop_findings
 from substrate_pipeline.plans.fates import FATES, fates
 from substrate_pipeline.plans.gate_checks import gate_findings
 from substrate_pipeline.plans.gate_moves import GateMove, gate_moves
-from substrate_pipeline.plans.gates import plan_gates
+from substrate_pipeline.plans.gates import is_failing, plan_gates
 from substrate_pipeline.plans.ledger import signal_ledgers
 from substrate_pipeline.plans.losses import loss_findings, losses, returned_findings
 from substrate_pipeline.plans.matching import match
+from substrate_pipeline.plans.phrases import listed
 from substrate_pipeline.plans.plan_files import PlanFiles, files_at, problems, read_plan_file
 from substrate_pipeline.plans.risk_band import RiskBand, band_findings, risk_band
 from substrate_pipeline.plans.snapshot import Snapshot, snapshot
@@ -45,7 +46,7 @@ class PairAudit:
             "details": self.details,
             "fates": {fate: counts[fate] for fate in FATES},
             "risk_band": asdict(self.risk_band),
-            "gates": [asdict(move) for move in self.gates],
+            "gates": [asdict(move) | {"failing": is_failing(move.after)} for move in self.gates],
             "not_checked": self.not_checked,
         }
         return report | ({} if self.claims is None else {"claims": [*map(asdict, self.claims)]})
@@ -128,8 +129,10 @@ def _not_checked(prior: Snapshot | None, current: Snapshot) -> Iterator[str]:
         yield f"gates and risk band (no readable {SIMULATION})"
     elif prior and prior.gates is None:
         yield f"changes of gates and risk band (no readable prior {SIMULATION})"
-    for name, gate in (current.gates or {}).items():
-        if gate.pass_rate is None:
-            yield f"gate `{name}` (no pass rate)"
+    gates = (current.gates or {}).values()
+    if unrated := [gate.name for gate in gates if gate.pass_rate is None]:
+        yield f"{listed(unrated)} (no pass rate)"
+    if unmeasured := [g.name for g in gates if g.pass_rate is not None and g.varies is None]:
+        yield f"whether {listed(unmeasured)} can fail (not among the simulation's outputs)"
     if current.claims is None:
         yield "source claims (no readable digest)"

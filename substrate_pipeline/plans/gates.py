@@ -11,7 +11,6 @@ from substrate_pipeline.plans.plan_files import VersionTable, documents
 from substrate_pipeline.tables import holds
 
 BAND_FLOORS = {"doom": 0.0, "fragile": 0.2, "marginal": 0.5, "viable": 0.8}
-FAILING_BELOW = 0.5
 
 
 class PlanGates(VersionTable):
@@ -63,6 +62,10 @@ def plan_gates(files: pl.DataFrame) -> pl.DataFrame:
 
 def band_of(pass_rate: float) -> str:
     return next(band for band, floor in reversed(BAND_FLOORS.items()) if pass_rate >= floor)
+
+
+def is_failing(pass_rate: float | None) -> bool:
+    return pass_rate is not None and pass_rate < BAND_FLOORS["marginal"]
 
 
 def _gate(name: str, simulation: Document) -> Gate:

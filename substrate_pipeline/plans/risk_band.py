@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.gate_moves import GateMove
-from substrate_pipeline.plans.gates import BAND_FLOORS, FAILING_BELOW, band_of
+from substrate_pipeline.plans.gates import BAND_FLOORS, band_of, is_failing
 from substrate_pipeline.plans.phrases import percent
 from substrate_pipeline.plans.snapshot import Snapshot
 
@@ -77,8 +77,7 @@ def _band(version: Snapshot | None) -> str | None:
 
 
 def _dodged(move: GateMove) -> bool:
-    was_failing = move.before is not None and move.before < FAILING_BELOW
-    return was_failing and move.outcome in ("removed", "rewritten")
+    return is_failing(move.before) and move.outcome in ("removed", "rewritten")
 
 
 def _told(move: GateMove) -> str:

@@ -20,7 +20,6 @@ _GROUPS = (
     ("Weak gates", ("gate_cannot_fail", "margin_not_gated"), 2),
     ("Claims not carried", ("claim_not_carried",), 1),
 )
-_FAILING_BELOW = 0.5
 
 
 def audit_lines(result: Result, *, verbose: bool) -> Iterable[str]:
@@ -61,7 +60,7 @@ def _gate_lines(result: Result, verbose: bool) -> list[str]:
     if verbose:
         gates += [gate for gate in result["gates"] if gate["after"] is None]
         return _group("Gates", [f"{_gate(g)} {g['cause']}".strip() for g in gates], len(gates))
-    failing = [_gate(gate) for gate in gates if gate["after"] < _FAILING_BELOW]
+    failing = [_gate(gate) for gate in gates if gate["failing"]]
     return _group("Failing gates", failing[:3], len(failing))
 
 

@@ -18,6 +18,12 @@ def test_a_gate_whose_output_never_varies(audit, output, constant):
     assert raised(audit(None, (bakery(), gates))) == expected
 
 
+def test_a_gate_without_evidence_is_not_checked(audit):
+    result = audit(None, (bakery(), simulation(oven_surplus_eur=None, wholemeal_margin=1)))
+    assert "`oven_surplus_eur` (no pass rate)" in result.not_checked
+    assert any("whether `wholemeal_margin` can fail" in what for what in result.not_checked)
+
+
 def test_a_margin_needs_a_gate_on_it_or_on_what_it_feeds(audit):
     plan = adding(
         bakery(),

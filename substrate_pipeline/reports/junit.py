@@ -1,0 +1,104 @@
+"""The report for CI: a test suite for each source and plan, and a test case for each finding."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+from xml.sax.saxutils import escape
+
+from substrate_pipeline.reports import wording
+from substrate_pipeline.reports.selection import RuleGroup, fair_share, rule_groups, state_of
+from substrate_pipeline.reports.wording import Record
+
+MOST_FINDINGS = 50_000
+# `clipped` has already replaced the other characters that XML forbids.
+_NONCHARACTERS = re.compile("[\ufffe\uffff]")
+
+
+class _Case(NamedTuple):
+    name: str
+    state: str
+    """`error` and `stale` fail, `waived` is skipped, `warning` and `clean` pass."""
+    message: str
+    file: str = ""
+    line: int | None = None
+
+
+def junit_report(overview: Record) -> str:
+    verdicts = [*overview["sources"], *overview["plans"]]
+    groups = [rule_groups(verdict) for verdict in verdicts]
+    share = fair_share((group for each in groups for group in each), MOST_FINDINGS)
+    suites = {
+        f"{verdict['lane']}.{verdict['name']}": _cases(verdict, each, share, overview["folder"])
+        for verdict, each in zip(verdicts, groups, strict=True)
+    }
+    if not verdicts:
+        suites["substrate"] = [_Case("up to date", "stale", "nothing was audited")]
+    if waivers := [wording.waiver_text(waiver) for waiver in overview["stale_waivers"]]:
+        suites["waivers"] = [_Case(text, "warning", "stale waiver") for text in waivers]
+    lines = [
+        '<?xml version="1.0" encoding="UTF-8"?>',
+        f'<testsuites name="substrate" {_counts(c for cases in suites.values() for c in cases)}>',
+    ]
+    for name, cases in suites.items():
+        suite = _text(name)
+        lines.append(f'  <testsuite name="{suite}" {_counts(cases)}>')
+        lines += [f"    {_element(suite, case)}" for case in _named_apart(cases)]
+        lines.append("  </testsuite>")
+    return "\n".join([*lines, "</testsuites>", ""])
+
+
+def _cases(verdict: Record, groups: list[RuleGroup], share: int, folder: str) -> list[_Case]:
+    cases = [_case(finding, folder) for group in groups for finding in group.findings[:share]]
+    counts = Counter(verdict["unwaived"], waived=sum(verdict["waived_counts"].values()))
+    listing = wording.FULL_LISTING[verdict["lane"]]
+    for state, count in (counts - Counter(case.state for case in cases)).items():
+        message = f"{count:,} more are not listed here; see {listing}"
+        cases.append(_Case(f"further findings ({state})", state, message))
+    if verdict["stale"]:
+        cases.append(_Case("up to date", "stale", verdict["stale"]))
+    return cases or [_Case("no open findings", "clean", "")]
+
+
+def _case(finding: Record, folder: str) -> _Case:
+    message = finding["message"]
+    if finding.get("waived"):
+        message = f"waived: {finding['waiver_reason']} ({message})"
+    file = wording.place_under(folder, {"file": finding.get("file", "")})
+    name = f"{finding['rule']}: {finding['subject']}"
+    return _Case(name, state_of(finding), message, file, finding.get("line"))
+
+
+def _named_apart(cases: list[_Case]) -> Iterator[_Case]:
+    """CI servers merge the cases that share a name, and a failure could be lost in that."""
+    seen = Counter[str]()
+    for case in cases:
+        name = wording.clipped(case.name, 2 * wording.LONGEST_NAME)
+        seen[name] += 1
+        yield case._replace(name=name if seen[name] == 1 else f"{name} ({seen[name]})")
+
+
+def _counts(cases: Iterable[_Case]) -> str:
+    states = Counter(case.state for case in cases)
+    failures = states["error"] + states["stale"]
+    return f'tests="{states.total()}" failures="{failures}" errors="0" skipped="{states["waived"]}"'
+
+
+def _element(suite: str, case: _Case) -> str:
+    message, file = _text(case.message), _text(case.file)
+    attributes = f'classname="{suite}" name="{_text(case.name)}"'
+    place = ""
+    if file:
+        attributes += f' file="{file}"' + (f' line="{case.line}"' if case.line else "")
+        place = f"{file}:{case.line}: " if case.line else f"{file}: "
+    if case.state in ("error", "stale"):
+        outcome = f'<failure type="{case.state}" message="{message}">{place}{message}</failure>'
+    elif case.state == "waived":
+        outcome = f'<skipped message="{message}"/>'
+    else:
+        outcome = message and f"<system-out>warning: {message}</system-out>"
+    return f"<testcase {attributes}>{outcome}</testcase>"
+
+
+def _text(text: str) -> str:
+    return escape(_NONCHARACTERS.sub("\ufffd", wording.clipped(text))).replace('"', "&quot;")

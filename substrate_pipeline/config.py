@@ -46,6 +46,7 @@ class Schedule(Settings):
     timezone: Annotated[str, pydantic.AfterValidator(_zone)] = Field(
         "UTC", description="Its zone, such as `Europe/Paris`."
     )
+    cron: str | None = Field(None, description="A cron expression, to use in place of `at`.")
     enabled: bool = Field(True, description="Whether `substrate ui` runs it.")
 
 

@@ -8,6 +8,7 @@ from substrate_pipeline.calls.log_paths import source_name
 from substrate_pipeline.config import Config, Source, find_config, load_config
 from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.findings.waivers import Waiver, read_waivers
+from substrate_pipeline.plans.discovery import require_plans
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Lane, Store
 
@@ -91,6 +92,16 @@ class Project:
     @cached_property
     def waivers(self) -> list[Waiver]:
         return read_waivers(self.config.waivers)
+
+    def require_inputs(self, plan: str | None = None) -> None:
+        """Refuse, before anything is written, a project that no run could make sense of."""
+        if not (self.config.sources or self.config.plans):
+            raise InputError("nothing to audit: give --logs or --plans, or see `substrate init`")
+        read_waivers(self.config.waivers)
+        if plan and plan not in (
+            plans := require_plans(self.config.plans) if self.config.plans else {}
+        ):
+            raise InputError(f"no plan is called `{plan}`{did_you_mean(plan, plans)}")
 
     def source(self, name: str) -> Source:
         if name not in self.config.sources:

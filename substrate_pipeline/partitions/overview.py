@@ -76,7 +76,7 @@ def _current(partition: Partition, overdue: bool) -> Verdict:
     except StoreError as error:
         unfinished = {"problem": str(error)}
     if unfinished and unfinished["problem"]:
-        return _with_problem(verdict, f"its run failed: {unfinished['problem']}") | {"failed": True}
+        return _with_problem(verdict, f"its run failed: {unfinished['problem']}")
     if unfinished or not verdict["headline"]:
         verdict["stale"] = "its run has not finished"
     elif overdue:
@@ -95,6 +95,7 @@ def _with_problem(verdict: Verdict, problem: str, file: str | None = None) -> Ve
     finding = {"rule": rule, "severity": "error", "subject": verdict["name"], "message": problem}
     return verdict | {
         "status": "error",
+        "failed": True,
         "findings": [finding | ({"file": file} if file else {}), *verdict["findings"]],
         "finding_counts": verdict["finding_counts"]
         | {rule: verdict["finding_counts"].get(rule, 0) + 1},

@@ -25,7 +25,7 @@ from substrate_pipeline.project import Project
 from substrate_pipeline.store.partition import WHOLE, Partition
 
 PLAN_TABLES = (PlanFiles, *FROM_FILES, PreservationAudits, PlanFindings, PlanHistory)
-_NAMED_IN_A_CAUSE = 3
+_NAMED_IN_A_CAUSE = 2
 
 
 def plan_changed(verdict: Verdict, folders: list[Path]) -> bool:
@@ -98,9 +98,9 @@ def _effect(file: str, verb: str, items: pl.DataFrame) -> str:
     new = findings.filter(pl.col("before").is_null()).sort(
         pl.col("rule") != "signal_lost", "severity", maintain_order=True
     )
-    told = new["message"].head(_NAMED_IN_A_CAUSE).to_list()
+    told = [message.partition("; lost ")[0] for message in new["message"].head(_NAMED_IN_A_CAUSE)]
     if new.height > len(told):
-        told.append(f"and {new.height - len(told)} more")
+        told.append(f"and {new.height - len(told)} more findings")
     if told and new["rule"][0] == "signal_lost":
         return "; ".join(told)
     resolved = findings.filter(pl.col("after").is_null())

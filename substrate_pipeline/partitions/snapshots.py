@@ -19,14 +19,17 @@ class Snapshots:
         self._partition = partition
         self._folder = partition.state.folder / "snapshots"
 
+    def read(self, name: str) -> pl.DataFrame | None:
+        path = self._folder / f"{name}.{self.stamps.get(name)}"
+        return read_sealed(path) if path.exists() else None
+
     def swap(self, name: str, now: pl.DataFrame, stamp: str | None = None) -> pl.DataFrame:
         """Keep `now` under `name`, and return what was there. A stamp must be a new one."""
         stamp = stamp or ("a" if self.stamps.get(name) == "b" else "b")
-        path = self._folder / f"{name}.{self.stamps.get(name)}"
-        before = read_sealed(path) if path.exists() else now.clear()
+        before = self.read(name)
         self._partition.write(self._folder / f"{name}.{stamp}", now, {})
         self.stamps[name] = stamp
-        return before
+        return now.clear() if before is None else before
 
     def drop_older(self) -> None:
         named = {f"{name}.{stamp}" for name, stamp in self.stamps.items()}

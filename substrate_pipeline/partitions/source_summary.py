@@ -1,6 +1,6 @@
 """What reports show of a source, over all that is stored."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import date, datetime, timedelta
 from typing import Any
 
@@ -15,8 +15,9 @@ from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import as_table
 from substrate_pipeline.findings.reading import unreadable_file
 from substrate_pipeline.partitions.findings import SourceFindings
-from substrate_pipeline.store.partition import Partition
+from substrate_pipeline.store.partition import WHOLE, Partition
 
+KINDS = ("lines", "contract", "drift", "chain")
 DAYS_CHARTED = 90
 _REQUESTS_SHOWN = 25
 _ATTEMPT = (
@@ -33,15 +34,19 @@ _ATTEMPT = (
 
 def totals(partition: Partition, binned: pl.DataFrame) -> dict[str, Any]:
     """The keys of `verify --json`, without the findings."""
-    decisions = verdicts.summarize(verdicts.ChainVerdicts.of())
-    for notes in partition.notes(verdicts.ChainVerdicts).values():
-        decisions = _added(decisions, notes["summary"])
     return samples.summarize(binned) | {
         "drift": drift_summary(partition.read(ContractDrift)),
         "rejected": partition.read(RejectedLines).height,
         "lines": partition.state.load("reading")["lines"],
-        **decisions,
+        **decisions(partition),
     }
+
+
+def decisions(partition: Partition) -> dict[str, Any]:
+    total = verdicts.summarize(verdicts.ChainVerdicts.of())
+    for notes in partition.notes(verdicts.ChainVerdicts).values():
+        total = _added(total, notes["summary"])
+    return total
 
 
 def _added(total: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
@@ -53,30 +58,39 @@ def _added(total: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def first_open_day(binned: pl.DataFrame, open_days: int, as_of: datetime) -> date:
+def first_open_day(partition: Partition, open_days: int, as_of: datetime) -> date:
+    days = map(date.fromisoformat, partition.parts(CallFixtures))
     # One call from a wrong clock must not close every other finding.
-    past = binned["day"].filter(binned["day"] <= as_of.date() + timedelta(days=1))
-    newest = max(past, default=as_of.date())
-    return newest - timedelta(days=open_days - 1)
+    past = [day for day in days if day <= as_of.date() + timedelta(days=1)]
+    return max(past, default=as_of.date()) - timedelta(days=open_days - 1)
 
 
-def reading_findings(
-    partition: Partition, summary: dict[str, Any], chain_problem: InputError | None
-) -> pl.DataFrame:
-    """Findings about the files as they are now, which stay open until they are repaired."""
-    problems = [InputError(*problem) for problem in partition.state.load("reading")["problems"]]
-    unread = [unreadable_file(error) for error in (*problems, chain_problem) if error]
-    return as_table([*unread, *nothing_sampled(partition.name, summary)])
+def file_findings(partition: Partition) -> pl.DataFrame:
+    """Like the next two, these are about things as they are now, and stay open until repaired."""
+    problems = partition.state.load("reading")["problems"]
+    return as_table(unreadable_file(InputError(*problem)) for problem in problems)
 
 
-def dated_findings(partition: Partition, since: date, *, is_open: bool) -> Iterator[pl.DataFrame]:
+def chain_findings(problem: InputError | None) -> pl.DataFrame:
+    return as_table([unreadable_file(problem)] if problem else [])
+
+
+def sampling_findings(partition: Partition, summary: dict[str, Any]) -> pl.DataFrame:
+    return as_table(nothing_sampled(partition.name, summary))
+
+
+def dated_findings(
+    partition: Partition, since: date, *, is_open: bool, kinds: Collection[str] = KINDS
+) -> Iterator[pl.DataFrame]:
     """The open findings or the closed ones, a part at a time, newest day first."""
     is_recent = pl.col("day") >= since
-    rejected = partition.read(RejectedLines)
-    yield reject_findings(rejected.filter((is_recent & pl.col("present")) == is_open))
-    for part in sorted(partition.parts(SourceFindings), key=lambda p: p[-10:], reverse=True):
-        if part == "drift-all" or (part[-10:] >= str(since)) == is_open:
-            yield partition.read(SourceFindings, part).filter(is_recent == is_open)
+    if "lines" in kinds:
+        rejected = partition.read(RejectedLines)
+        yield reject_findings(rejected.filter((is_recent & pl.col("present")) == is_open))
+    parts = [part.split("-", 1) for part in partition.parts(SourceFindings)]
+    for kind, day in sorted(parts, key=lambda part: part[1], reverse=True):
+        if kind in kinds and (day == WHOLE or (day >= str(since)) == is_open):
+            yield partition.read(SourceFindings, f"{kind}-{day}").filter(is_recent == is_open)
 
 
 def daily_finishes(binned: pl.DataFrame) -> list[dict[str, Any]]:

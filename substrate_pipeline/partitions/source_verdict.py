@@ -77,9 +77,15 @@ def record_source(
     chain, binned = steps.chain_of(project, partition.name), partition.read_all(ContractSamples)
     summary = source_summary.totals(partition, binned)
     summary["witness"] = "none" if isinstance(chain, InputError) else chain.witness
-    since = source_summary.first_open_day(binned, project.config.open_days, as_of)
-    unread = source_summary.reading_findings(partition, summary, chain_problem)
-    findings = pl.concat([unread, *source_summary.dated_findings(partition, since, is_open=True)])
+    since = source_summary.first_open_day(partition, project.config.open_days, as_of)
+    findings = pl.concat(
+        [
+            source_summary.file_findings(partition),
+            source_summary.chain_findings(chain_problem),
+            source_summary.sampling_findings(partition, summary),
+            *source_summary.dated_findings(partition, since, is_open=True),
+        ]
+    )
     every = concatenated([findings], source_summary.dated_findings(partition, since, is_open=False))
     waivers = [waiver for waiver in project.waivers if waiver.covers(source=partition.name)]
     summary |= tally(waive(part, waivers, as_of.date()) for part in every)
@@ -118,8 +124,8 @@ def _add_deadlines(
     if due:
         outcome.due.append((min(map(datetime.fromisoformat, due)), "a pending retry never came"))
     times = [at for at in binned["newest"].drop_nulls() if at <= as_of + timedelta(days=1)]
-    if binned["untimed"].sum() and (grew_at := partition.state.load("reading")["grew_at"]):
-        times += [datetime.fromisoformat(grew_at)] if not times else []
+    if not times and (grew_at := partition.state.load("reading")["grew_at"]):
+        times = [datetime.fromisoformat(grew_at)]
     if times and (hours := project.source(partition.name).stale_after_hours):
         silence = f"no call since {max(times):%Y-%m-%d %H:%M} UTC"
         if (stale_at := max(times) + timedelta(hours=hours)) <= as_of:

@@ -11,7 +11,7 @@ from substrate_pipeline.partitions.ingredients import waivers_digest, waivers_fo
 from substrate_pipeline.partitions.plan_verdict import PLAN_TABLES, plan_changed
 from substrate_pipeline.partitions.snapshots import Verdict
 from substrate_pipeline.partitions.source_verdict import SOURCE_TABLES, source_changed
-from substrate_pipeline.plans.discovery import find_plans
+from substrate_pipeline.plans.discovery import require_plans
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Lane
@@ -40,14 +40,10 @@ def survey(project: Project, lane: Lane, as_of: datetime) -> Survey:
 
 
 def plans_of(project: Project) -> tuple[dict[str, list[Path]], InputError | None]:
-    root = project.config.plans
     try:
-        plans = find_plans(root) if root else {}
+        return require_plans(project.config.plans) if project.config.plans else {}, None
     except InputError as error:
         return {}, error
-    if root and not plans:
-        return {}, InputError("holds no <version>/<plan>/parameters.json", root)
-    return plans, None
 
 
 def record_look(project: Project, at: datetime | None) -> None:

@@ -58,7 +58,7 @@ def record(
     as_of: datetime,
     run_id: str | None,
 ) -> Verdict:
-    last = snapshots.last or {"change": 0, "ingredients": {}, "headline": None, "news": []}
+    last = snapshots.last or _no_verdict(partition)
     fired = _fired(outcome.findings)
     waivers = matching(outcome.findings, waivers_for(partition, all_waivers, fired))
     findings = waive(outcome.findings, waivers, as_of.date())
@@ -99,6 +99,12 @@ def record(
     partition.state.forget("unfinished")
     snapshots.drop_older()
     return verdict
+
+
+def _no_verdict(partition: Partition) -> Verdict:
+    # A lone change is from a first run that crashed. More mean that the verdict was deleted.
+    recorded = max(map(int, partition.parts(HISTORY[partition.lane])), default=0)
+    return {"change": recorded * (recorded > 1), "ingredients": {}, "headline": None, "news": []}
 
 
 def _fired(findings: pl.DataFrame) -> dict[str, list[str] | None]:

@@ -23,6 +23,12 @@ def find_plans(root: Path) -> dict[str, list[Path]]:
     return dict(sorted(plans.items()))
 
 
+def require_plans(root: Path) -> dict[str, list[Path]]:
+    if plans := find_plans(root):
+        return plans
+    raise InputError(f"holds no <version>/<plan>/{PARAMETERS}", root)
+
+
 def plan_folders(root: Path, plan: str) -> list[Path]:
     """One plan's version folders, oldest first."""
     return [version / plan for version in _subfolders(root) if _holds_a_plan(version / plan)]

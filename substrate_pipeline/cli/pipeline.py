@@ -1,0 +1,180 @@
+"""The commands that work on a store."""
+
+import json
+import shlex
+import sys
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from substrate_pipeline.cli import options as o
+from substrate_pipeline.errors import InputError, StoreError
+from substrate_pipeline.reports.terminal import printable
+
+Logs = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="[NAME=]PATH", help="A file, folder or glob that is one source. Repeat for more."
+    ),
+]
+Plans = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The folder of <version>/<plan>/.", readable=False),
+]
+
+
+class ReportFormat(StrEnum):
+    HTML = "html"
+    MARKDOWN = "markdown"
+    JUNIT = "junit"
+
+
+def init(logs: Logs = None, plans: Plans = None) -> None:
+    """Write substrate.toml here, with a chain inferred from each log."""
+    from substrate_pipeline.project import named_logs
+    from substrate_pipeline.starter import initialize
+
+    for line in initialize(named_logs(logs or []), plans, datetime.now(UTC)):
+        print(printable(line))
+
+
+def run(
+    config: o.ConfigFile = None,
+    logs: Logs = None,
+    chain: o.ChainFile = None,
+    plans: Plans = None,
+    plan: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Audit only this plan, changed or not.")
+    ] = None,
+    store: o.StoreDir = None,
+    waivers: o.WaiversFile = None,
+    as_of: o.AsOf = None,
+    strict: o.Strict = False,
+    fail_on: o.FailOn = None,
+    as_json: o.Json = False,
+) -> None:
+    """Audit what has changed, through Dagster, and keep the results."""
+    from substrate_pipeline.project import Project, named_logs
+
+    given = {"chain": chain, "plans": plans, "waivers": waivers}
+    project = Project.open(store, config, logs=named_logs(logs or []), resume=bool(plan), **given)
+    project.require_inputs(plan)
+    pretended = o.moment(as_of) if as_of else None
+
+    from substrate_assets.running import run_changed
+    from substrate_pipeline.partitions.overview import overview
+    from substrate_pipeline.reporting import report_page
+    from substrate_pipeline.reports.run_text import run_lines, run_result
+
+    ran = run_changed(project, plan, pretended, _progress)
+    latest = overview(project.store, o.moment(as_of))
+    result = run_result(latest, ran.materialized)
+    page = str(_near(report_page(project.store)))
+    is_found = not store and not (config and project.config.store)
+    option = "" if is_found else f" --store {shlex.quote(str(_near(project.store.root)))}"
+    o.show(result, as_json, lambda: run_lines(latest, ran.materialized, page, option))
+    if ran.failures:
+        raise StoreError(ran.failures[0])
+    o.exit_on_findings(result, strict, fail_on)
+
+
+def why(
+    plan: Annotated[str | None, typer.Option(metavar="NAME", help="A plan.")] = None,
+    source: Annotated[str | None, typer.Option(metavar="NAME", help="A source.")] = None,
+    request: Annotated[
+        str | None, typer.Option(metavar="ID", help="Follow one request of that source.")
+    ] = None,
+    store: o.StoreDir = None,
+    verbose: o.Verbose = False,
+    as_json: o.Json = False,
+) -> None:
+    """Show each change of a verdict, with its causes."""
+    if bool(plan) == bool(source) or (plan and request):
+        raise InputError("give --plan NAME, or --source NAME with an optional --request ID")
+    from substrate_pipeline.partitions import why as history
+    from substrate_pipeline.project import Project
+    from substrate_pipeline.reports.why_text import why_lines
+
+    project = Project.open(store, resume=True)
+    result = history.why(project, "plan" if plan else "source", plan or source or "", request)
+    o.show(result, as_json, lambda: why_lines(result, verbose=verbose))
+
+
+def report(
+    store: o.StoreDir = None,
+    format_: Annotated[
+        ReportFormat | None,
+        typer.Option(
+            "--format", case_sensitive=False, help="Default: by --out's ending, else html."
+        ),
+    ] = None,
+    out: Annotated[Path | None, o.file_option("--out", help="Default: standard output.")] = None,
+    as_of: o.AsOf = None,
+) -> None:
+    """Render the latest results."""
+    from substrate_pipeline.partitions.overview import overview
+    from substrate_pipeline.project import Project
+    from substrate_pipeline.reports.html import html_report
+    from substrate_pipeline.reports.junit import junit_report
+    from substrate_pipeline.reports.markdown import markdown_report
+
+    renderers = {"html": html_report, "markdown": markdown_report, "junit": junit_report}
+    by_ending = {".md": "markdown", ".xml": "junit"}.get(out.suffix.lower() if out else "", "html")
+    latest = overview(Project.open(store, resume=True).store, o.moment(as_of))
+    data = renderers[format_ or by_ending](latest).encode(errors="replace")
+    if out:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_bytes(data)
+    else:
+        sys.stdout.buffer.write(data)
+
+
+def baseline(
+    store: o.StoreDir = None,
+    out: Annotated[
+        Path | None, o.file_option("--out", help="Default: the config's, else ./waivers.toml.")
+    ] = None,
+) -> None:
+    """Waive every open finding, so that --strict fails only on new ones."""
+    from substrate_pipeline.findings.waivers import append_waivers, read_waivers
+    from substrate_pipeline.partitions.baseline import store_baseline
+    from substrate_pipeline.project import Project
+
+    project = Project.open(store, resume=True)
+    out = out or project.config.waivers or Path("waivers.toml")
+    known = read_waivers(out) if out.exists() else []
+    entries = store_baseline(project.store, known, datetime.now(UTC).date())
+    append_waivers(out, entries)
+    print(printable(f"Added {len(entries):,} waivers to {_near(out)}."))
+    if not project.config.waivers or project.config.waivers.resolve() != out.resolve():
+        setting = f"waivers = {json.dumps(str(_near(out)))}"
+        print(printable(f"To use them, pass --waivers, or put {setting} atop substrate.toml."))
+
+
+def ui(
+    store: o.StoreDir = None,
+    port: Annotated[int, typer.Option(metavar="N", min=1, max=65535, help="The port.")] = 3000,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="The UI has no login: keep it local.")
+    ] = "127.0.0.1",
+) -> None:
+    """Serve Dagster's web UI, and run the nightly schedule."""
+    from substrate_pipeline.project import Project
+
+    project = Project.open(store, resume=True)
+    project.require_inputs()
+
+    from substrate_assets.serving import serve
+
+    serve(project, host, port, _progress)
+
+
+def _progress(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def _near(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -1,0 +1,5 @@
+# For `dagster dev`. It audits what the last `substrate run` in this folder did.
+load_from:
+  - python_module:
+      module_name: substrate_assets.definitions
+      location_name: substrate

@@ -1,0 +1,134 @@
+"""A night that dies at any of its writes leaves a store that the next night puts right."""
+
+import errno
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from substrate_pipeline.errors import StoreError
+from substrate_pipeline.partitions import staging
+from tests.support.logs import DATA, after, append, call, log_project, table, truncated
+from tests.support.steps import run_steps
+
+SETTINGS = 'plans = "plans"'
+NIGHT = """
+import os, pathlib, signal, sys
+from substrate_pipeline.project import Project
+from tests.support.logs import after
+from tests.support.steps import run_steps
+
+folder, survivable = pathlib.Path(sys.argv[1]), int(sys.argv[2])
+rename = pathlib.Path.replace
+
+def replace(*paths):
+    global survivable
+    if (survivable := survivable - 1) == -1:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return rename(*paths)
+
+pathlib.Path.replace = replace
+run_steps(Project.open(folder / "store", folder / "substrate.toml"), after(days=1))
+"""
+
+
+def start_night(folder, survivable=-1):
+    command = [sys.executable, "-c", NIGHT, str(folder), str(survivable)]
+    return subprocess.Popen(command, cwd=DATA.parent)
+
+
+def contents(store):
+    names = {path.relative_to(store).parts[0] for path in store.rglob("*.parquet")}
+    return {name: table(store, name).to_dicts() for name in names}
+
+
+@pytest.fixture
+def second_night(tmp_path):
+    """Resets the store to the first night's, and gives what the second should make of it."""
+    log, store, saved = tmp_path / "logs" / "app.jsonl", tmp_path / "store", tmp_path / "saved"
+    append(log, call("a", after(days=-1)), truncated("r", after(hours=11, minutes=59)))
+    for version in ("v1", "v2"):
+        shutil.copytree(
+            DATA / "plans" / version / "harbour_ferry", tmp_path / "plans" / version / "p"
+        )
+    run_steps(log_project(tmp_path, SETTINGS), after(hours=12))
+    shutil.copytree(store, saved)
+    append(
+        log,
+        call("r", after(hours=12), attempt=2),
+        call("b", None),
+        "{oops\n",
+        call("a", after(days=-1)),
+    )
+    shutil.copytree(DATA / "plans" / "v3" / "harbour_ferry", tmp_path / "plans" / "v3" / "p")
+    run_steps(log_project(tmp_path, SETTINGS), after(days=1))
+    expected = contents(store)
+
+    def reset():
+        shutil.rmtree(store)
+        shutil.copytree(saved, store)
+        return expected
+
+    return reset
+
+
+def assert_recovers(folder, expected):
+    assert contents(folder / "store").keys() == expected.keys()
+    run_steps(log_project(folder, SETTINGS), after(days=1))
+    assert contents(folder / "store") == expected
+
+
+@pytest.mark.slow
+def test_a_kill_at_each_publish(tmp_path, second_night):
+    for survivable in itertools.count():
+        expected = second_night()
+        status = start_night(tmp_path, survivable).wait()
+        assert_recovers(tmp_path, expected)
+        if status != -signal.SIGKILL:
+            break
+    assert status == 0
+    assert survivable > 25
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("writes_that_fit", range(1, 30, 4))
+def test_a_full_disk(tmp_path, second_night, monkeypatch, writes_that_fit):
+    expected, writes = second_night(), itertools.count()
+
+    def fsync(descriptor):
+        if Path(f"/dev/fd/{descriptor}").is_file() and next(writes) >= writes_that_fit:
+            os.ftruncate(descriptor, 10)
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as full:
+        full.setattr(os, "fsync", fsync)
+        with pytest.raises(OSError, match=r"No space left on device: '.*store"):
+            run_steps(log_project(tmp_path, SETTINGS), after(days=1))
+    assert not list(tmp_path.rglob("*.tmp"))
+    assert_recovers(tmp_path, expected)
+
+
+def test_a_full_disk_while_staging_is_not_blamed_on_the_log(tmp_path, monkeypatch):
+    def write_ipc(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    append(tmp_path / "logs" / "app.jsonl", call("a"))
+    with monkeypatch.context() as full:
+        full.setattr(staging, "ROWS_IN_MEMORY", 0)
+        full.setattr(staging.pl.DataFrame, "write_ipc", write_ipc)
+        with pytest.raises(StoreError, match="No space left"):
+            run_steps(log_project(tmp_path), after(hours=1))
+    assert run_steps(log_project(tmp_path), after(hours=1))["sources"][0]["summary"]["calls"] == 1
+
+
+@pytest.mark.slow
+def test_racing_processes_give_what_one_would(tmp_path, second_night):
+    expected = second_night()
+    racers = [start_night(tmp_path) for _ in range(4)]
+    assert [racer.wait() for racer in racers] == [0] * 4
+    assert contents(tmp_path / "store") == expected

@@ -1,0 +1,103 @@
+import shutil
+
+import pytest
+
+from substrate_pipeline.partitions.alerts import alert_once
+from substrate_pipeline.partitions.overview import overview
+from substrate_pipeline.partitions.survey import mark_unfinished
+from substrate_pipeline.project import Project
+from tests.support.logs import DATA, NOON, after, append, call, log_project, truncated
+from tests.support.steps import run_steps
+
+
+@pytest.fixture
+def log(tmp_path):
+    append(path := tmp_path / "logs" / "app.jsonl", call("a"))
+    return path
+
+
+def test_a_source_that_stops_logging_turns_stale(tmp_path, log):
+    assert run_steps(log_project(tmp_path), after(hours=25))["status"] == "clean"
+    latest = run_steps(log_project(tmp_path), after(hours=27))
+    assert (latest["status"], latest["ran"]["source"]) == ("stale", ["app"])
+    assert latest["news"][0]["causes"] == [
+        {"ingredient": "time", "detail": "no call since 2026-03-10 12:00 UTC"}
+    ]
+    assert run_steps(log_project(tmp_path), after(hours=50))["ran"]["source"] == []
+
+
+def test_a_night_that_did_not_run_is_stale_and_a_quiet_one_is_not(tmp_path, log):
+    project = log_project(tmp_path, "stale_after_hours = 0")
+    run_steps(project, NOON)
+    assert overview(project.store, after(hours=25))["status"] == "clean"
+    assert overview(project.store, after(hours=27))["status"] == "stale"
+    quiet = run_steps(project, after(hours=27))
+    assert (quiet["status"], quiet["ran"]["source"]) == ("clean", [])
+
+
+@pytest.mark.parametrize(("problem", "status"), [(None, "stale"), ("disk on fire", "error")])
+def test_a_run_that_did_not_finish_is_never_green(tmp_path, log, problem, status):
+    run_steps(project := log_project(tmp_path), NOON)
+    mark_unfinished(project.partition("source", "app"), problem)
+    assert overview(project.store, NOON)["status"] == status
+    assert run_steps(project, NOON)["status"] == "clean"
+
+
+@pytest.mark.parametrize(("days_later", "status"), [(6, "error"), (7, "clean")])
+def test_a_finding_closes_when_newer_calls_leave_it_behind(tmp_path, log, days_later, status):
+    append(log, call("b", finish_reason="eos"), call("c", after(days=days_later)))
+    [source] = run_steps(log_project(tmp_path), after(days=days_later))["sources"]
+    assert source["status"] == status
+    assert source["summary"]["finding_counts"] == {"undocumented_finish_reason": 1}
+
+
+def test_a_call_from_a_wrong_clock_closes_nothing(tmp_path, log):
+    append(log, call("b", finish_reason="eos"), call("c", after(days=900)))
+    assert run_steps(log_project(tmp_path), NOON)["status"] == "error"
+
+
+def test_only_a_plans_latest_pair_is_open_and_a_bad_plan_stops_no_other(tmp_path):
+    plans = shutil.copytree(DATA / "plans", tmp_path / "plans")
+    shutil.copytree(plans / "v3/harbour_ferry", plans / "v10/harbour_ferry")
+    (plans / "v3/library_solar/parameters.json").write_text("{\n  oops")
+    latest = run_steps(Project.open(tmp_path / "store", plans=plans))
+    ferry, solar, meals = latest["plans"]
+    assert (ferry["unwaived"]["error"], len(ferry["audits"]), len(meals["audits"])) == (0, 3, 2)
+    assert (solar["findings"][0]["rule"], solar["findings"][0]["line"]) == ("unreadable_input", 2)
+
+
+def test_a_missing_plans_folder_is_an_error(tmp_path):
+    latest = run_steps(Project.open(tmp_path / "store", plans=tmp_path / "nowhere"))
+    assert (latest["status"], latest["finding_counts"]) == ("error", {"unreadable_input": 1})
+
+
+def test_a_waiver_that_matches_nothing_is_reported(tmp_path, log):
+    append(log, call("b", finish_reason="eos"))
+    waiver = (
+        '[[waiver]]\nrule = "undocumented_finish_reason"\nsubject = "{}#1"\nreason = "Known."\n'
+    )
+    (tmp_path / "waivers.toml").write_text(waiver.format("a") + waiver.format("b"))
+    latest = run_steps(log_project(tmp_path), NOON)
+    assert [stale["subject"] for stale in latest["stale_waivers"]] == ["a#1"]
+    assert (latest["status"], latest["sources"][0]["findings"][0]["waived"]) == ("clean", True)
+
+
+def test_alerts_are_for_new_errors_and_changed_verdicts_once(tmp_path, log):
+    def alerts(minutes, send=lambda changes: None):
+        project = log_project(tmp_path)
+        return alert_once(project.store, run_steps(project, after(minutes=minutes)), send)
+
+    def refuse(changes):
+        raise ConnectionError
+
+    assert alerts(0) == 0
+    append(log, call("b"), truncated("r"))
+    assert alerts(1) == 0
+    append(log, call("r", after(minutes=1), attempt=2, max_tokens=400))
+    assert alerts(2) == 0
+    append(log, call("c", finish_reason="eos"))
+    with pytest.raises(ConnectionError):
+        alerts(3, refuse)
+    assert [alerts(4), alerts(5)] == [1, 0]
+    append(log, call("d", after(days=10)))
+    assert alerts(10 * 24 * 60) == 1

@@ -1,0 +1,108 @@
+import duckdb
+import polars as pl
+import pyarrow.dataset
+import pytest
+
+from substrate_pipeline.errors import StoreError
+from substrate_pipeline.partitions.plan_verdict import PLAN_TABLES
+from substrate_pipeline.partitions.source_verdict import SOURCE_TABLES
+from substrate_pipeline.project import Project
+from substrate_pipeline.reporting import AuditReport
+from substrate_pipeline.store.partition import Partition
+from substrate_pipeline.store.store import Store
+from substrate_pipeline.tables import InvalidTableError
+from tests.support.logs import DATA, NOON, append, call, log_project, table
+from tests.support.steps import run_steps
+
+WRONG_VALUES = {
+    "raw_logs": [{"size_bytes": -1}, {"problem": "has a digest too"}],
+    "call_fixtures": [{"input_tokens": -1}, {"call_key": 1}, {"finish": None}],
+    "rejected_lines": [{"line": 0}, {"present": False}],
+    "contract_samples": [{"calls": 0}, {"violated": 10**6}],
+    "contract_drift": [{"p_value": 1.5}, {"outcome": "drift"}],
+    "dispatch_chain": [{"side": "during"}, {"step": 0}],
+    "chain_verdicts": [{"wasted_tokens": -1}, {"production": "pending"}],
+    "source_findings": [{"severity": "fatal"}, {"file": None}],
+    "source_history": [{"change": 0}, {"level": "verdict"}],
+    "plan_files": [{"name": "other.json"}, {"content": None}],
+    "signal_ledgers": [{"kind": "label"}],
+    "plan_gates": [{"pass_rate": 1.5}],
+    "source_claims": [{"id": "claim_x"}],
+    "preservation_audits": [{"status": "gone"}, {"fate": "kept"}],
+    "plan_findings": [{"message": ""}],
+    "plan_history": [{"level": "call-ish"}, {"causes": None}],
+}
+TABLES = {model.table_name(): model for model in (*SOURCE_TABLES, *PLAN_TABLES)}
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("filled")
+    append(folder / "a.jsonl", (DATA / "logs/solve_history_buggy.jsonl").read_text(), "{oops\n")
+    logs = {name: str(folder / "a.jsonl") for name in ("app", "_odd/name [1]")}
+    project = Project.open(
+        folder / "store", logs=logs, chain=DATA / "chain.toml", plans=DATA / "plans"
+    )
+    run_steps(project)
+    return project.store
+
+
+def test_every_table_has_a_wrong_value_to_refuse():
+    assert WRONG_VALUES.keys() == TABLES.keys()
+
+
+@pytest.mark.parametrize(
+    ("name", "wrong"), [(name, wrong) for name, cases in WRONG_VALUES.items() for wrong in cases]
+)
+def test_a_wrong_value_is_refused_and_nothing_is_published(filled, monkeypatch, name, wrong):
+    monkeypatch.setenv("PANDERA_VALIDATION_ENABLED", "False")
+    model = TABLES[name]
+    place = ("source", "app") if model in SOURCE_TABLES else ("plan", "harbour_ferry")
+    with Partition(filled, *place).locked() as partition:
+        good, before = partition.read_all(model), partition.signature([model])
+        model.checked(good)
+        bad = good.with_columns(pl.lit(v, good.schema[c]).alias(c) for c, v in wrong.items())
+        for part in (partition.parts(model)[0], "new"):
+            with pytest.raises(InvalidTableError):
+                partition.publish(model, bad, part)
+        assert partition.signature([model]) == before
+
+
+def test_the_report_table_refuses_a_clean_verdict_with_an_error():
+    row = {"lane": "plan", "name": "p", "status": "clean", "errors": 0, "warnings": 0, "waived": 0}
+    AuditReport.checked(AuditReport.of([row]))
+    with pytest.raises(InvalidTableError):
+        AuditReport.checked(AuditReport.of([row | {"errors": 1}]))
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_other_readers_open_each_table_whole(filled, name):
+    rows, pattern = table(filled.root, name).height, f"{filled.root}/{name}/**/*.parquet"
+    assert rows > 0
+    assert pl.read_parquet(pattern).height == rows
+    assert len(duckdb.read_parquet(pattern).to_arrow_table()) == rows
+    assert pyarrow.dataset.dataset(filled.root / name).to_table().num_rows == rows
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[:-20], lambda data: b"", lambda data: data[:60] + b"??" + data[62:]],
+    ids=["cut", "emptied", "overwritten"],
+)
+@pytest.mark.parametrize("name", ["call_fixtures", "chain_verdicts", "source_history"])
+def test_a_damaged_file_is_named_even_on_a_quiet_night(tmp_path, name, damage):
+    append(tmp_path / "logs" / "app.jsonl", call("a"))
+    run_steps(log_project(tmp_path), NOON)
+    [file] = (tmp_path / "store" / name).rglob("*.parquet")
+    file.write_bytes(damage(file.read_bytes()))
+    with pytest.raises(StoreError, match=f"^{file}: damaged"):
+        run_steps(log_project(tmp_path), NOON)
+    file.unlink()
+    assert run_steps(log_project(tmp_path), NOON)["sources"][0]["summary"]["sampled"] == 1
+
+
+def test_a_store_of_a_later_format_is_refused_untouched(tmp_path):
+    (tmp_path / "format.json").write_text('{"format": 2}')
+    with pytest.raises(StoreError, match="has format 2, but this release reads format 1"):
+        Store(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["format.json"]

@@ -3,7 +3,7 @@
 import re
 from base64 import b64encode
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 
@@ -20,6 +20,7 @@ from substrate_pipeline.reports.wording import Record
 
 # These keep the page to a few megabytes. It says so wherever one of them leaves something out.
 MOST = {
+    "glance": 12,
     "changes": 30,
     "causes": 5,
     "items": 10,
@@ -50,6 +51,7 @@ def html_report(overview: Record) -> str:
     lanes = {lane: _rows(lane, overview[f"{lane}s"], news) for lane in ("source", "plan")}
     rows = [row for lane in lanes.values() for row in lane]
     groups = [group for row in rows for group in row.groups or ()]
+    worst = selection.worst_first(row.verdict for row in rows)
     ui_url = overview["ui_url"] or ""
     page = _templates().get_template("report.html")
     return page.render(
@@ -57,11 +59,12 @@ def html_report(overview: Record) -> str:
         news=news,
         news_counts={kind: sum(c["counts"][kind] for c in news) for kind in wording.CHANGE_KINDS},
         lanes=lanes,
+        worst=worst,
+        unsure=[verdict for verdict in worst if verdict["stale"] or verdict.get("failed")],
         anchors={(row.verdict["lane"], row.verdict["name"]): row.anchor for row in rows},
         findings_per_rule=selection.fair_share(groups, MOST["findings"]),
         rules=all_rules(),
         ui_url=ui_url if ui_url.startswith(("http://", "https://")) else None,
-        place=partial(wording.place_under, overview["folder"]),
         style=_inline("report.css"),
         script=_inline("report.js"),
     )

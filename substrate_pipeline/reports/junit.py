@@ -64,7 +64,7 @@ def _case(finding: Record, folder: str) -> _Case:
     message = finding["message"]
     if finding.get("waived"):
         message = f"waived: {finding['waiver_reason']} ({message})"
-    file = wording.place_under(folder, {"file": finding.get("file", "")})
+    file = wording.relative(finding.get("file", ""), folder)
     name = f"{finding['rule']}: {finding['subject']}"
     return _Case(name, state_of(finding), message, file, finding.get("line"))
 

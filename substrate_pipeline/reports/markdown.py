@@ -2,23 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
-from pathlib import PurePath
 
 from substrate_pipeline.reports import wording
-from substrate_pipeline.reports.findings_text import place, totals
+from substrate_pipeline.reports.findings_text import totals
 from substrate_pipeline.reports.markdown_parts import (
     LISTED_ON_A_PAGE,
-    Where,
     cause_lines,
     fact_lines,
     fate_table,
+    folder_lines,
     gate_table,
     group_lines,
     item_line,
     more,
 )
-from substrate_pipeline.reports.markdown_text import code, prose, table, within
+from substrate_pipeline.reports.markdown_text import code, prose, row, table, within
 from substrate_pipeline.reports.selection import RuleGroup, gravest_first, rule_groups, worst_first
 from substrate_pipeline.reports.wording import Record
 
@@ -36,10 +34,10 @@ def markdown_report(overview: Record) -> str:
     verdicts = worst_first([*overview["sources"], *overview["plans"]])
     lines = list(_preamble(overview, verdicts))
     room = MOST_CHARACTERS - sum(len(line) + 1 for line in lines)
-    where = partial(wording.place_under, overview["folder"])
     grouped = [(verdict, rule_groups(verdict)) for verdict in verdicts if verdict["findings"]]
     for shares in _SHARES:
-        sections = list(within(room, (_section(*each, shares, where) for each in grouped)))
+        made = (_section(*each, shares, overview["folder"]) for each in grouped)
+        sections = list(within(room, made))
         if len(sections) == len(grouped):
             break
     lines += sections
@@ -59,9 +57,10 @@ def plan_markdown(audit: Record, findings: Sequence[Record]) -> str:
         "finding_counts": Counter(finding["rule"] for finding in findings),
         "waived_counts": Counter(finding["rule"] for finding in findings if finding.get("waived")),
     }
-    lines += ["", "### Open findings", *([] if findings else ["", "None."])]
+    folder = wording.shared_folder(findings)
+    lines += ["", "### Open findings", *(folder_lines(folder) if findings else ["", "None."])]
     for group in rule_groups(verdict):
-        lines += group_lines(group, LISTED_ON_A_PAGE, lambda finding: PurePath(place(finding)).name)
+        lines += group_lines(group, LISTED_ON_A_PAGE, folder)
     if pair:
         lines += [*gate_table(pair), *fate_table(pair)]
     return "\n".join(lines) + "\n"
@@ -74,30 +73,34 @@ def change_markdown(change: Record, ui_url: str | None) -> str:
     for side in ("before", "after"):
         lines.append(f"- **{side.title()}:** {prose(wording.headline_text(change[side]))}")
     lines += [f"- **Cause:** {cause}" for cause in cause_lines(change, LISTED_ON_A_PAGE)]
+    folder = wording.shared_folder(item for kind in wording.CHANGE_KINDS for item in change[kind])
     for kind in wording.CHANGE_KINDS:
         if count := change["counts"][kind]:
             lines += ["", f"**{kind.title()} ({count:,})**", ""]
-            lines += [*map(item_line, change[kind]), *more(count - len(change[kind]))]
-    return "\n".join(lines) + "\n"
+            lines += [item_line(item, folder) for item in change[kind]]
+            lines += more(count - len(change[kind]))
+    return "\n".join([*lines, *folder_lines(folder)]) + "\n"
 
 
 def _preamble(overview: Record, verdicts: list[Record]) -> Iterator[str]:
     yield f"## {_MARKS[overview['status']]} Substrate: {wording.overall(overview)}"
     yield f"\n{wording.coverage(overview)}. As of {wording.moment(overview['at'])}."
-    news = [_news(change, overview["ui_url"]) for change in gravest_first(overview["news"])]
-    waivers = [f"- {prose(wording.waiver_text(waiver))}" for waiver in overview["stale_waivers"]]
-    statuses = table(("Status", "Name", "Open findings"), map(_status, verdicts))
-    parts = {"What changed": news, "Sources and plans": statuses, "Stale waivers": waivers}
-    for title, lines in parts.items():
-        if kept := list(within(_ROOM_PER_PREAMBLE_PART, lines)):
-            yield "\n".join([f"\n### {title}\n", *kept])
-        if len(kept) < len(lines):
-            yield f"\n… and {len(lines) - len(kept):,} more."
+    news, waivers = gravest_first(overview["news"]), overview["stale_waivers"]
+    yield from _part("What changed", (_news(c, overview["ui_url"]) for c in news), len(news))
+    header = table(("Status", "Name", "Open findings"), [])
+    yield from _part("Sources and plans", map(_status, verdicts), len(verdicts), header)
+    told = (f"- {prose(wording.waiver_text(waiver))}" for waiver in waivers)
+    yield from _part("Stale waivers", told, len(waivers))
+
+
+def _part(title: str, lines: Iterator[str], count: int, header: Sequence[str] = ()) -> list[str]:
+    kept = list(within(_ROOM_PER_PREAMBLE_PART, lines))
+    cut = ["", f"… and {count - len(kept):,} more."] if len(kept) < count else []
+    return ["", f"### {title}", "", *header, *kept, *cut] if count else []
 
 
 def _news(change: Record, ui_url: str | None) -> str:
-    before = f"{change['before']['status']} →" if change["before"] else "first audit,"
-    line = f"- {change['lane']} {code(change['name'])}: {before} {change['after']['status']}"
+    line = f"- {change['lane']} {code(change['name'])}: {wording.status_change(change)}"
     if counts := wording.change_counts(change):
         line += f"; {counts}"
     if ui_url and (url := wording.run_url(change, ui_url)):
@@ -105,16 +108,16 @@ def _news(change: Record, ui_url: str | None) -> str:
     return "\n  - ".join([line, *cause_lines(change, _CAUSES_LISTED)])
 
 
-def _status(verdict: Record) -> tuple[str, str, str]:
+def _status(verdict: Record) -> str:
     stale = f"; stale: {prose(verdict['stale'])}" if verdict["stale"] else ""
     name = f"{verdict['lane']} {code(verdict['name'])}"
-    return f"{_MARKS[verdict['status']]} {verdict['status']}", name, totals(verdict) + stale
+    return row([f"{_MARKS[verdict['status']]} {verdict['status']}", name, totals(verdict) + stale])
 
 
-def _section(
-    verdict: Record, groups: list[RuleGroup], shares: tuple[int, int], where: Where
-) -> str:
+def _section(verdict: Record, groups: list[RuleGroup], shares: tuple[int, int], root: str) -> str:
     lines = ["", f"### {verdict['lane'].title()} {code(verdict['name'])}"]
+    folder = wording.shared_folder(verdict["findings"])
+    lines += folder_lines(wording.relative(folder, root))
     for group in groups:
-        lines += group_lines(group, shares[group.state != "error"], where)
+        lines += group_lines(group, shares[group.state != "error"], folder)
     return "\n".join(lines)

@@ -26,8 +26,12 @@ def code(name: object, longest: int = LONGEST_NAME) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    return [row(header), row(["---"] * len(header)), *map(row, rows)]
+
+
+def row(cells: Sequence[str]) -> str:
     """The cells are Markdown already."""
-    return [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
+    return f"| {' | '.join(cells)} |"
 
 
 def within(room: int, lines: Iterable[str]) -> Iterator[str]:

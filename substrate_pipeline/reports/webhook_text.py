@@ -29,8 +29,7 @@ def webhook_text(changes: Sequence[Record], ui_url: str | None) -> str:
 
 
 def _told(change: Record, ui_url: str | None) -> str:
-    before = f"{change['before']['status']} →" if change["before"] else "first audit,"
-    head = f"• {change['lane']} {_code(change['name'])}: {before} *{change['after']['status']}*"
+    head = f"• {change['lane']} {_code(change['name'])}: {wording.status_change(change)}"
     if counts := wording.change_counts(change):
         head += f"; {counts}"
     if ui_url and (url := wording.run_url(change, ui_url)):

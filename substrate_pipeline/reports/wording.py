@@ -1,7 +1,8 @@
 """The sentences that every format shares. They are plain text: each format escapes them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote
 
@@ -17,6 +18,7 @@ FULL_LISTING = {
     "source": "`substrate verify LOG --verbose`",
     "plan": "`substrate audit --prior P --current C --verbose`",
 }
+_BAND_CAUSES = 5
 _STATUS_PHRASES = {
     "error": "with errors",
     "stale": "stale",
@@ -31,6 +33,11 @@ def clipped(text: object, longest: int = LONGEST_TEXT) -> str:
     return line if len(line) <= longest else line[: longest - 1] + "…"
 
 
+def first_few(lines: list[str], listed: int) -> list[str]:
+    left_out = len(lines) - listed
+    return [*lines[:listed], f"… and {left_out:,} more"] if left_out > 0 else lines
+
+
 def moment(timestamp: str) -> str:
     return f"{datetime.fromisoformat(timestamp).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
@@ -40,7 +47,20 @@ def percent(share: float | None) -> str:
 
 
 def place_under(folder: str, item: Record) -> str:
-    return place(item).removeprefix(folder.rstrip("/") + "/")
+    return relative(place(item), folder)
+
+
+def relative(path: str, folder: str) -> str:
+    if not folder:
+        return path
+    return "." if path == folder else path.removeprefix(folder.rstrip("/") + "/")
+
+
+def shared_folder(items: Iterable[Record]) -> str:
+    """The folder that holds all of their files, to be named once. Empty if there is none."""
+    files = {item["file"] for item in items if "file" in item}
+    folders = map(str, PurePath(min(files, default="")).parents)
+    return next((f for f in folders if all(file.startswith(f"{f}/") for file in files)), "")
 
 
 def run_url(change: Record, ui_url: str | None) -> str | None:
@@ -84,8 +104,23 @@ def headline_facts(headline: Record) -> str:
 
 
 def change_counts(change: Record) -> str:
+    """Such as "2 new findings, 1 resolved, 3 signals changed"."""
     counts = change["counts"]
-    return ", ".join(f"{counts[kind]:,} {kind}" for kind in CHANGE_KINDS if counts[kind])
+    phrases = {
+        "new": counted(counts["new"], "new finding"),
+        "resolved": f"{counts['resolved']:,} resolved",
+        "waived": f"{counts['waived']:,} waived",
+        "changed": counted(counts["changed"], "call" if "calls" in change["after"] else "signal")
+        + " changed",
+    }
+    return ", ".join(phrase for kind, phrase in phrases.items() if counts[kind])
+
+
+def status_change(change: Record) -> str:
+    before, after = (change["before"] or {}).get("status"), change["after"]["status"]
+    if before is None:
+        return f"first audit, {after}"
+    return f"still {after}" if before == after else f"{before} → {after}"
 
 
 def transition(item: Record) -> str:
@@ -111,7 +146,7 @@ def plan_facts(pair: Record) -> Iterator[tuple[str, str]]:
     total = by_name.pop("prior_total")
     yield "Compared", f"version {pair['current_version']} against {pair['prior_version']}"
     yield "Risk band", _band_text(pair["risk_band"])
-    yield from (("", cause) for cause in pair["risk_band"]["causes"][:5])
+    yield from (("", cause) for cause in first_few(pair["risk_band"]["causes"], _BAND_CAUSES))
     yield "By meaning", f"{_listed(pair['fates'])}, of {counted(total, 'prior signal')}"
     yield "By name", _listed(by_name)
     yield from (("Not checked", what) for what in pair["not_checked"])

@@ -1,0 +1,88 @@
+from datetime import datetime, timedelta
+
+import pytest
+
+from substrate_pipeline.project import Project
+from substrate_pipeline.reports.html import html_report
+from tests.reports.overviews import SCRIPT, with_many_plans
+from tests.support.browser import browser_tab
+from tests.support.steps import run_steps
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def tab():
+    with browser_tab() as tab:
+        yield tab
+
+
+@pytest.fixture
+def show(tab, tmp_path):
+    def show(overview):
+        path = tmp_path / "report.html"
+        path.write_text(html_report(overview), encoding="utf-8")
+        tab.page.goto(path.as_uri())
+        return tab.page
+
+    return show
+
+
+def unfold_all(page):
+    page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
+
+
+def test_the_corpus_renders_with_no_error_and_no_request(corpus, tmp_path, tab, show):
+    live = corpus / "logs/live"
+    logs = {name: str(live / f"{name}.jsonl") for name in ("solve_history_buggy", "otel")}
+    project = Project.open(
+        tmp_path / "store", logs=logs, chain=live / "chain.toml", plans=corpus / "plans"
+    )
+    overview = run_steps(project)
+    page = show(overview)
+    unfold_all(page)
+    assert page.locator("table.map:visible").count() == len(overview["plans"]) > 0
+    assert page.locator("svg.chart:visible").count() == len(logs)
+    assert tab.errors == []
+    assert tab.requests == [page.url]
+
+
+def test_markup_from_logs_and_plans_is_shown_as_text(hostile, tab, show):
+    page = show(hostile)
+    unfold_all(page)
+    for part in ("#news", ".attempts", ".map", ".reason"):
+        assert SCRIPT in "".join(page.locator(part).all_inner_texts())
+    assert page.locator("script").count() == 1
+    assert page.locator("img").count() == 0
+    assert page.title().startswith("Substrate")
+    assert tab.errors == []
+
+
+def test_a_page_left_open_turns_stale_and_loses_its_green(sample, tab, show):
+    tab.page.clock.install(time=datetime.fromisoformat(sample["stale_at"]) - timedelta(hours=1))
+    page = show(sample)
+    colour = "badge => getComputedStyle(badge).color"
+    green = page.locator(".clean").first.evaluate(colour)
+    assert not page.get_by_role("alert").is_visible()
+    page.clock.fast_forward("02:00:00")
+    assert "This report is stale" in page.get_by_role("alert").inner_text()
+    assert page.locator(".clean").first.evaluate(colour) != green
+
+
+def test_a_page_opened_late_is_stale_at_once(ragged, show):
+    assert not ragged["overdue"]
+    assert show(ragged).get_by_role("alert").is_visible()
+
+
+def test_a_link_unfolds_the_plan_that_it_names(sample, show):
+    page = show(with_many_plans(sample, 5))
+    assert page.locator("table.map:visible").count() == 0
+    page.locator("#news").get_by_role("link", name="plan_3").click()
+    assert page.locator("#plan-3 table.map").is_visible()
+
+
+def test_a_phone_need_not_scroll_sideways(hostile, show):
+    page = show(hostile)
+    page.set_viewport_size({"width": 375, "height": 700})
+    unfold_all(page)
+    assert page.evaluate("document.documentElement.scrollWidth") == 375

@@ -5,6 +5,10 @@ from datetime import UTC, datetime
 
 # A part that the text lacks shows up as a difference between readings with these two defaults.
 _DEFAULTS = (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
+# dateutil reads `GMT+2` as two hours behind, and no zone's name that follows an offset.
+_ZONE_NAMES = re.compile(
+    r"(?:GMT|UTC)(?=[-+]\d)|(?<=[-+]\d{4}) (?:\(|[A-Z]{3}).*|(?<=[\dZ])\[[\w/+-]+\]$"
+)
 
 
 def parse_moment(text: str) -> datetime:
@@ -12,11 +16,10 @@ def parse_moment(text: str) -> datetime:
     from dateutil import parser
 
     year_first = re.match(r"\s*\d{4}", text) is not None
+    plain = _ZONE_NAMES.sub("", text[:100])
     try:
         month_first, day_first = (
-            parser.parse(text[:100], default=default, dayfirst=swap, tzinfos=_offset).astimezone(
-                UTC
-            )
+            parser.parse(plain, default=default, dayfirst=swap, tzinfos=_offset).astimezone(UTC)
             for default, swap in zip(_DEFAULTS, (False, not year_first), strict=True)
         )
     except (ValueError, ArithmeticError):

@@ -86,7 +86,8 @@ def unread_files(files: Sequence[FileReading], strays: Iterable[str] = ()) -> It
             keys = ", ".join(sorted(file.other_keys)[:20])
             yield InputError(
                 f"no row is in a known format. Keys seen: {keys}. "
-                'Map yours in substrate.toml: [formats.mine.fields] finish_reason = "path.to.key"',
+                "Map yours at the top of substrate.toml: "
+                'formats.mine.fields = { finish_reason = "path.to.key" }',
                 file.file,
             )
         elif file.lines["rejected"] > file.lines["not_a_call"] or (file.rejects and not with_calls):

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from substrate_pipeline.calls.contracts import (
-    ANY,
-)
+from substrate_pipeline.calls.contracts import ANY
 from substrate_pipeline.findings.finding import Rule
 
 _REASON, _FINISH, _BUDGET = pl.col("finish_reason"), pl.col("finish"), pl.col("max_tokens")
-_SPENT, _OUTPUT = pl.col("budgeted_tokens"), pl.col("output_tokens")
+_SPENT, _INPUT, _OUTPUT = map(pl.col, ("budgeted_tokens", "input_tokens", "output_tokens"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,12 +17,21 @@ class Check(Rule):
     message: pl.Expr
 
 
-_ALLOW_IT = pl.format(
-    "To allow it, add to substrate.toml: "
-    '[[contracts]] model = "{}", finish_reasons = {{ "{}" = "{}" }}',
-    pl.coalesce("model", "served_model", pl.lit("*")),
-    _REASON,
+def _toml_string(text: pl.Expr) -> pl.Expr:
+    """JSON's escapes are TOML's too, but for one character that only TOML forbids."""
+    quoted = pl.struct(s=text).struct.json_encode().str.slice(len('{"s":')).str.head(-1)
+    return quoted.str.replace_all("\x7f", r"\u007f", literal=True)
+
+
+ALLOW_IT = " To allow it, put at the top of substrate.toml: "
+_ALLOWANCE = pl.format(
+    'contracts = [{{ model = {}, finish_reasons = {{ {} = "{}" }} }}]',
+    _toml_string(pl.coalesce("model", "served_model", pl.lit("*"))),
+    _toml_string(_REASON),
     _FINISH,
+)
+_IS_EMPTY = pl.coalesce(
+    pl.when(pl.col("reasoning_tokens") >= _OUTPUT).then(True), ~pl.col("has_answer"), _OUTPUT == 0
 )
 UNDOCUMENTED_FINISH_REASON = Check(
     "undocumented_finish_reason",
@@ -34,14 +41,15 @@ UNDOCUMENTED_FINISH_REASON = Check(
     advice="Handle the value in your code, then allow it under `[[contracts]]`.",
     fails=~pl.col("documented"),
     message=pl.format(
-        "`{}` is not a finish reason that {} documents{}. {}",
+        "`{}` is not a finish reason that {} documents{}.{}{}",
         _REASON,
         pl.col("contract").replace({ANY: "any provider", "otel": "any provider"}),
         _FINISH.replace_strict(
             {"stop": ", but a known spelling of a normal stop", "other": ""},
             default=pl.format(", but a known spelling of `{}`", _FINISH),
         ),
-        _ALLOW_IT,
+        pl.lit(ALLOW_IT),
+        _ALLOWANCE,
     ),
 )
 OVER_BUDGET = Check(
@@ -50,7 +58,8 @@ OVER_BUDGET = Check(
     "error",
     meaning="The model wrote more tokens than the request allowed.",
     advice="Check that the budget reaches the server, under the name that it expects.",
-    fails=_SPENT > _BUDGET,
+    # Only Anthropic takes a budget of 0 at its word; elsewhere it stands for none.
+    fails=pl.when((_BUDGET > 0) | (pl.col("contract") == "anthropic")).then(_SPENT > _BUDGET),
     message=pl.format("{} output tokens on a budget of {}", _SPENT, _BUDGET),
 )
 MISSING_FINISH_REASON = Check(
@@ -69,11 +78,10 @@ USAGE_INCONSISTENT = Check(
     meaning="The token counts break the provider's own identities, or are not whole numbers.",
     advice="Look for an adapter that drops or doubles reasoning or cached tokens.",
     fails=pl.when(
-        pl.any_horizontal(
-            pl.col(
-                "usage_problem", "total_tokens", "reasoning_tokens", "cached_tokens"
-            ).is_not_null()
-        )
+        pl.col("usage_problem").is_not_null()
+        | (pl.col("total_tokens") - _INPUT - _OUTPUT).is_not_null()
+        | (pl.col("reasoning_tokens") - _OUTPUT).is_not_null()
+        | (pl.col("cached_tokens") - _INPUT).is_not_null()
     ).then(pl.col("usage_problem").is_not_null()),
     message=pl.col("usage_problem"),
 )
@@ -83,7 +91,7 @@ SUSPECT_TRUNCATION = Check(
     "warning",
     meaning="The answer used exactly its budget, yet its finish reason is not a truncation.",
     advice="One may be chance. Many mean that a proxy hides truncation, so no retry fires.",
-    fails=pl.when(_FINISH.is_not_null() & (_BUDGET > 0)).then(
+    fails=pl.when(_FINISH.is_not_null() & _SPENT.is_not_null() & (_BUDGET > 0)).then(
         (_SPENT == _BUDGET) & (_FINISH != "length")
     ),
     message=pl.format("`{}` after exactly its budget of {} tokens", _REASON, _BUDGET),
@@ -94,14 +102,8 @@ EMPTY_TRUNCATION = Check(
     "warning",
     meaning="The budget ran out before any answer was written, usually on reasoning.",
     advice="Raise the budget, or lower the reasoning effort.",
-    fails=pl.when((_FINISH == "length") & _BUDGET.ne_missing(0)).then(
-        pl.coalesce(
-            pl.when(pl.col("has_answer").not_() | (pl.col("reasoning_tokens") >= _OUTPUT)).then(
-                True
-            ),
-            pl.col("has_answer").not_(),
-            _OUTPUT == 0,
-        )
+    fails=pl.when(_FINISH.is_not_null() & _IS_EMPTY.is_not_null() & _BUDGET.ne_missing(0)).then(
+        _IS_EMPTY & (_FINISH == "length")
     ),
     message=pl.concat_str(
         pl.lit("truncated with no answer"),

@@ -1,23 +1,21 @@
 """The `contract_drift` table: each model's day against its recent past."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import date, timedelta
 
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.calls.comparisons import Comparison, compare_lengths, compare_shares
 from substrate_pipeline.findings.finding import Findings, Rule
 from substrate_pipeline.findings.tally import counts
 from substrate_pipeline.tables import Table, holds
 
 BASELINE = timedelta(days=28)
-FEWEST_CALLS = 30
 FALSE_ALARMS_PER_DAY = 0.001
-SMALLEST_SHIFT = 0.05
-SMALLEST_RATIO = 1.5
+NEW_BELOW_SHARE = 0.02
 OUTCOMES = ("steady", "drift", "too_few_calls")
 
 DRIFT = Rule(
@@ -51,10 +49,7 @@ class ContractDrift(Table):
     p_value: float = pa.Field(
         nullable=True, ge=0, le=1, description="Allowing for the day's tests."
     )
-    outcome: str = pa.Field(
-        isin=OUTCOMES,
-        description="`steady`, `drift` or `too_few_calls`.",
-    )
+    outcome: str = pa.Field(isin=OUTCOMES, description="`steady`, `drift` or `too_few_calls`.")
 
     class Config:
         unique = ("day", "model", "measure")
@@ -64,18 +59,6 @@ class ContractDrift(Table):
     def drift_is_significant(cls, data: pa.PolarsData) -> pl.LazyFrame:
         significant = (pl.col("p_value") <= FALSE_ALARMS_PER_DAY).fill_null(False)
         return holds(data, (pl.col("outcome") != "drift") | significant)
-
-
-@dataclass(frozen=True, slots=True)
-class _Test:
-    model: str
-    measure: str
-    calls: int
-    baseline_calls: int
-    before: float | None = None
-    after: float | None = None
-    p_value: float | None = None
-    is_large: bool = False
 
 
 _Sums = dict[str, Counter[str]]
@@ -134,57 +117,28 @@ def _sums_by_day(samples: pl.DataFrame) -> dict[date, _Sums]:
         sums.update({"calls": calls, ending: calls})
         sums.update({key: value for key, value in row.items() if key.startswith(tuple(_LENGTHS))})
         if row["served_model"]:
-            sums[f"served by {row['served_model']}"] += calls
+            sums.update({f"served by {row['served_model']}": calls, "named": calls})
     return days
 
 
-def _tests(today: _Sums, past: _Sums) -> Iterator[_Test]:
+def _tests(today: _Sums, past: _Sums) -> Iterator[Comparison]:
     all_today, all_past = (sum(s["calls"] for s in sums.values()) for sums in (today, past))
     for model, now in today.items():
         then = past.get(model, Counter())
+        calls, past_calls = now["calls"], then["calls"]
         for key, measure in _SHARES.items():
-            yield _share(model, measure, then[key], then["calls"], now[key], now["calls"])
+            yield compare_shares(model, measure, then[key], past_calls, now[key], calls)
         for side, measure in _LENGTHS.items():
-            yield _length(model, measure, side, then, now)
-        if all_past and not then:
-            yield _share(model, "this new model's share", 0, all_past, now["calls"], all_today)
-        named_before = any(key.startswith("served by ") for key in then)
+            yield compare_lengths(model, measure, side, then, now)
+        if _is_new(past_calls, all_past):
+            measure = "this model's share of calls"
+            yield compare_shares(model, measure, past_calls, all_past, calls, all_today)
         for key in now:
-            if named_before and key.startswith("served by ") and key not in then:
-                yield _share(model, f"calls {key}", 0, then["calls"], now[key], now["calls"])
+            if key.startswith("served by ") and _is_new(then[key], then["named"]):
+                served = (then[key], then["named"], now[key], now["named"])
+                yield compare_shares(model, f"calls {key}", *served)
 
 
-def _share(model: str, measure: str, had: int, past: int, has: int, calls: int) -> _Test:
-    """A likelihood-ratio test of two proportions, which holds up when one of them is rare."""
-    if min(past, calls) < FEWEST_CALLS:
-        return _Test(model, measure, calls, past)
-    before, after, pooled = had / past, has / calls, (had + has) / (past + calls)
-    cells = [
-        (had, past * pooled),
-        (past - had, past * (1 - pooled)),
-        (has, calls * pooled),
-        (calls - has, calls * (1 - pooled)),
-    ]
-    g = 2 * sum(seen * math.log(seen / expected) for seen, expected in cells if seen)
-    low, high = sorted((before, after))
-    odds_grew = high * (1 - low) >= SMALLEST_RATIO * low * (1 - high)
-    is_large = high - low >= SMALLEST_SHIFT and odds_grew
-    p_value = math.erfc(math.sqrt(max(g, 0) / 2))
-    return _Test(model, measure, calls, past, round(before, 4), round(after, 4), p_value, is_large)
-
-
-def _length(model: str, measure: str, side: str, then: Counter[str], now: Counter[str]) -> _Test:
-    """Welch's test on log lengths, since a few huge prompts would swamp a plain mean."""
-    past, calls = then[f"{side}_calls"], now[f"{side}_calls"]
-    if min(past, calls) < FEWEST_CALLS:
-        return _Test(model, measure, calls, past)
-    means, variance = [], 1e-12
-    for sums, size in ((then, past), (now, calls)):
-        means.append(sums[f"{side}_log_sum"] / size)
-        variance += max(sums[f"{side}_log_squares"] / size - means[-1] ** 2, 0) / (size - 1)
-    shift = abs(means[1] - means[0])
-    before, after = (round(math.expm1(mean), 1) for mean in means)
-    p_value = math.erfc(shift / math.sqrt(2 * variance))
-    return _Test(
-        model, measure, calls, past, before, after, p_value, shift >= math.log(SMALLEST_RATIO)
-    )
+def _is_new(had: int, past: int) -> bool:
+    """A trial on a few calls must not hide the day that a model takes over."""
+    return had < past * NEW_BELOW_SHARE

@@ -25,7 +25,7 @@ class LogFiles:
 def find_logs(
     patterns: Iterable[Path], *, with_rotated: bool = False, outside: Path | None = None
 ) -> LogFiles:
-    """`with_rotated` adds `app.log.1` to `app.log`, which may hold lines never read."""
+    """`with_rotated` is for a store: `app.log.1` may hold lines of `app.log` never read."""
     found = LogFiles()
     by_target: dict[Path, Path] = {}
     for pattern in patterns:
@@ -35,8 +35,10 @@ def find_logs(
         files = [file for path in matched for file in (_walk(path) if path.is_dir() else [path])]
         if outside:
             files = [file for file in files if not file.resolve().is_relative_to(outside.resolve())]
+        problem = "holds no log file" if matched else "no such file, and no file matches it"
+        if with_rotated and pattern.is_fifo():
+            files, problem = [], "a pipe can be read only once: save it to a file, or use `verify`"
         if not files:
-            problem = "holds no log file" if matched else "no such file, and no file matches it"
             found.missing.append(InputError(problem, path_text(pattern)))
         named = set(matched)
         for file in files:
@@ -76,6 +78,7 @@ def _walk(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder, onerror=refused.append):
         folders[:] = [name for name in folders if not name.startswith(".")]
         logs = (name for name in names if _LOG_NAME.search(name) and not name.startswith("."))
-        files += [Path(parent, name) for name in logs]
+        # Opening a pipe would wait for a writer.
+        files += [file for name in logs if not (file := Path(parent, name)).is_fifo()]
     # Reading a folder that cannot be listed reports why.
     return files + [Path(error.filename) for error in refused]

@@ -12,6 +12,8 @@ _DECORATION = re.compile(r"[-:@](latest|preview|exp)(?![\w.])|-v\d+:\d+$|\.gguf$
 def is_substitute(sent: str, served: str) -> bool | None:
     """None if `sent` is a bare alias such as `fast`, which says nothing of what should answer."""
     (sent_family, pinned), (served_family, snapshot) = _parts(sent), _parts(served)
+    if sent.endswith("-latest") and sent_family == re.sub(r"-\d+(?![^-])", "", served_family):
+        return False
     if sent_family != served_family:
         return None if sent_family.isalpha() else True
     return bool(pinned and snapshot and pinned != snapshot)

@@ -1,10 +1,19 @@
 """What `verify` says of a log, for a terminal."""
 
 import math
+import tomllib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from substrate_pipeline.reports.findings_text import closing_lines, finding_lines, place
+import tomli_w
+
+from substrate_pipeline.calls.contract_rules import ALLOW_IT, UNDOCUMENTED_FINISH_REASON
+from substrate_pipeline.reports.findings_text import (
+    SHOWN_PER_RULE,
+    closing_lines,
+    finding_lines,
+    place,
+)
 from substrate_pipeline.reports.terminal import counted, printable
 
 _LINE_KINDS = {
@@ -23,7 +32,9 @@ def verify_lines(result: Mapping[str, Any], *, verbose: bool) -> Iterator[str]:
         yield from _what_if(result["what_if"])
     if result["findings"]:
         yield ""
-        yield from finding_lines(result, verbose=verbose)
+        findings, allowances = _without_allowances(result["findings"])
+        yield from finding_lines({**result, "findings": findings}, verbose=verbose)
+        yield from _how_to_allow(allowances if verbose else allowances[:SHOWN_PER_RULE])
     yield ""
     yield from closing_lines(result)
 
@@ -47,10 +58,34 @@ def source_facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield from _chain(summary)
 
 
+def _without_allowances(findings: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], list[str]]:
+    """Many findings end in the same line of TOML, which is better shown once."""
+    shortened, allowances = [], dict[str, None]()
+    for finding in findings:
+        message = finding["message"]
+        if finding["rule"] == UNDOCUMENTED_FINISH_REASON.name and message.count(ALLOW_IT) == 1:
+            message, allowance = message.split(ALLOW_IT)
+            if not finding.get("waived"):
+                allowances[allowance] = None
+        shortened.append(finding | {"message": message})
+    return shortened, list(allowances)
+
+
+def _how_to_allow(allowances: list[str]) -> Iterator[str]:
+    """As tables, which can be pasted at the end of any configuration."""
+    if allowances:
+        yield from ("", "Once your code handles a reason, allow it at the end of substrate.toml:")
+    for allowance in allowances:
+        (entry,) = tomllib.loads(allowance)["contracts"]
+        model, reason = map(tomli_w.dumps, ({"model": entry["model"]}, entry["finish_reasons"]))
+        lines = ("[[contracts]]", model.strip(), f"finish_reasons = {{ {reason.strip()} }}")
+        yield from (f"  {printable(line)}" for line in lines)
+
+
 def _contract(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     bound = math.floor(summary["pass_rate_at_least"] * 10**4) / 100
     passed = f"{summary['contract']['passed']:,}/{summary['sampled']:,} passed"
-    yield "Contract", f"{passed}: at least {bound:g}%, with 95% confidence"
+    yield "Contract", f"{passed}: a true rate of at least {bound:g}%, with 95% confidence"
     held_to = dict(summary["held_to"])
     if unnamed := held_to.pop("any", 0):
         yield "", f"{counted(unnamed, 'call')} with no provider named: any provider's reason passes"
@@ -61,7 +96,10 @@ def _contract(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     drift = summary["drift"]
     outcomes = {"drifted": drift["drift"], "steady": drift["steady"]}
     if any(outcomes.values()):
-        yield "Drift", _listed(outcomes | {"with too few calls": drift["too_few_calls"]})
+        yield (
+            "Drift",
+            _listed(outcomes | {"with too few calls": drift["too_few_calls"]}, "measures: "),
+        )
     else:
         yield "Drift", "too few calls on earlier days to compare with"
 
@@ -82,6 +120,8 @@ def _chain(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if production["doubts"]:
         doubts = {name.replace("_", " "): count for name, count in production["doubts"].items()}
         yield "", f"cannot tell: {_listed(doubts)}"
+    if not production["models_checked"]:
+        yield "", "wrong_model not checked: it needs the model asked for, and the one sent"
     if production["wasted_tokens"]:
         yield "", f"wrong decisions wasted {counted(production['wasted_tokens'], 'token')}"
 

@@ -1,5 +1,6 @@
 """A log format is a declaration of where its fields live: one TOML file in this folder."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from functools import cache
@@ -9,47 +10,43 @@ from typing import Annotated, Any
 import pydantic
 
 from substrate_pipeline.calls.contracts import ANY, Provider
+from substrate_pipeline.calls.formats.fields import FIELDS
 from substrate_pipeline.errors import did_you_mean
 from substrate_pipeline.settings import Settings, Several
 
-FIELDS = {
-    "id": "The provider's id for the call. Rows that share one are one call.",
-    "time": "When the call started.",
-    "request_id": "The key that a request's attempts share.",
-    "attempt": "The attempt's number.",
-    "retries": "How many attempts came before this one.",
-    "provider": "The API that served the call.",
-    "requested_model": "The model asked for, before aliasing.",
-    "model": "The model sent.",
-    "served_model": "The model that the response names.",
-    "max_tokens": "The output budget sent.",
-    "choices": "How many answers were asked for.",
-    "finish_reason": "Why the answer ended.",
-    "native_finish_reason": "The provider's own reason, where a proxy rewrote it.",
-    "input_tokens": "The input count.",
-    "output_tokens": "The output count.",
-    "total_tokens": "The total count.",
-    "reasoning_tokens": "The reasoning count.",
-    "cached_tokens": "Input read from a cache.",
-    "cache_write_tokens": "Input written to a cache.",
-    "tool_input_tokens": "Input added by server-side tools, on top of the input count.",
-    "answer": "The answer's text or tool call. Only whether it is empty is kept.",
-    "unbudgeted": "Anything that lets the output pass the budget, such as a second answer.",
-    "done": "True on a stream's last row.",
-    "error": "The error, if the call failed.",
-    "status": "An HTTP status or a word such as `failed`.",
-    "fingerprint": "The server's fingerprint.",
-}
+
+def _field_name(name: str) -> str:
+    if name.lower() not in FIELDS:
+        raise ValueError(f"unknown field `{name}`{did_you_mean(name, FIELDS)}")
+    return name.lower()
+
+
+def _dotted(path: str) -> str:
+    """`$.choices[0].text` is `choices.0.text`."""
+    return re.sub(r"\[(\d+|\*)\]", r".\1", path.strip()).removeprefix("$.")
 
 
 def _known_fields(fields: dict[str, Several]) -> dict[str, Several]:
-    for name in fields:
-        if name.lower() not in FIELDS:
-            raise ValueError(f"unknown field `{name}`{did_you_mean(name, FIELDS)}")
-    return {name.lower(): paths for name, paths in fields.items()}
+    return {_field_name(name): tuple(map(_dotted, paths)) for name, paths in fields.items()}
 
 
-Condition = dict[str, Several]
+def _condition(table: Any) -> Any:
+    """Numbers and booleans are compared as the text that JSON has for them."""
+    if not isinstance(table, dict):
+        return table
+    condition = {}
+    for key, allowed in table.items():
+        if isinstance(allowed, dict):
+            raise ValueError(f'put a dotted path in quotes, as in "{key}.name"')
+        path = _dotted(key)
+        values = allowed if isinstance(allowed, list | tuple) else [allowed]
+        condition[f"${_field_name(path[1:])}" if path.startswith("$") else path] = [
+            value if isinstance(value, str) else str(value).lower() for value in values
+        ]
+    return condition
+
+
+Condition = Annotated[dict[str, Several], pydantic.BeforeValidator(_condition)]
 
 
 class Format(Settings):
@@ -68,19 +65,27 @@ class Format(Settings):
         description="Conditions, one of which a row must meet. Each maps a path, or a `$field`, "
         "to its allowed values, to `*` (present) or to `!` (absent).",
     )
-    match_unwrapped: tuple[Condition, ...] = pydantic.Field(
-        (), description="Weaker conditions, which do not count under a wrapper key."
+    match_weakly: tuple[Condition, ...] = pydantic.Field(
+        (), description="Conditions tried after every format's `match`, and not under a wrapper."
     )
     contract: Provider = pydantic.Field(ANY, description="The API whose contract the rows keep.")
     streamed: bool = pydantic.Field(
         False, description="A row without an id continues the unfinished call before it."
+    )
+    id_on_first_row: bool = pydantic.Field(
+        False, description="In a stream, only the row that opens it has the id."
+    )
+    read_as: dict[str, str] = pydantic.Field(
+        default_factory=dict, description="Finish reasons to read as another, or if empty as none."
     )
     answer_in: Several = pydantic.Field(
         (), description="Where this path is present, a row with no `answer` was empty."
     )
     is_call: bool = pydantic.Field(True, description="False for rows to count and pass over.")
     extends: str | None = pydantic.Field(None, description="A built-in format to start from.")
-    order: int = pydantic.Field(0, description="Formats with a lower number are tried first.")
+    order: int = pydantic.Field(
+        -10, description="A lower number is tried first. The built-in formats have -9 to 10."
+    )
 
 
 @cache
@@ -95,26 +100,23 @@ def _resolved(format_: Format) -> Format:
     if format_.extends not in _declarations():
         known = did_you_mean(format_.extends, _declarations())
         raise ValueError(f"cannot extend unknown format `{format_.extends}`{known}")
-    base = _built_in(format_.extends)
+    base = built_in(format_.extends)
     own = format_.model_dump(exclude_unset=True) | {"fields": base.fields | format_.fields}
-    return base.model_copy(update={"order": 0, "match_unwrapped": ()} | own)
+    # The base's conditions are only right in the base's place in the order.
+    fresh = {"order": format_.order, "match_weakly": ()} if "match" in own else {}
+    return base.model_copy(update=fresh | own)
 
 
 UserFormat = Annotated[Format, pydantic.AfterValidator(_resolved)]
 
 
 @cache
-def _built_in(name: str) -> Format:
+def built_in(name: str) -> Format:
     return _resolved(Format.model_validate(_declarations()[name]))
 
 
-def envelope() -> Format:
-    """The fields that a logger writes beside or around a response of any format."""
-    return _built_in("envelope")
-
-
 def all_formats(users: Mapping[str, Format]) -> dict[str, Format]:
-    """The user's formats, then the built-in ones, in the order in which they are tried."""
+    """The user's formats and the built-in ones, in the order in which they are tried."""
     names = sorted(_declarations().keys() - {"envelope", *users})
-    built_in = {name: _built_in(name) for name in sorted(names, key=lambda n: _built_in(n).order)}
-    return {**users, **built_in}
+    formats = {**users, **{name: built_in(name) for name in names}}
+    return dict(sorted(formats.items(), key=lambda item: item[1].order))

@@ -26,12 +26,27 @@ def read_logs(
     request_key: str | None = None,
     today: date | None = None,
 ) -> Reading:
-    """All the calls in these files, in memory. A call with no time is filed under `today`."""
+    """All the calls in these files, in memory.
+
+    A call with no time is filed under the day its file was last written, `today` at the latest.
+    """
     parts = [PARTS.to_frame()]
     reader = LogReader(parts.append, formats or {}, provider, request_key)
-    files = [reader.read(path) for path in paths]
+    today = today or datetime.now(UTC).date()
+    files, days = [], {}
+    for path in paths:
+        files.append(reader.read(path))
+        days[files[-1].file] = min(_day_written(path), today)
     reader.finish()
     calls = merge(in_reading_order(number_repeats(pl.concat(parts))))
-    return Reading(
-        calls.with_columns(pl.col("day").fill_null(today or datetime.now(UTC).date())), files
-    )
+    if calls["day"].has_nulls():
+        written = pl.col("file").replace_strict(days, return_dtype=pl.Date)
+        calls = calls.with_columns(pl.col("day").fill_null(written))
+    return Reading(calls, files)
+
+
+def _day_written(path: Path) -> date:
+    try:
+        return datetime.fromtimestamp(path.stat().st_mtime, UTC).date()
+    except (OSError, ValueError):
+        return date.max

@@ -10,14 +10,15 @@ PLACE = {"line": pl.Int64, "item": pl.Int64, "line_key": pl.UInt64}
 LINE_KINDS = ("call", "not_a_call", "rejected", "unfinished")
 
 # Texts that stand for no value, so that a field's next path is tried.
-_BLANK = ("", "null", "NULL", "None", "NaN", "nan", "N/A", "n/a", "NA")
+_BLANK = ("", "null", "NULL", "None", "NaN", "nan", "NaT", "N/A", "n/a", "NA", "#N/A", "-")
 _SWITCHES = ("unbudgeted", "done", "error")
+_OFF = (*_BLANK, "0", "0.0", "false", "False", "FALSE", "none")
 
 
 def blanks(field_name: str) -> tuple[str, ...]:
     if field_name == "answer":
         return ("",)
-    return (*_BLANK, "0", "false", "False", "FALSE") if field_name in _SWITCHES else _BLANK
+    return _OFF if field_name in _SWITCHES else _BLANK
 
 
 def key_of(content: bytes) -> int:

@@ -1,55 +1,27 @@
 """The careful path: any row, one at a time, in Python. It defines what the fast path must give."""
 
-import json
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-import orjson
 import polars as pl
 
 from substrate_pipeline.calls.reading.batch import PLACE, Batch, Reject, blanks, key_of
-from substrate_pipeline.calls.reading.recognition import Binding, Leaves, Recogniser
+from substrate_pipeline.calls.reading.binding import Binding
+from substrate_pipeline.calls.reading.json_values import TooDeepError, as_text, parse_line
+from substrate_pipeline.calls.reading.recognition import Leaves, Recogniser
 from substrate_pipeline.calls.reading.spans import is_trace, span_rows
+from substrate_pipeline.calls.reading.unpacking import (
+    EXPORT_LISTS,
+    STREAM_LISTS,
+    holds_json,
+    list_key,
+    with_json_opened,
+)
 
-MAX_NESTING = 1024
-TOO_DEEP = f"nested more than {MAX_NESTING:,} levels deep"
-LONGEST_VALUE = 500
-# Python refuses to convert an integer of thousands of digits, and no field could use one.
-LENIENT_JSON = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 20 else float(text))
 _KEYS_REMEMBERED = 40
 _PADDING = " \t\r\0\ufeff"
-_CHUNK_LISTS = ("response", "responses", "chunks", "events", "stream")
-_EVENT_STREAM_LINES = ("event:", "[DONE]")
-
-
-def parse_line(text: str) -> Any:
-    """The line's JSON value, or a ValueError that says why it has none."""
-    try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError as error:
-        if "depth" in error.msg:
-            raise ValueError(TOO_DEEP) from None
-    # Python's own writer gives NaN and half an emoji, which orjson refuses.
-    try:
-        return LENIENT_JSON.decode(text)
-    except json.JSONDecodeError as error:
-        raise ValueError(describe_json_error(error)) from None
-    except RecursionError:
-        raise ValueError(TOO_DEEP) from None
-
-
-def describe_json_error(error: json.JSONDecodeError) -> str:
-    return f"invalid JSON: {error.msg.removesuffix(' at').lower()} at column {error.colno}"
-
-
-def chunk_list(row: dict[str, Any]) -> str | None:
-    """The key under which a row holds a whole stream as a list, if it does."""
-    for key in _CHUNK_LISTS:
-        chunks = row.get(key)
-        if type(chunks) is list and chunks and type(chunks[0]) is dict:
-            return key
-    return None
+_EVENT_STREAM_LINES = ("event:", "id:", ": ", "[DONE]")
+_Row = dict[str, Any]
 
 
 class CarefulReader:
@@ -58,7 +30,7 @@ class CarefulReader:
     def __init__(self, recogniser: Recogniser, batch: Batch | None = None) -> None:
         self._recogniser = recogniser
         self._batch = batch or Batch()
-        self._rows: dict[str, list[dict[str, Any]]] = {}
+        self._rows: dict[str, list[_Row]] = {}
 
     def read_line(self, line: int, text: str, *, may_be_unfinished: bool = False) -> None:
         text = text.strip(_PADDING)
@@ -69,7 +41,7 @@ class CarefulReader:
         try:
             value = parse_line(payload)
         except ValueError as error:
-            if may_be_unfinished:
+            if may_be_unfinished and not isinstance(error, TooDeepError):
                 self.count("unfinished")
             else:
                 self.reject(line, str(error), text)
@@ -77,7 +49,7 @@ class CarefulReader:
             self.read_value(line, value, text)
 
     def read_value(self, line: int, value: Any, text: str, item: int = 0) -> None:
-        rows = value if type(value) is list else [value]
+        rows = self._rows_of(value)
         if any(type(row) is not dict for row in rows):
             self.reject(line, "not a JSON object", text)
             return
@@ -85,10 +57,11 @@ class CarefulReader:
         calls = 0
         for offset, row in enumerate(rows):
             place = {"line": line, "item": item + offset, "line_key": (line_key + offset) % 2**64}
-            calls += sum(self._take(part, place | marks) for part, marks in self._parts(row))
+            calls += self._read_row(row, place)
         self.count("call" if calls else "not_a_call")
         if not calls and rows and len(self._batch.other_keys) < _KEYS_REMEMBERED:
-            self._batch.other_keys.update(map(_text, islice(rows[0], _KEYS_REMEMBERED)))
+            paths = islice(self._recogniser.leaves(rows[0]), _KEYS_REMEMBERED)
+            self._batch.other_keys.update(as_text(".".join(map(str, path))) for path in paths)
 
     def reject(self, line: int, reason: str, text: str) -> None:
         key = key_of(f"{line} {text}".encode(errors="replace"))
@@ -105,39 +78,66 @@ class CarefulReader:
             self._batch.add(format_name, pl.from_dicts(rows, schema=schema))
         return self._batch
 
-    def _parts(self, row: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, str]]]:
-        if is_trace(row):
-            for span, parent, attributes in span_rows(row):
-                self._batch.span_parents[_text(span)] = _text(parent)
-                yield attributes, {"span": _text(span)}
-        elif key := chunk_list(row):
-            for chunk in row[key]:
-                yield row | {key: chunk}, {"whole_stream": "true"}
-        else:
-            yield row, {}
+    def _rows_of(self, value: Any) -> list[Any]:
+        key = list_key(value, EXPORT_LISTS) if type(value) is dict else None
+        if key and not self._bound(value)[0].format and not list_key(value, STREAM_LISTS):
+            return [row for row in value[key] if type(row) is dict]
+        return value if type(value) is list else [value]
 
-    def _take(self, row: dict[str, Any], place: dict[str, Any]) -> bool:
+    def _read_row(self, row: _Row, place: _Row) -> int:
+        """How many parts of calls the row holds."""
+        if is_trace(row):
+            return self._read_trace(row, place)
+        if key := list_key(row, STREAM_LISTS):
+            return self._read_stream(row, key, place)
+        return self._keep(*self._bound(row), place)
+
+    def _read_trace(self, trace: _Row, place: _Row) -> int:
+        kept = 0
+        for span, parent, attributes in span_rows(trace):
+            self._batch.span_parents[as_text(span)] = as_text(parent)
+            kept += self._keep(*self._bound(attributes), place | {"span": as_text(span)})
+        return kept
+
+    def _read_stream(self, row: _Row, key: str, place: _Row) -> int:
+        """A list of chunks is one call, but a list of whole responses is several."""
+        kept, has_ended, place = 0, False, place | {"whole_stream": "true"}
+        for chunk in row[key]:
+            binding, fields = self._bound(row | {key: chunk})
+            if binding.format and self._recogniser.formats[binding.format].streamed:
+                place["id"] = fields.get("id", place.get("id"))
+            elif binding.wrapper[:1] == (key,):
+                place["line_key"] = (place["line_key"] + has_ended * 2**32) % 2**64
+                has_ended = "finish_reason" in fields or "error" in fields
+            elif not binding.is_sure:
+                continue
+            kept += self._keep(binding, fields, place)
+        return kept or self._keep(*self._bound(row), place)
+
+    def _bound(self, row: _Row) -> tuple[Binding, _Row]:
         leaves = self._recogniser.leaves(row)
         binding = self._recogniser.bind(leaves)
+        if binding.may_hide_json and any(map(holds_json, leaves.values())):
+            opened = self._recogniser.leaves(with_json_opened(row))
+            within = self._recogniser.bind(opened)
+            # An answer may be JSON too, so the string must turn out to hold a response.
+            if within.is_sure and not (binding.is_sure and within.may_hide_json):
+                binding, leaves = within, opened
+        return binding, _fields(binding, leaves)
+
+    def _keep(self, binding: Binding, fields: _Row, place: _Row) -> bool:
         if binding.format is not None:
-            self._rows.setdefault(binding.format, []).append(place | _fields(binding, leaves))
+            self._rows.setdefault(binding.format, []).append(place | fields)
         return binding.format is not None
 
 
-def _fields(binding: Binding, leaves: Leaves) -> dict[str, str]:
+def _fields(binding: Binding, leaves: Leaves) -> _Row:
     fields = {}
-    for field, paths in binding.paths.items():
+    for name, paths in binding.paths.items():
         for path in paths:
-            if (value := leaves[path]) is not None and (text := _text(value)) not in blanks(field):
-                fields[field] = text
+            if (value := leaves[path]) is not None and (text := as_text(value)) not in blanks(name):
+                fields[name] = text
                 break
     if "answer" in fields or binding.expects_answer:
         fields["answer"] = "true" if "answer" in fields else "false"
     return fields
-
-
-def _text(value: Any) -> str:
-    if type(value) is str:
-        text = value[:LONGEST_VALUE]
-        return text if text.isascii() else text.encode(errors="replace").decode()
-    return str(value).lower() if type(value) is bool else str(value)[:LONGEST_VALUE]

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from substrate_pipeline.calls.reading.batch import Batch
-from substrate_pipeline.calls.reading.careful import LENIENT_JSON, TOO_DEEP, CarefulReader
+from substrate_pipeline.calls.reading.careful import CarefulReader
+from substrate_pipeline.calls.reading.json_values import describe, parse_start
 from substrate_pipeline.calls.reading.recognition import Recogniser
 from substrate_pipeline.errors import InputError
 
 MAX_DOCUMENT_BYTES = 512 * 2**20
 ROWS_PER_BATCH = 50_000
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*[{\]]|\{[ \t]*\r?\n\s+\")")
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*[{\]]|\{[ \t]*\r?\n\s*\")")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
 _FIRST_WINDOW = 4096
 
@@ -21,7 +22,7 @@ def is_document(head: bytes) -> bool:
     return _OPENING.match(head) is not None
 
 
-def read_whole(stream: BinaryIO) -> bytes:
+def _read_whole(stream: BinaryIO) -> bytes:
     data = stream.read(MAX_DOCUMENT_BYTES + 1)
     if len(data) > MAX_DOCUMENT_BYTES:
         limit = MAX_DOCUMENT_BYTES >> 20
@@ -30,7 +31,7 @@ def read_whole(stream: BinaryIO) -> bytes:
 
 
 def read_document(stream: BinaryIO, recogniser: Recogniser) -> Iterator[Batch]:
-    text = read_whole(stream).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    text = _read_whole(stream).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     careful = CarefulReader(recogniser)
     line, item, counted_to, end = 1, 0, 0, 0
     while (start := _BETWEEN_OBJECTS.match(text, end).end()) < len(text):  # type: ignore[union-attr]
@@ -55,13 +56,11 @@ def _decode(text: str, start: int) -> tuple[object, int]:
     while True:
         window = text[start : start + size]
         try:
-            value, length = LENIENT_JSON.raw_decode(window)
-        except RecursionError:
-            raise ValueError(TOO_DEEP) from None
+            value, length = parse_start(window)
         except json.JSONDecodeError as error:
             cut_short = error.msg.startswith("Unterminated") or error.pos > size - 16
             if not cut_short or start + size >= len(text):
-                raise ValueError(f"invalid JSON: {error.msg.removesuffix(' at').lower()}") from None
+                raise ValueError(describe(error)) from None
             size *= 4
         else:
             return value, start + length

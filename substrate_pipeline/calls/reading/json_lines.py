@@ -17,7 +17,9 @@ from substrate_pipeline.calls.reading.recognition import Recogniser
 
 BLOCK_BYTES = 16 * 2**20
 MAX_LINE_BYTES = 64 * 2**20
-_TOO_LONG = "\x01too long"
+# Stands in for a line that was skipped.
+TOO_LONG = "\x01too long"
+TOO_LONG_REASON = f"longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
 _WORKERS = min(os.cpu_count() or 1, 4)
 T = TypeVar("T")
 
@@ -79,14 +81,14 @@ def _blocks(stream: BinaryIO, position: Position) -> Iterator[bytes]:
         if len(last) > MAX_LINE_BYTES:
             position.advance(block[:end])
             _skip_line(stream, last, position)
-            yield _unix(block[:end]) + f"{_TOO_LONG} {position.offset}\n".encode()
+            yield _unix(block[:end]) + f"{TOO_LONG} {position.offset}\n".encode()
             continue
         finished = last.endswith(b"\n")
         whole = b"".join((memoryview(block)[:end], last if finished else b""))
         position.advance(whole)
         if whole:
             yield _unix(whole)
-        if last and not finished:
+        if last.strip(b"\0") and not finished:
             yield _unix(last).removesuffix(b"\n")
             return
 
@@ -111,8 +113,8 @@ def read_block(block: bytes, first_line: int, recogniser: Recogniser, fast: Fast
         careful.read_line(first_line + len(whole), last, may_be_unfinished=True)
         return careful.finish()
     for number, text in fast.read(_lines(block, first_line), batch).select("line", "text").rows():
-        if text.startswith(_TOO_LONG):
-            careful.reject(number, f"longer than the limit of {MAX_LINE_BYTES >> 20} MiB", text)
+        if text.startswith(TOO_LONG):
+            careful.reject(number, TOO_LONG_REASON, text)
         else:
             careful.read_line(number, text)
     return careful.finish()

@@ -1,14 +1,11 @@
 """One log file, of any kind, to parts and rejects; from its start or from a checkpoint."""
 
-import gzip
 import re
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 import polars as pl
 import xxhash
@@ -16,17 +13,18 @@ import xxhash
 from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.calls.reading import spans
 from substrate_pipeline.calls.reading.batch import Batch, Reject
+from substrate_pipeline.calls.reading.csv_export import read_csv
 from substrate_pipeline.calls.reading.documents import is_document, read_document
-from substrate_pipeline.calls.reading.exports import read_csv, read_parquet
 from substrate_pipeline.calls.reading.fast import WORTH_A_SHAPE, FastReader
 from substrate_pipeline.calls.reading.json_lines import BLOCK_BYTES, Position, read_json_lines
+from substrate_pipeline.calls.reading.opening import head_of, open_log
+from substrate_pipeline.calls.reading.parquet_export import read_parquet
 from substrate_pipeline.calls.reading.parts import PARTS, as_parts
 from substrate_pipeline.calls.reading.recognition import Recogniser
 from substrate_pipeline.calls.reading.streams import Streams
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import describe_os_error, path_text
+from substrate_pipeline.files import path_text
 
-_HEAD_BYTES = 4096
 _Prepared = tuple[Batch, dict[str, pl.DataFrame]]
 
 
@@ -78,17 +76,10 @@ class LogReader:
     ) -> FileReading:
         reading = FileReading(path_text(path), lineage)
         try:
-            with ExitStack() as opened:
-                stream: BinaryIO = opened.enter_context(path.open("rb"))
-                if _head(stream).startswith(b"\x1f\x8b"):
-                    stream = cast(BinaryIO, opened.enter_context(gzip.GzipFile(fileobj=stream)))
+            with open_log(path) as stream:
                 self._read(stream, path.name, checkpoints, reading)
         except InputError as error:
             reading.problem = InputError(error.problem, reading.file, error.line)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            reading.problem = InputError(f"damaged or unfinished gzip: {error}", reading.file)
-        except OSError as error:
-            reading.problem = InputError(describe_os_error(error), reading.file)
         return reading
 
     def finish(self) -> None:
@@ -98,7 +89,7 @@ class LogReader:
     def _read(
         self, stream: BinaryIO, name: str, checkpoints: Sequence[Checkpoint], reading: FileReading
     ) -> None:
-        head, streams = _head(stream), Streams()
+        head, streams = head_of(stream), Streams()
         if batches := self._other_kind(stream, name, head):
             for batch in batches:
                 self._take(self._prepare(batch), reading, streams)
@@ -153,12 +144,6 @@ class LogReader:
                 self._spans.append(parts.filter(pl.col("span").is_not_null()))
                 parts = parts.filter(pl.col("span").is_null())
             self._keep(parts.select(*PARTS))
-
-
-def _head(stream: BinaryIO) -> bytes:
-    head = stream.read(_HEAD_BYTES)
-    stream.seek(0)
-    return head
 
 
 def _resume(

@@ -1,5 +1,6 @@
 """A row's fields as text, to a part: a fixture's columns, as far as that one row tells them."""
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -7,7 +8,8 @@ import xxhash
 
 from substrate_pipeline.calls.contracts import ANY, contract_named, contracts, meaning
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.formats import FIELDS, Format
+from substrate_pipeline.calls.formats import Format
+from substrate_pipeline.calls.formats.fields import FIELDS
 from substrate_pipeline.calls.reading.usage import COUNTS, with_usage, with_usage_problem
 from substrate_pipeline.calls.reading.values import counts, instants
 
@@ -16,6 +18,7 @@ PARTS = pl.Schema([*CallFixtures.dtypes().items(), ("item", pl.Int64)])
 _MARKS = ("span", "whole_stream")
 _NO_TEXT = pl.lit(None, pl.String)
 _FAILED_STATUS = r"(?i)^([45][0-9][0-9]|error|errored|failed|failure|timeout)$"
+_ENUM_MEMBER = re.compile(r"<?(?:\w+\.)*\w*Reason\.(\w+)(?:: (?:'(\w+)'|\d+)>)?")
 _NO_LIMIT = r"^(-[0-9]+|inf|Infinity)$"
 
 
@@ -26,29 +29,40 @@ def as_parts(
     logged = set(rows.columns)
     rows = rows.with_columns(_NO_TEXT.alias(n) for n in (*FIELDS, *_MARKS) if n not in logged)
     rows = _with_contracts(_with_values(rows, logged), format_, provider)
-    reason = pl.coalesce("native_finish_reason", "finish_reason").str.strip_chars()
-    failed = pl.col("status").str.contains(_FAILED_STATUS) & reason.is_null()
+    rows = _with_reasons(rows, format_)
+    failed = pl.col("status").str.contains(_FAILED_STATUS) & pl.col("finish_reason").is_null()
     rows = rows.with_columns(
         format=pl.lit(name),
         day=pl.col("started_at").dt.date(),
-        finish_reason=reason,
         has_answer=pl.col("answer") == "true",
         error=pl.coalesce("error", pl.when(failed).then("status")).str.head(LONGEST_ERROR),
         # Ollama's OpenAI-shaped endpoint draws its ids from a thousand.
         call_id=pl.when(pl.col("fingerprint").ne_missing("fp_ollama")).then("id"),
     )
-    meanings = {reason: meaning(reason) for reason in rows["finish_reason"].drop_nulls().unique()}
-    rows = rows.with_columns(
-        finish=pl.col("finish_reason").replace_strict(
-            meanings, default=None, return_dtype=pl.String
-        ),
-        call_key=_call_keys(rows),
-    )
+    rows = rows.with_columns(call_key=_call_keys(rows))
     for counted_as in rows["counted_as"].unique():
         same = rows.lazy().filter(pl.col("counted_as") == counted_as)
         usage = with_usage(same, contracts().api[counted_as], loosely=format_.contract == ANY)
         kept = [column for column in PARTS if column != "file"]
         yield with_usage_problem(usage.select(*kept, *_MARKS, "done").collect())
+
+
+def _with_reasons(rows: pl.DataFrame, format_: Format) -> pl.DataFrame:
+    logged = rows.select(pl.coalesce("native_finish_reason", "finish_reason")).to_series()
+    reasons = {text: _reason(text, format_) for text in logged.drop_nulls().unique()}
+    meanings = {text: reason and meaning(reason) for text, reason in reasons.items()}
+    return rows.with_columns(
+        finish_reason=logged.replace_strict(reasons, default=None, return_dtype=pl.String),
+        finish=logged.replace_strict(meanings, default=None, return_dtype=pl.String),
+    )
+
+
+def _reason(text: str, format_: Format) -> str | None:
+    """The API's value, which `str` or `repr` may have written as a member of an SDK's enum."""
+    text = text.strip()
+    if member := _ENUM_MEMBER.fullmatch(text):
+        text = member[2] or member[1]
+    return format_.read_as.get(text, text) or None
 
 
 def _call_keys(rows: pl.DataFrame) -> pl.Series:

@@ -1,76 +1,81 @@
-"""Which format a row has, and where in it each field lives.
+"""Which format a row has.
 
 The answer depends only on the row's keys and on the few values that a format tests, so it is
 worked out once for all rows that agree in those.
 """
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from substrate_pipeline.calls.formats import Condition, Format, all_formats, envelope
+from substrate_pipeline.calls.formats import Condition, Format, all_formats, built_in
+from substrate_pipeline.calls.reading.binding import Binding, lay_over
+from substrate_pipeline.calls.reading.json_values import as_text
+from substrate_pipeline.calls.reading.levels import (
+    ABSENT,
+    DEEPEST_PATH,
+    PRESENT,
+    Path,
+    levels_of,
+    pattern,
+    spelling,
+    spelt,
+)
 
-Path = tuple[str | int, ...]
 Leaves = dict[Path, Any]
 
-_DEEPEST_PATH = 10
-_DEEPEST_WRAPPER = 3
 _ITEMS_READ = 8
-_SEPARATORS = re.compile(r"[_\- ]")
+_KEY_SETS_REMEMBERED = 2**10
 
 
-@dataclass(frozen=True, eq=False)
-class Binding:
-    """A format laid over rows with one set of keys. `format` is None if they are not calls."""
+@dataclass(frozen=True)
+class _Rule:
+    """One condition of a format, with each `$field` spelt out as its paths."""
 
-    format: str | None
-    paths: Mapping[str, tuple[Path, ...]]
-    expects_answer: bool = False
-
-
-NOT_A_CALL = Binding(None, {})
-
-
-@lru_cache(maxsize=2**14)
-def _spelling(key: str | int) -> str:
-    """`finishReason`, `Finish Reason` and `finish_reason` are one key."""
-    return _SEPARATORS.sub("", str(key)).lower()
+    format: str
+    tests: tuple[tuple[tuple[str, ...], tuple[str, ...]], ...]
+    is_sure: bool
 
 
 class Recogniser:
     def __init__(self, users: Mapping[str, Format], request_key: str | None = None) -> None:
         self.formats = all_formats(users)
-        self._users = set(users)
-        self._request_key = {"request_id": (request_key,)} if request_key else {}
-        declared = [*self.formats.values(), envelope()]
-        paths = [path for f in declared for several in f.fields.values() for path in several]
-        conditions = [c for f in declared for c in (*f.match, *f.match_unwrapped)]
-        paths += [path for condition in conditions for path in condition]
+        self._request_key = request_key
+        self._rules = sorted(_rules(self.formats, users), key=lambda rule: not rule.is_sure)
+        tests = [test for rule in self._rules for test in rule.tests]
+        paths = [path for several, _ in tests for path in several] + [request_key or ""]
+        for format_ in (*self.formats.values(), built_in("flat"), built_in("envelope")):
+            paths += [
+                p for several in (*format_.fields.values(), format_.answer_in) for p in several
+            ]
+        self._keys = {key for path in paths for key in spelling(path).split(".")}
         # Only these lists are entered: prompts and tool definitions would swamp the rest.
         self._lists = {
-            _spelling(key) for path in paths for key in re.findall(r"([^.]+)\.(?=[\d*])", path)
+            spelling(key) for path in paths for key in re.findall(r"([^.]+)\.(?=[\d*])", path)
         }
-        self._tested_keys = {
-            _spelling(path.rpartition(".")[2])
-            for format_ in declared
-            for condition in (*format_.match, *format_.match_unwrapped)
-            for key, allowed in condition.items()
-            if allowed not in (("*",), ("!",))
-            for path in _paths_of(key, format_)
-        }
-        self.tested = lru_cache(maxsize=2**12)(self._tested)
-        self._bind = lru_cache(maxsize=2**12)(self._first_match)
+        by_value = [test for test in tests if test[1] not in (PRESENT, ABSENT)]
+        endings = "|".join({pattern(path) for several, _ in by_value for path in several})
+        self._tested_path = re.compile(rf"(?:^|\.)(?:{endings})$")
+        self._tested_values = {value for _, allowed in by_value for value in allowed}
+        self._sorted = lru_cache(_KEY_SETS_REMEMBERED)(self._sort_out)
+        self._bind = lru_cache(_KEY_SETS_REMEMBERED)(self._first_match)
 
     def leaves(self, row: Mapping[str, Any]) -> Leaves:
         found: Leaves = {}
         self._collect(row.items(), (), found)
         return found
 
+    def tested(self, leaves: Leaves) -> tuple[Path, ...]:
+        """The paths whose values may decide the format."""
+        return self._sorted(tuple(leaves))[1]
+
     def bind(self, leaves: Leaves) -> Binding:
-        paths = tuple(leaves)
-        return self._bind(paths, tuple([str(leaves[path]) for path in self.tested(paths)]))
+        relevant, tested = self._sorted(tuple(leaves))
+        texts = [as_text(leaves[path]) for path in tested]
+        values = [text if text in self._tested_values else None for text in texts]
+        return self._bind(relevant, tuple(zip(tested, values, strict=True)))
 
     def _collect(self, items: Iterable[tuple[Any, Any]], above: Path, found: Leaves) -> None:
         for key, value in items:
@@ -78,101 +83,47 @@ class Recogniser:
             kind = type(value)
             if kind is not dict and kind is not list:
                 found[path] = value
-            elif not value or len(path) >= _DEEPEST_PATH:
+            elif not value or len(path) >= DEEPEST_PATH:
                 found[path] = None
             elif kind is dict:
                 self._collect(value.items(), path, found)
-            elif _spelling(key).rpartition(".")[2] in self._lists:
+            elif spelling(key).rpartition(".")[2] in self._lists:
                 self._collect(enumerate(value[:_ITEMS_READ]), path, found)
             else:
                 found[path] = None
 
-    def _tested(self, paths: tuple[Path, ...]) -> tuple[Path, ...]:
-        """The paths whose values may decide the format."""
-        return tuple(p for p in paths if _spelling(p[-1]).rpartition(".")[2] in self._tested_keys)
+    def _sort_out(self, paths: tuple[Path, ...]) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
+        """The paths that any format could care about, and those whose values one tests."""
+        relevant = tuple(p for p in paths if not self._keys.isdisjoint(spelt(p).split(".")))
+        return relevant, tuple(p for p in relevant if self._tested_path.search(spelt(p)))
 
-    def _first_match(self, paths: tuple[Path, ...], values: tuple[str, ...]) -> Binding:
-        levels = _levels(paths, dict(zip(self.tested(paths), values, strict=True)))
-        for name, format_ in self.formats.items():
-            for level in levels.values():
-                conditions = format_.match + (() if level.prefix else format_.match_unwrapped)
-                own = name in self._users
-                if any(level.meets(condition, format_, own) for condition in conditions):
-                    return self._binding(name, level, levels) if format_.is_call else NOT_A_CALL
-        return NOT_A_CALL
-
-    def _binding(self, name: str, level: "_Level", levels: Mapping[Path, "_Level"]) -> Binding:
-        format_ = self.formats[name]
-        paths = {field: level.find(several) for field, several in format_.fields.items()}
-        taken = {path for found in paths.values() for path in found}
-        around = [levels[level.prefix[:depth]] for depth in range(len(level.prefix) + 1)]
-        for field, several in envelope().fields.items():
-            outer = [path for wrapper in around for path in wrapper.find(several)]
-            paths[field] = paths.get(field, []) + [path for path in outer if path not in taken]
-        for field, several in self._request_key.items():
-            paths[field] = [path for wrapper in around for path in wrapper.find(several)]
-        expects_answer = any(level.has(path) for path in format_.answer_in)
-        bound = {field: tuple(dict.fromkeys(found)) for field, found in paths.items() if found}
-        return Binding(name, bound, expects_answer)
+    def _first_match(
+        self, paths: tuple[Path, ...], values: tuple[tuple[Path, str | None], ...]
+    ) -> Binding:
+        levels = levels_of(paths, dict(values))
+        for rule in self._rules:
+            for level in levels.values() if rule.is_sure else [levels[()]]:
+                if not all(level.allows(*test) for test in rule.tests):
+                    continue
+                format_, binding = self.formats[rule.format], Binding()
+                if format_.is_call:
+                    around = [levels[level.prefix[:n]] for n in range(len(level.prefix) + 1)]
+                    binding = lay_over(rule.format, format_, around, self._request_key)
+                return replace(binding, is_sure=rule.is_sure)
+        return Binding()
 
 
-def _paths_of(key: str, format_: Format, own_only: bool = False) -> tuple[str, ...]:
-    if not key.startswith("$"):
-        return (key,)
-    return format_.fields.get(key[1:], () if own_only else envelope().fields.get(key[1:], ()))
+def _rules(formats: Mapping[str, Format], users: Mapping[str, Format]) -> Iterator[_Rule]:
+    for name, format_ in formats.items():
+        # With the envelope's fields, a user's format would claim any row that has an error.
+        borrows = name not in users or format_.extends is not None
+        fields = (built_in("envelope").fields if borrows else {}) | format_.fields
+        for is_sure, conditions in ((True, format_.match), (False, format_.match_weakly)):
+            yield from (_Rule(name, tuple(_tests(c, fields)), is_sure) for c in conditions)
 
 
-class _Level:
-    """The part of a row that lies under one wrapper, by the plain spelling of its paths."""
-
-    def __init__(self, prefix: Path, values: Mapping[Path, str]) -> None:
-        self.prefix = prefix
-        self._values = values
-        self._leaves: dict[str, list[Path]] = {}
-        self._present: set[str] = set()
-
-    def add(self, path: Path) -> None:
-        steps = ".".join(map(_spelling, path[len(self.prefix) :])).split(".")[:_DEEPEST_PATH]
-        self._leaves.setdefault(".".join(steps), []).append(path)
-        self._present.update(".".join(steps[: end + 1]) for end in range(len(steps)))
-
-    def find(self, declared: Iterable[str]) -> list[Path]:
-        found = []
-        for spelling in map(_spelling, declared):
-            if "*" in spelling:
-                pattern = re.compile(re.escape(spelling).replace(r"\*", "[^.]+"))
-                spellings = sorted(filter(pattern.fullmatch, self._leaves))
-            else:
-                spellings = [spelling]
-            found += [path for one in spellings for path in self._leaves.get(one, ())]
-        return found
-
-    def has(self, declared: str) -> bool:
-        return _spelling(declared) in self._present or bool(
-            "*" in declared and self.find([declared])
-        )
-
-    def meets(self, condition: Condition, format_: Format, own_only: bool) -> bool:
-        return all(
-            self._allows(_paths_of(key, format_, own_only), allowed)
-            for key, allowed in condition.items()
-        )
-
-    def _allows(self, declared: tuple[str, ...], allowed: tuple[str, ...]) -> bool:
-        if allowed in (("*",), ("!",)):
-            return any(map(self.has, declared)) == (allowed == ("*",))
-        return any(self._values.get(path) in allowed for path in self.find(declared))
-
-
-def _levels(paths: Iterable[Path], values: Mapping[Path, str]) -> dict[Path, _Level]:
-    """The row itself and each object in it that could wrap a response, outermost first."""
-    levels: dict[Path, _Level] = {(): _Level((), values)}
-    for path in paths:
-        for depth in range(min(len(path), _DEEPEST_WRAPPER + 1)):
-            prefix = path[:depth]
-            if prefix and isinstance(prefix[-1], int):
-                break
-            if prefix not in levels:
-                levels[prefix] = _Level(prefix, values)
-            levels[prefix].add(path)
-    return dict(sorted(levels.items(), key=lambda item: len(item[0])))
+def _tests(
+    condition: Condition, fields: Mapping[str, tuple[str, ...]]
+) -> Iterator[tuple[tuple[str, ...], tuple[str, ...]]]:
+    for key, allowed in condition.items():
+        yield fields.get(key[1:], ()) if key.startswith("$") else (key,), allowed

@@ -12,7 +12,7 @@ _FAILED = (2, "2", "STATUS_CODE_ERROR")
 
 
 def is_trace(row: Mapping[str, Any]) -> bool:
-    return any(type(row.get(key)) is list for key in _RESOURCES)
+    return any(key in resource for resource in _objects(row, *_RESOURCES) for key in _SCOPES)
 
 
 def span_rows(trace: Mapping[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:

@@ -35,7 +35,7 @@ def with_usage(rows: pl.LazyFrame, contract: Contract, *, loosely: bool) -> pl.L
         "budgeted_tokens": pl.when(~several_answers).then(
             output if contract.added_reasoning_uses_budget else _OUTPUT
         ),
-        "total_tokens": _TOTAL,
+        "total_tokens": pl.when(_TOTAL > 0).then(_TOTAL),
         "reasoning_tokens": _REASONING,
         "cached_tokens": _CACHED,
     }
@@ -49,7 +49,8 @@ def _is_added(
     counted: Counted, loosely: bool, part: pl.Expr, whole: pl.Expr, surplus: pl.Expr, other: pl.Expr
 ) -> pl.Expr:
     usually = pl.lit(counted.endswith("added"))
-    if not loosely and not counted.startswith("usually"):
+    # A logger may fold a separate count into the whole, but never takes one out.
+    if counted == "inside" or (counted == "added" and not loosely):
         return usually
     return (
         pl.when((surplus == part) | (surplus == part + other) | (part > whole.fill_null(0)))

@@ -1,0 +1,105 @@
+"""A CSV export of flat rows. A row that runs over several lines counts as one."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import BinaryIO, TextIO
+
+from substrate_pipeline.calls.reading import json_lines
+from substrate_pipeline.calls.reading.batch import Batch
+from substrate_pipeline.calls.reading.careful import CarefulReader
+from substrate_pipeline.calls.reading.documents import ROWS_PER_BATCH
+from substrate_pipeline.calls.reading.recognition import Recogniser
+from substrate_pipeline.errors import InputError
+
+_DELIMITERS = ",;\t|"
+_LINES_BEFORE_HEADER = 20
+_Line = tuple[int, str]
+_Record = tuple[int, list[str] | csv.Error]
+
+
+def read_csv(stream: BinaryIO, recogniser: Recogniser) -> Iterator[Batch]:
+    csv.field_size_limit(max(csv.field_size_limit(), json_lines.MAX_LINE_BYTES))
+    text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
+    lines = enumerate(_bounded_lines(text), 1)
+    opening = list(islice(lines, _LINES_BEFORE_HEADER))
+    header_line, delimiter, names = _header(opening, recogniser)
+    careful = CarefulReader(recogniser)
+    for _ in opening[:header_line]:
+        careful.count("not_a_call")
+    records = _records(chain(opening[header_line:], lines), delimiter)
+    for count, (line, cells) in enumerate(records, 1):
+        if isinstance(cells, csv.Error):
+            careful.reject(line, f"invalid CSV: {cells}", "")
+        else:
+            _read_cells(careful, line, names, [cell.strip() for cell in cells])
+        if count % ROWS_PER_BATCH == 0:
+            yield careful.finish()
+            careful = CarefulReader(recogniser)
+    text.detach()
+    yield careful.finish()
+
+
+def _bounded_lines(text: TextIO) -> Iterator[str]:
+    while line := text.readline(json_lines.MAX_LINE_BYTES + 1):
+        if len(line) > json_lines.MAX_LINE_BYTES:
+            while line and not line.endswith("\n"):
+                line = text.readline(json_lines.BLOCK_BYTES)
+            line = json_lines.TOO_LONG
+        yield line
+
+
+def _records(lines: Iterator[_Line], delimiter: str) -> Iterator[_Record]:
+    """Each record with its first line. A quote that is never closed costs only its own line."""
+    taken: list[_Line] = []
+
+    def texts(first: _Line) -> Iterator[str]:
+        for line in chain([first], lines):
+            taken.append(line)
+            yield line[1]
+
+    first = next(lines, None)
+    while first:
+        taken.clear()
+        cells = _cells(texts(first), delimiter)
+        yield first[0], cells
+        swallowed = taken[1:] if isinstance(cells, csv.Error) else []
+        yield from ((line, _cells(iter([text]), delimiter)) for line, text in swallowed[:-1])
+        first = swallowed[-1] if swallowed else next(lines, None)
+
+
+def _cells(texts: Iterator[str], delimiter: str) -> list[str] | csv.Error:
+    try:
+        return next(csv.reader(texts, delimiter=delimiter, strict=True, skipinitialspace=True))
+    except csv.Error as error:
+        return error
+
+
+def _read_cells(careful: CarefulReader, line: int, names: list[str], cells: list[str]) -> None:
+    if cells == [json_lines.TOO_LONG]:
+        careful.reject(line, json_lines.TOO_LONG_REASON, "")
+    elif not any(cells) or cells == names:
+        careful.count("not_a_call")
+    elif any(cells[len(names) :]) or len(cells) * 2 <= len(names):
+        careful.reject(line, f"{len(cells)} cells under {len(names)} headings", repr(cells))
+    else:
+        # Spreadsheets leave out the empty cells at the end of a row.
+        row = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+        careful.read_value(line, row, repr(sorted(pair for pair in row.items() if pair[1])))
+
+
+def _header(opening: list[_Line], recogniser: Recogniser) -> tuple[int, str, list[str]]:
+    """The line that names the most fields of a call, since a title may come before it."""
+    most, header = -1, (0, ",", list[str]())
+    for number, text in opening:
+        delimiter = max(_DELIMITERS, key=text.count)
+        cells = _cells(iter([text]), delimiter)
+        names = [] if isinstance(cells, csv.Error) else [name.strip() for name in cells]
+        known = len(recogniser.bind(recogniser.leaves(dict.fromkeys(names))).paths)
+        if any(names) and known > most:
+            most, header = known, (number, delimiter, names)
+    named = [name for name in header[2] if name]
+    if most > 0 and len(set(named)) < len(named):
+        raise InputError("two columns have the same heading", line=header[0])
+    return header

@@ -1,0 +1,65 @@
+"""JSON text to values, within the limits, and values to the text that fields are read from."""
+
+import json
+from typing import Any
+
+import orjson
+
+MAX_NESTING = 200
+LONGEST_VALUE = 500
+# Python refuses to convert an integer of thousands of digits, and no field could use one.
+_LENIENT = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 20 else float(text))
+
+
+class TooDeepError(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"nested more than {MAX_NESTING} levels deep")
+
+
+def parse_line(text: str) -> Any:
+    """The line's JSON value, or a ValueError that says why it has none."""
+    try:
+        return _within_nesting(orjson.loads(text), text)
+    except orjson.JSONDecodeError as error:
+        if "depth" in error.msg:
+            raise TooDeepError from None
+    # Python's own writer gives NaN and half an emoji, which orjson refuses.
+    try:
+        value, length = parse_start(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{describe(error)} at column {error.colno}") from None
+    if text[length:].strip():
+        raise ValueError(f"invalid JSON: extra data at column {length + 1}")
+    return value
+
+
+def parse_start(text: str) -> tuple[Any, int]:
+    """The value that `text` starts with, and its length."""
+    try:
+        value, length = _LENIENT.raw_decode(text)
+    except RecursionError:
+        raise TooDeepError from None
+    return _within_nesting(value, text[:length]), length
+
+
+def describe(error: json.JSONDecodeError) -> str:
+    return "invalid JSON: " + error.msg.removesuffix(" at").removesuffix(" starting").lower()
+
+
+def as_text(value: Any) -> str:
+    if type(value) is str:
+        text = value[:LONGEST_VALUE]
+        return text if text.isascii() else text.encode(errors="replace").decode()
+    return str(value).lower() if type(value) is bool else str(value)[:LONGEST_VALUE]
+
+
+def _within_nesting(value: Any, text: str) -> Any:
+    if len(text) <= 2 * MAX_NESTING or text.count("[") + text.count("{") <= MAX_NESTING:
+        return value
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        holders = [held for held in level if type(held) in (dict, list)]
+        if not holders:
+            return value
+        level = [item for h in holders for item in (h.values() if type(h) is dict else h)]
+    raise TooDeepError

@@ -1,0 +1,125 @@
+"""Whatever the bytes: no crash, every line counted, and one answer from both paths."""
+
+import json
+import re
+from unittest import mock
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+from substrate_pipeline.calls.checks import contract_findings
+from substrate_pipeline.calls.reading import json_lines
+from substrate_pipeline.calls.reading.assembly import in_reading_order, merge, number_repeats
+from substrate_pipeline.calls.reading.careful import CarefulReader
+from substrate_pipeline.calls.reading.documents import is_document
+from substrate_pipeline.calls.reading.log_file import LogReader
+from substrate_pipeline.calls.reading.parts import PARTS
+from substrate_pipeline.calls.samples import ContractSamples, contract_samples, summarize
+from tests.calls.helpers import FLAT, SAMPLES, as_lines, completion
+
+ROWS = [row for rows in SAMPLES.values() for row in rows]
+ROWS += [FLAT | {"preview": 'a "b"', "ts": 1780000000.25}, {"model": "m", "raw": "text"}] * 10
+TOKENS = [
+    *["null", "true", "false", "0", "-1", "1.5", "20.0", "1e3", "1e999", "NaN", "007", "9" * 20],
+    *["99999999999.50", "[]", "{}", "[1, 2]", '""', '" "', '"null"', '"12"', '"length"', '"é😀"'],
+    *[r'"\\"', r'"\""', r'"\\\""', r'"\ud83d"', r'"\u0073top"', '"\t"', '"a, b: {c}"', '"load"'],
+    *[f'"{"x" * 600}"', json.dumps(json.dumps(completion())), r'"\u007b\"done_reason\": 1}"'],
+]
+VALUE = re.compile(r'(?<=: )(?:"(?:[^"\\]|\\.)*"|[\w.-]+)')
+
+
+@st.composite
+def mutations(draw, line):
+    if draw(st.integers(0, 3)):
+        start, end = draw(st.sampled_from([found.span() for found in VALUE.finditer(line)]))
+        return line[:start] + draw(st.sampled_from(TOKENS)) + line[end:]
+    start = draw(st.integers(0, len(line)))
+    end = start + draw(st.sampled_from([0, 1, len(line)]))
+    return line[:start] + draw(st.text('"\\{}[],: \r\0a1', max_size=2)) + line[end:]
+
+
+@st.composite
+def logs(draw):
+    """Runs of rows that are alike, so that a shape learnt from one meets the others' changes."""
+    lines = []
+    for row in draw(st.lists(st.sampled_from(ROWS), min_size=1, max_size=2)):
+        line = json.dumps(draw(st.sampled_from([row, {"ts": 1780000000, "response": row}])))
+        lines += [line] * 2 + draw(st.lists(mutations(line), min_size=2, max_size=8))
+    return ("\n".join(lines) + draw(st.sampled_from(["\n", "\r\n", ""]))).encode()
+
+
+def read(path, worth_a_shape, block_bytes=2**20, checkpoints=()):
+    parts = [PARTS.to_frame()]
+    reader = LogReader(parts.append, {}, worth_a_shape=worth_a_shape)
+    with mock.patch.object(json_lines, "BLOCK_BYTES", block_bytes):
+        file = reader.read(path, checkpoints)
+    reader.finish()
+    return merge(in_reading_order(number_repeats(pl.concat(parts)))).sort("call_key"), file
+
+
+def assert_paths_agree(path, block_bytes):
+    careful, careful_file = read(path, 10**9)
+    fast, fast_file = read(path, 1, block_bytes)
+    assert_frame_equal(fast, careful)
+    assert fast_file == careful_file
+
+
+@settings(max_examples=25)
+@given(content=logs(), block_bytes=st.sampled_from([2**20, 2**20, 1500]))
+def test_the_fast_path_and_the_careful_path_agree(log, content, block_bytes):
+    assert_paths_agree(log.write(content), block_bytes)
+
+
+@pytest.mark.parametrize("row", [FLAT, completion(), {"model": "m", "raw": "text", "ts": 1}])
+def test_they_agree_on_every_odd_value_in_every_place(log, row):
+    line = json.dumps(row)
+    odd = [line[: at.start()] + t + line[at.end() :] for at in VALUE.finditer(line) for t in TOKENS]
+    assert_paths_agree(log.write("\n".join([line] * 400 + odd).encode()), 2**20)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SAMPLES)
+def test_they_agree_with_a_block_for_each_line(log, name):
+    assert_paths_agree(log.write(SAMPLES[name] * 2), 1)
+
+
+def test_the_fast_path_really_takes_ordinary_rows(log):
+    with mock.patch.object(CarefulReader, "read_line", side_effect=AssertionError):
+        assert read(log.write([FLAT, completion()] * 5), 1)[0].height == 10
+
+
+@settings(max_examples=40)
+@given(
+    content=st.lists(st.binary(max_size=30) | logs(), max_size=2).map(b"\n".join),
+    opening=st.sampled_from([b"", b"", b"", b"[", b"\x1f\x8b", b"PAR1", b"model,finish_reason\n"]),
+)
+def test_any_bytes_give_calls_or_rejects_and_the_lines_add_up(log, content, opening):
+    name = "a.csv" if b"," in opening else "a.jsonl"
+    _, file = log.read(data := opening + content, name)
+    assert len(file.rejects) == file.lines["rejected"]
+    if not (opening or file.problem or is_document(data)):
+        assert file.lines.total() == len(data.rstrip(b"\0").splitlines())
+
+
+@settings(max_examples=15)
+@given(content=logs())
+def test_whatever_is_read_can_be_checked(log, content):
+    checked = log.checked(content)
+    contract_findings(checked)
+    assert summarize(ContractSamples.checked(contract_samples(checked)))["calls"] == checked.height
+
+
+@pytest.mark.parametrize("name", ["anthropic_events", "bedrock_events", "ollama_chat"])
+def test_a_log_that_grows_gives_the_calls_of_the_whole(log, name):
+    rows, stored, checkpoints = [FLAT, *SAMPLES[name], completion()], [], []
+    for end in range(1, len(rows) + 1):
+        calls, file = read(log.write(as_lines(rows[:end])), 1, checkpoints=checkpoints)
+        stored.append(calls)
+        checkpoints = [file.checkpoint] if file.checkpoint else checkpoints
+    assert file.resumed_from
+    assert file.lines.total() == len(rows)
+    whole, _ = read(log.write(rows), 1)
+    assert_frame_equal(merge(pl.concat(stored)).sort("call_key"), whole)

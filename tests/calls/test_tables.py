@@ -1,0 +1,52 @@
+from datetime import date
+
+import polars as pl
+import pytest
+
+from substrate_pipeline.calls.accounts import RejectedLines, rejected_lines
+from substrate_pipeline.calls.drift import ContractDrift, contract_drift
+from substrate_pipeline.calls.fixtures import CallFixtures
+from substrate_pipeline.calls.samples import ContractSamples, contract_samples, pass_rate_at_least
+from substrate_pipeline.tables import InvalidTableError
+from tests.calls.helpers import FLAT, Log, as_lines
+
+WRONG_VALUES = {
+    CallFixtures: {
+        "call_key": 1,
+        "input_tokens": -1,
+        "finish": "over",
+        "finish_reason": None,
+        "day": date(2020, 1, 1),
+        "line": 0,
+    },
+    RejectedLines: {"line_key": 1, "line": 0, "reason": "", "present": False},
+    ContractSamples: {"calls": 0, "violated": 9, "undocumented": 1, "input_log_sum": -1.0},
+    ContractDrift: {"p_value": 1.5, "outcome": "drift", "calls": -1, "measure": "the same"},
+}
+
+
+@pytest.fixture(scope="module")
+def frames(tmp_path_factory):
+    log, content = Log(tmp_path_factory.mktemp("log")), as_lines([FLAT, FLAT, 1, 2])
+    calls, file = log.read(content)
+    samples = contract_samples(log.checked(content))
+    made = calls, rejected_lines([file], date(2026, 6, 1)), samples, contract_drift(samples)
+    return {table: table.checked(frame) for table, frame in zip(WRONG_VALUES, made, strict=True)}
+
+
+@pytest.mark.parametrize(
+    ("table", "column"),
+    [(table, column) for table in WRONG_VALUES for column in WRONG_VALUES[table]],
+)
+def test_a_wrong_value_is_refused(frames, table, column):
+    wrong = pl.lit(WRONG_VALUES[table][column], table.dtypes()[column])
+    with pytest.raises(InvalidTableError):
+        table.checked(frames[table].with_columns(wrong.alias(column)))
+
+
+@pytest.mark.parametrize(
+    ("passed", "size", "bound"),
+    [(38, 38, 0.9335), (38_000, 38_000, 0.9999), (0, 5, 0), (0, 0, None)],
+)
+def test_more_calls_give_a_stronger_bound(passed, size, bound):
+    assert pass_rate_at_least(passed, size) == pytest.approx(bound, abs=1e-4)

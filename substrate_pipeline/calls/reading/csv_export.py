@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import BinaryIO, TextIO
@@ -15,6 +16,8 @@ from substrate_pipeline.errors import InputError
 
 _DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 20
+_TOTALS = re.compile(r"(?i)((grand |sub)?totals?|sum|average|mean):?( [-\d.,' ]+)?")
+_UNIT = re.compile(r"-?|\(\w+\)|\[\w+\]")
 _Line = tuple[int, str]
 _Record = tuple[int, list[str] | csv.Error]
 
@@ -79,7 +82,7 @@ def _cells(texts: Iterator[str], delimiter: str) -> list[str] | csv.Error:
 def _read_cells(careful: CarefulReader, line: int, names: list[str], cells: list[str]) -> None:
     if cells == [json_lines.TOO_LONG]:
         careful.reject(line, json_lines.TOO_LONG_REASON, "")
-    elif not any(cells) or cells == names:
+    elif cells == names or _is_decoration(cells):
         careful.count("not_a_call")
     elif any(cells[len(names) :]) or len(cells) * 2 <= len(names):
         careful.reject(line, f"{len(cells)} cells under {len(names)} headings", repr(cells))
@@ -87,6 +90,11 @@ def _read_cells(careful: CarefulReader, line: int, names: list[str], cells: list
         # Spreadsheets leave out the empty cells at the end of a row.
         row = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
         careful.read_value(line, row, repr(sorted(pair for pair in row.items() if pair[1])))
+
+
+def _is_decoration(cells: list[str]) -> bool:
+    """An empty row, a row of units, or a row of totals, which would double every count."""
+    return all(map(_UNIT.fullmatch, cells)) or bool(_TOTALS.fullmatch(" ".join(cells).strip()))
 
 
 def _header(opening: list[_Line], recogniser: Recogniser) -> tuple[int, str, list[str]]:

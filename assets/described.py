@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cache
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 import polars as pl
@@ -22,7 +22,10 @@ from substrate_pipeline.store.store import Lane
 from substrate_pipeline.tables import Table
 
 # Dagster takes the subscripted form for the type of one output, and refuses it beside checks.
-Result: TypeAlias = dg.MaterializeResult  # type: ignore[type-arg]
+if TYPE_CHECKING:
+    Result = dg.MaterializeResult[None]
+else:
+    Result = dg.MaterializeResult
 _FINDINGS_SHOWN = 20
 
 

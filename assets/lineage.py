@@ -80,10 +80,10 @@ DERIVED: dict[type[Table], dict[str, str]] = {
         "prior_name candidates jaccard": "name",
         "prior_kind": "kind",
         "prior_section": "section",
-        "status": "name kind depends_on formula",
-        "calculations": "depends_on formula",
+        "status": "name kind depends_on formula_hint",
+        "calculations": "depends_on formula_hint",
         "gates": "name depends_on pass_rate",
-        "*": "name label source_text value unit formula depends_on",
+        "*": "name label source_text value unit formula_hint depends_on",
     },
     PlanHistory: {
         "change at run_id level request_id ingredients": "",

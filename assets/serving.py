@@ -23,6 +23,10 @@ from substrate_pipeline.partitions.survey import survey
 from substrate_pipeline.project import Project
 
 _GRACE_SECONDS = 8
+_WORKSPACE = """\
+load_from:
+  - python_module: {module_name: substrate_assets.definitions, location_name: substrate}
+"""
 
 
 def serve(project: Project, host: str, port: int, progress: Progress) -> None:
@@ -62,8 +66,10 @@ def _supervise(project: Project, host: str, port: int, on_ready: Callable[[], No
         "SUBSTRATE_STORE": str(project.store.root),
         "PYTHONWARNINGS": "ignore",
     }
+    workspace = project.store.state.folder / "workspace.yaml"
+    workspace.write_text(_WORKSPACE, encoding="utf-8")
     command = [
-        *(sys.executable, "-m", "dagster", "dev", "--module-name", "substrate_assets.definitions"),
+        *(sys.executable, "-m", "dagster", "dev", "--workspace", str(workspace)),
         *("--host", host, "--port", str(port), "--log-level", "warning"),
     ]
     # A session of its own, so that one signal reaches every process that it starts.

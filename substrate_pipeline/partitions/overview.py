@@ -86,7 +86,7 @@ def _current(partition: Partition, overdue: bool) -> Verdict:
 
 
 def _blank(lane: Lane, name: str) -> Verdict:
-    unaudited = {"headline": None, "stale": None, "news": [], "waivers_used": []}
+    unaudited: Verdict = {"headline": None, "stale": None, "news": [], "waivers_used": []}
     return {"lane": lane, "name": name, **unaudited, **_NO_FINDINGS}
 
 

@@ -23,8 +23,15 @@ from substrate_pipeline.plans.plan_files import PlanFiles, read_plan_files
 from substrate_pipeline.plans.versions import PreservationAudits
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.partition import WHOLE, Partition
+from substrate_pipeline.tables import Table
 
-PLAN_TABLES = (PlanFiles, *FROM_FILES, PreservationAudits, PlanFindings, PlanHistory)
+PLAN_TABLES: tuple[type[Table], ...] = (
+    PlanFiles,
+    *FROM_FILES,
+    PreservationAudits,
+    PlanFindings,
+    PlanHistory,
+)
 _NAMED_IN_A_CAUSE = 2
 
 
@@ -105,7 +112,8 @@ def _effect(file: str, verb: str, items: pl.DataFrame) -> str:
         return "; ".join(told)
     resolved = findings.filter(pl.col("after").is_null())
     gone = [
-        f"{rule} `{subject}` is resolved" for rule, subject in resolved["rule", "subject"].rows()
+        f"{rule} `{subject}` is resolved"
+        for rule, subject in resolved.select("rule", "subject").rows()
     ]
     told += gone[: max(_NAMED_IN_A_CAUSE - len(told), 0)]
     return f"{verb}: {'; '.join(told)}" if told else verb

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandera.polars as pa
 import polars as pl
@@ -51,7 +52,9 @@ def list_logs(project: Project, partition: Partition) -> Listing:
     """Only files whose signature is new are read for their digest."""
     found, signatures = source_files(project, partition.name)
     known = partition.state.load("listing") or {}
-    rows = {error.file: {"file": error.file, "problem": error.problem} for error in found.missing}
+    rows: dict[str | None, Any] = {
+        e.file: {"file": e.file, "problem": e.problem} for e in found.missing
+    }
     for path in found.paths:
         file = path_text(path)
         rows[file] = known.get(f"{file} {signatures[file]}") or {"file": file} | _measured(path)

@@ -5,6 +5,13 @@ from typing import Any
 
 from substrate_pipeline.reports.findings_text import place
 from substrate_pipeline.reports.terminal import counted, printable
+from substrate_pipeline.reports.wording import (
+    CHANGE_KINDS,
+    headline_text,
+    moment,
+    run_url,
+    transition,
+)
 
 _CHANGES_SHOWN = 5
 _ITEMS_SHOWN = 5
@@ -28,38 +35,24 @@ def why_lines(result: Mapping[str, Any], *, verbose: bool) -> Iterator[str]:
 
 
 def _change(change: Mapping[str, Any], ui_url: str | None, verbose: bool) -> Iterator[str]:
-    yield f"{change['at'][:16].replace('T', ' ')} UTC"
-    yield f"  before    {_verdict(change['before'])}"
-    yield f"  after     {_verdict(change['after'])}"
+    yield moment(change["at"])
+    yield f"  before    {headline_text(change['before'])}"
+    yield f"  after     {headline_text(change['after'])}"
     yield from (f"  because   {cause['detail']}" for cause in change["causes"])
-    for group in ("new", "resolved", "waived", "changed"):
+    for group in CHANGE_KINDS:
         items = change[group] if verbose else change[group][:_ITEMS_SHOWN]
         yield from (f"  {group:<10}{_item(item)}" for item in items)
         if more := change["counts"][group] - len(items):
             yield f"  {'':<10}… and {more:,} more"
     if change["run_id"]:
-        yield f"  run       {f'{ui_url}/runs/' if ui_url else ''}{change['run_id']}"
-
-
-def _verdict(verdict: Mapping[str, Any] | None) -> str:
-    if verdict is None:
-        return "not yet audited"
-    facts = [counted(verdict["errors"], "error"), counted(verdict["warnings"], "warning")]
-    facts += [f"{verdict['waived']:,} waived"] * bool(verdict["waived"])
-    about = (
-        counted(verdict["calls"], "call") if "calls" in verdict else f"version {verdict['version']}"
-    )
-    band = f", risk band {verdict['risk_band']}" if verdict.get("risk_band") else ""
-    return f"{verdict['status']}: {', '.join(facts)}; {about}{band}"
+        yield f"  run       {run_url(change, ui_url) if ui_url else change['run_id']}"
 
 
 def _item(item: Mapping[str, Any]) -> str:
     if "rule" in item:
         where = f" ({place(item)})" if "line" in item else ""
         return f"{item['severity']} {item['rule']} [{item['subject']}] {item['message']}{where}"
-    where = f"version {item['version']}" if "version" in item else place(item)
-    moved = f"was {item['before']}; now " if "before" in item else ""
-    return f"{item['subject']} ({where}): {moved}{item.get('after', 'not audited')}"
+    return f"{' '.join(filter(None, (item['subject'], place(item))))} {transition(item)}"
 
 
 def _attempt(call: Mapping[str, Any]) -> Iterator[str]:

@@ -42,7 +42,7 @@ def read_sealed(path: Path, columns: Sequence[str] | None = None) -> pl.DataFram
         data = path.read_bytes()
         if _digest(data) != read_notes(path)["digest"]:
             raise ValueError("its data does not match its digest")
-        return pl.read_parquet(data, columns=columns and list(columns))
+        return pl.read_parquet(data, columns=list(columns) if columns else None)
 
 
 def _footer_start(data: bytes) -> int:

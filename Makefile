@@ -1,0 +1,31 @@
+PYTHON ?= python3
+EXTRAS ?= test
+BIN := .venv/bin
+
+.PHONY: run ui test quick lint clean
+
+run: .venv/installed
+	@$(BIN)/substrate run --config data/substrate.toml
+
+ui: .venv/installed
+	@$(BIN)/substrate ui
+
+test: .venv/installed
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+quick: .venv/installed
+	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow"
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$(EXTRAS)]"
+	@touch $@
+
+clean:
+	rm -rf .venv .substrate build dist *.egg-info

@@ -1,0 +1,158 @@
+"""Substrate beside its peers, as whole processes, interleaved: `python -m benchmarks.speed DIR`.
+
+DIR keeps the generated files, about 9 GB with the store. Give `verify`, `small` or `store` after
+it to run only those groups.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from benchmarks.generate import DATA, flat_rows, nested_rows, write_log, write_plans
+
+ROUNDS = 5
+SUBSTRATE = (sys.executable, "-m", "substrate_pipeline")
+CHAIN = ("--chain", DATA / "chain.toml")
+_CONVERT = (
+    "import duckdb, sys; "
+    "duckdb.execute('copy (from read_json($1)) to $2 (format parquet)', sys.argv[1:])"
+)
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    megabytes: float
+    output: bytes
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.output)
+
+
+def timed(*command: object) -> Timing:
+    began = time.perf_counter()
+    arguments = [str(argument) for argument in command]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        output = process.stdout.read() if process.stdout else b""
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {' '.join(arguments)}")
+    return Timing(time.perf_counter() - began, usage.ru_maxrss / 1024, output)
+
+
+def interleaved(
+    work: Mapping[str, Callable[[], Timing]], rounds: int = ROUNDS
+) -> dict[str, Timing]:
+    """Each one's median time and highest peak, over rounds in which all take a turn."""
+    results = [{name: run() for name, run in work.items()} for _ in range(rounds)]
+    return {
+        name: Timing(
+            median(result[name].seconds for result in results),
+            max(result[name].megabytes for result in results),
+            results[-1][name].output,
+        )
+        for name in work
+    }
+
+
+def row(work: str, ours: Timing, peer_name: str, peer: Timing) -> None:
+    cells = [work, f"{ours.seconds:.2f} s", f"{ours.megabytes:,.0f} MB", peer_name]
+    cells += [f"{peer.seconds:.2f} s", f"{ours.seconds / peer.seconds:.2f}"]
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def verify(folder: Path) -> None:
+    flat = write_log(folder / "flat.jsonl", flat_rows(10**6, days=3))
+    dirty = write_log(folder / "dirty.jsonl", flat_rows(10**6, days=3), bad_share=0.001)
+    nested = write_log(folder / "nested.jsonl", nested_rows(300_000))
+    _verify("`verify`, 1M flat rows", flat, flat, *CHAIN)
+    _verify("`verify`, 0.1% bad lines", dirty, flat, *CHAIN)
+    _verify("`verify`, 300k nested rows", nested, nested)
+
+
+def _verify(work: str, log: Path, clean: Path, *options: object) -> None:
+    took = interleaved(
+        {
+            "ours": lambda: timed(*SUBSTRATE, "verify", log, *options, "--json"),
+            "DuckDB": lambda: timed(sys.executable, "-c", _CONVERT, clean, log.with_name("out")),
+            "stdlib": lambda: timed(sys.executable, "-m", "benchmarks.stdlib_peer", log),
+        }
+    )
+    ours, plain = took["ours"].json, took["stdlib"].json
+    if any(ours[key] != plain[key] for key in plain):
+        raise SystemExit(f"{work}: {ours['finding_counts']} is not the peer's result, {plain}")
+    for peer in ("DuckDB", "stdlib"):
+        row(work, took["ours"], peer, took[peer])
+
+
+def small(folder: Path) -> None:
+    log = write_log(folder / "small.jsonl", flat_rows(42))
+    prior, current = (DATA / "plans" / version / "harbour_ferry" for version in ("v2", "v3"))
+    commands = {
+        "`verify`, 42 rows": ("verify", log, *CHAIN),
+        "`audit`, one pair": ("audit", "--prior", prior, "--current", current),
+        "`--help`": ("--help",),
+    }
+    work = {name: lambda c=command: timed(*SUBSTRATE, *c) for name, command in commands.items()}
+    imports = lambda: timed(sys.executable, "-c", "import polars, pandera.polars")  # noqa: E731
+    took = interleaved({**work, "imports": imports}, rounds=11)
+    for name in commands:
+        row(name, took[name], "`import polars, pandera.polars`", took["imports"])
+
+
+def store(folder: Path) -> None:
+    month = write_log(folder / "month.jsonl", flat_rows(10**7, days=30))
+    tenth = write_log(folder / "tenth.jsonl", flat_rows(10**6, days=30))
+    day = write_log(folder / "day.jsonl", flat_rows(10**7 // 30, first_day=30, seed=4))
+    growing, big, little = folder / "growing.jsonl", folder / "big", folder / "little"
+
+    def run(log: Path, into: Path, *options: object, fresh: bool = False) -> Timing:
+        if fresh:
+            shutil.rmtree(into, ignore_errors=True)
+        return timed(*SUBSTRATE, "run", "--logs", f"app={log}", *CHAIN, "--store", into, *options)
+
+    def whole_month() -> Timing:
+        return run(Path(shutil.copy(month, growing)), big, fresh=True)
+
+    def one_more_day() -> Timing:
+        with growing.open("ab") as file:
+            file.write(day.read_bytes())
+        return run(growing, big)
+
+    work = {
+        "10M": whole_month,
+        "added": one_more_day,
+        "1M": lambda: run(tenth, little, fresh=True),
+        "alone": lambda: run(day, little, fresh=True),
+    }
+    took = interleaved(work, rounds=3)
+    row("`run`, 10M rows over 30 days", took["10M"], "1M rows", took["1M"])
+    row("`run`, one more day", took["added"], "that day on an empty store", took["alone"])
+
+    plans = ("--plans", write_plans(folder / "plans", 1000))
+    first = run(growing, big, *plans)
+    dagster = lambda: timed(sys.executable, "-c", "import dagster")  # noqa: E731
+    took = interleaved({"quiet": lambda: run(growing, big, *plans, "--json"), "import": dagster})
+    if any(took["quiet"].json["materialized"].values()):
+        raise SystemExit("the quiet run recomputed something")
+    row("`run`, 1,000 new plans (once)", first, "`import dagster`", took["import"])
+    row("`run`, nothing changed", took["quiet"], "`import dagster`", took["import"])
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        raise SystemExit(__doc__)
+    (workspace := Path(sys.argv[1]).resolve()).mkdir(parents=True, exist_ok=True)
+    print("| Work | Substrate | Peak | Peer | Its time | Ratio |\n|---|---|---|---|---|---|")
+    for group in (verify, small, store):
+        if group.__name__ in (sys.argv[2:] or [group.__name__]):
+            group(workspace)

@@ -1,0 +1,78 @@
+"""The Python API. Each function imports what it needs when called, as the commands do."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dagster import Definitions
+
+AnyPath = str | PathLike[str]
+
+
+def verify_logs(
+    logs: AnyPath | Iterable[AnyPath],
+    *,
+    chain: AnyPath | None = None,
+    config: AnyPath | None = None,
+    waivers: AnyPath | None = None,
+    as_of: datetime | None = None,
+) -> dict[str, Any]:
+    """Check logs as `substrate verify` does, and return the object that `--json` prints.
+
+    `logs` is a file, folder or glob, or several. No config is read unless one is given.
+    `as_of` stands for now, and is UTC if it has no zone.
+    Raises `InputError` if nothing can be read.
+    """
+    from substrate_pipeline.checking.logs import check_logs
+    from substrate_pipeline.config import load_config
+    from substrate_pipeline.findings.waivers import read_waivers
+
+    paths = [Path(logs)] if isinstance(logs, str | PathLike) else [Path(log) for log in logs]
+    settings, now = load_config(_path(config)), _utc(as_of)
+    checked = check_logs(paths, settings, now, _path(chain))
+    return checked.result(read_waivers(_path(waivers) or settings.waivers), now.date())
+
+
+def audit_pair(
+    prior: AnyPath | None,
+    current: AnyPath,
+    *,
+    digest: AnyPath | None = None,
+    waivers: AnyPath | None = None,
+    as_of: datetime | None = None,
+) -> dict[str, Any]:
+    """Audit two versions of a plan as `substrate audit` does, and return what `--json` prints.
+
+    Each is a `parameters.json`, or its folder, which brings its sibling files.
+    Raises `InputError` if either cannot be read.
+    """
+    from substrate_pipeline.checking.pair import check_pair
+    from substrate_pipeline.findings.waivers import read_waivers
+
+    checked = check_pair(_path(prior), Path(current), _path(digest))
+    return checked.result(read_waivers(_path(waivers)), _utc(as_of).date())
+
+
+def dagster_definitions(config: AnyPath, *, store: AnyPath | None = None) -> "Definitions":
+    """Substrate's assets, checks, jobs, schedules and sensor, for `Definitions.merge`.
+
+    They use the resource key `substrate`, and read `config` afresh in every step.
+    """
+    from substrate_assets.project import build_definitions
+    from substrate_assets.workspace import Workspace
+    from substrate_pipeline.project import Project
+
+    root = Project.open(_path(store), Path(config)).store.root
+    return build_definitions(Workspace(store=str(root), config_file=str(Path(config).absolute())))
+
+
+def _path(path: AnyPath | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def _utc(moment: datetime | None) -> datetime:
+    moment = moment or datetime.now(UTC)
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

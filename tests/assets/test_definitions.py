@@ -1,0 +1,151 @@
+import json
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import dagster as dg
+import pytest
+
+from substrate_assets.lineage import DERIVED, PARENTS
+from substrate_pipeline import dagster_definitions
+from substrate_pipeline.partitions.plan_steps import FROM_FILES
+from substrate_pipeline.plans.gates import PlanGates
+from tests.support.logs import DATA, append, call, truncated
+
+pytestmark = pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")
+
+LIVE_DAY = datetime(2026, 12, 25, 11, tzinfo=UTC)
+IN_CONTRACT, NO_ERROR = "contract_samples.calls_keep_their_contract", "source_history.no_open_error"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(DATA, tmp_path / "data")
+
+
+@pytest.fixture
+def definitions(folder):
+    return dagster_definitions(folder / "substrate.toml", store=folder / "store")
+
+
+@pytest.fixture
+def launch(definitions):
+    instance = dg.DagsterInstance.ephemeral()
+    instance.add_dynamic_partitions("sources", ["dispatcher", "dispatcher_buggy"])
+    instance.add_dynamic_partitions("plans", ["harbour_ferry", "library_solar"])
+
+    def run(job, key=None, **options):
+        job = definitions.resolve_job_def(job)
+        return job.execute_in_process(instance=instance, partition_key=key, **options)
+
+    with instance:
+        yield run
+
+
+def failed_checks(result):
+    evaluations = result.get_asset_check_evaluations()
+    return {f"{e.asset_key.path[-1]}.{e.check_name}" for e in evaluations if not e.passed}
+
+
+def versions(result):
+    made = [event.materialization for event in result.get_asset_materialization_events()]
+    return {m.asset_key.path[-1]: m.tags["dagster/data_version"] for m in made}
+
+
+def test_our_assets_merge_into_another_project_each_fully_described(definitions):
+    theirs = dg.Definitions(assets=[dg.asset(name="theirs", deps=["audit_report"])(lambda: 1)])
+    dg.Definitions.validate_loadable(dg.Definitions.merge(theirs, definitions))
+    specs = definitions.resolve_all_asset_specs()
+    assert len(specs) == 15
+    for spec in specs:
+        assert spec.description.startswith("One row per")
+        assert spec.code_version
+        assert all(column.description for column in spec.metadata["dagster/column_schema"].columns)
+        assert bool(spec.metadata["dagster/column_lineage"].deps_by_column) == bool(spec.deps)
+
+
+@pytest.mark.parametrize("table", DERIVED)
+def test_column_lineage_names_real_columns(table):
+    upstream = {column for parent in PARENTS[table] for column in parent.dtypes()}
+    for columns, sources in DERIVED[table].items():
+        assert set(columns.split()) <= {"*", *table.dtypes()}
+        assert set(sources.split()) <= upstream
+
+
+def test_the_schedule_is_on_and_follows_the_config(folder):
+    append(folder / "substrate.toml", '[schedule]\nat = "3:30"\ntimezone = "Europe/Paris"\n')
+    schedules = dagster_definitions(folder / "substrate.toml", store=folder / "store").schedules
+    assert {(s.cron_schedule, s.execution_timezone, s.default_status) for s in schedules} == {
+        ("30 3 * * *", "Europe/Paris", dg.DefaultScheduleStatus.RUNNING)
+    }
+
+
+def drifting():
+    days = [(LIVE_DAY - timedelta(days=2), 100), (LIVE_DAY - timedelta(days=1), 300)]
+    return [call(f"{at}{n}", at, prompt_tokens=size) for at, size in days for n in range(50)]
+
+
+@pytest.mark.parametrize(
+    ("lines", "checks"),
+    [
+        ([], set()),
+        (["{oops\n"], {"rejected_lines.every_line_is_read"}),
+        (drifting(), {"contract_drift.no_drift"}),
+        ([call("x", LIVE_DAY, finish_reason="eos")], {IN_CONTRACT, NO_ERROR}),
+        ([truncated("x", LIVE_DAY)], {"chain_verdicts.decisions_follow_the_chain", NO_ERROR}),
+        (None, {"call_fixtures.every_file_is_read", IN_CONTRACT, NO_ERROR}),
+    ],
+)
+def test_a_finding_fails_its_check_and_the_assets_still_materialize(folder, launch, lines, checks):
+    log = folder / "logs/solve_history.jsonl"
+    log.unlink() if lines is None else append(log, *lines)
+    result = launch("audit_source", "dispatcher", tags={"substrate/as_of": "2026-12-26T00:00Z"})
+    assert (len(versions(result)), failed_checks(result)) == (8, checks)
+
+
+def test_a_table_that_breaks_its_model_is_not_published_and_blocks_the_rest(
+    folder, launch, monkeypatch
+):
+    make = FROM_FILES[PlanGates]
+    monkeypatch.setitem(
+        FROM_FILES, PlanGates, lambda files: make(files).with_columns(pass_rate=2.0)
+    )
+    result = launch("audit_plan", "library_solar", raise_on_error=False)
+    assert versions(result).keys() == {"plan_files", "signal_ledgers", "source_claims"}
+    assert not (folder / "store/plan_gates").exists()
+    assert "audit_report.no_open_error" in failed_checks(launch("report"))
+
+
+def test_data_versions_follow_content(folder, launch):
+    first = versions(launch("audit_plan", "library_solar"))
+    assert versions(launch("audit_plan", "library_solar")) == first
+    file = folder / "plans/v3/library_solar/parameters.json"
+    plan = json.loads(file.read_text())
+    plan["key_values"][0]["label"] += " (revised)"
+    file.write_text(json.dumps(plan))
+    second = versions(launch("audit_plan", "library_solar"))
+    assert {"plan_files", "signal_ledgers"} <= {
+        name for name in first if first[name] != second[name]
+    }
+    assert first["plan_gates"] == second["plan_gates"]
+
+
+def test_an_audit_alone_on_changed_files_points_to_its_job(folder, launch):
+    assert failed_checks(launch("audit_plan", "library_solar")) == set()
+    append(folder / "plans/v3/library_solar/parameters.json", " ")
+    alone = launch(
+        "audit_plan", "library_solar", asset_selection=[dg.AssetKey("preservation_audits")]
+    )
+    [failed] = [check for check in alone.get_asset_check_evaluations() if not check.passed]
+    assert "v3/library_solar/parameters.json. Launch the job audit_plan" in failed.description
+
+
+def test_the_reports_checks_speak_for_every_partition(folder, launch):
+    append(folder / "substrate.toml", '[webhook]\nurl_env = "AN_UNSET_VARIABLE"\n')
+    launch("audit_plan", "library_solar")
+    assert failed_checks(launch("report")) == {"audit_report.nothing_is_stale"}
+    audit = launch("audit_plan", "harbour_ferry")
+    assert failed_checks(audit) == {"preservation_audits.signals_are_preserved"}
+    launch("audit_plan", "library_solar")
+    assert {"audit_report.no_open_error", "audit_report.alerts_are_delivered"} <= failed_checks(
+        launch("report")
+    )

@@ -1,0 +1,144 @@
+"""The real daemon, web server and browser."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import dagster as dg
+import psutil
+import pytest
+
+from tests.support.browser import browser_tab
+from tests.support.logs import DATA, table
+
+pytestmark = pytest.mark.slow
+COMMAND = (sys.executable, "-m", "substrate_pipeline")
+
+
+def eventually(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.5)
+    return result
+
+
+def working_in(folder):
+    return [
+        process
+        for process in psutil.process_iter(["environ", "status"])
+        if (process.info["environ"] or {}).get("SUBSTRATE_STORE", "").startswith(str(folder))
+        and process.info["status"] != psutil.STATUS_ZOMBIE
+    ]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """Two plans in two versions, audited once."""
+    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+    for version in ("v1", "v2"):
+        for plan in ("harbour_ferry", "library_solar"):
+            shutil.copytree(DATA / "plans" / version / plan, tmp_path / "plans" / version / plan)
+    (tmp_path / "substrate.toml").write_text('plans = "plans"\n[schedule]\nenabled = false\n')
+    subprocess.run([*COMMAND, "run"], cwd=tmp_path, check=True, capture_output=True)
+    return tmp_path
+
+
+@contextmanager
+def serving(folder, stop_with):
+    """Gives the UI's address and instance, and on the way out checks that no process is left."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with (folder / "ui.log").open("w") as log:
+        ui = subprocess.Popen(
+            [*COMMAND, "ui", "--port", str(port)], cwd=folder, stderr=log, stdout=log
+        )
+    try:
+        eventually(lambda: "Serving" in (folder / "ui.log").read_text() or ui.poll() is not None)
+        assert ui.poll() is None, (folder / "ui.log").read_text()
+        with dg.DagsterInstance.from_config(str(folder / ".substrate/dagster")) as instance:
+            yield f"http://127.0.0.1:{port}", instance
+        assert len(working_in(folder)) >= 3
+    finally:
+        os.kill(ui.pid, stop_with)
+        assert ui.wait(60) == 0
+    eventually(lambda: not working_in(folder), seconds=5)
+
+
+def launched(instance, job, **filters):
+    """The job's successful runs, oldest first, without those of the command."""
+    done = dg.RunsFilter(job_name=job, statuses=[dg.DagsterRunStatus.SUCCESS], **filters)
+    return [
+        r
+        for r in instance.get_run_records(done, ascending=True)
+        if "substrate/cli" not in r.dagster_run.tags
+    ]
+
+
+def looked_at(folder):
+    return json.loads((folder / ".substrate/state/look.json").read_text())["at"]
+
+
+def test_a_tick_picks_up_a_new_version_and_the_next_recomputes_nothing(folder):
+    shutil.copytree(DATA / "plans/v3/harbour_ferry", folder / "plans/v3/harbour_ferry")
+    (folder / "substrate.toml").write_text('plans = "plans"\n[schedule]\ncron = "* * * * *"\n')
+    with serving(folder, signal.SIGTERM) as (_, instance):
+        [audit] = eventually(lambda: launched(instance, "audit_plan"))
+        assert audit.dagster_run.tags["dagster/partition"] == "harbour_ferry"
+        assert audit.dagster_run.tags["dagster/schedule_name"] == "nightly_plans"
+        eventually(
+            lambda: [r for r in launched(instance, "report") if r.start_time > audit.end_time]
+        )
+        assert "risk_band_unearned" in (folder / ".substrate/report.html").read_text()
+
+        night, audits = (
+            looked_at(folder),
+            instance.get_runs_count(dg.RunsFilter(job_name="audit_plan")),
+        )
+        eventually(lambda: looked_at(folder) != night)
+        ticked = time.time()
+        eventually(lambda: [r for r in launched(instance, "report") if r.end_time > ticked])
+        assert instance.get_runs_count(dg.RunsFilter(job_name="audit_plan")) == audits
+    assert set(table(folder / ".substrate", "preservation_audits")["current_version"]) == {
+        "v2",
+        "v3",
+    }
+
+
+def test_one_plan_is_run_again_from_the_browser_and_the_page_shows_why(folder):
+    file = folder / "plans/v2/harbour_ferry/parameters.json"
+    plan = json.loads(file.read_text())
+    plan["key_values"] = [e for e in plan["key_values"] if e["id"] != "charging_window_minutes"]
+    file.write_text(json.dumps(plan))
+    others = {path: path.stat().st_mtime_ns for path in folder.glob(".substrate/*/library_solar/*")}
+
+    with serving(folder, signal.SIGINT) as (url, instance), browser_tab() as tab:
+        page = tab.page
+        page.set_default_timeout(120_000)
+        page.goto(f"{url}/locations/substrate/jobs/audit_plan")
+        page.get_by_role("button", name="Materialize all").click()
+        page.get_by_text("Select a partition").click()
+        page.get_by_text("harbour_ferry").first.click()
+        page.get_by_text("Launch runs to materialize").click()
+        page.get_by_role("button", name="Launch 1 run").click()
+        [audit] = eventually(lambda: launched(instance, "audit_plan"))
+        eventually(
+            lambda: [r for r in launched(instance, "report") if r.start_time > audit.end_time]
+        )
+        page.goto(f"{url}/assets/preservation_audits?view=partitions&partition=harbour_ferry")
+        page.get_by_text(
+            "version v2: `parameters.json` lost `charging_window_minutes`"
+        ).first.wait_for()
+
+    audits = table(folder / ".substrate", "preservation_audits")
+    assert audits.filter(fate="lost")["plan", "prior_name"].rows() == [
+        ("harbour_ferry", "charging_window_minutes")
+    ]
+    assert len(others) >= 7
+    assert all(path.stat().st_mtime_ns == stamp for path, stamp in others.items())

@@ -1,0 +1,126 @@
+import json
+import shutil
+import threading
+import tomllib
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support.logs import DATA, append, call, table
+
+CLEAN, BUGGY = (DATA / f"logs/solve_history{name}.jsonl" for name in ("", "_buggy"))
+NOTHING = {"sources": [], "plans": []}
+
+
+@pytest.mark.slow
+def test_the_real_corpus_is_audited_once(substrate, corpus, tmp_path):
+    live = corpus / "logs/live"
+    inputs = ("--logs", live / "solve_history.jsonl", "--chain", live / "chain.toml")
+    first = substrate("run", *inputs, "--plans", corpus / "plans", "--json").json
+    assert (len(first["audits"]), len(first["materialized"]["plans"])) == (28, 14)
+    assert table(tmp_path / ".substrate", "call_fixtures").height == 102
+    for audit in first["audits"]:
+        name = f"{audit['prior_version']}-to-{audit['current_version']}.json"
+        expected = json.loads((corpus / "expected/peer-audit" / name).read_text())
+        assert audit["summary"] == expected[audit["plan"]]["summary"]
+    second = substrate("run", *inputs, "--plans", corpus / "plans", "--json").json
+    assert second == first | {"materialized": NOTHING}
+
+
+def test_a_stored_source_reads_as_verify_prints_it(substrate):
+    options = ("--chain", DATA / "chain.toml", "--as-of", "2026-12-26", "--json")
+    stored = substrate("run", "--logs", f"app={BUGGY}", *options).json["sources"]["app"]
+    verified = substrate("verify", BUGGY, *options).json
+    for result in (stored, verified):
+        result["findings"].sort(key=lambda finding: (finding["line"], finding["rule"]))
+    shared = verified.keys() - {"stale_waivers"}
+    assert {key: stored[key] for key in shared} == {key: verified[key] for key in shared}
+
+
+@pytest.mark.slow
+def test_from_init_to_a_strict_gate(substrate, tmp_path):
+    shutil.copy(BUGGY, tmp_path / "app.jsonl")
+    shutil.copytree(DATA / "plans", tmp_path / "plans")
+    substrate("init", "--logs", "app.jsonl", "--plans", "plans")
+    gate = ("run", "--strict", "--as-of", "2026-12-26")
+    assert substrate(*gate).returncode == 1
+    assert "Added 36 waivers to waivers.toml" in substrate("baseline").stdout
+    assert substrate(*gate).returncode == 0
+
+    append(tmp_path / "app.jsonl", call("new", None, finish_reason="eos"))
+    ran = substrate(*gate)
+    assert ran.returncode == 1
+    assert "Next:   substrate why --source app\n" in ran.stdout
+    assert "because   1 new call from `app.jsonl`" in substrate("why", "--source", "app").stdout
+    followed = substrate("why", "--source", "app", "--request", "req-a6ef0b0470e5").stdout
+    assert "length_escalation: decision = retry, next_max_tokens = 96" in followed
+    substrate("report", "--out", "junit.xml", "--as-of", "2026-12-26")
+    assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//failure")) == 1
+
+    again = substrate("run", "--plan", "library_solar", "--json").json
+    assert again["materialized"] == NOTHING | {"plans": ["library_solar"]}
+    assert len(substrate("why", "--plan", "library_solar", "--json").json["changes"]) == 1
+
+
+@pytest.mark.slow
+def test_bad_inputs_are_findings_on_their_own_partitions(substrate, tmp_path):
+    plans = shutil.copytree(DATA / "plans", tmp_path / "plans")
+    (plans / "v3/school_meals/parameters.json").write_text('{"sha256": "b9d6"}')
+    ran = substrate("run", "--logs", CLEAN, "--logs", "absent.jsonl", "--plans", plans, "--json")
+    assert (ran.returncode, ran.json["finding_counts"]["unreadable_input"]) == (0, 2)
+    assert (ran.json["sources"]["solve_history"]["calls"], len(ran.json["audits"])) == (102, 5)
+
+
+@pytest.mark.slow
+def test_the_webhook_fires_once(substrate, tmp_path):
+    posts = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/"
+        (tmp_path / "substrate.toml").write_text(f'[webhook]\nurl = "{url}"')
+        append(tmp_path / "app.jsonl", call("a", finish_reason="eos"))
+        for _ in range(2):
+            substrate("run", "--logs", "app.jsonl")
+        server.shutdown()
+    [post] = posts
+    assert "undocumented_finish_reason" in post["text"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (["run"], "nothing to audit"),
+        (["run", "--logs", "a/x.jsonl", "--logs", "b/x.jsonl"], "two sources are called `x`"),
+        (["run", "--plans", DATA / "plans", "--plan", "ferry_harbour"], "no plan is called"),
+        (["run", "--config", "absent.toml"], "absent.toml: no such file"),
+        (["why", "--plan", "p"], "no store here yet"),
+        (["why"], "give --plan NAME"),
+        (["report"], "no store here yet"),
+        (["ui"], "nothing to audit"),
+        (["init", "--logs", "absent.jsonl"], "no such file"),
+    ],
+)
+def test_bad_usage_is_one_line_and_writes_nothing(substrate, tmp_path, command, message):
+    ran = substrate(*command)
+    assert (ran.returncode, ran.stderr.count("\n"), list(tmp_path.iterdir())) == (2, 1, [])
+    assert message in ran.stderr
+
+
+@pytest.mark.parametrize("log", [CLEAN, BUGGY])
+def test_init_recovers_the_policy_and_overwrites_nothing(substrate, tmp_path, log):
+    assert "%" in substrate("init", "--logs", log).stdout
+    written = (tmp_path / "chain.toml").read_text()
+    assert tomllib.loads(written) == tomllib.loads((DATA / "chain.toml").read_text())
+    (tmp_path / "chain.toml").write_text("# Mine.")
+    assert substrate("init", "--logs", log).returncode == 2
+    (tmp_path / "substrate.toml").unlink()
+    assert "Kept your chain.toml" in substrate("init", "--logs", log).stdout
+    assert (tmp_path / "chain.toml").read_text() == "# Mine."

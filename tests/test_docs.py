@@ -1,0 +1,83 @@
+import re
+import shlex
+import shutil
+
+import dagster as dg
+import pytest
+
+from docs.generate import PAGES, current_text
+from substrate_pipeline.config import load_config
+from substrate_pipeline.findings.waivers import read_waivers
+from tests.support.logs import DATA
+
+ROOT = DATA.parent
+DOCUMENTS = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *DATA.rglob("*.md")]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(DATA, tmp_path / "data")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_reference_page_is_what_the_code_gives(page):
+    assert page.read_text() == current_text(page), "run `python -m docs.generate`"
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    for document in DOCUMENTS:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", document.read_text()):
+            assert (document.parent / target).exists(), f"{document.name}: {target}"
+    readme = (ROOT / "README.md").read_text()
+    assert [
+        page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme
+    ] == []
+
+
+def test_the_architecture_page_names_real_files():
+    names = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    assert names
+    assert [name for name in names if not any((ROOT / "substrate_pipeline").rglob(name))] == []
+
+
+def test_the_toml_examples_load(tmp_path):
+    for page, load in (("configuration", load_config), ("findings", read_waivers)):
+        (tmp_path / "example.toml").write_text(blocks(f"docs/{page}.md", "toml")[0])
+        assert load(tmp_path / "example.toml")
+
+
+@pytest.mark.usefixtures("checkout")
+def test_the_python_examples_run():
+    names = {}
+    for block in blocks("docs/python-api.md", "python"):
+        exec(block, names)
+    names["test_the_dispatcher_follows_its_policy"]()
+    names["test_the_new_version_lost_nothing"]()
+    dg.Definitions.validate_loadable(names["defs"])
+
+
+@pytest.mark.usefixtures("checkout")
+def test_the_readmes_commands_print_what_it_shows(substrate):
+    sessions = [s for block in blocks("README.md", "console") for s in block.split("$ ")[1:]]
+    assert len(sessions) >= 3
+    for session in sessions:
+        command, _, shown = session.replace("\\\n", "").partition("\n")
+        make_run = "substrate run --config data/substrate.toml"
+        printed = substrate(*shlex.split(command.replace("make run", make_run))[1:]).stdout
+        assert [line for line in shown.splitlines() if line.removesuffix("…") not in printed] == []
+
+
+@pytest.mark.slow
+def test_the_way_from_a_log_to_a_nightly_job(substrate, tmp_path):
+    shutil.copytree(DATA / "plans", tmp_path / "plans")
+    (tmp_path / "logs").mkdir()
+    shutil.copy(DATA / "logs/solve_history_buggy.jsonl", tmp_path / "logs/app.jsonl")
+    for line in blocks("docs/operations.md", "sh")[0].splitlines():
+        ran = substrate(*shlex.split(line, comments=True)[1:])
+        assert ran.returncode == 0, (line, ran.stderr)
+    assert (tmp_path / "junit.xml").read_text().count("<skipped") == 36

@@ -11,11 +11,12 @@ with warnings.catch_warnings():
     # Checks with partitions are a preview, on which the pinned range of Dagster is tested.
     warnings.simplefilter("ignore", dg.PreviewWarning)
     warnings.simplefilter("ignore", dg.BetaWarning)
-    from substrate_assets import calls, nightly, plans, report
+    from substrate_assets import calls, lost_runs, nightly, plans, report
 
 
 def build_definitions(workspace: Workspace) -> dg.Definitions:
-    schedule = workspace.project().config.schedule
+    config = workspace.project().config
+    schedule = config.schedule
     # A step takes less time than starting a process for it would.
     executor = dg.in_process_executor
     selections = {
@@ -34,6 +35,11 @@ def build_definitions(workspace: Workspace) -> dg.Definitions:
             for name, (assets, description) in selections.items()
         ],
         schedules=schedules,
-        sensors=[nightly.report_when_done],
+        sensors=[nightly.report_when_done, *([lost_runs.watch_workers] if config.cluster else [])],
         resources={"substrate": workspace},
     )
+
+
+def build_job(store: str, name: str) -> dg.JobDefinition:
+    """One job, from arguments that can be sent to a worker."""
+    return build_definitions(Workspace(store=store)).resolve_job_def(name)

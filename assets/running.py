@@ -1,26 +1,30 @@
 """`substrate run`: one run for each source and plan that is due, then the report."""
 
+import logging
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import count
 
 import dagster as dg
 from filelock import Timeout
 from sqlalchemy.exc import SQLAlchemyError
 
-from substrate_assets.instance import dagster_home, fail_orphans, open_instance
-from substrate_assets.nightly import CLI_TAG, JOBS, REPORT_JOB
-from substrate_assets.project import build_definitions
-from substrate_assets.workspace import AS_OF_TAG, Workspace, register
+from substrate_assets.instance import dagster_home, open_instance
+from substrate_assets.local_runs import Due, LocalRuns
+from substrate_assets.nightly import JOBS, REPORT_JOB
+from substrate_assets.servers import first_cause
+from substrate_assets.signals import exit_on_signal
+from substrate_assets.worker_runs import WorkerRuns
+from substrate_assets.workspace import AS_OF_TAG, register
 from substrate_pipeline.errors import StoreError
 from substrate_pipeline.partitions.survey import Survey, mark_unfinished, record_look, survey
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.store import Lane
 
 Progress = Callable[[str], None]
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @dataclass
@@ -32,6 +36,22 @@ class Ran:
 def run_changed(
     project: Project, only_plan: str | None, pretended: datetime | None, progress: Progress
 ) -> Ran:
+    tags = {AS_OF_TAG: pretended.isoformat()} if pretended else {}
+    with _turn(project, progress), _quiet_instance(project) as instance:
+        if cluster := project.config.cluster:
+            runs: LocalRuns = WorkerRuns(project, instance, tags, cluster)
+        else:
+            runs = LocalRuns(project, instance, tags)
+        runs.cancel_open_runs()
+        with exit_on_signal(runs.cancel_open_runs):
+            due = _find_due(project, instance, only_plan, pretended or datetime.now(UTC))
+            ran = _audit(runs, due, progress)
+            _report(runs, progress)
+            return ran
+
+
+@contextmanager
+def _turn(project: Project, progress: Progress) -> Iterator[None]:
     project.store.create()
     lock = project.store.state.lock("run")
     try:
@@ -41,68 +61,67 @@ def run_changed(
         lock.acquire()
     try:
         project.remember()
-        with open_instance(project) as instance, warnings.catch_warnings():
-            warnings.simplefilter("ignore", dg.PreviewWarning)
-            return _run_due(project, instance, only_plan, pretended, progress)
-    except SQLAlchemyError as error:
-        cause = str(error).splitlines()[0]
-        raise StoreError(f"{dagster_home(project)}: Dagster's storage failed: {cause}") from None
+        yield
     finally:
         lock.release()
 
 
-def _run_due(
-    project: Project,
-    instance: dg.DagsterInstance,
-    only_plan: str | None,
-    pretended: datetime | None,
-    progress: Progress,
-) -> Ran:
-    store, now = str(project.store.root), pretended or datetime.now(UTC)
-    fail_orphans(instance, lambda run: run.tags.get(CLI_TAG) == store)
-    definitions = build_definitions(Workspace(store=store))
-    tags = {CLI_TAG: store} | ({AS_OF_TAG: pretended.isoformat()} if pretended else {})
+@contextmanager
+def _quiet_instance(project: Project) -> Iterator[dg.DagsterInstance]:
+    # Without a handler, each retry of a lost connection is printed.
+    logging.root.addHandler(silence := logging.NullHandler())
+    try:
+        with warnings.catch_warnings(), open_instance(project) as instance:
+            warnings.simplefilter("ignore", dg.PreviewWarning)
+            # Celery's launcher declares its task anew for each run.
+            warnings.filterwarnings("ignore", "Task name 'execute_job' is already registered")
+            yield instance
+    except SQLAlchemyError as error:
+        place = "Postgres" if project.config.cluster else dagster_home(project)
+        raise StoreError(f"{place}: Dagster's storage failed: {first_cause(error)}") from None
+    finally:
+        logging.root.removeHandler(silence)
+
+
+def _find_due(
+    project: Project, instance: dg.DagsterInstance, only_plan: str | None, now: datetime
+) -> list[Due]:
     surveys: dict[Lane, Survey] = {"plan": Survey([only_plan], [only_plan])} if only_plan else {}
     surveys = surveys or {lane: survey(project, lane, now) for lane in JOBS}
-    due = [(lane, name) for lane, found in surveys.items() for name in found.due]
     for lane, found in surveys.items():
         register(instance, lane, found.names)
-    for lane, name in due:
-        mark_unfinished(project.partition(lane, name))
+    due = [Due(lane, name) for lane, found in surveys.items() for name in found.due]
+    for partition in due:
+        mark_unfinished(project.partition(*partition))
     record_look(project, None if only_plan else now)
+    return due
 
-    def execute(job: str, key: str | None = None) -> dg.ExecuteInProcessResult:
-        return definitions.resolve_job_def(job).execute_in_process(
-            _QUIET, instance, partition_key=key, tags=tags, raise_on_error=False
-        )
 
-    ran = Ran()
-    for number, (lane, name) in enumerate(due, 1):
-        progress(f"[{number}/{len(due)}] {lane} {name}")
-        if problem := _problem(execute(JOBS[lane], name)):
+def _audit(runs: LocalRuns, due: list[Due], progress: Progress) -> Ran:
+    numbers, ran = count(1), Ran()
+
+    def announce(partition: Due) -> None:
+        progress(f"[{next(numbers)}/{len(due)}] {partition.lane} {partition.name}")
+
+    problems = {}
+    for partition, problem in runs.audit(due, announce):
+        problems[partition] = problem
+        if problem:
             with suppress(OSError):
-                mark_unfinished(project.partition(lane, name), problem)
-            ran.failures.append(f"{lane} {name}: {problem}")
+                mark_unfinished(runs.project.partition(*partition), problem)
+    # In the order of `due`, whichever ended first.
+    for partition in due:
+        if problem := problems[partition]:
+            ran.failures.append(f"{partition.lane} {partition.name}: {problem}")
         else:
-            ran.materialized[f"{lane}s"].append(name)
-    reported = execute(REPORT_JOB)
-    if problem := _problem(reported):
+            ran.materialized[f"{partition.lane}s"].append(partition.name)
+    return ran
+
+
+def _report(runs: LocalRuns, progress: Progress) -> None:
+    reported = runs.execute(REPORT_JOB)
+    if problem := runs.problem(reported.dagster_run):
         raise StoreError(f"the report failed: {problem}")
     for check in reported.get_asset_check_evaluations():
         if check.check_name == "alerts_are_delivered" and check.description:
             progress(check.description)
-    return ran
-
-
-def _problem(result: dg.ExecuteInProcessResult) -> str | None:
-    for event in result.get_step_failure_events():
-        error = event.step_failure_data.error
-        while error and error.cause:
-            error = error.cause
-        if error and "Interrupt" in str(error.cls_name):
-            raise KeyboardInterrupt
-        failure = event.step_failure_data.user_failure_data
-        return failure.description if failure else str(error and error.message).strip()[:400]
-    if result.dagster_run.status == dg.DagsterRunStatus.CANCELED:
-        raise KeyboardInterrupt
-    return None if result.success else "the run failed"

@@ -64,14 +64,23 @@ class Webhook(Settings):
 
 
 class Cluster(Settings):
-    postgres: str = Field(
-        pattern=r"^postgres(ql)?(\+psycopg2)?://", description="The URL of Dagster's database."
+    postgres: str | None = Field(None, description="The URL of Dagster's database.")
+    postgres_env: str | None = Field(None, description="Or the environment variable that holds it.")
+    redis: str | None = Field(None, description="The URL of Celery's broker.")
+    redis_env: str | None = Field(None, description="Or the environment variable that holds it.")
+    parallel: int = Field(
+        16, ge=1, le=1000, description="The most sources and plans handed to the workers at once."
     )
-    redis: str = Field(pattern="^rediss?://", description="The URL of Celery's broker.")
-    parallel: int = Field(4, ge=1, le=256, description="Sources and plans in progress at once.")
-    step_timeout_seconds: float = Field(
-        3600, gt=0, description="How long a run may go without progress before it is failed."
+    timeout_minutes: float = Field(
+        360, gt=0, le=1440, description="A source or plan that takes longer is stopped, and fails."
     )
+
+    @pydantic.model_validator(mode="after")
+    def _has_one_address_each(self) -> Self:
+        for server in ("postgres", "redis"):
+            if (getattr(self, server) is None) == (getattr(self, f"{server}_env") is None):
+                raise ValueError(f"give either `{server}` or `{server}_env`")
+        return self
 
 
 class Config(Settings):

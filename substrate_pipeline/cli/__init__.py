@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from substrate_pipeline.cli import checks, pipeline
+from substrate_pipeline.cli import checks, pipeline, worker
 from substrate_pipeline.errors import InputError, StoreError
 from substrate_pipeline.files import describe_os_error
 from substrate_pipeline.reports.terminal import printable
@@ -19,7 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(checks.verify, checks.audit, pipeline.init, pipeline.run, pipeline.ui),
+    *(checks.verify, checks.audit, pipeline.init, pipeline.run, pipeline.ui, worker.worker),
     *(pipeline.why, pipeline.report, pipeline.baseline, checks.prove, checks.ledger),
 ):
     app.command()(command)

@@ -1,0 +1,115 @@
+"""Real processes for tests: the command, Postgres and Redis, each stopped when its block ends."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+PASSWORD = "s3cret-word"
+PATIENCE_SECONDS = 240
+
+
+def wait_for(condition, what):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def started(command, **options):
+    """A process that is killed afterwards, with all that it started."""
+    with subprocess.Popen(list(map(str, command)), start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                with suppress(psutil.NoSuchProcess):
+                    for child in psutil.Process(process.pid).children(recursive=True):
+                        child.kill()
+                process.kill()
+
+
+def command(*arguments, env=None, **options):
+    """`substrate`, as a process of its own."""
+    environment = {name: value for name, value in os.environ.items() if name != "DAGSTER_HOME"}
+    return started(
+        [sys.executable, "-P", "-m", "substrate_pipeline", *arguments],
+        env=environment | (env or {}),
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options,
+    )
+
+
+def ended(process):
+    output = process.communicate(timeout=PATIENCE_SECONDS)
+    return subprocess.CompletedProcess(process.args, process.returncode, *output)
+
+
+def run_command(*arguments, **options):
+    with command(*arguments, **options) as process:
+        return ended(process)
+
+
+def postgres_folder():
+    """Debian keeps the server's programs off the PATH."""
+    found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), shutil.which("initdb")]
+    return next((Path(initdb).resolve().parent for initdb in found if initdb), None)
+
+
+@contextmanager
+def postgres():
+    """Yields its URL, less the name of a database."""
+    programs, port = postgres_folder(), free_port()
+    # Postgres refuses to run as root, and its own user cannot enter pytest's folders.
+    user = "postgres" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "password").write_text(PASSWORD)
+        if user:
+            shutil.chown(folder, user)
+        options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
+        account = ["--username=substrate", "--pwfile=password", "--auth=password"]
+        initdb = [programs / "initdb", "--no-sync", "--encoding=UTF8", "--no-locale", *account]
+        subprocess.run([*initdb, "data"], check=True, **options)
+        address = ["-h", "127.0.0.1", "-p", str(port)]
+        serve = [programs / "postgres", "-D", "data", "-F", "-k", "", *address]
+        with started(serve, **options) as server:
+            probe = [programs / "pg_isready", "--quiet", *address]
+            wait_for(lambda: subprocess.run(probe).returncode == 0, "Postgres")
+            try:
+                yield f"postgresql://substrate:{PASSWORD}@127.0.0.1:{port}"
+            finally:
+                # Unlike a kill, this frees its shared memory.
+                server.send_signal(signal.SIGQUIT)
+                server.wait(PATIENCE_SECONDS)
+
+
+@contextmanager
+def redis():
+    """Yields its URL."""
+    port = free_port()
+    options = ["--bind", "127.0.0.1", "--port", port, "--save", "", "--requirepass", PASSWORD]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        started(["redis-server", *options], cwd=folder, stdout=subprocess.DEVNULL),
+    ):
+        wait_for(lambda: _listens(port), "Redis")
+        yield f"redis://:{PASSWORD}@127.0.0.1:{port}/0"
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -9,9 +9,13 @@ import uuid
 from contextlib import ExitStack
 from importlib.util import find_spec
 
+import dagster as dg
 import psutil
 import pytest
 
+from substrate_assets.lost_runs import watch_workers
+from substrate_assets.presence import Presence
+from substrate_assets.workspace import Workspace
 from tests.support import services
 from tests.support.gated import PLANS, SOURCES, GatedProject, tables
 from tests.support.services import PASSWORD, command, ended, run_command, wait_for
@@ -122,6 +126,21 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_the_sensor_fails_a_run_once_its_worker_lets_go(tmp_path, store):
+    workspace = Workspace(store=str(store), config_file=str(GatedProject(tmp_path).config))
+    project = workspace.project()
+    with dg.DagsterInstance.ephemeral() as instance:
+        run = instance.add_run(dg.DagsterRun("audit_source", tags={"dagster/partition": "east"}))
+        with dg.build_sensor_context(instance, resources={"substrate": workspace}) as context:
+            with Presence(project.store).claim(run.run_id, "a"):
+                watch_workers(context)
+                assert not instance.get_run_by_id(run.run_id).is_finished
+            watch_workers(context)
+            assert instance.get_run_by_id(run.run_id).is_failure
+    unfinished = project.partition("source", "east").state.load("unfinished")
+    assert unfinished["problem"].startswith("worker a stopped")
 
 
 def refusal(ran):

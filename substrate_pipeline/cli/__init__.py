@@ -1,5 +1,7 @@
 """The `substrate` command. Commands import what they need when run, so `--help` is instant."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -26,6 +28,9 @@ for command in (
 
 
 def main() -> None:
+    # Imports and batches of rows make many objects and few cycles; looking for them is a waste.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="substrate")

@@ -5,7 +5,7 @@ from datetime import date
 import polars as pl
 
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.reading.assembly import in_reading_order, merge, number_repeats
+from substrate_pipeline.calls.reading.assembly import as_calls, merge, number_repeats
 from substrate_pipeline.partitions.staging import Stage
 from substrate_pipeline.store.partition import Partition
 
@@ -34,7 +34,7 @@ def file_calls(partition: Partition, stage: Stage, today: date, *, reinterpreted
         staying = number_repeats(stage.parts(day))
         if day in leaving:
             staying = staying.join(moves, on=["call_key", "day"], how="anti")
-        new = in_reading_order(pl.concat([staying, arriving.get((day,), staying.clear())]))
+        new = as_calls(pl.concat([staying, arriving.get((day,), staying.clear())]))
         stored = partition.read(CallFixtures, str(day))
         if reinterpreted:
             stored = stored.filter(~_LINE_KEY.is_in(new["line_key"].implode()))

@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 
 from substrate_pipeline.calls.checks import contract_findings
 from substrate_pipeline.calls.reading import json_lines
-from substrate_pipeline.calls.reading.assembly import in_reading_order, merge, number_repeats
+from substrate_pipeline.calls.reading.assembly import as_calls, merge, number_repeats
 from substrate_pipeline.calls.reading.careful import CarefulReader
 from substrate_pipeline.calls.reading.documents import is_document
 from substrate_pipeline.calls.reading.log_file import LogReader
@@ -57,7 +57,7 @@ def read(path, worth_a_shape, block_bytes=2**20, checkpoints=()):
     with mock.patch.object(json_lines, "BLOCK_BYTES", block_bytes):
         file = reader.read(path, checkpoints)
     reader.finish()
-    return merge(in_reading_order(number_repeats(pl.concat(parts)))).sort("call_key"), file
+    return as_calls(number_repeats(pl.concat(parts))).sort("call_key"), file
 
 
 def assert_paths_agree(path, block_bytes):

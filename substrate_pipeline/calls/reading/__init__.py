@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from substrate_pipeline.calls.formats import Format
-from substrate_pipeline.calls.reading.assembly import in_reading_order, merge, number_repeats
+from substrate_pipeline.calls.reading.assembly import as_calls, number_repeats
 from substrate_pipeline.calls.reading.log_file import FileReading, LogReader
 from substrate_pipeline.calls.reading.parts import PARTS
 
@@ -38,7 +38,7 @@ def read_logs(
         files.append(reader.read(path))
         days[files[-1].file] = min(_day_written(path), today)
     reader.finish()
-    calls = merge(in_reading_order(number_repeats(pl.concat(parts))))
+    calls = as_calls(number_repeats(pl.concat(parts)))
     if calls["day"].has_nulls():
         written = pl.col("file").replace_strict(days, return_dtype=pl.Date)
         calls = calls.with_columns(pl.col("day").fill_null(written))

@@ -54,8 +54,8 @@ def merge(parts: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([parts.filter(~repeated), calls.select(parts.columns)])
 
 
-def in_reading_order(parts: pl.DataFrame) -> pl.DataFrame:
-    """Only the order of one call's parts matters, so a frame without repeats is left as it is."""
+def as_calls(parts: pl.DataFrame) -> pl.DataFrame:
+    """Merge newly read parts in the order in which they were logged."""
     if parts["call_key"].n_unique() == parts.height:
         return parts
-    return parts.sort("started_at", "file", "line", nulls_last=True, maintain_order=True)
+    return merge(parts.sort("started_at", "file", "line", nulls_last=True, maintain_order=True))

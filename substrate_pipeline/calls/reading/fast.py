@@ -44,7 +44,7 @@ class FastReader:
             leaves = self._recogniser.leaves(row)
             binding = self._recogniser.bind(leaves)
             sketch = Sketch(binding, self._recogniser.tested(leaves))
-            return Shape(sketch.of(row), binding, sketch.pieces) if binding.format else None
+            return sketch.of(row) if binding.format else None
         except (orjson.JSONDecodeError, UnfitError):
             return None
 

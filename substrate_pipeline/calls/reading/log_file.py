@@ -124,7 +124,7 @@ class LogReader:
     def _prepare(self, batch: Batch) -> _Prepared:
         parts = {}
         for name, frames in batch.rows.items():
-            rows = pl.concat(frames, how="diagonal")
+            rows = pl.concat(frames, how="diagonal", rechunk=True)
             format_ = self._recogniser.formats[name]
             parts[name] = pl.concat(as_parts(rows, name, format_, self._provider))
         batch.rows.clear()

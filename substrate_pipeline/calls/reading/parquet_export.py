@@ -8,7 +8,7 @@ import polars as pl
 from substrate_pipeline.calls.reading.batch import Batch
 from substrate_pipeline.calls.reading.documents import ROWS_PER_BATCH
 from substrate_pipeline.calls.reading.fast import FastReader
-from substrate_pipeline.calls.reading.json_lines import read_block
+from substrate_pipeline.calls.reading.json_lines import Block, read_block
 from substrate_pipeline.calls.reading.recognition import Recogniser
 from substrate_pipeline.errors import InputError
 
@@ -23,7 +23,7 @@ def read_parquet(stream: BinaryIO, recogniser: Recogniser, fast: FastReader) -> 
     try:
         for rows in parquet.ParquetFile(stream).iter_batches(ROWS_PER_BATCH):
             frame = pl.DataFrame(rows).select(~pl.selectors.binary())
-            yield read_block(frame.write_ndjson().encode(), first_line, recogniser, fast)
+            yield read_block(Block(frame.write_ndjson().encode(), first_line), recogniser, fast)
             first_line += rows.num_rows
     except (arrow.ArrowException, *_DAMAGE) as error:
         raise InputError(f"not readable as Parquet: {str(error)[:200]}") from None

@@ -40,19 +40,25 @@ def as_parts(
         call_id=pl.when(pl.col("fingerprint").ne_missing("fp_ollama")).then("id"),
     )
     rows = rows.with_columns(call_key=_call_keys(rows))
-    for counted_as in rows["counted_as"].unique():
-        same = rows.lazy().filter(pl.col("counted_as") == counted_as)
-        usage = with_usage(same, contracts().api[counted_as], loosely=format_.contract == ANY)
+    conventions = rows["counted_as"].unique()
+    for counted_as in conventions:
+        same = rows if len(conventions) == 1 else rows.filter(counted_as=counted_as)
+        usage = with_usage(
+            same.lazy(), contracts().api[counted_as], loosely=format_.contract == ANY
+        )
         kept = [column for column in PARTS if column != "file"]
-        yield with_usage_problem(usage.select(*kept, *_MARKS, "done").collect())
+        yield with_usage_problem(usage.select(*kept, *_MARKS, "done").collect(engine="in-memory"))
 
 
 def _with_reasons(rows: pl.DataFrame, format_: Format) -> pl.DataFrame:
-    logged = rows.select(pl.coalesce("native_finish_reason", "finish_reason")).to_series()
+    logged = rows["finish_reason"]
+    if rows["native_finish_reason"].count():
+        logged = rows["native_finish_reason"].fill_null(logged)
     reasons = {text: _reason(text, format_) for text in logged.drop_nulls().unique()}
     meanings = {text: reason and meaning(reason) for text, reason in reasons.items()}
+    respelt = {text: reason for text, reason in reasons.items() if text != reason}
     return rows.with_columns(
-        finish_reason=logged.replace_strict(reasons, default=None, return_dtype=pl.String),
+        finish_reason=logged.replace(respelt) if respelt else logged,
         finish=logged.replace_strict(meanings, default=None, return_dtype=pl.String),
     )
 

@@ -35,29 +35,55 @@ class Shape:
     pattern: str
     binding: Binding
     pieces: dict[Path, int]
+    has_free_text: bool
+    """Whether a string that may hold escapes comes before the last field."""
 
     def fields(self, lines: pl.DataFrame) -> pl.DataFrame:
-        # An escaped quote is no boundary. Fields have none, so hiding them changes no value.
-        text = pl.col("text").str.replace_all(r'\\[\\"]', "__")
-        pieces = text.str.split_exact('"', max(self.pieces.values(), default=0))
+        text = lines["text"]
+        if self.has_free_text:
+            # An escaped quote is no boundary. Fields have none, so hiding them changes no value.
+            text = text.str.replace_all(r'\\[\\"]', "__")
+        pieces = _values(text, sorted(self.pieces.values()))
         fields = {name: self._field(name, paths) for name, paths in self.binding.paths.items()}
         if "answer" in fields or self.binding.expects_answer:
             otherwise = pl.lit("false" if self.binding.expects_answer else None, pl.String)
             answered = fields.get("answer", pl.lit(None)).is_not_null()
             fields["answer"] = pl.when(answered).then(pl.lit("true")).otherwise(otherwise)
-        return lines.lazy().select(*PLACE, pieces).unnest("text").select(*PLACE, **fields).collect()
+        return lines.hstack(pieces).select(*PLACE, **fields)
 
     def _field(self, name: str, paths: tuple[Path, ...]) -> pl.Expr:
         texts = []
-        for piece in (self.pieces[path] for path in paths if path in self.pieces):
-            text = pl.col(f"field_{piece}")
-            if piece % 2:
-                text = text.str.head(LONGEST_VALUE)
-                texts.append(pl.when(~text.is_in(blanks(name))).then(text))
+        for number in (self.pieces[path] for path in paths if path in self.pieces):
+            text = pl.col(f"field_{number}")
+            if number % 2:
+                is_blank = text.is_in(blanks(name))
             else:
-                text = text.str.strip_chars(": ,{}[]")
-                texts.append(pl.when(~text.is_in(["null", *blanks(name)])).then(text))
+                words = {"null", *{"0", "false"}.intersection(blanks(name))}
+                is_blank = pl.any_horizontal(text == word for word in words)
+            texts.append(pl.when(~is_blank).then(text))
         return pl.coalesce(texts) if texts else pl.lit(None, pl.String)
+
+
+def _values(lines: pl.Series, pieces: list[int]) -> list[pl.Series]:
+    """Odd pieces are strings. An even one is a number or a word, amid punctuation."""
+    if not pieces:
+        return []
+    # The CSV reader splits faster than `str.split`, because it builds only the columns asked for.
+    split = pl.scan_csv(
+        lines.str.join("\n").cast(pl.Binary).item(),
+        separator='"',
+        quote_char=None,
+        has_header=False,
+        schema={f"field_{number}": pl.String for number in range(pieces[-1] + 1)},
+        truncate_ragged_lines=True,
+        extra_columns="ignore",
+    )
+    texts = {number: pl.col(f"field_{number}") for number in pieces}
+    values = split.select(
+        text.str.head(LONGEST_VALUE) if number % 2 else text.str.strip_chars(": ,{}[]")
+        for number, text in texts.items()
+    )
+    return values.collect().rechunk().get_columns()
 
 
 class UnfitError(Exception):
@@ -69,7 +95,7 @@ class Sketch:
 
     def __init__(self, binding: Binding, tested: tuple[Path, ...]) -> None:
         self.pieces: dict[Path, int] = {}
-        self._tested = tested
+        self._binding, self._tested = binding, tested
         self._other_string = _STRING_WITHOUT_JSON if binding.may_hide_json else _ANY_STRING
         self._fields: dict[Path, set[str]] = {}
         for field, paths in binding.paths.items():
@@ -78,12 +104,15 @@ class Sketch:
         self._quotes = 0
         self._values = 0
         self._scalar_pieces: list[int] = []
+        self._free_pieces: list[int] = []
 
-    def of(self, row: dict[str, Any]) -> str:
+    def of(self, row: dict[str, Any]) -> Shape:
         pattern = self._value(row, ())
         if any(self._scalar_pieces.count(piece) > 1 for piece in self.pieces.values()):
             raise UnfitError
-        return f"^{pattern}$"
+        last = max(self.pieces.values(), default=0)
+        has_free_text = any(piece <= last for piece in self._free_pieces)
+        return Shape(f"^{pattern}$", self._binding, self.pieces, has_free_text)
 
     def _value(self, value: Any, path: Path) -> str:
         self._values += 1
@@ -108,7 +137,10 @@ class Sketch:
             return self._exact(value)
         if is_string:
             self._quotes += 2
-            return _FIELD_STRING if fields - {"answer"} else self._other_string
+            if fields - {"answer"}:
+                return _FIELD_STRING
+            self._free_pieces.append(self._quotes - 1)
+            return self._other_string
         return _TIME_SCALAR if fields == {"time"} else _FIELD_SCALAR if fields else _ANY_SCALAR
 
     def _exact(self, value: Any) -> str:

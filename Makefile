@@ -1,5 +1,4 @@
 PYTHON ?= python3
-EXTRAS ?= test
 BIN := .venv/bin
 
 .PHONY: run ui test quick lint clean
@@ -17,6 +16,7 @@ quick: .venv/installed
 	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow"
 
 lint: .venv/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -24,7 +24,7 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$(EXTRAS)]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[test]"
 	@touch $@
 
 clean:

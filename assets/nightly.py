@@ -49,7 +49,7 @@ def nightly(lane: Lane, settings: Schedule) -> dg.ScheduleDefinition:
         if [tick["night"] for tick in _ticks(project.store)] == [night] * len(JOBS):
             record_look(project, now)
         for name in found.due:
-            yield dg.RunRequest(partition_key=name, tags={_NIGHT_TAG: night})
+            yield dg.RunRequest(name, partition_key=name, tags={_NIGHT_TAG: night})
         if not found.due:
             yield dg.SkipReason(f"Looked at {len(found.names):,} {lane}s; none has changed.")
 

@@ -102,7 +102,9 @@ class Config(Settings):
     stale_after_hours: float = Field(
         26, ge=0, le=10**6, description="A source with no call this long is stale; 0 for never."
     )
-    sources: dict[str, Source] = Field(default_factory=dict, description="One table per service.")
+    sources: dict[Annotated[str, Field(min_length=1)], Source] = Field(
+        default_factory=dict, description="One table per service."
+    )
     formats: dict[str, UserFormat] = Field(default_factory=dict, description="Your own layouts.")
     contracts: tuple[ModelContract, ...] = Field((), description="Additions to the contracts.")
     schedule: Schedule = Field(default_factory=Schedule, description="The nightly run.")

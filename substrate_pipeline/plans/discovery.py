@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import describe_os_error
+from substrate_pipeline.files import describe_os_error, path_text
 
 PARAMETERS = "parameters.json"
 SIMULATION = "montecarlo.json"
@@ -19,7 +19,7 @@ def find_plans(root: Path) -> dict[str, list[Path]]:
     plans: dict[str, list[Path]] = {}
     for version in _subfolders(root):
         for folder in filter(_holds_a_plan, _subfolders(version)):
-            plans.setdefault(folder.name, []).append(folder)
+            plans.setdefault(path_text(Path(folder.name)), []).append(folder)
     return dict(sorted(plans.items()))
 
 

@@ -86,12 +86,15 @@ def looked_at(folder):
 
 
 def test_a_tick_picks_up_a_new_version_and_the_next_recomputes_nothing(folder):
-    shutil.copytree(DATA / "plans/v3/harbour_ferry", folder / "plans/v3/harbour_ferry")
+    for new in ("v3/harbour_ferry", "v3/school_meals"):
+        shutil.copytree(DATA / "plans" / new, folder / "plans" / new)
     (folder / "substrate.toml").write_text('plans = "plans"\n[schedule]\ncron = "* * * * *"\n')
     with serving(folder, signal.SIGTERM) as (_, instance):
-        [audit] = eventually(lambda: launched(instance, "audit_plan"))
-        assert audit.dagster_run.tags["dagster/partition"] == "harbour_ferry"
-        assert audit.dagster_run.tags["dagster/schedule_name"] == "nightly_plans"
+        eventually(lambda: len(launched(instance, "audit_plan")) >= 2)
+        runs = launched(instance, "audit_plan", tags={"dagster/schedule_name": "nightly_plans"})
+        plans = {run.dagster_run.tags["dagster/partition"] for run in runs}
+        assert plans == {"harbour_ferry", "school_meals"}
+        audit = max(runs, key=lambda run: run.end_time)
         eventually(
             lambda: [r for r in launched(instance, "report") if r.start_time > audit.end_time]
         )

@@ -119,7 +119,7 @@ def _up_to_a_newline(stream: BinaryIO) -> int:
         return BLOCK_BYTES
     start = stream.tell()
     stream.seek(start + BLOCK_BYTES)
-    size = BLOCK_BYTES + len(stream.readline(2**16))
+    size = BLOCK_BYTES + len(stream.readline(BLOCK_BYTES >> 8))
     stream.seek(start)
     return size
 

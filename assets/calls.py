@@ -70,7 +70,8 @@ def contract_samples(context: Context, substrate: Workspace) -> Result:
     with substrate.step(context, "source") as (project, partition):
         source_steps.sample_contracts(project, partition)
         summary = samples.summarize(partition.read_all(samples.ContractSamples))
-        nothing = source_summary.sampling_findings(partition, summary)
+        since = source_summary.first_open_day(partition, project.config.open_days, as_of(context))
+        nothing = source_summary.sampling_findings(partition, since)
         result = judged(IN_CONTRACT, _open(context, project, partition, "contract", nothing))
         counts = {"sampled": summary["sampled"], **summary["contract"]}
         return materialized(partition, samples.ContractSamples, [result], **counts)

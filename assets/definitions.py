@@ -10,12 +10,10 @@ import dagster as dg
 from substrate_assets.project import build_definitions
 from substrate_assets.workspace import Workspace
 
-_quiet = dg.colored_console_logger.configured({"log_level": "WARNING"})
 _workspace = Workspace(
     store=os.getenv("SUBSTRATE_STORE"), config_file=os.getenv("SUBSTRATE_CONFIG")
 )
-# A project that merges our definitions keeps its own executor and its own loggers.
+# The executor is for assets materialized outside a job. A project that merges ours keeps its own.
 defs = dg.Definitions.merge(
-    build_definitions(_workspace),
-    dg.Definitions(executor=dg.in_process_executor, loggers={"console": _quiet}),
+    build_definitions(_workspace), dg.Definitions(executor=dg.in_process_executor)
 )

@@ -88,8 +88,7 @@ def materialized(
 def tallied(
     project: Project, partition: Partition, findings: pl.DataFrame, now: datetime
 ) -> dict[str, Any]:
-    waivers = [w for w in project.waivers if w.covers(**{partition.lane: partition.name})]
-    return tally(waive(findings, waivers, now.date()))
+    return tally(waive(findings, project.waivers.within(partition.scope), now.date()))
 
 
 def judged(

@@ -86,7 +86,7 @@ DERIVED: dict[type[Table], dict[str, str]] = {
         "*": "name label source_text value unit formula_hint depends_on",
     },
     PlanHistory: {
-        "change at run_id level request_id ingredients": "",
+        "change at run_id level request_id day ingredients": "",
         "subject": "prior_name",
         "version": "current_version",
         "*": "status fate successors",

@@ -9,8 +9,9 @@ from filelock import Timeout
 from substrate_assets.workspace import Workspace, register
 from substrate_pipeline.config import Schedule
 from substrate_pipeline.digests import digest_of
+from substrate_pipeline.errors import InputError
 from substrate_pipeline.partitions.history import HISTORY
-from substrate_pipeline.partitions.survey import mark_unfinished, record_look, survey
+from substrate_pipeline.partitions.survey import Survey, mark_unfinished, record_look, survey
 from substrate_pipeline.store.store import Lane, Store
 
 JOBS: dict[Lane, str] = {"source": "audit_source", "plan": "audit_plan"}
@@ -38,7 +39,13 @@ def nightly(lane: Lane, settings: Schedule) -> dg.ScheduleDefinition:
         context: dg.ScheduleEvaluationContext, substrate: Workspace
     ) -> Iterator[dg.RunRequest | dg.SkipReason]:
         project, now = substrate.project(), datetime.now(UTC)
-        found, night = survey(project, lane, now), context.scheduled_execution_time.isoformat()
+        night = context.scheduled_execution_time.isoformat()
+        try:
+            found = survey(project, lane, now)
+        except InputError as error:
+            # The tick goes on, so that the report follows and shows the problem.
+            context.log.error(str(error))
+            found = Survey([])
         register(context.instance, lane, found.names)
         project.store.create()
         for name in found.due:

@@ -42,7 +42,7 @@ def audit_report(context: dg.AssetExecutionContext, substrate: Workspace) -> Res
         metadata={
             "report": dg.MetadataValue.md(markdown_report(latest)),
             "page": dg.MetadataValue.path(report_page(project.store)),
-            "looked at": latest["looked_at"] or "never",
+            "looked at": latest["looked_at"],
             "dagster/row_count": len(verdicts),
             **latest["statuses"],
             **spec(AuditReport, None).metadata,

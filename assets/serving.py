@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import IO
 
 from filelock import Timeout
 
@@ -73,7 +74,10 @@ def _supervise(project: Project, host: str, port: int, on_ready: Callable[[], No
         *("--host", host, "--port", str(port), "--log-level", "warning"),
     ]
     # A session of its own, so that one signal reaches every process that it starts.
-    server = subprocess.Popen(command, cwd=home, env=environment, start_new_session=True)
+    server = subprocess.Popen(
+        command, cwd=home, env=environment, stderr=subprocess.PIPE, start_new_session=True
+    )
+    threading.Thread(target=_relay, args=[server.stderr], daemon=True).start()
     try:
         is_ready = False
         while not stop.wait(0.25):
@@ -88,6 +92,13 @@ def _supervise(project: Project, host: str, port: int, on_ready: Callable[[], No
         with suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGKILL)
         server.wait()
+
+
+def _relay(log: IO[bytes]) -> None:
+    """Every run prints each of its events, which the UI shows anyway."""
+    for line in log:
+        if b" - dagster - DEBUG - " not in line:
+            os.write(sys.stderr.fileno(), line)
 
 
 def _answers(host: str, port: int) -> bool:

@@ -84,7 +84,9 @@ class Cluster(Settings):
 
 
 class Config(Settings):
-    store: Path | None = Field(None, description="Where results are kept. Default: `./.substrate`.")
+    store: Path | None = Field(
+        None, description="Where results go. Default: `.substrate` in the working folder."
+    )
     plans: Path | None = Field(None, description="The folder of `<version>/<plan>/` folders.")
     waivers: Path | None = Field(None, description="The file of accepted findings.")
     provider: Provider | None = Field(

@@ -47,3 +47,12 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise InputError(f"invalid TOML: {error}", path) from None
+
+
+def file_signature(path: Path) -> str:
+    """Differs whenever the content may, and costs no reading."""
+    try:
+        stat = path.stat()
+    except OSError as error:
+        return f"error {error.errno}"
+    return f"{stat.st_size} {stat.st_ino} {stat.st_mtime_ns} {stat.st_ctime_ns}"

@@ -1,13 +1,14 @@
 """What is to be audited, and where results go: the config, with the last run's flags over it."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from substrate_pipeline.calls.log_paths import source_name
 from substrate_pipeline.config import Config, Source, find_config, load_config
 from substrate_pipeline.errors import InputError, did_you_mean
-from substrate_pipeline.findings.waivers import Waiver, read_waivers
+from substrate_pipeline.findings.waivers import Waivers, read_waivers
 from substrate_pipeline.plans.discovery import require_plans
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Lane, Store
@@ -25,6 +26,21 @@ class Inputs:
     chain: str | None = None
     plans: str | None = None
     waivers: str | None = None
+
+    def moved(self, old: Path, new: Path) -> "Inputs":
+        """The inputs of a project whose folder was moved or copied along with its store."""
+
+        def follow(path: Any) -> Any:
+            is_inside = path and Path(path).is_relative_to(old)
+            return str(new / Path(path).relative_to(old)) if is_inside else path
+
+        # A store that was moved alone still audits the same files.
+        if not any(
+            Path(follow(p)).exists() for p in (self.config, self.plans, *self.logs.values()) if p
+        ):
+            return self
+        paths = {name: follow(path) for name, path in asdict(self).items() if name != "logs"}
+        return Inputs(**paths, logs={name: follow(path) for name, path in self.logs.items()})
 
 
 def named_logs(arguments: list[str]) -> dict[str, str]:
@@ -57,21 +73,21 @@ class Project:
         waivers: Path | None = None,
         resume: bool = False,
     ) -> "Project":
-        """The inputs given; if there are none, or with `resume`, those of the store's last run."""
+        """The inputs given; if there are none, or with `resume`, over the store's last ones."""
         found = None if resume and store else find_config(config)
         opened = Store(store or load_config(found).store or DEFAULT_STORE)
         saved = opened.state.load("inputs")
-        if saved and not (config or logs or plans) and (resume or not found):
-            last = saved | {"chain": _absolute(chain) or saved["chain"]}
-            return cls(opened, Inputs(**last | {"waivers": _absolute(waivers) or saved["waivers"]}))
-        paths = (_absolute(path) for path in (chain, plans, waivers))
-        return cls(
-            opened, Inputs(str(Path.cwd()), _absolute(find_config(config)), logs or {}, *paths)
-        )
+        flags = {"chain": chain, "plans": plans, "waivers": waivers}
+        given: dict[str, Any] = {name: _absolute(path) for name, path in flags.items() if path}
+        given |= {"logs": logs} if logs else {}
+        if saved and not config and (resume or not (found or logs or plans)):
+            beside = Path(saved.pop("store")).parent
+            return cls(opened, replace(Inputs(**saved).moved(beside, opened.root.parent), **given))
+        return cls(opened, Inputs(str(Path.cwd()), _absolute(find_config(config)), **given))
 
     def remember(self) -> None:
         self.store.create()
-        self.store.state.save("inputs", asdict(self.inputs))
+        self.store.state.save("inputs", asdict(self.inputs) | {"store": self.store.root})
 
     @cached_property
     def config(self) -> Config:
@@ -90,7 +106,7 @@ class Project:
         return config.model_copy(update={"sources": sources, **paths})
 
     @cached_property
-    def waivers(self) -> list[Waiver]:
+    def waivers(self) -> Waivers:
         return read_waivers(self.config.waivers)
 
     def require_inputs(self, plan: str | None = None) -> None:

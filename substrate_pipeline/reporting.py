@@ -8,9 +8,11 @@ from typing import Any
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.errors import InputError
 from substrate_pipeline.partitions.alerts import Change, alert_once
-from substrate_pipeline.partitions.overview import STATUSES, overview
+from substrate_pipeline.partitions.overview import overview
 from substrate_pipeline.partitions.survey import record_look
+from substrate_pipeline.partitions.verdict import STATUSES
 from substrate_pipeline.project import Project
 from substrate_pipeline.reports.html import html_report
 from substrate_pipeline.reports.webhook import WebhookError, post_changes
@@ -60,7 +62,10 @@ def publish_report(project: Project, now: datetime) -> dict[str, Any]:
 
 def send_alerts(project: Project, latest: dict[str, Any]) -> int:
     """Raises WebhookError. With no webhook, changes are only noted, so a new one starts afresh."""
-    webhook = project.config.webhook
+    try:
+        webhook = project.config.webhook
+    except InputError as error:
+        raise WebhookError(str(error)) from None
 
     def send(changes: list[Change]) -> None:
         if webhook is None:

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import tomli_w
 
+from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.chain.inference import infer_chain
 from substrate_pipeline.checking.logs import read_calls
 from substrate_pipeline.config import CONFIG_NAME, Config, Source
@@ -54,7 +55,9 @@ timezone = "UTC"
 """
 
 
-def initialize(logs: Mapping[str, str], plans: Path | None, now: datetime) -> Iterator[str]:
+def initialize(
+    logs: Mapping[str, str], plans: Path | None, request_key: str | None, now: datetime
+) -> Iterator[str]:
     """Write the files into the current folder, and say what was found and written."""
     if os.path.lexists(CONFIG_NAME):
         raise InputError("already exists; edit it, or move it away to start again", CONFIG_NAME)
@@ -62,16 +65,23 @@ def initialize(logs: Mapping[str, str], plans: Path | None, now: datetime) -> It
     if plans:
         yield f"{plans}: {counted(len(require_plans(plans)), 'plan')}"
     for name, path in logs.items():
-        calls = read_calls([Path(path)], Source(logs=(path,)), Config(), now)[0].calls
-        inferred = infer_chain(calls)
+        calls = read_calls(
+            [Path(path)], Source(logs=(path,), request_key=request_key), Config(), now
+        )[0].calls
+        inferred = infer_chain(calls, link_by_order=bool(request_key))
         chain = Path("chain.toml" if len(logs) == 1 else f"chain-{quote(name, safe='')}.toml")
         files[chain] = inferred.toml
         source = {"logs": _relative(path), "chain": chain.name}
+        source |= {"request_key": request_key} if request_key else {}
         tables.append(_SOURCE.format(table=tomli_w.dumps({"sources": {name: source}})))
         formats = ", ".join(sorted(calls["format"].unique()))
         yield f"{name}: {counted(calls.height, 'call')}" + (formats and f", read as {formats}")
         yield from (f"  {note}" for note in inferred.notes)
+        if not request_key and calls["request_id"].count() and not calls["attempt"].count():
+            yield "  If a request or trace id is shared only by a call and its retries, delete"
+            yield "  the files written here and run `substrate init` again with --request-key KEY."
     if not logs:
+        files[Path("chain.toml")] = infer_chain(CallFixtures.of()).toml
         example = '# [sources.app]\n# logs = "logs/app.jsonl"\n# chain = "chain.toml"\n'
         tables.append(_SOURCE.format(table=example))
     top = tomli_w.dumps({"plans": _relative(plans)}) if plans else '# plans = "plans"\n'

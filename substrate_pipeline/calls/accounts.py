@@ -68,6 +68,14 @@ def nothing_sampled(source: str, summary: Mapping[str, Any]) -> list[Finding]:
     return [NOTHING_CHECKED.finding(source, f"{why}, so nothing was checked")]
 
 
+def nothing_linked(request_key: str | None, summary: Mapping[str, Any]) -> list[Finding]:
+    """`summary` has the chain's verdicts, which say whether any call had the key."""
+    if not request_key or summary["production"]["doubts"].get("unlinked") != summary["calls"]:
+        return []
+    problem = f"no call has the request_key `{request_key}`, so no retry was checked"
+    return [NOTHING_CHECKED.finding(request_key, problem)]
+
+
 def unread_files(files: Sequence[FileReading], strays: Iterable[str] = ()) -> Iterator[InputError]:
     """Why each file that gave no call, or was cut short, could not be read.
 

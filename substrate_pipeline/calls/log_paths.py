@@ -34,7 +34,7 @@ def find_logs(
             matched += _rotated(pattern)
         files = [file for path in matched for file in (_walk(path) if path.is_dir() else [path])]
         if outside:
-            files = [file for file in files if not file.resolve().is_relative_to(outside.resolve())]
+            files = [file for file in files if not target_of(file).is_relative_to(outside)]
         problem = "holds no log file" if matched else "no such file, and no file matches it"
         if with_rotated and pattern.is_fifo():
             files, problem = [], "a pipe can be read only once: save it to a file, or use `verify`"
@@ -42,11 +42,16 @@ def find_logs(
             found.missing.append(InputError(problem, path_text(pattern)))
         named = set(matched)
         for file in files:
-            by_target.setdefault(file.resolve(), file)
+            by_target.setdefault(target_of(file), file)
             if file not in named and file.suffix.lower() == ".json":
                 found.strays.append(path_text(file))
     found.paths = sorted(by_target.values())
     return found
+
+
+def target_of(path: Path) -> Path:
+    # `Path.resolve` raises on a loop of links, which reading the file reports better.
+    return Path(os.path.realpath(path))
 
 
 def source_name(pattern: Path) -> str:

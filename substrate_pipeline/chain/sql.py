@@ -81,7 +81,7 @@ def _known_word(token: re.Match[str]) -> str:
         allowed = ", ".join(FUNCTIONS)
         raise ValueError(f"`{word}()` is not a function of one call; these are: {allowed}")
     if not token["call"] and name not in FIELDS and (token["quoted"] or name not in _KEYWORDS):
-        hint = did_you_mean(name, FIELDS)
+        hint = did_you_mean(name.replace("completion", "output").replace("prompt", "input"), FIELDS)
         raise ValueError(f"unknown field `{word}` (text goes in single quotes){hint}")
     return token[0].lower()
 

@@ -12,6 +12,7 @@ from substrate_pipeline.calls import samples
 from substrate_pipeline.calls.accounts import (
     RejectedLines,
     line_counts,
+    nothing_linked,
     nothing_sampled,
     reject_findings,
     rejected_lines,
@@ -25,7 +26,7 @@ from substrate_pipeline.calls.drift import (
     drift_summary,
 )
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.log_paths import find_logs, source_name
+from substrate_pipeline.calls.log_paths import find_logs, source_name, target_of
 from substrate_pipeline.calls.reading import Reading, read_logs
 from substrate_pipeline.chain import verdicts
 from substrate_pipeline.chain.chain_file import load_chain
@@ -62,7 +63,9 @@ def check_logs(
         report["what_if"] = what_if(calls, chain, old_chain, link_by_order=by_order)
     unread = [unreadable_file(error) for error in problems]
     findings = [
-        as_table([*unread, *nothing_sampled(name, report)]),
+        as_table(
+            [*unread, *nothing_sampled(name, report), *nothing_linked(source.request_key, report)]
+        ),
         reject_findings(RejectedLines.checked(rejected_lines(reading.files, as_of.date()))),
         broken,
         judged.findings,
@@ -76,10 +79,10 @@ def source_of(logs: Sequence[Path], config: Config) -> tuple[str, Source]:
     """The configured source that these logs belong to, so that they are read the same way."""
     if not logs:
         raise InputError("no log was given")
-    given = {path.resolve() for path in find_logs(logs).paths}
+    given = {target_of(path) for path in find_logs(logs).paths}
     for name, source in config.sources.items():
         own = find_logs(map(Path, source.logs), with_rotated=True).paths
-        if given and given <= {path.resolve() for path in own}:
+        if given and given <= {target_of(path) for path in own}:
             return name, config.completed(source)
     return source_name(logs[0]), config.completed(Source(logs=tuple(map(str, logs))))
 

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+from typing import Annotated
 
 import typer
 
@@ -25,6 +26,23 @@ for command in (
     *(pipeline.why, pipeline.report, pipeline.baseline, checks.prove, checks.ledger),
 ):
     app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"substrate {version('substrate-pipeline')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the release and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from substrate_pipeline.cli import options as o
+from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import read_text
+from substrate_pipeline.reports.terminal import counted, printable
 
 if TYPE_CHECKING:
     from substrate_pipeline.checking.checked import Checked
@@ -20,7 +22,7 @@ _PLAN_VERSION = "A parameters.json, or its folder, which brings its sibling file
 def verify(
     logs: Annotated[
         list[Path],
-        typer.Argument(metavar="LOG...", help="Files, folders or globs.", readable=False),
+        typer.Argument(metavar="LOG", help="Files, folders or globs.", readable=False),
     ],
     chain: o.ChainFile = None,
     against: Annotated[
@@ -100,8 +102,11 @@ def ledger(
     from substrate_pipeline.store.atomic import replace_file
 
     markdown = ledger_markdown(ledger_records(prior))
+    if append_to and append_to.suffix.lower() == ".json":
+        raise InputError("the ledger goes at the end of the digest, which is Markdown", append_to)
     if append_to:
         replace_file(append_to.resolve(), with_ledger(read_text(append_to), markdown).encode())
+        print(printable(f"Wrote the ledger at the end of {append_to}."), file=sys.stderr)
     else:
         print(markdown, end="")
 
@@ -129,16 +134,17 @@ def prove(
 def _concluded(
     checked: "Checked", waivers_file: Path | None, baseline_file: Path | None, today: date
 ) -> dict[str, Any]:
-    from substrate_pipeline.findings.waivers import append_waivers, baseline, read_waivers
+    from substrate_pipeline.findings.baseline import append_waivers, baseline
+    from substrate_pipeline.findings.waivers import Waivers, read_waivers
 
     if baseline_file is None:
         return checked.result(read_waivers(waivers_file), today)
     files = {path.resolve() for path in (waivers_file, baseline_file) if path and path.exists()}
-    known = [waiver for path in files for waiver in read_waivers(path)]
+    known = Waivers(waiver for path in files for waiver in read_waivers(path))
     # Logs come under many names, but a call's subject is its own; a signal's is only a plan's.
     scope = {key: name for key, name in checked.scope.items() if key == "plan"}
     entries = baseline(checked.waived(known, today), today, **scope)
     append_waivers(baseline_file, entries)
-    print(f"Added {len(entries):,} waivers to {baseline_file}.", file=sys.stderr)
+    print(f"Added {counted(len(entries), 'waiver')} to {baseline_file}.", file=sys.stderr)
     files.add(baseline_file.resolve())
-    return checked.result([waiver for path in files for waiver in read_waivers(path)], today)
+    return checked.result(Waivers(waiver for path in files for waiver in read_waivers(path)), today)

@@ -65,6 +65,9 @@ def moment(as_of: str | None) -> datetime:
     from substrate_pipeline.dates import parse_moment
 
     try:
-        return parse_moment(as_of) if as_of else datetime.now(UTC)
+        at = parse_moment(as_of) if as_of else datetime.now(UTC)
     except ValueError as error:
         raise InputError(f"--as-of: {error}") from None
+    if not 1970 <= at.year <= 3000:
+        raise InputError("--as-of: give a time between the years 1970 and 3000")
+    return at

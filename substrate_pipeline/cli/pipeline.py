@@ -12,7 +12,7 @@ import typer
 
 from substrate_pipeline.cli import options as o
 from substrate_pipeline.errors import InputError, StoreError
-from substrate_pipeline.reports.terminal import printable
+from substrate_pipeline.reports.terminal import counted, printable
 
 Logs = Annotated[
     list[str] | None,
@@ -32,12 +32,19 @@ class ReportFormat(StrEnum):
     JUNIT = "junit"
 
 
-def init(logs: Logs = None, plans: Plans = None) -> None:
+def init(
+    logs: Logs = None,
+    plans: Plans = None,
+    request_key: Annotated[
+        str | None,
+        typer.Option(metavar="KEY", help="What links attempts, if the log does not number them."),
+    ] = None,
+) -> None:
     """Write substrate.toml here, with a chain inferred from each log."""
     from substrate_pipeline.project import named_logs
     from substrate_pipeline.starter import initialize
 
-    for line in initialize(named_logs(logs or []), plans, datetime.now(UTC)):
+    for line in initialize(named_logs(logs or []), plans, request_key, datetime.now(UTC)):
         print(printable(line))
 
 
@@ -78,7 +85,8 @@ def run(
     o.show(result, as_json, lambda: run_lines(latest, ran.materialized, page, option))
     if ran.failures:
         raise StoreError(ran.failures[0])
-    o.exit_on_findings(result, strict, fail_on)
+    [judged] = [verdict for verdict in latest["plans"] if verdict["name"] == plan] or [result]
+    o.exit_on_findings(judged, strict, fail_on)
 
 
 def why(
@@ -87,6 +95,7 @@ def why(
     request: Annotated[
         str | None, typer.Option(metavar="ID", help="Follow one request of that source.")
     ] = None,
+    config: o.ConfigFile = None,
     store: o.StoreDir = None,
     verbose: o.Verbose = False,
     as_json: o.Json = False,
@@ -98,12 +107,13 @@ def why(
     from substrate_pipeline.project import Project
     from substrate_pipeline.reports.why_text import why_lines
 
-    project = Project.open(store, resume=True)
+    project = Project.open(store, config, resume=True)
     result = history.why(project, "plan" if plan else "source", plan or source or "", request)
     o.show(result, as_json, lambda: why_lines(result, verbose=verbose))
 
 
 def report(
+    config: o.ConfigFile = None,
     store: o.StoreDir = None,
     format_: Annotated[
         ReportFormat | None,
@@ -122,9 +132,11 @@ def report(
     from substrate_pipeline.reports.markdown import markdown_report
 
     renderers = {"html": html_report, "markdown": markdown_report, "junit": junit_report}
-    by_ending = {".md": "markdown", ".xml": "junit"}.get(out.suffix.lower() if out else "", "html")
-    latest = overview(Project.open(store, resume=True).store, o.moment(as_of))
-    data = renderers[format_ or by_ending](latest).encode(errors="replace")
+    endings = {".html": "html", ".htm": "html", ".md": "markdown", ".xml": "junit"}
+    if not (chosen := format_ or endings.get(out.suffix.lower() if out else ".html")):
+        raise InputError("give --format, or a name that ends in .html, .md or .xml", out)
+    latest = overview(Project.open(store, config, resume=True).store, o.moment(as_of))
+    data = renderers[chosen](latest).encode(errors="replace")
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_bytes(data)
@@ -133,28 +145,31 @@ def report(
 
 
 def baseline(
+    config: o.ConfigFile = None,
     store: o.StoreDir = None,
     out: Annotated[
         Path | None, o.file_option("--out", help="Default: the config's, else ./waivers.toml.")
     ] = None,
 ) -> None:
-    """Waive every open finding, so that --strict fails only on new ones."""
-    from substrate_pipeline.findings.waivers import append_waivers, read_waivers
+    """Waive every open finding, to fail only on new ones."""
+    from substrate_pipeline.findings.baseline import append_waivers
+    from substrate_pipeline.findings.waivers import read_waivers
     from substrate_pipeline.partitions.baseline import store_baseline
     from substrate_pipeline.project import Project
 
-    project = Project.open(store, resume=True)
+    project = Project.open(store, config, resume=True)
     out = out or project.config.waivers or Path("waivers.toml")
-    known = read_waivers(out) if out.exists() else []
+    known = read_waivers(out if out.exists() else None)
     entries = store_baseline(project.store, known, datetime.now(UTC).date())
     append_waivers(out, entries)
-    print(printable(f"Added {len(entries):,} waivers to {_near(out)}."))
+    print(printable(f"Added {counted(len(entries), 'waiver')} to {_near(out)}."))
     if not project.config.waivers or project.config.waivers.resolve() != out.resolve():
         setting = f"waivers = {json.dumps(str(_near(out)))}"
         print(printable(f"To use them, pass --waivers, or put {setting} atop substrate.toml."))
 
 
 def ui(
+    config: o.ConfigFile = None,
     store: o.StoreDir = None,
     port: Annotated[int, typer.Option(metavar="N", min=1, max=65535, help="The port.")] = 3000,
     host: Annotated[
@@ -164,7 +179,7 @@ def ui(
     """Serve Dagster's web UI, and run the nightly schedule."""
     from substrate_pipeline.project import Project
 
-    project = Project.open(store, resume=True)
+    project = Project.open(store, config, resume=True)
     project.require_inputs()
 
     from substrate_assets.serving import serve

@@ -18,7 +18,7 @@ def worker(
         int, typer.Option(metavar="N", min=1, help="Sources and plans it takes at once.")
     ] = 1,
 ) -> None:
-    """Audit the sources and plans that the config's [cluster] hands out."""
+    """Do a cluster's work on this machine."""
     from substrate_assets.cluster import become_worker
     from substrate_pipeline.project import Project
 

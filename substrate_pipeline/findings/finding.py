@@ -11,7 +11,6 @@ import polars as pl
 from substrate_pipeline.tables import Table, holds
 
 Severity = Literal["error", "warning"]
-Lane = Literal["reading", "contract", "chain", "plans"]
 
 
 class Findings(Table):
@@ -59,7 +58,7 @@ class Rule:
     """One kind of finding. Declare it at module level, beside the code that raises it."""
 
     name: str
-    lane: Lane
+    lane: Literal["reading", "contract", "chain", "plans"]
     severity: Severity
     meaning: str
     advice: str

@@ -17,7 +17,7 @@ NOTHING_CHECKED = Rule(
     "reading",
     "error",
     meaning="The input holds nothing that a check could judge, so a pass would mean nothing.",
-    advice="Check the path, and that the log records finish reasons.",
+    advice="Check the path, any `request_key`, and that the log records finish reasons.",
 )
 
 

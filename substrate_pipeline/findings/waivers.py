@@ -1,9 +1,8 @@
 """Waivers: a reviewed file in which each entry accepts one finding, with a reason."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,12 +10,12 @@ import polars as pl
 import pydantic
 
 from substrate_pipeline.digests import digest_of
-from substrate_pipeline.files import read_toml
+from substrate_pipeline.files import file_signature, read_toml
 from substrate_pipeline.findings.finding import as_json
 from substrate_pipeline.settings import Day, Settings
 
 _Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
-_MATCH = {"rule": pl.String, "subject": pl.String, "only_after": pl.String, "waiver": pl.Int64}
+_MATCH = dict.fromkeys(("rule", "subject", "only_after", "only_call"), pl.String)
 
 
 class Waiver(Settings):
@@ -28,19 +27,23 @@ class Waiver(Settings):
     expires: Day | None = pydantic.Field(None, description="The last UTC day on which it holds.")
     source: str | None = pydantic.Field(None, description="Limits it to one source.")
     plan: str | None = pydantic.Field(None, description="Limits it to one plan.")
-    after: Any = pydantic.Field(None, description="Limits it to a finding with this `after`.")
+    after: pydantic.JsonValue = pydantic.Field(
+        None, description="Limits it to a finding with this `after`."
+    )
+    call: str | None = pydantic.Field(
+        None, description="Limits it to the call with this `call_key`."
+    )
 
-    @pydantic.field_validator("subject", mode="before")
+    @pydantic.field_validator("subject", "source", "plan", "call", mode="before")
     @classmethod
-    def _number_as_text(cls, subject: Any) -> Any:
-        return str(subject) if isinstance(subject, int) else subject
+    def _number_as_text(cls, name: Any) -> Any:
+        return str(name) if isinstance(name, int) else name
 
     @cached_property
     def key(self) -> str:
-        return digest_of(self.rule, self.subject, self.source, self.plan, self.after)
-
-    def covers(self, source: str | None = None, plan: str | None = None) -> bool:
-        return self.source in (None, source) and self.plan in (None, plan)
+        return digest_of(
+            self.rule, self.subject, self.source, self.plan, as_json(self.after), self.call
+        )
 
     def expired(self, today: date) -> bool:
         return self.expires is not None and self.expires < today
@@ -53,8 +56,41 @@ class _WaiverFile(Settings):
     waiver: list[Waiver] = pydantic.Field(default_factory=list)
 
 
-def read_waivers(path: Path | None) -> list[Waiver]:
-    return [] if path is None else _WaiverFile.parse(read_toml(path), path).waiver
+class Waivers(list[Waiver]):
+    """A file's waivers, indexed so that a long baseline does not slow every plan down."""
+
+    @cached_property
+    def _index(self) -> dict[str, dict[str, list[Waiver]]]:
+        index: dict[str, dict[str, list[Waiver]]] = {}
+        for waiver in self:
+            index.setdefault(waiver.rule, {}).setdefault(waiver.subject, []).append(waiver)
+        return index
+
+    def within(
+        self, scope: Mapping[str, str], fired: Mapping[str, list[str] | None] | None = None
+    ) -> list[Waiver]:
+        """Those for one source or plan; with `fired`, only for its rules and their subjects."""
+        named = [
+            waiver
+            for rule, subjects in (dict.fromkeys(self._index) if fired is None else fired).items()
+            for subject in dict.fromkeys(subjects or self._index.get(rule, ()))
+            for waiver in self._index.get(rule, {}).get(subject, ())
+        ]
+        return [
+            waiver
+            for waiver in named
+            if waiver.source in (None, scope.get("source"))
+            and waiver.plan in (None, scope.get("plan"))
+        ]
+
+
+def read_waivers(path: Path | None) -> Waivers:
+    return Waivers() if path is None else _parsed(path, file_signature(path))
+
+
+@lru_cache(maxsize=4)
+def _parsed(path: Path, signature: str) -> Waivers:
+    return Waivers(_WaiverFile.parse(read_toml(path), path).waiver)
 
 
 def waive(findings: pl.DataFrame, waivers: Sequence[Waiver], today: date) -> pl.DataFrame:
@@ -79,46 +115,20 @@ def matching(findings: pl.DataFrame, waivers: Sequence[Waiver]) -> list[Waiver]:
 
 def _matches(findings: pl.DataFrame, waivers: Sequence[Waiver]) -> pl.DataFrame:
     entries = pl.DataFrame(
-        [(w.rule, w.subject, _comparable(w.after), index) for index, w in enumerate(waivers)],
-        schema=_MATCH,
-        orient="row",
-    )
-    after = pl.col("after").str.strip_suffix(".0")
+        [(w.rule, w.subject, as_json(w.after), w.call) for w in waivers], _MATCH, orient="row"
+    ).with_row_index("waiver")
+    wanted, after = (pl.col(name).str.strip_suffix(".0") for name in ("only_after", "after"))
+    call = pl.col("only_call")
     return (
-        findings.select("rule", "subject", "after")
+        findings.select("rule", "subject", "after", "call_key")
         .with_row_index("finding")
         .join(entries, on=["rule", "subject"])
-        .filter(pl.col("only_after").is_null() | (pl.col("only_after") == after))
+        .filter(wanted.is_null() | (wanted == after))
+        .filter(call.is_null() | (call == pl.col("call_key").cast(pl.String)))
         .sort("finding", "waiver")
     )
-
-
-def _comparable(after: Any) -> str | None:
-    text = as_json(str(after) if isinstance(after, date) else after)
-    return text and text.removesuffix(".0")
 
 
 def describe_stale(waiver: Waiver, today: date) -> dict[str, Any]:
     why = f"expired on {waiver.expires}" if waiver.expired(today) else "matches no finding"
     return waiver.model_dump(mode="json", exclude_none=True) | {"why": why}
-
-
-def baseline(findings: pl.DataFrame, today: date, **scope: str) -> list[dict[str, Any]]:
-    """A waiver for each finding that has none."""
-    entries = []
-    unwaived = findings.filter(~pl.col("waived")).select("rule", "subject", "after")
-    for rule, subject, after in unwaived.unique(maintain_order=True).iter_rows():
-        entry = {"rule": rule, "subject": subject, **scope, "reason": f"Baseline of {today}."}
-        # Pinning the value keeps a second change of the same signal from passing unseen.
-        if after and isinstance(value := json.loads(after), str | int | float):
-            entry["after"] = value
-        entries.append(entry)
-    return entries
-
-
-def append_waivers(path: Path, entries: Iterable[dict[str, Any]]) -> None:
-    """Add to the file, leaving the entries and comments that people wrote as they are."""
-    import tomli_w
-
-    with path.open("a", encoding="utf-8") as file:
-        file.writelines(f"\n[[waiver]]\n{tomli_w.dumps(entry)}" for entry in entries)

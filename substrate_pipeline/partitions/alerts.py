@@ -36,9 +36,10 @@ def _is_alarming(change: Change) -> bool:
     if change["counts"]["new_errors"] or before is None:
         return bool(change["counts"]["new_errors"])
     rules_changed = any(cause["ingredient"] in ("chain", "contract") for cause in change["causes"])
-    items_matter = rules_changed or "version" in after
     moved = any(before.get(key) != after.get(key) for key in ("status", "risk_band"))
-    return moved or (items_matter and change["counts"]["changed"] > 0)
+    # Pruning a plan's old versions changes signals too, but not those of its latest.
+    fates_changed = before.get("fates") != after.get("fates")
+    return moved or ((rules_changed or fates_changed) and change["counts"]["changed"] > 0)
 
 
 def _as_change(failure: dict[str, Any], verdict: Mapping[str, Any], at: str) -> Change:

@@ -14,7 +14,7 @@ from substrate_pipeline.partitions.snapshots import Snapshots
 from substrate_pipeline.store.partition import Partition
 
 _JUDGED = ("decision", "next_max_tokens", "next_model", "production")
-_PLACE = ("call_key", "call_id", "request_id", "attempt", "file", "line")
+_PLACE = ("call_key", "call_id", "request_id", "attempt", "day", "file", "line")
 
 
 def call_changes(partition: Partition, snapshots: Snapshots) -> tuple[pl.DataFrame, Counter[str]]:

@@ -82,4 +82,6 @@ def _publish(partition: Partition, day: str, calls: pl.DataFrame) -> None:
     if calls.is_empty():
         partition.path(CallFixtures, day).unlink(missing_ok=True)
     else:
-        partition.publish(CallFixtures, calls.sort("started_at", "file", "line", "call_key"), day)
+        notes = {"newest": calls["started_at"].max(), "sampled": calls["finish"].count()}
+        in_order = calls.sort("started_at", "file", "line", "call_key")
+        partition.publish(CallFixtures, in_order, day, **notes)

@@ -33,6 +33,7 @@ class History(Table):
     after: str = pa.Field(nullable=True, description="Null if it is gone. For a verdict, JSON.")
     request_id: str = pa.Field(nullable=True, description="A call's request.")
     version: str = pa.Field(nullable=True, description="A signal's plan version.")
+    day: pl.Date = pa.Field(nullable=True, description="The day that a call is filed under.")
     file: str = pa.Field(nullable=True, description="The file that shows it.")
     line: int = pa.Field(nullable=True, ge=1, description="The line in that file.")
     causes: Annotated[pl.List, _CAUSE] = pa.Field(
@@ -122,7 +123,7 @@ def describe(rows: pl.DataFrame, listed: int = _ITEMS_LISTED) -> dict[str, Any]:
     } | {
         name: [
             {key: value for key, value in item.items() if value is not None}
-            for item in group.head(listed).select(shown).to_dicts()
+            for item in group.head(listed).select(shown).cast({"day": pl.String}).to_dicts()
         ]
         for name, group in groups.items()
     }

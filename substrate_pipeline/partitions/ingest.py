@@ -19,15 +19,14 @@ from substrate_pipeline.calls.reading.batch import Reject
 from substrate_pipeline.calls.reading.log_file import Checkpoint, FileReading, LogReader
 from substrate_pipeline.digests import digest_of
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import path_text
+from substrate_pipeline.files import file_signature, path_text
 from substrate_pipeline.partitions.filing import file_calls, stored_among
-from substrate_pipeline.partitions.ingredients import file_signature
 from substrate_pipeline.partitions.raw_logs import Listing, observe_logs
 from substrate_pipeline.partitions.staging import Stage
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.partition import Partition
 
-_NEVER_READ: dict[str, Any] = {"layout": None, "days": {}, "files": []}
+_NEVER_READ: dict[str, Any] = {"layout": None, "days": {}, "lost": {}, "files": []}
 
 
 def layout_digest(project: Project, name: str) -> str:
@@ -52,14 +51,16 @@ def ingest(project: Project, partition: Partition, as_of: datetime) -> None:
 
     days = {day: notes["rows"] for day, notes in partition.notes(CallFixtures).items()}
     problems = [*listing.found.missing, *unread_files(files, listing.found.strays)]
-    if not has_all_days and not reinterpreted:
-        problems += _lost_calls(partition, last["days"], days)
+    had = last["lost"] | ({} if has_all_days or reinterpreted else last["days"] | last["lost"])
+    lost = {day: rows for day, rows in had.items() if rows > days.get(day, 0)}
+    problems += [_lost_calls(partition, day, rows - days.get(day, 0)) for day, rows in lost.items()]
     # Written last: until now, the next run would read the same lines again.
     reading = {
         "at": as_of,
         "grew_at": last.get("grew_at") if days == last["days"] else as_of,
         "layout": layout,
         "days": days,
+        "lost": lost,
         "files": [_remembered(file, listing) for file in files],
         "signatures": listing.signatures,
         "digests": listing.digests,
@@ -75,7 +76,12 @@ def _read(
     """Every file's account, and those of the files that had to be opened."""
     source, digests = project.source(partition.name), listing.digests
     unchanged = {file["digest"]: file for file in known}
-    checkpoints = [Checkpoint(**file["checkpoint"]) for file in known if file["checkpoint"]]
+    still_there = set(digests.values())
+    checkpoints = [
+        Checkpoint(**file["checkpoint"])
+        for file in known
+        if file["checkpoint"] and file["digest"] not in still_there
+    ]
     unnamed: list[pl.Series] = []
 
     def keep(parts: pl.DataFrame) -> None:
@@ -144,12 +150,6 @@ def _file_rejects(
     partition.publish(RejectedLines, both.sort("file", "line", "line_key"))
 
 
-def _lost_calls(partition: Partition, had: dict[str, int], has: dict[str, int]) -> list[InputError]:
-    return [
-        InputError(
-            f"was deleted, and the logs no longer hold {lost:,} of its calls",
-            partition.path(CallFixtures, day),
-        )
-        for day, rows in had.items()
-        if (lost := rows - has.get(day, 0)) > 0
-    ]
+def _lost_calls(partition: Partition, day: str, calls: int) -> InputError:
+    problem = f"was deleted, and the logs no longer hold {calls:,} of its calls"
+    return InputError(problem, partition.path(CallFixtures, day))

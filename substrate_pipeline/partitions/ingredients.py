@@ -9,7 +9,6 @@ import xxhash
 
 from substrate_pipeline.digests import digest_of
 from substrate_pipeline.findings.waivers import Waiver
-from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Lane
 
 _PACKAGE = Path(__file__).parent.parent
@@ -30,29 +29,6 @@ def file_digest(path: Path) -> str:
         while data := file.read(2**20):
             hasher.update(data)
     return hasher.hexdigest()
-
-
-def file_signature(path: Path) -> str:
-    """Differs whenever the content may, and costs no reading."""
-    try:
-        stat = path.stat()
-    except OSError as error:
-        return f"error {error.errno}"
-    return f"{stat.st_size} {stat.st_ino} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-
-
-def waivers_for(
-    partition: Partition, waivers: Iterable[Waiver], fired: Mapping[str, list[str] | None]
-) -> list[Waiver]:
-    """The waivers that can matter here, so that editing one re-runs only what it concerns."""
-    subjects = {rule: listed and set(listed) for rule, listed in fired.items()}
-    return [
-        waiver
-        for waiver in waivers
-        if waiver.rule in subjects
-        and waiver.covers(**{partition.lane: partition.name})
-        and waiver.subject in (subjects[waiver.rule] or [waiver.subject])
-    ]
 
 
 def waivers_digest(waivers: Iterable[Waiver]) -> str:

@@ -8,13 +8,13 @@ from substrate_pipeline.errors import StoreError
 from substrate_pipeline.findings.reading import UNREADABLE_INPUT
 from substrate_pipeline.findings.waivers import Waiver, describe_stale
 from substrate_pipeline.partitions.snapshots import Verdict
+from substrate_pipeline.partitions.verdict import STATUSES, status_of
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Lane, Store
 
 # A night, and some slack for a late start or a change of clocks.
 LOOK_EXPECTED_EVERY = timedelta(hours=26)
 NEWS_FOR = timedelta(hours=24)
-STATUSES = ("error", "stale", "warning", "clean")
 _NO_FINDINGS: dict[str, Any] = {
     "finding_counts": {},
     "unwaived": {"error": 0, "warning": 0},
@@ -27,29 +27,34 @@ def overview(store: Store, now: datetime) -> dict[str, Any]:
     look = store.require().state.load("look")
     if look is None:
         raise StoreError(f"{store.root}: nothing has been audited yet; see `substrate run`")
-    looked_at = look["at"] and datetime.fromisoformat(look["at"])
-    overdue = not looked_at or now > looked_at + LOOK_EXPECTED_EVERY
+    looked_at = datetime.fromisoformat(look["at"])
+    overdue = now > looked_at + LOOK_EXPECTED_EVERY
     lanes: tuple[Lane, ...] = ("source", "plan")
     verdicts = [
         _current(Partition(store, lane, name), overdue)
         for lane in lanes
         for name in look["names"][lane]
     ]
+    verdicts += [
+        _blank("plan", name) | {"status": "stale", "stale": "it is gone from the plans folder"}
+        for name, at in look["gone"].items()
+        if datetime.fromisoformat(at) > looked_at - NEWS_FOR
+    ]
     if look["problem"]:
-        verdicts.append(_with_problem(_blank("plan", "(plans folder)"), *look["problem"]))
+        verdicts.append(_with_problem(_blank("plan", "(inputs)"), *look["problem"]))
     used = {key for verdict in verdicts for key in verdict["waivers_used"]}
     waivers = map(Waiver.model_validate, look["waivers"])
     news = [
         {"lane": verdict["lane"], "name": verdict["name"]} | change
         for verdict in verdicts
         for change in verdict["news"]
-        if datetime.fromisoformat(change["at"]) > (looked_at or now) - NEWS_FOR
+        if datetime.fromisoformat(change["at"]) > looked_at - NEWS_FOR
     ]
     statuses = Counter(verdict["status"] for verdict in verdicts)
     return {
         "at": now.isoformat(),
         "looked_at": look["at"],
-        "stale_at": looked_at and (looked_at + LOOK_EXPECTED_EVERY).isoformat(),
+        "stale_at": (looked_at + LOOK_EXPECTED_EVERY).isoformat(),
         "overdue": overdue,
         "folder": look["folder"],
         "ui_url": store.state.load("ui"),
@@ -81,8 +86,7 @@ def _current(partition: Partition, overdue: bool) -> Verdict:
         verdict["stale"] = "its run has not finished"
     elif overdue:
         verdict["stale"] = verdict["stale"] or "no run has looked at it for over a day"
-    status = "error" if verdict["unwaived"]["error"] else "stale" if verdict["stale"] else None
-    return verdict | {"status": status or verdict["headline"]["status"]}
+    return verdict | {"status": status_of(verdict["unwaived"], verdict["stale"])}
 
 
 def _blank(lane: Lane, name: str) -> Verdict:

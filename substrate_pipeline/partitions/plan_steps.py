@@ -8,9 +8,10 @@ import polars as pl
 
 from substrate_pipeline.digests import digest_of
 from substrate_pipeline.errors import InputError
+from substrate_pipeline.files import file_signature
 from substrate_pipeline.findings.finding import as_table
 from substrate_pipeline.partitions.findings import PlanFindings
-from substrate_pipeline.partitions.ingredients import changed, code_version, file_signature
+from substrate_pipeline.partitions.ingredients import changed, code_version
 from substrate_pipeline.plans.claims import SourceClaims, source_claims
 from substrate_pipeline.plans.discovery import PLAN_FILES, natural_order, plan_folders
 from substrate_pipeline.plans.gates import PlanGates, plan_gates

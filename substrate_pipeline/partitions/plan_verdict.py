@@ -36,6 +36,8 @@ _NAMED_IN_A_CAUSE = 2
 
 
 def plan_changed(verdict: Verdict, folders: list[Path]) -> bool:
+    if verdict["folder"] != str(folders[-1]):
+        return True
     if verdict["signature"] == signature_of(folders):
         digests = verdict["ingredients"]
     else:
@@ -49,12 +51,15 @@ def record_plan(
 ) -> Verdict:
     partition.verify(PLAN_TABLES)
     audit, snapshots = audit_plan(partition), Snapshots(partition)
-    digests = file_digests(partition.read(PlanFiles))
+    files = partition.read(PlanFiles)
+    digests = file_digests(files)
     before = snapshots.last["ingredients"] if snapshots.last else {}
     latest: dict[str, Any] = audit["pairs"][-1] if audit["pairs"] else {}
     keys = ("plan", "prior_version", "current_version", "summary")
 
     def explain(file: str, items: pl.DataFrame) -> str:
+        if file == "time":
+            return ""
         version, _, name = file.split("/")
         verb = "is new" if file not in before else "was edited" if file in digests else "is gone"
         if not before and (version != audit["versions"][-1] or name != PARAMETERS):
@@ -73,6 +78,7 @@ def record_plan(
         explain=explain,
         details={
             "signature": partition.notes(PlanFiles)[WHOLE]["signature"],
+            "folder": str(Path(files["file"][-1]).parent),
             "versions": audit["versions"],
             "audits": [{key: pair[key] for key in keys} for pair in audit["pairs"]],
             "latest": {key: value for key, value in latest.items() if key != "claims"},

@@ -8,8 +8,8 @@ import pandera.polars as pa
 import polars as pl
 
 from substrate_pipeline.calls.log_paths import LogFiles, find_logs
-from substrate_pipeline.files import describe_os_error, path_text
-from substrate_pipeline.partitions.ingredients import file_digest, file_signature
+from substrate_pipeline.files import describe_os_error, file_signature, path_text
+from substrate_pipeline.partitions.ingredients import file_digest
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.tables import Table, holds

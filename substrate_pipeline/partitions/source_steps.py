@@ -85,7 +85,8 @@ def judge_decisions(project: Project, partition: Partition) -> InputError | None
     stamps = {d: digest_of([digests[n] for n in around[d]], ingredients, settings) for d in days}
     outdated = set(_outdated(partition, ChainVerdicts, "chain", stamps))
     for day, notes in partition.notes(ChainVerdicts).items():
-        if notes["due_at"] and datetime.fromisoformat(notes["due_at"]) <= as_of:
+        is_due = notes["due_at"] and datetime.fromisoformat(notes["due_at"]) <= as_of
+        if is_due or datetime.fromisoformat(notes["as_of"]) > as_of:
             outdated.add(day)
     for day in sorted(outdated):
         try:
@@ -95,7 +96,7 @@ def judge_decisions(project: Project, partition: Partition) -> InputError | None
             return error
         that_day = pl.col("day") == datetime.fromisoformat(day).date()
         verdicts = judged.verdicts.filter(that_day)
-        notes = {"stamp": stamps[day], "due_at": verdicts["due_at"].min()}
+        notes = {"stamp": stamps[day], "as_of": as_of, "due_at": verdicts["due_at"].min()}
         partition.publish(SourceFindings, judged.findings.filter(that_day), f"chain-{day}", **notes)
         partition.publish(ChainVerdicts, verdicts, day, **notes, summary=summarize(verdicts))
     return None

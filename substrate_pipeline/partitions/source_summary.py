@@ -58,11 +58,19 @@ def _added(total: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def newest_call(partition: Partition, as_of: datetime) -> datetime | None:
+    """One call from a wrong clock, or with no time, must not make all the others look old."""
+    newest = (notes["newest"] for notes in partition.notes(CallFixtures).values())
+    times = map(datetime.fromisoformat, filter(None, newest))
+    return max((at for at in times if at <= as_of + timedelta(days=1)), default=None)
+
+
 def first_open_day(partition: Partition, open_days: int, as_of: datetime) -> date:
-    days = map(date.fromisoformat, partition.parts(CallFixtures))
-    # One call from a wrong clock must not close every other finding.
-    past = [day for day in days if day <= as_of.date() + timedelta(days=1)]
-    return max(past, default=as_of.date()) - timedelta(days=open_days - 1)
+    days = [
+        day for day in map(date.fromisoformat, partition.parts(CallFixtures)) if day <= as_of.date()
+    ]
+    newest = newest_call(partition, as_of)
+    return (newest.date() if newest else max(days, default=as_of.date())) - timedelta(open_days - 1)
 
 
 def file_findings(partition: Partition) -> pl.DataFrame:
@@ -75,8 +83,13 @@ def chain_findings(problem: InputError | None) -> pl.DataFrame:
     return as_table([unreadable_file(problem)] if problem else [])
 
 
-def sampling_findings(partition: Partition, summary: dict[str, Any]) -> pl.DataFrame:
-    return as_table(nothing_sampled(partition.name, summary))
+def sampling_findings(partition: Partition, since: date) -> pl.DataFrame:
+    recent = [notes for day, notes in partition.notes(CallFixtures).items() if day >= str(since)]
+    counts = {
+        "calls": sum(notes["rows"] for notes in recent),
+        "sampled": sum(notes["sampled"] for notes in recent),
+    }
+    return as_table(nothing_sampled(partition.name, counts))
 
 
 def dated_findings(

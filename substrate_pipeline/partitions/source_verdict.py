@@ -1,23 +1,20 @@
 """A source's verdict: its open findings, and why they differ from the last ones."""
 
-from collections import Counter
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain as concatenated
-from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from substrate_pipeline.calls.accounts import RejectedLines
+from substrate_pipeline.calls.accounts import RejectedLines, nothing_linked
 from substrate_pipeline.calls.drift import ContractDrift
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.samples import ContractSamples
-from substrate_pipeline.chain.dispatch_chain import DispatchChain, chain_settings, describe_change
+from substrate_pipeline.chain.dispatch_chain import DispatchChain, chain_settings
 from substrate_pipeline.chain.verdicts import ChainVerdicts
 from substrate_pipeline.config import CONFIG_NAME
 from substrate_pipeline.digests import digest_of
 from substrate_pipeline.errors import InputError
+from substrate_pipeline.findings.finding import as_table
 from substrate_pipeline.findings.tally import tally
 from substrate_pipeline.findings.waivers import waive
 from substrate_pipeline.partitions import source_steps as steps
@@ -29,6 +26,7 @@ from substrate_pipeline.partitions.ingest import ingest, layout_digest
 from substrate_pipeline.partitions.ingredients import code_version
 from substrate_pipeline.partitions.raw_logs import RawLogs, list_logs, source_files
 from substrate_pipeline.partitions.snapshots import Snapshots, Verdict
+from substrate_pipeline.partitions.source_causes import SourceCauses
 from substrate_pipeline.partitions.verdict import Outcome, record
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.partition import Partition
@@ -82,24 +80,28 @@ def record_source(
         [
             source_summary.file_findings(partition),
             source_summary.chain_findings(chain_problem),
-            source_summary.sampling_findings(partition, summary),
+            source_summary.sampling_findings(partition, since),
+            as_table(nothing_linked(project.source(partition.name).request_key, summary)),
             *source_summary.dated_findings(partition, since, is_open=True),
         ]
     )
     every = concatenated([findings], source_summary.dated_findings(partition, since, is_open=False))
-    waivers = [waiver for waiver in project.waivers if waiver.covers(source=partition.name)]
+    waivers = project.waivers.within(partition.scope)
     summary |= tally(waive(part, waivers, as_of.date()) for part in every)
 
     items, arrivals = call_changes(partition, snapshots)
-    causes = _Causes(snapshots.last, reading["digests"], arrivals, items.height, chain_problem)
-    if not isinstance(chain, InputError):
-        causes.chain = chain_settings(chain)
+    rules = chain_problem or (chain if isinstance(chain, InputError) else chain_settings(chain))
+    problems = {file: problem for problem, file, _ in reading["problems"]}
+    causes = SourceCauses(snapshots.last, reading["digests"], problems, arrivals, rules, since)
+    if isinstance(rules, InputError):
+        rules = snapshots.last["chain_settings"] if snapshots.last else {}
     drifted = partition.read(ContractDrift).filter(pl.col("outcome") == "drift")
     outcome = Outcome(
         findings=findings,
         facts={key: summary[key] for key in ("calls", "rejected")},
         items=items,
-        ingredients=reading["digests"] | settings,
+        ingredients=problems | reading["digests"] | settings,
+        due=[] if chain_problem else _retry_deadlines(partition),
         explain=causes.explain,
         also_changed=list(arrivals),
         details={
@@ -108,57 +110,32 @@ def record_source(
             "days": source_summary.daily_finishes(binned),
             "drifted": drifted.tail(100).cast({"day": pl.String}).to_dicts(),
             "attempts": source_summary.wrong_requests(partition, findings),
-            "chain_settings": causes.chain or (snapshots.last or {}).get("chain_settings"),
+            "chain_settings": rules,
             "signatures": reading["signatures"],
             "digests": reading["digests"],
         },
     )
-    _add_deadlines(outcome, project, partition, binned, as_of)
+    heard_at = _last_sign_of_life(partition, binned, as_of)
+    if heard_at and (hours := project.source(partition.name).stale_after_hours):
+        if (stale_at := heard_at + timedelta(hours=hours)) <= as_of:
+            outcome.stale = f"no call since {heard_at:%Y-%m-%d %H:%M} UTC"
+        else:
+            outcome.due.append(stale_at)
     return record(partition, snapshots, outcome, project.waivers, SOURCE_TABLES, as_of, run_id)
 
 
-def _add_deadlines(
-    outcome: Outcome, project: Project, partition: Partition, binned: pl.DataFrame, as_of: datetime
-) -> None:
-    due = [notes["due_at"] for notes in partition.notes(ChainVerdicts).values() if notes["due_at"]]
-    if due:
-        outcome.due.append((min(map(datetime.fromisoformat, due)), "a pending retry never came"))
-    times = [at for at in binned["newest"].drop_nulls() if at <= as_of + timedelta(days=1)]
-    if not times and (grew_at := partition.state.load("reading")["grew_at"]):
-        times = [datetime.fromisoformat(grew_at)]
-    if times and (hours := project.source(partition.name).stale_after_hours):
-        silence = f"no call since {max(times):%Y-%m-%d %H:%M} UTC"
-        if (stale_at := max(times) + timedelta(hours=hours)) <= as_of:
-            outcome.stale = silence
-        else:
-            outcome.due.append((stale_at, silence))
+def _retry_deadlines(partition: Partition) -> list[datetime]:
+    due = (notes["due_at"] for notes in partition.notes(ChainVerdicts).values())
+    return list(map(datetime.fromisoformat, filter(None, due)))
 
 
-@dataclass
-class _Causes:
-    last: Verdict | None
-    files: dict[str, str]
-    arrivals: Counter[str]
-    differing: int
-    chain_problem: InputError | None
-    chain: dict[str, Any] | None = None
-
-    def explain(self, ingredient: str, _: pl.DataFrame) -> str:
-        name, calls = Path(ingredient).name, self.arrivals[ingredient]
-        if calls:
-            return f"{calls:,} new call{'s' * (calls != 1)} from `{name}`"
-        if self.last is None:
-            return f"`{name}` was read" if ingredient in self.files else ""
-        effect = (
-            f"; {self.differing:,} call{' now differs' if self.differing == 1 else 's now differ'}"
-        )
-        if ingredient == "chain" and self.chain_problem:
-            return f"the chain cannot be used: {self.chain_problem.problem}"
-        if ingredient == "chain":
-            change = describe_change(self.last["chain_settings"] or {}, self.chain or {})
-            return f"the chain changed: {change or 'it can be read again'}{effect}"
-        if ingredient in ("contract", CONFIG_NAME):
-            return f"the {'contract' if ingredient == 'contract' else 'settings'} changed{effect}"
-        if ingredient not in self.files:
-            return f"`{name}` is gone; its calls stay stored"
-        return f"`{name}` changed, with no new call"
+def _last_sign_of_life(
+    partition: Partition, binned: pl.DataFrame, as_of: datetime
+) -> datetime | None:
+    signs = [source_summary.newest_call(partition, as_of)]
+    # Calls with no time are as recent as the reading that brought them.
+    if grew_at := partition.state.load("reading")["grew_at"]:
+        grew_at = datetime.fromisoformat(grew_at)
+        if binned.filter(day=grew_at.date())["untimed"].sum():
+            signs.append(grew_at)
+    return max(filter(None, signs), default=None)

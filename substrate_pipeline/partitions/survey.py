@@ -1,13 +1,14 @@
 """Looking at the inputs: which sources and plans there are, and which need a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from substrate_pipeline.errors import InputError, StoreError
-from substrate_pipeline.partitions.ingredients import waivers_digest, waivers_for
+from substrate_pipeline.partitions.ingredients import waivers_digest
 from substrate_pipeline.partitions.plan_verdict import PLAN_TABLES, plan_changed
 from substrate_pipeline.partitions.snapshots import Verdict
 from substrate_pipeline.partitions.source_verdict import SOURCE_TABLES, source_changed
@@ -17,6 +18,13 @@ from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Lane
 
 _TABLES = {"source": SOURCE_TABLES, "plan": PLAN_TABLES}
+_CLOCK_SKEW = timedelta(minutes=1)
+_NO_LOOK: dict[str, Any] = {
+    "names": {"source": [], "plan": []},
+    "plans": None,
+    "gone": {},
+    "waivers": [],
+}
 
 
 @dataclass(frozen=True)
@@ -50,16 +58,26 @@ def record_look(project: Project, at: datetime | None) -> None:
     """Keep what a report needs to know of the inputs. `at` is given if all were surveyed."""
     project.store.create()
     with project.store.state.lock("look"):
-        last = project.store.state.load("look") or {"at": None}
-        plans, problem = plans_of(project)
-        look = {
-            "at": at or last["at"],
-            "folder": project.inputs.folder,
-            "names": {"source": list(project.config.sources), "plan": list(plans)},
-            "problem": problem and (problem.problem, problem.file),
-            "waivers": [waiver.model_dump(mode="json") for waiver in project.waivers],
-        }
-        project.store.state.save("look", look)
+        now = at or datetime.now(UTC)
+        last = project.store.state.load("look") or _NO_LOOK | {"at": now}
+        look = last | {"at": at or last["at"], "folder": project.inputs.folder}
+        try:
+            look["waivers"] = [waiver.model_dump(mode="json") for waiver in project.waivers]
+            plans, problem = plans_of(project)
+            look["names"] = {"source": list(project.config.sources), "plan": list(plans)}
+            look["plans"] = str(project.config.plans)
+            look["gone"] = _gone(last, plans, now) if look["plans"] == last["plans"] else {}
+        except InputError as error:
+            problem = error
+        project.store.state.save(
+            "look", look | {"problem": problem and (problem.problem, problem.file)}
+        )
+
+
+def _gone(last: dict[str, Any], plans: Collection[str], now: datetime) -> dict[str, Any]:
+    """Each plan that has left the folder, and when that was first seen."""
+    since = dict.fromkeys(last["names"]["plan"], now) | last["gone"]
+    return {name: at for name, at in since.items() if name not in plans}
 
 
 def mark_unfinished(partition: Partition, problem: str | None = None) -> None:
@@ -74,13 +92,14 @@ def _is_due(
         verdict = partition.state.load("verdict")
         if verdict is None or partition.state.load("unfinished") is not None:
             return True
-        waivers = waivers_for(partition, project.waivers, verdict["fired"])
-        return (
-            any(datetime.fromisoformat(at) <= as_of for at, _ in verdict["due"])
+        waivers = project.waivers.within(partition.scope, verdict["fired"])
+        return bool(
+            (verdict["due_at"] and datetime.fromisoformat(verdict["due_at"]) <= as_of)
+            or datetime.fromisoformat(verdict["at"]) > as_of + _CLOCK_SKEW
             or verdict["ingredients"]["waivers"] != waivers_digest(waivers)
             or verdict["stored"] != partition.signature(_TABLES[partition.lane])
             or has_changed(verdict)
         )
-    except StoreError:
-        # Its own run names the damage, and stops nothing else.
+    except (StoreError, OSError):
+        # Its own run names the problem, and stops nothing else.
         return True

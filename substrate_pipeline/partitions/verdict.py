@@ -1,15 +1,16 @@
 """Recording a partition's verdict, and in its history whatever differs from the last one."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import orjson
 import polars as pl
 
 from substrate_pipeline.findings.tally import tally
-from substrate_pipeline.findings.waivers import Waiver, matching, waive
+from substrate_pipeline.findings.waivers import Waiver, Waivers, matching, waive
+from substrate_pipeline.partitions.causes import Explain, causes
 from substrate_pipeline.partitions.history import (
     HISTORY,
     History,
@@ -18,11 +19,12 @@ from substrate_pipeline.partitions.history import (
     differences,
     part_of,
 )
-from substrate_pipeline.partitions.ingredients import changed, waivers_digest, waivers_for
+from substrate_pipeline.partitions.ingredients import changed, waivers_digest
 from substrate_pipeline.partitions.snapshots import Snapshots, Verdict
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.tables import Table
 
+STATUSES = ("error", "stale", "warning", "clean")
 _NEWS_KEPT = 20
 _ITEMS_IN_NEWS = 20
 _SUBJECTS_KEPT = 1000
@@ -40,12 +42,11 @@ class Outcome:
     items: pl.DataFrame
     """History rows for the calls or signals that changed."""
     ingredients: dict[str, str]
-    explain: Callable[[str, pl.DataFrame], str]
-    """How one ingredient changed, given the history rows of the change."""
+    explain: Explain
     details: dict[str, Any]
     stale: str | None = None
-    due: list[tuple[datetime, str]] = field(default_factory=list)
-    """When time alone will change the verdict, and how."""
+    due: list[datetime] = field(default_factory=list)
+    """When time alone will change the verdict."""
     also_changed: list[str] = field(default_factory=list)
 
 
@@ -53,14 +54,15 @@ def record(
     partition: Partition,
     snapshots: Snapshots,
     outcome: Outcome,
-    all_waivers: Sequence[Waiver],
+    all_waivers: Waivers,
     tables: Iterable[type[Table]],
     as_of: datetime,
     run_id: str | None,
 ) -> Verdict:
     last = snapshots.last or _no_verdict(partition)
     fired = _fired(outcome.findings)
-    waivers = matching(outcome.findings, waivers_for(partition, all_waivers, fired))
+    concerned = all_waivers.within(partition.scope, fired)
+    waivers = matching(outcome.findings, concerned)
     findings = waive(outcome.findings, waivers, as_of.date())
     tallied = tally(findings)
     headline = _headline(tallied, outcome)
@@ -72,9 +74,8 @@ def record(
         **tallied,
         **outcome.details,
         "at": as_of.isoformat(),
-        "due": _due(outcome, waivers, as_of),
-        "ingredients": outcome.ingredients
-        | {"waivers": waivers_digest(waivers_for(partition, all_waivers, fired))},
+        "due_at": _due_at(outcome, waivers, as_of),
+        "ingredients": outcome.ingredients | {"waivers": waivers_digest(concerned)},
         "fired": fired,
         "waivers_used": [waiver.key for waiver in waivers],
         "change": last["change"],
@@ -84,8 +85,14 @@ def record(
     history = HISTORY[partition.lane]
     if items.height or headline != last["headline"]:
         verdict["change"] += 1
-        causes = _causes(last, verdict, outcome, all_waivers, partition, items)
-        rows = pl.concat([_verdict_row(last, verdict, causes), items]).with_columns(
+        # Which waivers matter follows the findings, so compare those that mattered before.
+        earlier = {"waivers": waivers_digest(all_waivers.within(partition.scope, last["fired"]))}
+        moved = [
+            *changed(last["ingredients"], outcome.ingredients | earlier),
+            *outcome.also_changed,
+        ]
+        why = causes(last, verdict, moved, outcome.explain, waivers, items)
+        rows = pl.concat([_verdict_row(last, verdict, why), items]).with_columns(
             change=pl.lit(verdict["change"], pl.Int64), at=as_of, run_id=pl.lit(run_id, pl.String)
         )
         partition.publish(history, rows, part_of(verdict["change"]))
@@ -104,7 +111,8 @@ def record(
 def _no_verdict(partition: Partition) -> Verdict:
     # A lone change is from a first run that crashed. More mean that the verdict was deleted.
     recorded = max(map(int, partition.parts(HISTORY[partition.lane])), default=0)
-    return {"change": recorded * (recorded > 1), "ingredients": {}, "headline": None, "news": []}
+    change = recorded if recorded > 1 else 0
+    return {"change": change, "ingredients": {}, "fired": {}, "headline": None, "news": []}
 
 
 def _fired(findings: pl.DataFrame) -> dict[str, list[str] | None]:
@@ -112,75 +120,44 @@ def _fired(findings: pl.DataFrame) -> dict[str, list[str] | None]:
     return {rule: found if len(found) <= _SUBJECTS_KEPT else None for rule, found in by_rule}
 
 
+def status_of(unwaived: Mapping[str, int], stale: str | None) -> str:
+    reasons = (unwaived["error"], stale, unwaived["warning"], True)
+    return next(status for status, holds in zip(STATUSES, reasons, strict=True) if holds)
+
+
 def _headline(tallied: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
-    errors, warnings = tallied["unwaived"]["error"], tallied["unwaived"]["warning"]
-    reasons = {"error": errors, "stale": outcome.stale, "warning": warnings, "clean": True}
     return {
-        "status": next(status for status, holds in reasons.items() if holds),
-        "errors": errors,
-        "warnings": warnings,
+        "status": status_of(tallied["unwaived"], outcome.stale),
+        "errors": tallied["unwaived"]["error"],
+        "warnings": tallied["unwaived"]["warning"],
         "waived": sum(tallied["waived_counts"].values()),
         "finding_counts": tallied["finding_counts"],
         **outcome.facts,
     }
 
 
-def _due(outcome: Outcome, waivers: list[Waiver], as_of: datetime) -> list[tuple[str, str]]:
-    expiring: dict[datetime, list[Waiver]] = {}
-    for waiver in waivers:
-        if waiver.expires and not waiver.expired(as_of.date()) and waiver.expires.year < 9999:
-            ends = datetime.combine(waiver.expires + timedelta(days=1), time(), UTC)
-            expiring.setdefault(ends, []).append(waiver)
-    due = outcome.due + [
-        (at, f"a waiver expired: {first}" + (f", and {len(others)} more" if others else ""))
-        for at, (first, *others) in expiring.items()
-    ]
-    return [(at.isoformat(), why) for at, why in sorted(due)]
+def _due_at(outcome: Outcome, waivers: list[Waiver], as_of: datetime) -> datetime | None:
+    last_days = {w.expires for w in waivers if w.expires and as_of.date() <= w.expires < date.max}
+    expiries = [datetime.combine(day + timedelta(days=1), time(), UTC) for day in last_days]
+    return min([*outcome.due, *expiries], default=None)
 
 
 def _finding_changes(snapshots: Snapshots, findings: pl.DataFrame) -> pl.DataFrame:
     state = pl.when("waived").then(pl.lit("waived")).otherwise(pl.lit("open"))
-    keys = ["rule", "subject", "call_key", "value"]
-    now = findings.select(*_FINDING, "call_key", value="after", state=state)
+    keys = ["rule", "subject", "severity", "call_key", "value"]
+    now = findings.select(*_FINDING, "day", "attempt", "call_key", value="after", state=state)
     now = now.unique(keys, keep="first", maintain_order=True)
     changes = differences(snapshots.swap("findings", now), now, keys)
     return as_rows(changes.sort("file", "line", maintain_order=True), "finding")
 
 
-def _causes(
-    last: Verdict,
-    verdict: Verdict,
-    outcome: Outcome,
-    waivers: Sequence[Waiver],
-    partition: Partition,
-    items: pl.DataFrame,
-) -> list[dict[str, str]]:
-    names = {*changed(last["ingredients"], verdict["ingredients"]), *outcome.also_changed}
-    causes = {name: outcome.explain(name, items) for name in sorted(names - {"waivers", "code"})}
-    if last["headline"]:
-        # Which waivers matter follows the findings, so compare those that mattered before.
-        if (
-            waivers_digest(waivers_for(partition, waivers, last["fired"]))
-            != last["ingredients"]["waivers"]
-        ):
-            was, now = last["headline"]["waived"], verdict["headline"]["waived"]
-            causes["waivers"] = f"the waivers changed: {now:,} waived, from {was:,}"
-        if "code" in names:
-            causes["code"] = "another release of Substrate made this audit"
-        at = datetime.fromisoformat(verdict["at"])
-        if passed := [why for due, why in last["due"] if datetime.fromisoformat(due) <= at]:
-            causes["time"] = "; ".join(dict.fromkeys(passed))
-    found = [{"ingredient": name, "detail": detail} for name, detail in causes.items() if detail]
-    return found or [{"ingredient": "time", "detail": "the same files were judged at another time"}]
-
-
-def _verdict_row(last: Verdict, verdict: Verdict, causes: list[dict[str, str]]) -> pl.DataFrame:
+def _verdict_row(last: Verdict, verdict: Verdict, why: list[dict[str, str]]) -> pl.DataFrame:
     row = {
         "level": "verdict",
         "subject": verdict["name"],
         "before": last["headline"] and orjson.dumps(last["headline"]).decode(),
         "after": orjson.dumps(verdict["headline"]).decode(),
-        "causes": causes,
+        "causes": why,
         "ingredients": [{"ingredient": n, "digest": d} for n, d in verdict["ingredients"].items()],
     }
     return History.of([row])

@@ -30,16 +30,15 @@ def why(project: Project, lane: Lane, name: str, request: str | None = None) -> 
     if partition.state.load("verdict") is None:
         known = (project.store.state.load("look") or {}).get("names", {}).get(lane, ())
         raise InputError(f"no {lane} called `{name}` has been audited{did_you_mean(name, known)}")
-    with partition.locked():
-        told = {lane: name, "ui_url": project.store.state.load("ui")}
-        if request is None:
-            return told | {"changes": [describe(rows) for rows in changes(partition)]}
-        attempts = _attempts(project, partition, request)
-        subjects = [attempt["subject"] for attempt in attempts]
-        own = (pl.col("level") == "verdict") | pl.col("subject").is_in(subjects)
-        touching = (rows.filter(own) for rows in changes(partition))
-        history = [describe(rows) for rows in touching if rows.height > 1]
-        return told | {"request": request, "attempts": attempts, "changes": history}
+    told = {lane: name, "ui_url": project.store.state.load("ui")}
+    if request is None:
+        return told | {"changes": [describe(rows) for rows in changes(partition)]}
+    attempts = _attempts(project, partition, request)
+    subjects = [attempt["subject"] for attempt in attempts]
+    own = (pl.col("level") == "verdict") | pl.col("subject").is_in(subjects)
+    touching = (rows.filter(own) for rows in changes(partition))
+    history = [describe(rows) for rows in touching if rows.height > 1]
+    return told | {"request": request, "attempts": attempts, "changes": history}
 
 
 def _attempts(project: Project, partition: Partition, request: str) -> list[dict[str, Any]]:
@@ -51,7 +50,7 @@ def _attempts(project: Project, partition: Partition, request: str) -> list[dict
     parts = [f"{kind}-{day}" for day in days for kind in ("contract", "chain")]
     findings = pl.concat(partition.read(SourceFindings, part).filter(own) for part in parts)
     verdict = partition.state.load("verdict")
-    waivers = [waiver for waiver in project.waivers if waiver.covers(source=partition.name)]
+    waivers = project.waivers.within(partition.scope)
     findings = waive(findings, waivers, datetime.fromisoformat(verdict["at"]).date())
 
     chain = chain_of(project, partition.name)

@@ -81,8 +81,6 @@ class PlanAudit:
     """Of every pair, oldest first. Each names the version that brought it."""
     pairs: list[dict[str, Any]]
     """`plan`, `prior_version` and `current_version`, with the pair's report."""
-    latest_version: str | None
-    """The newest version, readable or not. Its findings are the open ones."""
     signal_map: dict[str, dict[str, str]]
     """For each name and version: `new`, `returned` or its fate. Nothing while it is absent."""
 
@@ -111,8 +109,7 @@ def audit_versions(
 
     findings.sort(key=lambda finding: natural_order(finding.version or ""))
     table = PreservationAudits.of(_row(pair, d) for pair in pairs for d in pair["details"])
-    latest = versions[-1] if versions else None
-    return PlanAudit(table, findings, pairs, latest, _signal_map(readable, table))
+    return PlanAudit(table, findings, pairs, _signal_map(readable, table))
 
 
 def _row(pair: dict[str, Any], detail: dict[str, Any]) -> dict[str, Any]:

@@ -34,8 +34,11 @@ def finding_lines(result: Mapping[str, Any], *, verbose: bool) -> Iterator[str]:
 
 def closing_lines(result: Mapping[str, Any]) -> Iterator[str]:
     """Stale waivers, then the totals."""
-    for waiver in result.get("stale_waivers", ()):
-        yield printable(f"stale waiver: {waiver['rule']} `{waiver['subject']}` {waiver['why']}")
+    stale = result.get("stale_waivers", ())
+    for waiver in stale[:SHOWN_PER_RULE]:
+        yield printable(f"stale waiver: {waiver_text(waiver)}")
+    if len(stale) > SHOWN_PER_RULE:
+        yield f"… and {counted(len(stale) - SHOWN_PER_RULE, 'more stale waiver')} (--json)"
     yield totals(result) + "."
 
 
@@ -44,3 +47,8 @@ def totals(result: Mapping[str, Any]) -> str:
     waived = sum(result["waived_counts"].values())
     text = f"{counted(errors, 'error')}, {counted(warnings, 'warning')}"
     return text + (f", {waived:,} waived" if waived else "")
+
+
+def waiver_text(waiver: Mapping[str, Any]) -> str:
+    scope = "".join(f" in {lane} `{waiver[lane]}`" for lane in ("source", "plan") if lane in waiver)
+    return f"{waiver['rule']} `{waiver['subject']}`{scope} {waiver['why']}"

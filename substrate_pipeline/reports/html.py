@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 
 from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.reports import selection, wording
-from substrate_pipeline.reports.findings_text import totals
+from substrate_pipeline.reports.findings_text import totals, waiver_text
 from substrate_pipeline.reports.finish_chart import finish_chart
 from substrate_pipeline.reports.terminal import counted
 from substrate_pipeline.reports.verify_text import source_facts
@@ -94,6 +94,7 @@ def _templates() -> jinja2.Environment:
     templates.globals.update(
         most=MOST,
         wording=wording,
+        waiver_text=waiver_text,
         selection=selection,
         totals=totals,
         source_facts=source_facts,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xml.sax.saxutils import escape
 
 from substrate_pipeline.reports import wording
+from substrate_pipeline.reports.findings_text import waiver_text
 from substrate_pipeline.reports.selection import RuleGroup, fair_share, rule_groups, state_of
 from substrate_pipeline.reports.wording import Record
 
@@ -34,7 +35,7 @@ def junit_report(overview: Record) -> str:
     }
     if not verdicts:
         suites["substrate"] = [_Case("up to date", "stale", "nothing was audited")]
-    if waivers := [wording.waiver_text(waiver) for waiver in overview["stale_waivers"]]:
+    if waivers := [waiver_text(waiver) for waiver in overview["stale_waivers"]]:
         suites["waivers"] = [_Case(text, "warning", "stale waiver") for text in waivers]
     lines = [
         '<?xml version="1.0" encoding="UTF-8"?>',

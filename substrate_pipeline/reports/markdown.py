@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from substrate_pipeline.reports import wording
-from substrate_pipeline.reports.findings_text import totals
+from substrate_pipeline.reports.findings_text import totals, waiver_text
 from substrate_pipeline.reports.markdown_parts import (
     LISTED_ON_A_PAGE,
     cause_lines,
@@ -89,7 +89,7 @@ def _preamble(overview: Record, verdicts: list[Record]) -> Iterator[str]:
     yield from _part("What changed", (_news(c, overview["ui_url"]) for c in news), len(news))
     header = table(("Status", "Name", "Open findings"), [])
     yield from _part("Sources and plans", map(_status, verdicts), len(verdicts), header)
-    told = (f"- {prose(wording.waiver_text(waiver))}" for waiver in waivers)
+    told = (f"- {prose(waiver_text(waiver))}" for waiver in waivers)
     yield from _part("Stale waivers", told, len(waivers))
 
 
@@ -101,6 +101,7 @@ def _part(title: str, lines: Iterator[str], count: int, header: Sequence[str] = 
 
 def _news(change: Record, ui_url: str | None) -> str:
     line = f"- {change['lane']} {code(change['name'])}: {wording.status_change(change)}"
+    line += f", at {wording.moment(change['at'])}"
     if counts := wording.change_counts(change):
         line += f"; {counts}"
     if ui_url and (url := wording.run_url(change, ui_url)):

@@ -6,10 +6,10 @@ from typing import Any
 
 from substrate_pipeline.reports.findings_text import closing_lines
 from substrate_pipeline.reports.terminal import counted, printable
+from substrate_pipeline.reports.verify_text import UNLINKED, is_unlinked
 
 _ROWS = 15
 _RULES_NAMED = 3
-_ORDER = ("error", "stale", "warning", "clean")
 
 
 def run_result(
@@ -52,7 +52,11 @@ def run_lines(
     def importance(verdict: Mapping[str, Any]) -> tuple[bool, int, int]:
         is_fresh = verdict["name"] in materialized[f"{verdict['lane']}s"]
         hidden = len(sources) + len(plans) > _ROWS and not is_fresh
-        return hidden, _ORDER.index(verdict["status"]), -verdict["unwaived"]["error"]
+        return (
+            hidden,
+            list(overview["statuses"]).index(verdict["status"]),
+            -verdict["unwaived"]["error"],
+        )
 
     ranked = sorted([*sources, *plans], key=importance)
     width = min(max(len(verdict["name"]) for verdict in ranked[:_ROWS]), 40)
@@ -82,4 +86,11 @@ def _trouble(verdict: Mapping[str, Any]) -> str:
         for rule in rules[:_RULES_NAMED]
     ]
     more = ["…"] if len(rules) > _RULES_NAMED else []
-    return "; ".join(filter(None, (verdict["stale"], ", ".join(told + more))))
+    return "; ".join(filter(None, (verdict["stale"], ", ".join(told + more), _unchecked(verdict))))
+
+
+def _unchecked(verdict: Mapping[str, Any]) -> str | None:
+    if "summary" in verdict:
+        return UNLINKED if is_unlinked(verdict["summary"]) else None
+    lacking = verdict.get("latest", {}).get("not_checked", ())
+    return next((f"not checked: {what}" for what in lacking if "risk band" in what), None)

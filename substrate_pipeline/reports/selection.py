@@ -57,14 +57,21 @@ def worst_first(verdicts: Iterable[Record]) -> list[Record]:
     return sorted(verdicts, key=rank)
 
 
-def gravest_first(changes: Iterable[Record]) -> list[Record]:
-    """New errors, then changes of status, then the rest; otherwise in the order given."""
+def gravest_first(changes: Sequence[Record]) -> list[Record]:
+    """New errors, then changes of status, then the rest. `changes` are given newest first.
 
-    def rank(change: Record) -> tuple[int, bool]:
-        same_status = (change["before"] or {}).get("status") == change["after"]["status"]
-        return -change["counts"]["new_errors"], same_status
+    One source's or plan's changes stay together, so that an error never leads its own repair.
+    """
+    groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    for change in changes:
+        groups[change["lane"], change["name"]].append(change)
 
-    return sorted(changes, key=rank)
+    def rank(group: list[Record]) -> tuple[int, bool]:
+        before, after = group[-1]["before"] or {}, group[0]["after"]
+        new_errors = sum(change["counts"]["new_errors"] for change in group)
+        return -min(new_errors, after["errors"]), before.get("status") == after["status"]
+
+    return [change for group in sorted(groups.values(), key=rank) for change in group]
 
 
 def worst_and_changed(verdicts: Sequence[Record], news: Sequence[Record], room: int) -> set[str]:

@@ -22,6 +22,7 @@ _LINE_KINDS = {
     "rejected": "rejected",
     "unfinished": "unfinished",
 }
+UNLINKED = "retries not checked: the log numbers no attempts; set `request_key` to link them"
 _WITNESSES = {"built-in": "the built-in reference (a self-check)", "none": "a reference"}
 
 
@@ -111,7 +112,9 @@ def _chain(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     compared = chain["matched"] + chain["mismatched"]
     matched = [f"{chain['matched']:,}/{compared:,} match {witness}"] if compared else []
     unchecked = [f"{chain['not_checked']:,} not checked"] if chain["not_checked"] else []
-    yield "Chain", "; ".join(matched + unchecked) or "not checked"
+    unsampled = summary["finding_counts"].get("reference_disagrees", 0) - chain["mismatched"]
+    differing = [f"{counted(unsampled, 'call')} with no finish reason do not"] * (unsampled > 0)
+    yield "Chain", "; ".join(matched + unchecked + differing) or "not checked"
     if production["not_judged"] == summary["calls"]:
         yield "Production", "not judged: give your dispatcher's policy as a chain"
         return
@@ -120,10 +123,16 @@ def _chain(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if production["doubts"]:
         doubts = {name.replace("_", " "): count for name, count in production["doubts"].items()}
         yield "", f"cannot tell: {_listed(doubts)}"
+    if is_unlinked(summary):
+        yield "", UNLINKED
     if not production["models_checked"]:
         yield "", "wrong_model not checked: it needs the model asked for, and the one sent"
     if production["wasted_tokens"]:
         yield "", f"wrong decisions wasted {counted(production['wasted_tokens'], 'token')}"
+
+
+def is_unlinked(summary: Mapping[str, Any]) -> bool:
+    return bool(summary["production"]["doubts"].get("unlinked") == summary["calls"])
 
 
 def _what_if(what_if: Mapping[str, Any]) -> Iterator[str]:

@@ -152,11 +152,6 @@ def plan_facts(pair: Record) -> Iterator[tuple[str, str]]:
     yield from (("Not checked", what) for what in pair["not_checked"])
 
 
-def waiver_text(waiver: Record) -> str:
-    scope = "".join(f" in {lane} `{waiver[lane]}`" for lane in ("source", "plan") if lane in waiver)
-    return f"{waiver['rule']} `{waiver['subject']}`{scope} {waiver['why']}"
-
-
 def _band_text(band: Record) -> str:
     before, after = band["before"], band["after"]
     if before == after:

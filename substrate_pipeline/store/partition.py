@@ -24,6 +24,7 @@ class Partition:
 
     def __init__(self, store: Store, lane: Lane, name: str) -> None:
         self.store, self.lane, self.name = store, lane, name
+        self.scope = {str(lane): name}
         self._folder_name = _folder_name(name)
         self.state = State(store.state.folder / f"{lane}s" / self._folder_name)
         self.scratch = self.state.folder / "scratch"

@@ -65,6 +65,7 @@ def serving(folder, stop_with):
         with dg.DagsterInstance.from_config(str(folder / ".substrate/dagster")) as instance:
             yield f"http://127.0.0.1:{port}", instance
         assert len(working_in(folder)) >= 3
+        assert "DEBUG" not in (folder / "ui.log").read_text()
     finally:
         os.kill(ui.pid, stop_with)
         assert ui.wait(60) == 0

@@ -103,3 +103,9 @@ def test_a_command_imports_only_what_it_needs(command, unused):
     imports = subprocess.run(python, capture_output=True, text=True, check=True).stderr
     assert " typer\n" in imports
     assert f" {unused}\n" not in imports
+
+
+def test_a_ledger_is_not_appended_to_json(substrate, tmp_path):
+    (tmp_path / "parameters.json").write_text("{}")
+    assert substrate("ledger", "--prior", PRIOR, "--append-to", "parameters.json").returncode == 2
+    assert (tmp_path / "parameters.json").read_text() == "{}"

@@ -7,7 +7,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+from substrate_pipeline.project import Project
 from tests.support.logs import DATA, append, call, table
+from tests.support.steps import run_steps
 
 CLEAN, BUGGY = (DATA / f"logs/solve_history{name}.jsonl" for name in ("", "_buggy"))
 NOTHING = {"sources": [], "plans": []}
@@ -124,3 +126,18 @@ def test_init_recovers_the_policy_and_overwrites_nothing(substrate, tmp_path, lo
     (tmp_path / "substrate.toml").unlink()
     assert "Kept your chain.toml" in substrate("init", "--logs", log).stdout
     assert (tmp_path / "chain.toml").read_text() == "# Mine."
+
+
+def test_init_links_by_a_named_key_and_a_wrong_key_is_no_pass(substrate, tmp_path):
+    rows = map(json.loads, CLEAN.read_text().splitlines())
+    unnumbered = ({"trace_id": row.pop("request_id"), **row, "attempt": None} for row in rows)
+    append(tmp_path / "app.jsonl", *(json.dumps(row) + "\n" for row in unnumbered))
+    chain = ("--chain", DATA / "chain.toml")
+    assert "set `request_key`" in substrate("verify", "app.jsonl", *chain).stdout
+    substrate("init", "--logs", "app.jsonl", "--request-key", "trace_id")
+    assert "factor = 4" in (tmp_path / "chain.toml").read_text()
+    assert substrate("verify", "app.jsonl", *chain, "--strict").returncode == 0
+    config = tmp_path / "substrate.toml"
+    config.write_text(config.read_text().replace('"trace_id"', '"trace"'))
+    assert substrate("verify", "app.jsonl", *chain, "--strict").returncode == 1
+    assert run_steps(Project.open())["finding_counts"]["nothing_checked"] == 1

@@ -3,9 +3,10 @@ from datetime import date
 import pytest
 
 from substrate_pipeline.errors import InputError
+from substrate_pipeline.findings.baseline import append_waivers, baseline
 from substrate_pipeline.findings.finding import Finding, as_table
 from substrate_pipeline.findings.tally import LISTED_PER_RULE, tally
-from substrate_pipeline.findings.waivers import append_waivers, baseline, read_waivers, waive
+from substrate_pipeline.findings.waivers import read_waivers, waive
 
 TODAY = date(2026, 3, 10)
 ENTRY = '[[waiver]]\nrule = "value_changed"\nsubject = "budget"\nreason = "Agreed."\n'
@@ -48,6 +49,7 @@ def test_a_waiver_accepts_only_its_own_finding(waivers, text, waived):
         (ENTRY.replace("Agreed.", " "), r"waiver\[1\].reason"),
         (ENTRY + "expiry = 2026-01-01", "did you mean `expires`"),
         (ENTRY + 'expires = "01/02/2026"', "more than one date"),
+        (ENTRY + "after = 12:00:00", "after"),
         (ENTRY + "oops", "invalid TOML"),
     ],
 )

@@ -145,3 +145,12 @@ def test_a_deleted_day_is_read_again_or_else_named(tmp_path, log, night):
     [finding] = night()["findings"]
     assert (finding["file"], finding["rule"]) == (str(day), "unreadable_input")
     assert "no longer hold 1 of its calls" in finding["message"]
+    append(log, call("c", after(days=1)))
+    assert night(days=1)["finding_counts"] == {"unreadable_input": 1}
+
+
+def test_a_loop_of_links_is_a_finding_and_the_other_files_are_read(log, night):
+    append(log, call("a"))
+    log.with_name("loop.jsonl").symlink_to("loop.jsonl")
+    verdict = night()
+    assert (verdict["summary"]["calls"], verdict["finding_counts"]) == (1, {"unreadable_input": 1})

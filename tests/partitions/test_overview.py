@@ -2,10 +2,13 @@ import shutil
 
 import pytest
 
+from substrate_pipeline.findings.baseline import append_waivers
 from substrate_pipeline.partitions.alerts import alert_once
+from substrate_pipeline.partitions.baseline import store_baseline
 from substrate_pipeline.partitions.overview import overview
 from substrate_pipeline.partitions.survey import mark_unfinished
 from substrate_pipeline.project import Project
+from substrate_pipeline.reporting import publish_report
 from tests.support.logs import DATA, NOON, after, append, call, log_project, truncated
 from tests.support.steps import run_steps
 
@@ -101,3 +104,68 @@ def test_alerts_are_for_new_errors_and_changed_verdicts_once(tmp_path, log):
     assert [alerts(4), alerts(5)] == [1, 0]
     append(log, call("d", after(days=10)))
     assert alerts(10 * 24 * 60) == 1
+
+
+def test_a_call_with_no_time_closes_nothing_and_keeps_its_source_fresh(tmp_path, log):
+    append(log, call("b", finish_reason="eos"), call("c", None))
+    [source] = run_steps(log_project(tmp_path), after(days=10))["sources"]
+    assert (source["status"], source["stale"]) == ("error", None)
+
+
+def test_open_days_with_nothing_to_check_are_an_error(tmp_path, log):
+    append(log, call("b", after(days=20), finish_reason=None, error="down"))
+    latest = run_steps(log_project(tmp_path), after(days=20))
+    assert latest["finding_counts"] == {"nothing_checked": 1}
+
+
+def test_a_run_as_of_the_future_does_not_outlive_the_next_run(tmp_path, log):
+    append(log, truncated("r"))
+    assert run_steps(log_project(tmp_path), after(days=9))["status"] == "error"
+    assert run_steps(log_project(tmp_path), after(minutes=1))["status"] == "clean"
+
+
+def test_a_broken_chain_is_not_due_for_ever_on_a_pending_retry(tmp_path, log):
+    append(log, truncated("r"))
+    run_steps(log_project(tmp_path), NOON)
+    (tmp_path / "chain.toml").write_text("oops")
+    run_steps(log_project(tmp_path), after(hours=1))
+    assert run_steps(log_project(tmp_path), after(hours=2))["ran"]["source"] == []
+
+
+@pytest.mark.parametrize("file", ["waivers.toml", "substrate.toml"])
+def test_settings_that_cannot_be_read_are_an_error_in_the_report(tmp_path, log, file):
+    run_steps(project := log_project(tmp_path), NOON)
+    (tmp_path / file).write_text("oops")
+    latest = publish_report(Project.open(project.store.root, resume=True), NOON)
+    assert latest["status"] == "error"
+    assert latest["plans"][0]["findings"][0]["file"] == str(tmp_path / file)
+
+
+def test_a_plan_that_vanishes_is_stale_for_a_day_and_pruning_is_no_alert(tmp_path):
+    plans = shutil.copytree(DATA / "plans", tmp_path / "plans")
+
+    def night(days):
+        project = Project.open(tmp_path / "store", plans=plans)
+        latest = run_steps(project, after(days=days))
+        statuses = {plan["name"]: plan["status"] for plan in latest["plans"]}
+        return statuses.get("school_meals"), alert_once(project.store, latest, lambda changes: None)
+
+    assert night(0) == ("error", 2)
+    for folder in [*plans.glob("*/school_meals"), plans / "v1"]:
+        shutil.rmtree(folder)
+    assert [night(1), night(2)] == [("stale", 0), (None, 0)]
+
+
+def test_a_baseline_never_accepts_that_nothing_was_checked(tmp_path):
+    run_steps(project := log_project(tmp_path), NOON)
+    assert store_baseline(project.store, project.waivers, NOON.date()) == []
+
+
+def test_a_baseline_does_not_cover_a_later_use_of_a_request_id(tmp_path, log):
+    append(log, call("1", finish_reason="eos"))
+    run_steps(project := log_project(tmp_path), NOON)
+    entries = store_baseline(project.store, project.waivers, NOON.date())
+    append_waivers(tmp_path / "waivers.toml", entries)
+    append(log, call("1", after(days=1), finish_reason="eos"))
+    latest = run_steps(log_project(tmp_path), after(days=1))
+    assert (latest["unwaived"]["error"], sum(latest["waived_counts"].values())) == (1, 1)

@@ -53,6 +53,7 @@ def test_an_edited_chain(tmp_path, log, change):
             "before": "retry with 400 tokens; production as expected",
             "after": "retry with 200 tokens; production wrong; wrong_budget",
             "request_id": "r",
+            "day": "2026-03-10",
             "file": str(log),
             "line": 1,
         }
@@ -145,3 +146,26 @@ def test_an_edited_plan_file(tmp_path):
     assert first["before"] is None
     history = table(project.store.root, "plan_history").filter(level="verdict")
     assert history["ingredients"][0].to_list() != history["ingredients"][1].to_list()
+
+
+def test_a_deadline_that_was_met_and_a_rotation_are_no_causes(log, change):
+    append(log, truncated("late", after(hours=2)))
+    change()
+    log.rename(log.with_suffix(".jsonl.1"))
+    append(log, call("late", after(hours=2), attempt=2, max_tokens=400), call("b", after(hours=29)))
+    assert change(hours=30)[1] == {str(log): "2 new calls from `app.jsonl`"}
+
+
+def test_findings_that_age_out_say_so(log, change):
+    append(log, call("b", after(days=8)))
+    assert change(days=8)[1]["time"] == "findings from before 2026-03-12 are no longer open"
+
+
+def test_a_warning_that_becomes_an_error_is_new(tmp_path):
+    plans = shutil.copytree(DATA / "plans", tmp_path / "plans")
+    run_steps(project := Project.open(tmp_path / "store", plans=plans))
+    # With its gates unknown, any lost signal may have fed one.
+    (plans / "v2/school_meals/montecarlo.json").unlink()
+    run_steps(project)
+    new = why(project, "plan", "school_meals")["changes"][0]["new"]
+    assert ("delivery_van_count", "error") in [(item["subject"], item["severity"]) for item in new]

@@ -60,7 +60,6 @@ def test_an_unreadable_version_is_reported_and_stepped_over(tmp_path, broken):
     result = audited(tmp_path, v1=bakery(), v2=broken, v3=bakery(), v4=broken)
     assert rules(result) == [("v2", "unreadable_input"), ("v4", "unreadable_input")]
     assert [(p["prior_version"], p["current_version"]) for p in result.pairs] == [("v1", "v3")]
-    assert result.latest_version == "v4"
 
 
 def test_a_single_version_gets_the_checks_that_need_no_prior(tmp_path):
@@ -70,4 +69,4 @@ def test_a_single_version_gets_the_checks_that_need_no_prior(tmp_path):
 
 def test_a_plan_whose_folders_are_gone_has_an_empty_audit(tmp_path):
     result = audited(tmp_path)
-    assert (result.findings, result.latest_version) == ([], None)
+    assert result.findings == []

@@ -144,7 +144,7 @@ def store(folder: Path) -> None:
     took = interleaved({"quiet": lambda: run(growing, big, *plans, "--json"), "import": dagster})
     if any(took["quiet"].json["materialized"].values()):
         raise SystemExit("the quiet run recomputed something")
-    row("`run`, 1,000 new plans (once)", first, "`import dagster`", took["import"])
+    print(f"| `run`, 1,000 new plans, once | {first.seconds:.0f} s | | | | |")
     row("`run`, nothing changed", took["quiet"], "`import dagster`", took["import"])
 
 

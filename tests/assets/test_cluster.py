@@ -32,7 +32,7 @@ def servers():
         "redis-server": shutil.which("redis-server"),
     }
     if missing := [name for name, found in needs.items() if not found]:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up = pytest.fail if os.environ.get("SUBSTRATE_REQUIRE_CLUSTER") else pytest.skip
         give_up(f"needs {' and '.join(missing)}")
     with services.postgres() as postgres, services.redis() as redis:
         yield postgres, redis

@@ -19,7 +19,7 @@ from substrate_pipeline.errors import InputError
 from substrate_pipeline.partitions.findings import SourceFindings
 from substrate_pipeline.partitions.ingredients import code_version
 from substrate_pipeline.project import Project
-from substrate_pipeline.store.partition import Partition
+from substrate_pipeline.store.partition import WHOLE, Partition
 from substrate_pipeline.tables import Table
 
 
@@ -59,9 +59,9 @@ def sample_contracts(project: Project, partition: Partition) -> None:
 
 def compare_days(partition: Partition) -> None:
     stamp = digest_of(partition.version(ContractSamples), code_version("source"))
-    if _outdated(partition, ContractDrift, "drift", {"all": stamp}):
+    if _outdated(partition, ContractDrift, "drift", {WHOLE: stamp}):
         drift = contract_drift(partition.read_all(ContractSamples))
-        partition.publish(SourceFindings, drift_findings(drift), "drift-all", stamp=stamp)
+        partition.publish(SourceFindings, drift_findings(drift), f"drift-{WHOLE}", stamp=stamp)
         partition.publish(ContractDrift, drift, stamp=stamp)
 
 

@@ -9,6 +9,7 @@ from substrate_pipeline.calls.accounts import RejectedLines, nothing_linked
 from substrate_pipeline.calls.drift import ContractDrift
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.samples import ContractSamples
+from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.dispatch_chain import DispatchChain, chain_settings
 from substrate_pipeline.chain.verdicts import ChainVerdicts
 from substrate_pipeline.config import CONFIG_NAME
@@ -44,12 +45,15 @@ def source_changed(project: Project, partition: Partition, verdict: Verdict) -> 
         # Files that were only touched cost a pass for their digests, but no run.
         if sizes != old_sizes or list_logs(project, partition).digests != verdict["digests"]:
             return True
-    settings = _settings(project, partition.name, layout_digest(project, partition.name))
+    chain = steps.chain_of(project, partition.name)
+    settings = _settings(project, partition.name, chain, layout_digest(project, partition.name))
     return any(verdict["ingredients"].get(name) != digest for name, digest in settings.items())
 
 
-def _settings(project: Project, name: str, layout: str) -> dict[str, str]:
-    chain, config = steps.chain_of(project, name), project.config
+def _settings(
+    project: Project, name: str, chain: Chain | InputError, layout: str
+) -> dict[str, str]:
+    config = project.config
     timing = config.open_days, config.pending_minutes, project.source(name).stale_after_hours
     return {
         "chain": digest_of(str(chain)) if isinstance(chain, InputError) else chain.digest,
@@ -66,13 +70,14 @@ def record_source(
         ingest(project, partition, as_of)
     partition.verify(SOURCE_TABLES)
     reading, snapshots = partition.state.load("reading"), Snapshots(partition)
-    settings = _settings(project, partition.name, reading["layout"])
+    chain = steps.chain_of(project, partition.name)
+    settings = _settings(project, partition.name, chain, reading["layout"])
     # These do nothing after the job's own steps, unless another run came between them.
     steps.sample_contracts(project, partition)
     steps.compare_days(partition)
     chain_problem = steps.judge_decisions(project, partition)
 
-    chain, binned = steps.chain_of(project, partition.name), partition.read_all(ContractSamples)
+    binned = partition.read_all(ContractSamples)
     summary = source_summary.totals(partition, binned)
     summary["witness"] = "none" if isinstance(chain, InputError) else chain.witness
     since = source_summary.first_open_day(partition, project.config.open_days, as_of)

@@ -14,7 +14,7 @@ from substrate_pipeline.reports.findings_text import (
     finding_lines,
     place,
 )
-from substrate_pipeline.reports.terminal import counted, printable
+from substrate_pipeline.reports.terminal import counted, in_words, listed, printable
 
 _LINE_KINDS = {
     "call": "in calls",
@@ -44,17 +44,17 @@ def source_facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """What was read and checked, as labelled sentences."""
     lines = summary["lines"]
     kinds = {words: lines[kind] for kind, words in _LINE_KINDS.items()}
-    yield "Lines", f"{lines['total']:,}" + _listed(kinds, ": ")
+    yield "Lines", f"{lines['total']:,}" + listed(kinds, ": ")
     calls = {
         "with a finish reason": summary["sampled"],
         "failed": summary["failed"],
         "with no time": summary["untimed"],
     }
-    yield "Calls", f"{summary['calls']:,}" + _listed(calls, ": ")
+    yield "Calls", f"{summary['calls']:,}" + listed(calls, ": ")
     yield "Tokens", f"{summary['input_tokens']:,} in, {summary['output_tokens']:,} out"
     if not summary["sampled"]:
         return
-    yield "Finishes", _listed(dict(list(summary["finish_reasons"].items())[:12]))
+    yield "Finishes", listed(dict(list(summary["finish_reasons"].items())[:12]))
     yield from _contract(summary)
     yield from _chain(summary)
 
@@ -99,7 +99,7 @@ def _contract(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if any(outcomes.values()):
         yield (
             "Drift",
-            _listed(outcomes | {"with too few calls": drift["too_few_calls"]}, "measures: "),
+            listed(outcomes | {"with too few calls": drift["too_few_calls"]}, "measures: "),
         )
     else:
         yield "Drift", "too few calls on earlier days to compare with"
@@ -108,7 +108,7 @@ def _contract(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 def _chain(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     chain, production = summary["chain"], summary["production"]
     witness = _WITNESSES.get(summary["witness"], summary["witness"])
-    yield "Decisions", _listed(chain["decisions"]) or "none"
+    yield "Decisions", listed(chain["decisions"]) or "none"
     compared = chain["matched"] + chain["mismatched"]
     matched = [f"{chain['matched']:,}/{compared:,} match {witness}"] if compared else []
     unchecked = [f"{chain['not_checked']:,} not checked"] if chain["not_checked"] else []
@@ -119,10 +119,9 @@ def _chain(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Production", "not judged: give your dispatcher's policy as a chain"
         return
     outcomes = ("as_expected", "wrong", "pending", "cannot_tell")
-    yield "Production", _listed({name.replace("_", " "): production[name] for name in outcomes})
+    yield "Production", in_words({name: production[name] for name in outcomes})
     if production["doubts"]:
-        doubts = {name.replace("_", " "): count for name, count in production["doubts"].items()}
-        yield "", f"cannot tell: {_listed(doubts)}"
+        yield "", f"cannot tell: {in_words(production['doubts'])}"
     if is_unlinked(summary):
         yield "", UNLINKED
     if not production["models_checked"]:
@@ -145,10 +144,5 @@ def _what_if(what_if: Mapping[str, Any]) -> Iterator[str]:
     if what_if["rerouted"]:
         details.append(f"{counted(what_if['rerouted'], 'call')} sent with another model or budget")
     details += [f"{place(e)}: {e['before']} → {e['after']}" for e in what_if["examples"]]
-    yield f"{'What if':<12}{changes}{_listed(what_if['transitions'], ': ')}"
+    yield f"{'What if':<12}{changes}{listed(what_if['transitions'], ': ')}"
     yield from (f"{'':<12}{printable(detail)}" for detail in details)
-
-
-def _listed(counts: Mapping[str, int], lead: str = "") -> str:
-    text = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
-    return text and lead + text

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from substrate_pipeline.reports.findings_text import place, totals
-from substrate_pipeline.reports.terminal import counted, printable
+from substrate_pipeline.reports.terminal import counted, in_words, printable
 
 Record = Mapping[str, Any]
 
@@ -147,8 +147,8 @@ def plan_facts(pair: Record) -> Iterator[tuple[str, str]]:
     yield "Compared", f"version {pair['current_version']} against {pair['prior_version']}"
     yield "Risk band", _band_text(pair["risk_band"])
     yield from (("", cause) for cause in first_few(pair["risk_band"]["causes"], _BAND_CAUSES))
-    yield "By meaning", f"{_listed(pair['fates'])}, of {counted(total, 'prior signal')}"
-    yield "By name", _listed(by_name)
+    yield "By meaning", f"{in_words(pair['fates']) or 'none'}, of {counted(total, 'prior signal')}"
+    yield "By name", in_words(by_name) or "none"
     yield from (("Not checked", what) for what in pair["not_checked"])
 
 
@@ -158,7 +158,3 @@ def _band_text(band: Record) -> str:
         return f"{after}, as before" if after else "not checked"
     change = f"{before} → {after or 'not checked'}" if before else after
     return f"{change}, unearned" if band["unearned"] else str(change)
-
-
-def _listed(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n) or "none"

@@ -12,7 +12,7 @@ import yaml  # type: ignore[import-untyped]
 
 from substrate_assets.nightly import UNDER_WAY
 from substrate_assets.servers import POSTGRES_ENV, REDIS_ENV, reach_servers
-from substrate_pipeline.digests import digest_of
+from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.atomic import replace_file
 
@@ -87,7 +87,7 @@ def _cluster_settings(project: Project) -> dict[str, Any]:
                 "broker": {"env": REDIS_ENV},
                 "backend": {"env": REDIS_ENV},
                 # A worker serves one store, and several stores may share a broker.
-                "default_queue": f"substrate-{digest_of(str(project.store.root))[:12]}",
+                "default_queue": f"substrate-{hash_of(str(project.store.root))[:12]}",
             },
         },
         "concurrency": {"runs": {"max_concurrent_runs": cluster.parallel}},

@@ -8,8 +8,8 @@ from filelock import Timeout
 
 from substrate_assets.workspace import Workspace, register
 from substrate_pipeline.config import Schedule
-from substrate_pipeline.digests import digest_of
 from substrate_pipeline.errors import InputError
+from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.partitions.history import HISTORY
 from substrate_pipeline.partitions.survey import Survey, mark_unfinished, record_look, survey
 from substrate_pipeline.store.store import Lane, Store
@@ -76,7 +76,7 @@ def report_when_done(
     if not store.exists:
         return dg.SkipReason("Nothing has been audited yet.")
     # Read first: a run that ends after this changes it again.
-    latest = digest_of(_ticks(store), _latest_results(instance))
+    latest = hash_of(_ticks(store), _latest_results(instance))
     if latest == context.cursor:
         return dg.SkipReason("The report is up to date.")
     if _night_is_starting(store, instance) or _runs_remain(store, instance):

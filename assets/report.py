@@ -4,7 +4,7 @@ import dagster as dg
 
 from substrate_assets.described import Result, check, judged, spec
 from substrate_assets.workspace import Workspace, as_of
-from substrate_pipeline.digests import digest_of
+from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.partitions.overview import LOOK_EXPECTED_EVERY
 from substrate_pipeline.reporting import AuditReport, publish_report, report_page, send_alerts
 from substrate_pipeline.reports.markdown import markdown_report
@@ -32,7 +32,7 @@ def audit_report(context: dg.AssetExecutionContext, substrate: Workspace) -> Res
     stale = [f"{verdict['name']}: {verdict['stale']}" for verdict in verdicts if verdict["stale"]]
     return dg.MaterializeResult(
         data_version=dg.DataVersion(
-            digest_of([(v["name"], v["status"], v["headline"]) for v in verdicts])
+            hash_of([(v["name"], v["status"], v["headline"]) for v in verdicts])
         ),
         check_results=[
             judged(NO_ERROR, latest),

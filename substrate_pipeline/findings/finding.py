@@ -31,6 +31,12 @@ class Findings(Table):
     call_key: pl.UInt64 = pa.Field(nullable=True, description="The call, in `call_fixtures`.")
     day: pl.Date = pa.Field(nullable=True, description="The day that it is filed under.")
     version: str = pa.Field(nullable=True, description="The plan version that brought it.")
+    brief: str = pa.Field(
+        nullable=True, description="The message without its explanation or remedy, if it has one."
+    )
+    remedy: str = pa.Field(
+        nullable=True, description="Lines to add to `substrate.toml` that would allow it."
+    )
 
     @pa.dataframe_check
     @classmethod
@@ -51,6 +57,7 @@ class Finding:
     before: Any = None
     after: Any = None
     version: str | None = None
+    brief: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,7 +43,7 @@ def counts(values: pl.Series) -> dict[str, int]:
 
 def as_records(findings: pl.DataFrame) -> list[dict[str, Any]]:
     """Each finding as a JSON object, without the keys that do not apply to it."""
-    shown = findings.drop("call_key").with_columns(pl.col("day").cast(pl.String))
+    shown = findings.drop("call_key", "brief", "remedy").with_columns(pl.col("day").cast(pl.String))
     return [
         {
             key: json.loads(value) if key in ("before", "after") else value

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import polars as pl
 import pydantic
 
-from substrate_pipeline.digests import digest_of
 from substrate_pipeline.files import file_signature, read_toml
 from substrate_pipeline.findings.finding import as_json
+from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.settings import Day, Settings
 
 _Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
@@ -41,7 +41,7 @@ class Waiver(Settings):
 
     @cached_property
     def key(self) -> str:
-        return digest_of(
+        return hash_of(
             self.rule, self.subject, self.source, self.plan, as_json(self.after), self.call
         )
 

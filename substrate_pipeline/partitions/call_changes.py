@@ -6,8 +6,8 @@ import polars as pl
 
 from substrate_pipeline.calls.fixtures import CallFixtures, call_subject
 from substrate_pipeline.chain.verdicts import ChainVerdicts
-from substrate_pipeline.digests import digest_of
 from substrate_pipeline.findings.tally import counts
+from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.partitions.findings import SourceFindings
 from substrate_pipeline.partitions.history import History, as_rows
 from substrate_pipeline.partitions.snapshots import Snapshots
@@ -23,7 +23,7 @@ def call_changes(partition: Partition, snapshots: Snapshots) -> tuple[pl.DataFra
     rows, arrivals = [History.of()], Counter[str]()
     for day, stored in partition.notes(CallFixtures).items():
         made = [stored, judged.get(day), found.get(f"contract-{day}"), found.get(f"chain-{day}")]
-        stamp = digest_of([notes and notes["digest"] for notes in made])
+        stamp = hash_of([notes and notes["digest"] for notes in made])
         if snapshots.stamps.get(day) == stamp:
             continue
         now = _verdicts(partition, day)

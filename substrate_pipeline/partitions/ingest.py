@@ -17,9 +17,9 @@ from substrate_pipeline.calls.accounts import (
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.reading.batch import Reject
 from substrate_pipeline.calls.reading.log_file import Checkpoint, FileReading, LogReader
-from substrate_pipeline.digests import digest_of
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import file_signature, path_text
+from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.partitions.filing import file_calls, stored_among
 from substrate_pipeline.partitions.raw_logs import Listing, observe_logs
 from substrate_pipeline.partitions.staging import Stage
@@ -33,7 +33,7 @@ def layout_digest(project: Project, name: str) -> str:
     """Of the settings that decide how a line is read."""
     source, formats = project.source(name), project.config.formats
     layouts = [(key, format_.model_dump()) for key, format_ in formats.items()]
-    return digest_of(layouts, source.provider, source.request_key)
+    return hash_of(layouts, source.provider, source.request_key)
 
 
 def ingest(project: Project, partition: Partition, as_of: datetime) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 
 import xxhash
 
-from substrate_pipeline.digests import digest_of
 from substrate_pipeline.findings.waivers import Waiver
+from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.store.store import Lane
 
 _PACKAGE = Path(__file__).parent.parent
@@ -20,7 +20,7 @@ def code_version(lane: Lane) -> str:
     folders = (*_CODE[lane], "findings", "partitions")
     files = [file for folder in folders for file in (_PACKAGE / folder).rglob("*.*")]
     decisive = [f for f in files if f.suffix in (".py", ".toml") and f.name != "contracts.toml"]
-    return digest_of([file_digest(file) for file in sorted(decisive)])[:16]
+    return hash_of([file_digest(file) for file in sorted(decisive)])[:16]
 
 
 def file_digest(path: Path) -> str:
@@ -32,7 +32,7 @@ def file_digest(path: Path) -> str:
 
 
 def waivers_digest(waivers: Iterable[Waiver]) -> str:
-    return digest_of(sorted(digest_of(w.key, w.reason, w.expires) for w in waivers))
+    return hash_of(sorted(hash_of(w.key, w.reason, w.expires) for w in waivers))
 
 
 def changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:

@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from substrate_pipeline.digests import digest_of
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import file_signature
 from substrate_pipeline.findings.finding import as_table
+from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.partitions.findings import PlanFindings
 from substrate_pipeline.partitions.ingredients import changed, code_version
 from substrate_pipeline.plans.claims import SourceClaims, source_claims
@@ -37,7 +37,7 @@ def folders_of(project: Project, plan: str) -> list[Path]:
 
 
 def signature_of(folders: list[Path]) -> str:
-    return digest_of([(f, [file_signature(f / name) for name in PLAN_FILES]) for f in folders])
+    return hash_of([(f, [file_signature(f / name) for name in PLAN_FILES]) for f in folders])
 
 
 def file_digests(files: pl.DataFrame) -> dict[str, str]:
@@ -89,7 +89,7 @@ def open_findings(partition: Partition, audit: dict[str, Any]) -> pl.DataFrame:
 def _stamp(partition: Partition) -> str:
     if not partition.parts(PlanFiles):
         raise InputError(f"`{partition.name}` has not been read yet; launch the audit_plan job")
-    return digest_of(partition.version(PlanFiles), code_version("plan"))
+    return hash_of(partition.version(PlanFiles), code_version("plan"))
 
 
 def _stamp_on(partition: Partition, table: type[Table]) -> str | None:

@@ -14,8 +14,8 @@ from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.dispatch_chain import DispatchChain, chain_table
 from substrate_pipeline.chain.verdicts import ChainVerdicts, judge, summarize
-from substrate_pipeline.digests import digest_of
 from substrate_pipeline.errors import InputError
+from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.partitions.findings import SourceFindings
 from substrate_pipeline.partitions.ingredients import code_version
 from substrate_pipeline.project import Project
@@ -25,7 +25,7 @@ from substrate_pipeline.tables import Table
 
 def contract_digest(project: Project, name: str) -> str:
     additions = project.config.contracts_of(project.source(name))
-    return digest_of(contracts().model_dump(), [addition.model_dump() for addition in additions])
+    return hash_of(contracts().model_dump(), [addition.model_dump() for addition in additions])
 
 
 def chain_of(project: Project, name: str) -> Chain | InputError:
@@ -47,7 +47,7 @@ def observe_chain(project: Project, partition: Partition) -> InputError | None:
 def sample_contracts(project: Project, partition: Partition) -> None:
     ingredients = contract_digest(project, partition.name), code_version("source")
     stamps = {
-        day: digest_of(notes["digest"], ingredients)
+        day: hash_of(notes["digest"], ingredients)
         for day, notes in partition.notes(CallFixtures).items()
     }
     for day in _outdated(partition, ContractSamples, "contract", stamps):
@@ -58,7 +58,7 @@ def sample_contracts(project: Project, partition: Partition) -> None:
 
 
 def compare_days(partition: Partition) -> None:
-    stamp = digest_of(partition.version(ContractSamples), code_version("source"))
+    stamp = hash_of(partition.version(ContractSamples), code_version("source"))
     if _outdated(partition, ContractDrift, "drift", {WHOLE: stamp}):
         drift = contract_drift(partition.read_all(ContractSamples))
         partition.publish(SourceFindings, drift_findings(drift), f"drift-{WHOLE}", stamp=stamp)
@@ -82,7 +82,7 @@ def judge_decisions(project: Project, partition: Partition) -> InputError | None
     digests = {day: notes["digest"] for day, notes in partition.notes(CallFixtures).items()}
     days = list(digests)
     around = {day: days[max(index - 1, 0) : index + 2] for index, day in enumerate(days)}
-    stamps = {d: digest_of([digests[n] for n in around[d]], ingredients, settings) for d in days}
+    stamps = {d: hash_of([digests[n] for n in around[d]], ingredients, settings) for d in days}
     outdated = set(_outdated(partition, ChainVerdicts, "chain", stamps))
     for day, notes in partition.notes(ChainVerdicts).items():
         is_due = notes["due_at"] and datetime.fromisoformat(notes["due_at"]) <= as_of

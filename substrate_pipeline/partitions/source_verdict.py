@@ -13,11 +13,11 @@ from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.dispatch_chain import DispatchChain, chain_settings
 from substrate_pipeline.chain.verdicts import ChainVerdicts
 from substrate_pipeline.config import CONFIG_NAME
-from substrate_pipeline.digests import digest_of
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import as_table
 from substrate_pipeline.findings.tally import tally
 from substrate_pipeline.findings.waivers import waive
+from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.partitions import source_steps as steps
 from substrate_pipeline.partitions import source_summary
 from substrate_pipeline.partitions.call_changes import call_changes
@@ -56,9 +56,9 @@ def _settings(
     config = project.config
     timing = config.open_days, config.pending_minutes, project.source(name).stale_after_hours
     return {
-        "chain": digest_of(str(chain)) if isinstance(chain, InputError) else chain.digest,
+        "chain": hash_of(str(chain)) if isinstance(chain, InputError) else chain.digest,
         "contract": steps.contract_digest(project, name),
-        CONFIG_NAME: digest_of(layout, timing),
+        CONFIG_NAME: hash_of(layout, timing),
         "code": code_version("source"),
     }
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import polars as pl
 
-from substrate_pipeline.digests import digest_of
+from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.store.atomic import replace_file
 from substrate_pipeline.store.sealed import Notes, read_notes, read_sealed, seal
 from substrate_pipeline.store.store import Lane, State, Store
@@ -66,14 +66,15 @@ class Partition:
 
     def version(self, table: type[Table]) -> str:
         """A digest of the table's content."""
-        return digest_of({part: notes["digest"] for part, notes in self.notes(table).items()})
+        return hash_of({part: notes["digest"] for part, notes in self.notes(table).items()})
 
     def read(
         self, table: type[Table], part: str = WHOLE, columns: Sequence[str] | None = None
     ) -> pl.DataFrame:
         """No rows if the part does not exist."""
         names, path = columns or table.dtypes().names(), self.path(table, part)
-        return (read_sealed(path, names) if path.exists() else table.of()).select(names)
+        stored = read_sealed(path) if path.exists() else table.of()
+        return pl.concat([table.of(), stored], how="diagonal").select(names)
 
     def read_all(self, table: type[Table]) -> pl.DataFrame:
         return pl.concat([table.of(), *(self.read(table, part) for part in self.parts(table))])
@@ -91,7 +92,7 @@ class Partition:
             if os.path.isdir(folder):  # noqa: PTH112 - This runs for every plan on every night.
                 with os.scandir(folder) as entries:
                     files += [(e.name, e.stat().st_size, e.stat().st_mtime_ns) for e in entries]
-        return digest_of(sorted(files))
+        return hash_of(sorted(files))
 
     def verify(self, tables: Iterable[type[Table]]) -> None:
         """Raise StoreError for the first damaged file."""
@@ -105,4 +106,4 @@ def _folder_name(name: str) -> str:
     plain = quote(name, safe="")
     if plain[0] in "._":
         plain = f"%{ord(plain[0]):02X}{plain[1:]}"
-    return plain if len(plain) <= 120 else f"{plain[:80]}-{digest_of(name)}"
+    return plain if len(plain) <= 120 else f"{plain[:80]}-{hash_of(name)}"

@@ -1,0 +1,19 @@
+"""The base of every typed record that is printed as JSON or saved in the store."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+import pydantic
+
+Moment = Annotated[datetime, pydantic.PlainSerializer(datetime.isoformat, when_used="json")]
+"""An instant, which JSON spells with its offset, as in `2026-03-10T12:00:00+00:00`."""
+
+
+class Record(pydantic.BaseModel):
+    """A frozen record. A field that has a default appears in JSON only if it was given."""
+
+    model_config = pydantic.ConfigDict(frozen=True, defer_build=True, populate_by_name=True)
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the record as plain JSON values."""
+        return self.model_dump(mode="json", exclude_unset=True, by_alias=True)

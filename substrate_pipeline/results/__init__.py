@@ -1,0 +1,1 @@
+"""What the commands return and the reports render, as typed records."""

@@ -1,0 +1,153 @@
+"""The results of checking calls: `verify`, each source in `run`, and `prove`."""
+
+from typing import Any
+
+from substrate_pipeline.records import Record
+from substrate_pipeline.results.findings import FindingTotals, StaleWaiver
+
+
+class LineCounts(Record):
+    """Where the lines of some logs went. The four kinds add up to `total`."""
+
+    total: int
+    call: int
+    not_a_call: int
+    rejected: int
+    unfinished: int
+
+
+class ContractCounts(Record):
+    """Of the calls with a finish reason, how many kept their contract and how many broke it."""
+
+    passed: int
+    violated: int
+
+
+class CheckCounts(Record):
+    """How many calls had the fields that a check needs, and how many of those failed it."""
+
+    checked: int
+    failed: int
+
+
+class CallTotals(Record):
+    """What the contract samples add up to."""
+
+    calls: int
+    sampled: int
+    failed: int
+    untimed: int
+    finish_reasons: dict[str, int]
+    input_tokens: int
+    output_tokens: int
+    contract: ContractCounts
+    pass_rate_at_least: float | None
+    held_to: dict[str, int]
+    checks: dict[str, CheckCounts]
+
+
+class DriftCounts(Record):
+    """How many comparisons of a day with its past had each result."""
+
+    steady: int
+    drift: int
+    too_few_calls: int
+
+
+class ReferenceCounts(Record):
+    """The chain against its Python reference, on the calls that have a finish reason."""
+
+    matched: int
+    mismatched: int
+    not_checked: int
+    decisions: dict[str, int]
+
+
+class ProductionCounts(Record):
+    """Production against the chain, on all calls."""
+
+    as_expected: int
+    wrong: int
+    pending: int
+    cannot_tell: int
+    not_judged: int
+    models_checked: int
+    wasted_tokens: int
+    doubts: dict[str, int]
+
+
+class DecisionTotals(Record):
+    """What the chain verdicts add up to."""
+
+    chain: ReferenceCounts
+    production: ProductionCounts
+
+
+class SourceTotals(FindingTotals, DecisionTotals, CallTotals):
+    """Everything that is counted about one source's calls, with all its findings."""
+
+    drift: DriftCounts
+    rejected: int
+    lines: LineCounts
+    witness: str
+    """What the chain was compared with: the user's function by name, `built-in` or `none`."""
+
+
+class ChangedDecision(Record):
+    """One call that two chains decide differently."""
+
+    file: str
+    line: int
+    subject: str
+    before: str
+    after: str
+
+
+class WhatIf(Record):
+    """What would change if the same calls went through a newer chain."""
+
+    changed: int
+    transitions: dict[str, int]
+    rerouted: int
+    max_extra_tokens: int
+    unpriced: int
+    saved_tokens: int
+    examples: list[ChangedDecision]
+
+
+class VerifyResult(SourceTotals):
+    """What `substrate verify --json` prints."""
+
+    what_if: WhatIf | None = None
+    stale_waivers: list[StaleWaiver]
+
+
+class Counterexample(Record):
+    """The smallest input on which a chain and its reference disagree."""
+
+    input: dict[str, Any]
+    expected: str
+    actual: str
+    message: str
+
+
+class ProvedPair(Record):
+    """One composition of rules, checked against its reference."""
+
+    shape: str
+    rules: list[str]
+    reference: str
+    samples: int
+    mismatches: int
+    every_combination: bool
+    counterexample: Counterexample | None = None
+
+
+class ProofResult(FindingTotals):
+    """What `substrate prove --json` prints."""
+
+    pairs: list[ProvedPair]
+    samples: int
+    mismatches: int
+    never_fire: list[str]
+    not_checked: list[str]

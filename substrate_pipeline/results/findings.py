@@ -1,0 +1,74 @@
+"""Findings and waivers, as every command's result lists and counts them."""
+
+from datetime import date
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue
+
+from substrate_pipeline.records import Record
+
+Severity = Literal["error", "warning"]
+
+
+class ListedFinding(Record):
+    """One finding after waivers. Its fields are the columns of the findings tables."""
+
+    rule: str
+    severity: Severity
+    subject: str
+    message: str
+    file: str | None = None
+    line: int | None = None
+    request_id: str | None = None
+    attempt: int | None = None
+    before: JsonValue = None
+    after: JsonValue = None
+    expected: str | None = None
+    actual: str | None = None
+    day: date | None = None
+    version: str | None = None
+    waiver_reason: str | None = None
+    waived: bool = False
+    brief: str | None = Field(None, exclude=True)
+    remedy: str | None = Field(None, exclude=True)
+
+
+class Unwaived(Record):
+    """How many findings of each severity no waiver accepts."""
+
+    error: int
+    warning: int
+
+
+class FindingTotals(Record):
+    """Complete counts of some findings, with the first ones of each rule."""
+
+    finding_counts: dict[str, int]
+    unwaived: Unwaived
+    waived_counts: dict[str, int]
+    findings: list[ListedFinding]
+
+    @classmethod
+    def none(cls) -> Self:
+        """Return the totals of no findings."""
+        unwaived = Unwaived(error=0, warning=0)
+        return cls(finding_counts={}, unwaived=unwaived, waived_counts={}, findings=[])
+
+    @property
+    def waived(self) -> int:
+        """How many findings a waiver accepts."""
+        return sum(self.waived_counts.values())
+
+
+class StaleWaiver(Record):
+    """A waiver that has expired or matches no finding. `why` says which."""
+
+    rule: str
+    subject: str
+    reason: str
+    expires: date | None = None
+    source: str | None = None
+    plan: str | None = None
+    after: JsonValue = None
+    call: str | None = None
+    why: str

@@ -1,0 +1,170 @@
+"""The verdict of each source and plan, and the overview of them all that reports render."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from substrate_pipeline.records import Moment, Record
+from substrate_pipeline.results.calls import SourceTotals
+from substrate_pipeline.results.findings import FindingTotals, StaleWaiver, Unwaived
+from substrate_pipeline.results.history import Change, Headline, Lane, NamedChange, Status
+from substrate_pipeline.results.plans import PairTotals, VersionPair
+
+
+class Verdict(FindingTotals):
+    """The latest result for one source or plan. Its findings are the open ones."""
+
+    lane: Lane
+    name: str
+    headline: Headline | None
+    """None if it has never been audited."""
+    stale: str | None
+    """Why the verdict may be out of date."""
+    failed: bool = False
+    """Whether its last run failed. The first of its findings then says why."""
+    change: int = 0
+    """The number of its latest change."""
+    # Stores hold this under the key `news`.
+    changes: list[Change] = Field([], alias="news")
+    """Its latest changes that are worth showing, newest first."""
+    waivers_used: list[str] = Field([])
+
+    @property
+    def status(self) -> Status:
+        """The worst thing that is true of it."""
+        return status_of(self.unwaived, self.stale)
+
+
+def status_of(unwaived: Unwaived, stale: str | None) -> Status:
+    """Return the status of a verdict with these open findings and this reason to be stale."""
+    if unwaived.error:
+        return "error"
+    if stale:
+        return "stale"
+    return "warning" if unwaived.warning else "clean"
+
+
+class DayFinishes(Record):
+    """How one day's calls ended."""
+
+    day: date
+    finishes: dict[str, int]
+
+
+class DriftedDay(Record):
+    """A row of `contract_drift` that drifted."""
+
+    day: date
+    model: str
+    measure: str
+    calls: int
+    before: float
+    after: float
+
+
+class Attempt(Record):
+    """One call of a request in which production took a wrong decision."""
+
+    attempt: int | None
+    model: str | None
+    max_tokens: int | None
+    finish_reason: str | None
+    error: str | None
+    file: str
+    line: int
+
+
+class SourceVerdict(Verdict):
+    """A source's verdict. Until it is first audited, it has none of these fields."""
+
+    lane: Literal["source"]
+    # Stores hold this under the key `summary`.
+    totals: SourceTotals | None = Field(None, alias="summary")
+    """Over all stored days, closed findings included."""
+    open_since: date | None = None
+    days: list[DayFinishes] = Field([])
+    drifted: list[DriftedDay] = Field([])
+    attempts: dict[str, list[Attempt]] = Field({})
+    """By request id."""
+
+
+class PlanVerdict(Verdict):
+    """A plan's verdict. Until it is first audited, it has none of these fields."""
+
+    lane: Literal["plan"]
+    versions: list[str] = Field([])
+    audits: list[PairTotals] = Field([])
+    # Format 1 stores an empty object where there is no pair.
+    latest: Annotated[VersionPair | None, BeforeValidator(lambda pair: pair or None)] = None
+    """The newest pair of readable versions, without its claims."""
+    signal_map: dict[str, dict[str, str]] = Field({})
+    """For each name and version: `new`, `returned` or its fate. Nothing while it is absent."""
+
+
+class Overview(Record):
+    """Every source's and plan's latest verdict, with the sums over them."""
+
+    at: Moment
+    scanned_at: Moment
+    """When a run last scanned all the inputs."""
+    stale_at: Moment
+    overdue: bool
+    folder: str
+    """The folder that paths are shown relative to."""
+    ui_url: str | None
+    status: Status
+    statuses: dict[Status, int]
+    finding_counts: dict[str, int]
+    waived_counts: dict[str, int]
+    unwaived: Unwaived
+    changes: list[NamedChange]
+    """Those of the 24 hours up to the last scan, newest first."""
+    stale_waivers: list[StaleWaiver]
+    sources: list[SourceVerdict]
+    plans: list[PlanVerdict]
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """The sources, then the plans."""
+        return [*self.sources, *self.plans]
+
+    @property
+    def waived(self) -> int:
+        """How many open findings a waiver accepts."""
+        return sum(self.waived_counts.values())
+
+
+class RunSource(SourceTotals):
+    """One source in `run --json`."""
+
+    status: Status
+    stale: str | None
+
+
+class RunPlan(Record):
+    """One plan in `run --json`."""
+
+    status: Status
+    finding_counts: dict[str, int]
+
+
+class Materialized(Record):
+    """The names of the sources and plans that a run computed again."""
+
+    sources: list[str]
+    plans: list[str]
+
+
+class RunResult(Record):
+    """What `substrate run --json` prints."""
+
+    sources: dict[str, RunSource]
+    audits: list[PairTotals]
+    plans: dict[str, RunPlan]
+    materialized: Materialized
+    status: Status
+    finding_counts: dict[str, int]
+    unwaived: Unwaived
+    waived_counts: dict[str, int]
+    stale_waivers: list[StaleWaiver]

@@ -1,127 +1,111 @@
-"""The assets of job `audit_source`."""
+"""The checks and metadata of the assets in job `audit_source`."""
 
-from collections.abc import Iterator
-from typing import Any
+from datetime import date
 
 import dagster as dg
 import polars as pl
 
-from substrate_assets.described import Result, check, judged, materialized, spec, tallied, why
-from substrate_assets.workspace import Workspace, as_of
+from substrate_assets.tables import (
+    NOT_RECORDED,
+    Display,
+    Made,
+    Told,
+    finding_check,
+    lane_assets,
+    verdict_metadata,
+)
 from substrate_pipeline.calls import samples
-from substrate_pipeline.calls.accounts import RejectedLines
-from substrate_pipeline.calls.drift import ContractDrift, drift_summary
-from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.chain.dispatch_chain import DispatchChain
-from substrate_pipeline.chain.verdicts import ChainVerdicts
-from substrate_pipeline.partitions import source_steps, source_summary
-from substrate_pipeline.partitions.findings import SourceFindings
-from substrate_pipeline.partitions.history import SourceHistory
-from substrate_pipeline.partitions.ingest import ingest
-from substrate_pipeline.partitions.raw_logs import RawLogs, observe_logs
-from substrate_pipeline.partitions.source_verdict import record_source
-from substrate_pipeline.project import Project
-from substrate_pipeline.store.partition import Partition
-
-Context = dg.AssetExecutionContext
-
-FILES_READ = check(CallFixtures, "source", "every_file_is_read", "Each log can be read.")
-LINES_READ = check(RejectedLines, "source", "every_line_is_read", "No log holds a bad line.")
-IN_CONTRACT = check(
-    samples.ContractSamples, "source", "calls_keep_their_contract", "No open contract error."
-)
-STEADY = check(ContractDrift, "source", "no_drift", "No model has drifted in the open days.")
-AS_DECIDED = check(
-    ChainVerdicts, "source", "decisions_follow_the_chain", "Reference and production agree with it."
-)
-NO_ERROR = check(SourceHistory, "source", "no_open_error", "No open error of any kind.")
+from substrate_pipeline.calls.drift import ContractDrift, drift_findings, drift_summary
+from substrate_pipeline.pipeline.lanes import unfinished
+from substrate_pipeline.pipeline.source import contracts, decisions, findings, ingest, raw_logs
+from substrate_pipeline.pipeline.source.verdict import SOURCE_HISTORY, SavedSourceVerdict
+from substrate_pipeline.pipeline.steps import need
+from substrate_pipeline.store.products import AnyTable
 
 
-@dg.multi_asset(specs=[spec(RawLogs, "source")])
-def raw_logs(context: Context, substrate: Workspace) -> Result:
-    with substrate.step(context, "source") as (project, partition):
-        listing = observe_logs(project, partition)
-        return materialized(partition, RawLogs, bytes=int(listing.table["size_bytes"].sum()))
+def _logs(made: Made) -> Told:
+    sizes = made.partition.read(raw_logs.RawLogs)["size_bytes"]
+    return Told(metadata={"bytes": int(sizes.sum())})
 
 
-@dg.multi_asset(
-    specs=[spec(CallFixtures, "source"), spec(RejectedLines, "source")],
-    check_specs=[FILES_READ, LINES_READ],
-)
-def call_fixtures(context: Context, substrate: Workspace) -> Iterator[Result]:
-    with substrate.step(context, "source") as (project, partition):
-        ingest(project, partition, as_of(context))
-        lines = {
-            f"lines: {kind}": n for kind, n in partition.state.load("reading")["lines"].items()
-        }
-        unread = tallied(
-            project, partition, source_summary.file_findings(partition), as_of(context)
+def _calls(made: Made) -> Told:
+    reading = need(made.partition, ingest.Reading)
+    check = finding_check("every_file_is_read", made.totals(findings.unreadable_logs(reading)))
+    return Told([check], {f"lines: {kind}": count for kind, count in reading.lines})
+
+
+def _rejects(made: Made) -> Told:
+    bad_lines = findings.bad_lines(made.partition, _open_since(made))
+    return Told([finding_check("every_line_is_read", made.totals(bad_lines), "warning")])
+
+
+def _samples(made: Made) -> Told:
+    reading = need(made.partition, ingest.Reading)
+    nothing = findings.nothing_sampled(made.partition.name, reading, _open_since(made))
+    found = made.totals(nothing, _open(made, contracts.CONTRACT_FINDINGS))
+    counts = samples.summarize(made.partition.read(samples.ContractSamples))
+    metadata = {"sampled": counts.sampled, **dict(counts.contract)}
+    return Told([finding_check("calls_keep_their_contract", found)], metadata)
+
+
+def _drift(made: Made) -> Told:
+    drift = made.partition.read(ContractDrift)
+    found = made.totals(drift_findings(drift.filter(pl.col("day") >= _open_since(made))))
+    return Told([finding_check("no_drift", found, "warning")], dict(drift_summary(drift)))
+
+
+def _chain(made: Made) -> Told:
+    chain = need(made.partition, decisions.ChainFile)
+    told = chain.problem.error() if chain.problem else chain.file or "the default chain"
+    return Told(metadata={"chain": str(told)})
+
+
+def _verdicts(made: Made) -> Told:
+    decided = need(made.partition, decisions.Decisions)
+    found = made.totals(findings.unusable_chain(decided), _open(made, decisions.CHAIN_FINDINGS))
+    counts = decided.totals.production.model_dump(exclude={"doubts"})
+    return Told([finding_check("decisions_follow_the_chain", found)], counts)
+
+
+def _history(made: Made) -> Told:
+    verdict = made.partition.load(SavedSourceVerdict)
+    if verdict is None or unfinished(made.partition):
+        check = dg.AssetCheckResult(
+            check_name="no_open_error", passed=False, description=NOT_RECORDED
         )
-        bad_lines = _open(context, project, partition, "lines")
-        results = [
-            materialized(partition, CallFixtures, [judged(FILES_READ, unread)], **lines),
-            materialized(partition, RejectedLines, [judged(LINES_READ, bad_lines, "warning")]),
-        ]
-    yield from results
+    else:
+        check = finding_check("no_open_error", verdict)
+    return Told([check], verdict_metadata(made.partition, verdict))
 
 
-@dg.multi_asset(specs=[spec(samples.ContractSamples, "source")], check_specs=[IN_CONTRACT])
-def contract_samples(context: Context, substrate: Workspace) -> Result:
-    with substrate.step(context, "source") as (project, partition):
-        source_steps.sample_contracts(project, partition)
-        summary = samples.summarize(partition.read_all(samples.ContractSamples))
-        since = source_summary.first_open_day(partition, project.config.open_days, as_of(context))
-        nothing = source_summary.sampling_findings(partition, since)
-        result = judged(IN_CONTRACT, _open(context, project, partition, "contract", nothing))
-        counts = {"sampled": summary["sampled"], **summary["contract"]}
-        return materialized(partition, samples.ContractSamples, [result], **counts)
+def _open_since(made: Made) -> date:
+    reading = need(made.partition, ingest.Reading)
+    return findings.first_open_day(reading, made.project.config.open_days, made.as_of)
 
 
-@dg.multi_asset(specs=[spec(ContractDrift, "source")], check_specs=[STEADY])
-def contract_drift(context: Context, substrate: Workspace) -> Result:
-    with substrate.step(context, "source") as (project, partition):
-        source_steps.compare_days(partition)
-        result = judged(STEADY, _open(context, project, partition, "drift"), "warning")
-        outcomes = drift_summary(partition.read(ContractDrift))
-        return materialized(partition, ContractDrift, [result], **outcomes)
+def _open(made: Made, table: AnyTable) -> pl.DataFrame:
+    days = findings.open_days_of(made.partition, table, _open_since(made))
+    return made.partition.read(table, days)
 
 
-@dg.multi_asset(specs=[spec(DispatchChain, "source")])
-def dispatch_chain(context: Context, substrate: Workspace) -> Result:
-    with substrate.step(context, "source") as (project, partition):
-        problem = source_steps.observe_chain(project, partition)
-        file = str(project.source(partition.name).chain or "the default chain")
-        return materialized(partition, DispatchChain, chain=str(problem or file))
-
-
-@dg.multi_asset(specs=[spec(ChainVerdicts, "source")], check_specs=[AS_DECIDED])
-def chain_verdicts(context: Context, substrate: Workspace) -> Result:
-    with substrate.step(context, "source") as (project, partition):
-        unusable = source_summary.chain_findings(source_steps.judge_decisions(project, partition))
-        result = judged(AS_DECIDED, _open(context, project, partition, "chain", unusable))
-        production = source_summary.decisions(partition)["production"]
-        counts = {key: value for key, value in production.items() if isinstance(value, int)}
-        return materialized(partition, ChainVerdicts, [result], **counts)
-
-
-@dg.multi_asset(specs=[spec(SourceHistory, "source")], check_specs=[NO_ERROR])
-def source_history(context: Context, substrate: Workspace) -> Result:
-    with substrate.step(context, "source") as (project, partition):
-        verdict = record_source(project, partition, as_of(context), context.run.run_id)
-        told = {"verdict": verdict["headline"]["status"], **why(partition)}
-        return materialized(partition, SourceHistory, [judged(NO_ERROR, verdict)], **told)
-
-
-def _open(
-    context: Context, project: Project, partition: Partition, kind: str, *more: pl.DataFrame
-) -> dict[str, Any]:
-    since = source_summary.first_open_day(partition, project.config.open_days, as_of(context))
-    dated = source_summary.dated_findings(partition, since, is_open=True, kinds=[kind])
-    findings = pl.concat([SourceFindings.of(), *more, *dated])
-    return tallied(project, partition, findings, as_of(context))
-
-
-ASSETS = [
-    *(raw_logs, call_fixtures, contract_samples, contract_drift),
-    *(dispatch_chain, chain_verdicts, source_history),
-]
+ASSETS = lane_assets(
+    "source",
+    {
+        raw_logs.RAW_LOGS: Display(_logs),
+        ingest.CALL_FIXTURES: Display(_calls, {"every_file_is_read": "Each log can be read."}),
+        ingest.REJECTED_LINES: Display(
+            _rejects, {"every_line_is_read": "No log holds a bad line."}
+        ),
+        contracts.CONTRACT_SAMPLES: Display(
+            _samples, {"calls_keep_their_contract": "No open contract error."}
+        ),
+        contracts.CONTRACT_DRIFT: Display(
+            _drift, {"no_drift": "No model has drifted in the open days."}
+        ),
+        decisions.DISPATCH_CHAIN: Display(_chain),
+        decisions.CHAIN_VERDICTS: Display(
+            _verdicts, {"decisions_follow_the_chain": "Reference and production agree with it."}
+        ),
+        SOURCE_HISTORY: Display(_history, {"no_open_error": "No open error of any kind."}),
+    },
+)

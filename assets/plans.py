@@ -1,76 +1,52 @@
-"""The assets of job `audit_plan`."""
+"""The checks and metadata of the assets in job `audit_plan`."""
 
 import dagster as dg
 
-from substrate_assets.described import Result, check, judged, materialized, spec, tallied, why
-from substrate_assets.workspace import Workspace, as_of
-from substrate_pipeline.partitions import plan_steps
-from substrate_pipeline.partitions.history import PlanHistory
-from substrate_pipeline.partitions.plan_verdict import record_plan
-from substrate_pipeline.plans.plan_files import PlanFiles
-from substrate_pipeline.plans.versions import PreservationAudits
+from substrate_assets.tables import (
+    Display,
+    Made,
+    Told,
+    finding_check,
+    lane_assets,
+    verdict_metadata,
+)
+from substrate_pipeline.pipeline.plan import steps
+from substrate_pipeline.pipeline.plan.verdict import PLAN_HISTORY, SavedPlanVerdict
+from substrate_pipeline.pipeline.steps import need
 from substrate_pipeline.reports.markdown import plan_markdown
-from substrate_pipeline.tables import Table
 
-Context = dg.AssetExecutionContext
 
-PRESERVED = check(
-    PreservationAudits, "plan", "signals_are_preserved", "The latest version brought no error."
+def _audits(made: Made) -> Told:
+    partition = made.partition
+    latest = need(partition, steps.Audits).latest
+    found = made.totals(steps.open_findings(partition, steps.AUDIT_FINDINGS))
+    listed = need(partition, steps.ListedFiles)
+    edited = steps.edited_files(partition.name, made.project.config.plans, listed)
+    advice = f"Changed since read: {', '.join(edited)}. Launch the job audit_plan."
+    current = dg.AssetCheckResult(
+        check_name="files_are_current", passed=not edited, description=advice if edited else None
+    )
+    metadata = {
+        "audit": dg.MetadataValue.md(plan_markdown(latest, found)),
+        "errors": found.unwaived.error,
+        "warnings": found.unwaived.warning,
+        **(latest.fates if latest else {}),
+    }
+    return Told([finding_check("signals_are_preserved", found), current], metadata)
+
+
+def _history(made: Made) -> Told:
+    metadata = verdict_metadata(made.partition, made.partition.load(SavedPlanVerdict))
+    # People look for the cause on the audit's own page.
+    audit, plan = steps.PRESERVATION_AUDITS.name, made.partition.name
+    made.context.log_event(dg.AssetObservation(audit, partition=plan, metadata=metadata))
+    return Told(metadata=metadata)
+
+
+_CHECKS = {
+    "signals_are_preserved": "The latest version brought no error.",
+    "files_are_current": "The files are still as they were read.",
+}
+ASSETS = lane_assets(
+    "plan", {steps.PRESERVATION_AUDITS: Display(_audits, _CHECKS), PLAN_HISTORY: Display(_history)}
 )
-CURRENT = check(
-    PreservationAudits, "plan", "files_are_current", "The files are still as they were read."
-)
-
-
-@dg.multi_asset(specs=[spec(PlanFiles, "plan")])
-def plan_files(context: Context, substrate: Workspace) -> Result:
-    with substrate.step(context, "plan") as (project, partition):
-        plan_steps.observe_plan(project, partition)
-        return materialized(partition, PlanFiles)
-
-
-def _extracted(table: type[Table]) -> dg.AssetsDefinition:
-    @dg.multi_asset(name=table.table_name(), specs=[spec(table, "plan")])
-    def extracted(context: Context, substrate: Workspace) -> Result:
-        with substrate.step(context, "plan") as (_, partition):
-            plan_steps.extract(partition, table)
-            return materialized(partition, table)
-
-    return extracted
-
-
-@dg.multi_asset(specs=[spec(PreservationAudits, "plan")], check_specs=[PRESERVED, CURRENT])
-def preservation_audits(context: Context, substrate: Workspace) -> Result:
-    with substrate.step(context, "plan") as (project, partition):
-        audit = plan_steps.audit_plan(partition)
-        findings = plan_steps.open_findings(partition, audit)
-        result = tallied(project, partition, findings, as_of(context))
-        edited = plan_steps.changed_since_read(project, partition)
-        advice = f"Changed since read: {', '.join(edited)}. Launch the job audit_plan."
-        current = dg.AssetCheckResult(
-            check_name=CURRENT.name, passed=not edited, description=advice if edited else None
-        )
-        counts = audit["pairs"][-1]["fates"] if audit["pairs"] else {}
-        return materialized(
-            partition,
-            PreservationAudits,
-            [judged(PRESERVED, result), current],
-            audit=dg.MetadataValue.md(plan_markdown(audit, result["findings"])),
-            errors=result["unwaived"]["error"],
-            warnings=result["unwaived"]["warning"],
-            **counts,
-        )
-
-
-@dg.multi_asset(specs=[spec(PlanHistory, "plan")])
-def plan_history(context: Context, substrate: Workspace) -> Result:
-    with substrate.step(context, "plan") as (project, partition):
-        verdict = record_plan(project, partition, as_of(context), context.run.run_id)
-        told = {"verdict": verdict["headline"]["status"], **why(partition)}
-        # People look for the cause on the audit's own page.
-        audit = PreservationAudits.table_name()
-        context.log_event(dg.AssetObservation(audit, partition=partition.name, metadata=told))
-        return materialized(partition, PlanHistory, **told)
-
-
-ASSETS = [plan_files, *map(_extracted, plan_steps.FROM_FILES), preservation_audits, plan_history]

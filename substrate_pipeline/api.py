@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,14 +26,14 @@ def verify_logs(
     `as_of` stands for now, and is UTC if it has no zone.
     Raises `InputError` if nothing can be read.
     """
-    from substrate_pipeline.checking.logs import check_logs
     from substrate_pipeline.config import load_config
-    from substrate_pipeline.findings.waivers import read_waivers
+    from substrate_pipeline.findings.baseline import WaiverFiles
+    from substrate_pipeline.pipeline.verify import verify
 
-    paths = [Path(logs)] if isinstance(logs, str | PathLike) else [Path(log) for log in logs]
-    settings, now = load_config(_path(config)), _utc(as_of)
-    checked = check_logs(paths, settings, now, _path(chain))
-    return checked.result(read_waivers(_path(waivers) or settings.waivers), now.date())
+    patterns = [fspath(log) for log in ([logs] if isinstance(logs, str | PathLike) else logs)]
+    settings = load_config(_path(config))
+    waiver_files = WaiverFiles(_path(waivers) or settings.waivers)
+    return verify(patterns, settings, _utc(as_of), waiver_files, _path(chain)).as_json()
 
 
 def audit_pair(
@@ -49,11 +49,11 @@ def audit_pair(
     Each is a `parameters.json`, or its folder, which brings its sibling files.
     Raises `InputError` if either cannot be read.
     """
-    from substrate_pipeline.checking.pair import check_pair
-    from substrate_pipeline.findings.waivers import read_waivers
+    from substrate_pipeline.findings.baseline import WaiverFiles
+    from substrate_pipeline.pipeline.audit import audit
 
-    checked = check_pair(_path(prior), Path(current), _path(digest))
-    return checked.result(read_waivers(_path(waivers)), _utc(as_of).date())
+    waiver_files, today = WaiverFiles(_path(waivers)), _utc(as_of).date()
+    return audit(_path(prior), Path(current), _path(digest), waiver_files, today).as_json()
 
 
 def dagster_definitions(config: AnyPath, *, store: AnyPath | None = None) -> "Definitions":

@@ -11,6 +11,8 @@ from pydantic import Field
 
 from substrate_pipeline.calls.contracts import ModelContract, Provider
 from substrate_pipeline.calls.formats import UserFormat
+from substrate_pipeline.calls.logs import is_url
+from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.files import read_toml
 from substrate_pipeline.settings import Settings, Several
 
@@ -30,6 +32,8 @@ def _clock(value: Any) -> Any:
 
 
 class Source(Settings):
+    """One service's logs."""
+
     logs: Several = Field(min_length=1, description="A file, folder or glob, or a list of them.")
     chain: Path | None = Field(None, description="The policy that its dispatcher should follow.")
     provider: Provider | None = Field(None, description="Overrides the top-level `provider`.")
@@ -40,6 +44,8 @@ class Source(Settings):
 
 
 class Schedule(Settings):
+    """When the nightly run starts."""
+
     at: Annotated[time, pydantic.BeforeValidator(_clock)] = Field(
         time(2), description="The time of the nightly run."
     )
@@ -51,6 +57,8 @@ class Schedule(Settings):
 
 
 class Webhook(Settings):
+    """Where alerts are posted."""
+
     url: str | None = Field(None, pattern="^https?://", description="Where to post.")
     url_env: str | None = Field(None, description="Or the environment variable that holds it.")
     timeout_seconds: float = Field(10, gt=0, le=120, description="For each try.")
@@ -64,6 +72,8 @@ class Webhook(Settings):
 
 
 class Cluster(Settings):
+    """The servers that workers share."""
+
     postgres: str | None = Field(None, description="The URL of Dagster's database.")
     postgres_env: str | None = Field(None, description="Or the environment variable that holds it.")
     redis: str | None = Field(None, description="The URL of Celery's broker.")
@@ -84,6 +94,8 @@ class Cluster(Settings):
 
 
 class Config(Settings):
+    """The whole file."""
+
     store: Path | None = Field(
         None, description="Where results go. Default: `.substrate` in the working folder."
     )
@@ -96,7 +108,10 @@ class Config(Settings):
         None, description="The key that links attempts; without attempt numbers, time orders them."
     )
     open_days: int = Field(
-        7, ge=1, le=36500, description="A finding is open this long, up to the newest call."
+        7,
+        ge=1,
+        le=36500,
+        description="For how many days, counted back from the newest call, a finding stays open.",
     )
     pending_minutes: float = Field(
         10, ge=0, le=1440, description="How long a call may wait for its retry."
@@ -112,25 +127,40 @@ class Config(Settings):
     schedule: Schedule = Field(default_factory=Schedule, description="The nightly run.")
     webhook: Webhook | None = Field(None, description="Where alerts go.")
     cluster: Cluster | None = Field(None, description="Run on Celery workers.")
+    _written: dict[str, Any] = pydantic.PrivateAttr(default_factory=dict)
+
+    def as_written(self, key: str) -> Any:
+        """Return a top-level value as the file has it, which no release's defaults affect."""
+        return self._written.get(key)
+
+    def source(self, name: str) -> Source:
+        """Return the source of this name. Raises InputError if there is none."""
+        if name not in self.sources:
+            raise InputError(f"no source is called `{name}`{did_you_mean(name, self.sources)}")
+        return self.sources[name]
 
     def completed(self, source: Source) -> Source:
-        """The source, with the top-level settings where it has none of its own."""
+        """Return the source, with the top-level settings where it has none of its own."""
         shared = ("provider", "request_key", "stale_after_hours")
         unset = {name: getattr(self, name) for name in shared if getattr(source, name) is None}
         return source.model_copy(update=unset)
 
     def contracts_of(self, source: Source) -> tuple[ModelContract, ...]:
+        """Return what the user has added to the contracts of a source's calls."""
         return (ModelContract(provider=source.provider), *self.contracts)
 
 
 def find_config(given: Path | None) -> Path | None:
+    """Return the config that was given, else the one in the working folder, if any."""
     return given or (Path(CONFIG_NAME) if Path(CONFIG_NAME).exists() else None)
 
 
 def load_config(path: Path | None) -> Config:
+    """Read a config, with its paths made relative to the working folder."""
     if path is None:
         return Config()
-    config = Config.parse(read_toml(path), path)
+    config = Config.parse(written := read_toml(path), path)
+    config._written = {key.lower(): value for key, value in written.items()}
 
     def beside(relative: Path | str | None) -> Path | None:
         return None if relative is None else path.parent / Path(relative).expanduser()
@@ -138,7 +168,7 @@ def load_config(path: Path | None) -> Config:
     sources = {
         name: source.model_copy(
             update={
-                "logs": tuple(str(beside(p)) for p in source.logs),
+                "logs": tuple(p if is_url(p) else str(beside(p)) for p in source.logs),
                 "chain": beside(source.chain),
             }
         )

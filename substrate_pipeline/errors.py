@@ -16,7 +16,7 @@ class InputError(Exception):
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A hint to append to a message about an unknown name."""
+    """Return a hint to append to a message about an unknown name."""
     names = sorted(known)
     nearest = get_close_matches(word.lower(), names, n=1)
     if nearest:
@@ -26,3 +26,16 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 class StoreError(Exception):
     """The store cannot be read or written. The message names the file and the remedy."""
+
+
+def describe_os_error(error: OSError) -> str:
+    """Return the system's own words for a failure, such as "permission denied"."""
+    return (error.strerror or str(error)).lower()
+
+
+def describe_error(error: BaseException) -> str:
+    """Return one line on any failure, with its type if it is not one of ours."""
+    if isinstance(error, OSError):
+        return str(InputError(describe_os_error(error), error.filename))
+    is_ours = isinstance(error, InputError | StoreError)
+    return str(error) if is_ours else f"{type(error).__name__}: {str(error).strip()[:300]}"

@@ -6,13 +6,13 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.errors import InputError, describe_os_error
 
 MAX_FILE_BYTES = 64 * 2**20
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 text without its byte order mark, with every line ending as a newline."""
+    """Return a UTF-8 file's text, without any byte order mark and with plain newlines."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB", path)
@@ -25,15 +25,12 @@ def read_text(path: Path) -> str:
 
 
 def path_text(path: Path) -> str:
-    """A path as storable text, even if its name is not UTF-8."""
+    """Return a path as storable text, even if its name is not UTF-8."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def describe_os_error(error: OSError) -> str:
-    return (error.strerror or str(error)).lower()
-
-
 def parse_json(text: str, file: object) -> Any:
+    """Parse JSON, or raise an InputError that names the file and line."""
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -43,6 +40,7 @@ def parse_json(text: str, file: object) -> Any:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Read a TOML file, or raise an InputError that names it."""
     try:
         return tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
@@ -50,7 +48,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def file_signature(path: Path) -> str:
-    """Differs whenever the content may, and costs no reading."""
+    """Return text that differs whenever the file's content may, without reading it."""
     try:
         stat = path.stat()
     except OSError as error:

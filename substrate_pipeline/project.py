@@ -5,13 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from substrate_pipeline.calls.log_paths import source_name
+from substrate_pipeline.calls.logs import is_url, source_name
 from substrate_pipeline.config import Config, Source, find_config, load_config
 from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.findings.waivers import Waivers, read_waivers
 from substrate_pipeline.plans.discovery import require_plans
 from substrate_pipeline.store.partition import Partition
-from substrate_pipeline.store.store import Lane, Store
+from substrate_pipeline.results.history import Lane
+from substrate_pipeline.store.store import Store
 
 DEFAULT_STORE = Path(".substrate")
 
@@ -28,7 +29,7 @@ class Inputs:
     waivers: str | None = None
 
     def moved(self, old: Path, new: Path) -> "Inputs":
-        """The inputs of a project whose folder was moved or copied along with its store."""
+        """Return the inputs of a project whose folder was moved or copied along with its store."""
 
         def follow(path: Any) -> Any:
             is_inside = path and Path(path).is_relative_to(old)
@@ -44,7 +45,7 @@ class Inputs:
 
 
 def named_logs(arguments: list[str]) -> dict[str, str]:
-    """Each `--logs PATH` or `--logs NAME=PATH`, by the name of its source."""
+    """Return each `--logs PATH` or `--logs NAME=PATH`, by the name of its source."""
     logs: dict[str, str] = {}
     for argument in arguments:
         name, is_named, path = argument.partition("=")
@@ -53,11 +54,13 @@ def named_logs(arguments: list[str]) -> dict[str, str]:
         name = name.encode(errors="replace").decode() or "logs"
         if name in logs:
             raise InputError(f"two sources are called `{name}`; name them as --logs NAME=PATH")
-        logs[name] = str(Path(path).expanduser().absolute())
+        logs[name] = path if is_url(path) else str(Path(path).expanduser().absolute())
     return logs
 
 
 class Project:
+    """A store, with the inputs that are audited into it."""
+
     def __init__(self, store: Store, inputs: Inputs) -> None:
         self.store, self.inputs = store, inputs
 
@@ -73,7 +76,10 @@ class Project:
         waivers: Path | None = None,
         resume: bool = False,
     ) -> "Project":
-        """The inputs given; if there are none, or with `resume`, over the store's last ones."""
+        """Return the project of these inputs.
+
+        If none is given, or with `resume`, the store's last inputs fill in the rest.
+        """
         found = None if resume and store else find_config(config)
         opened = Store(store or load_config(found).store or DEFAULT_STORE)
         saved = opened.state.load("inputs")
@@ -86,11 +92,13 @@ class Project:
         return cls(opened, Inputs(str(Path.cwd()), _absolute(find_config(config)), **given))
 
     def remember(self) -> None:
+        """Save the inputs in the store, for the UI and later commands."""
         self.store.create()
         self.store.state.save("inputs", asdict(self.inputs) | {"store": self.store.root})
 
     @cached_property
     def config(self) -> Config:
+        """The config, with the flags over it."""
         inputs = self.inputs
         config = load_config(Path(inputs.config) if inputs.config else None)
         sources = config.sources
@@ -107,6 +115,7 @@ class Project:
 
     @cached_property
     def waivers(self) -> Waivers:
+        """The waivers that the config or the flag names."""
         return read_waivers(self.config.waivers)
 
     def require_inputs(self, plan: str | None = None) -> None:
@@ -119,14 +128,8 @@ class Project:
         ):
             raise InputError(f"no plan is called `{plan}`{did_you_mean(plan, plans)}")
 
-    def source(self, name: str) -> Source:
-        if name not in self.config.sources:
-            raise InputError(
-                f"no source is called `{name}`{did_you_mean(name, self.config.sources)}"
-            )
-        return self.config.sources[name]
-
     def partition(self, lane: Lane, name: str) -> Partition:
+        """Return one source's or plan's share of the store."""
         return Partition(self.store, lane, name)
 
 

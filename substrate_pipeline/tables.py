@@ -59,3 +59,9 @@ def _dtypes(table: type[Table]) -> pl.Schema:
 def holds(data: pa.PolarsData, rule: pl.Expr) -> pl.LazyFrame:
     """The result of a cross-column rule, which passes where a value it needs is null."""
     return data.lazyframe.select(rule.fill_null(True))
+
+
+def with_all_columns(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """Return exactly the columns of `schema`, with nulls for those that the frame lacks."""
+    absent = [pl.lit(None, dtype).alias(n) for n, dtype in schema.items() if n not in frame]
+    return (frame.with_columns(absent) if absent else frame)[schema.names()]

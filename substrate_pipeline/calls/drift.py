@@ -10,7 +10,7 @@ import polars as pl
 
 from substrate_pipeline.calls.comparisons import Comparison, compare_lengths, compare_shares
 from substrate_pipeline.findings.finding import Findings, Rule
-from substrate_pipeline.findings.tally import counts
+from substrate_pipeline.findings.totals import counts
 from substrate_pipeline.tables import Table, holds
 
 BASELINE = timedelta(days=28)

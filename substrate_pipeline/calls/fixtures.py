@@ -43,6 +43,7 @@ class CallFixtures(Table):
     error: str = pa.Field(nullable=True, description="The logged error, shortened.")
     file: str = pa.Field(description="The file it was first read from.")
     line: int = pa.Field(ge=1, description="Its first line there.")
+    file_id: str = pa.Field(nullable=True, description="File id.")
 
     @pa.dataframe_check
     @classmethod

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pandera.polars as pa
 import polars as pl
 
 from substrate_pipeline.chain.chain import Chain, short_digest
+from substrate_pipeline.chain.chain_file import parse_chain
 from substrate_pipeline.chain.custom_rule import CustomRule
 from substrate_pipeline.chain.fields import FIELDS, WRITABLE
 from substrate_pipeline.chain.rules import built_ins
@@ -39,6 +41,7 @@ class DispatchChain(Table):
 
 
 def chain_table(chain: Chain) -> pl.DataFrame:
+    """Return a chain's rules as rows of `DispatchChain`."""
     return DispatchChain.of(
         {
             "name": rule.name,
@@ -53,8 +56,21 @@ def chain_table(chain: Chain) -> pl.DataFrame:
     )
 
 
+def chain_from_table(table: pl.DataFrame, file: Path | None, reference: str | None) -> Chain:
+    """Return the chain that `chain_table` was given. `file` is where its reference is found."""
+    steps: dict[tuple[str, int], list[dict[str, Any]]] = {}
+    for row in table.to_dicts():
+        rule = {"rule": row["rule"], "name": row["name"], **json.loads(row["settings"])}
+        steps.setdefault((row["side"], row["step"]), []).append(rule)
+    document = {
+        side: [{"parallel": rules} for (on, _), rules in sorted(steps.items()) if on == side]
+        for side in WRITABLE
+    }
+    return parse_chain({"reference": reference, **document}, file)
+
+
 def chain_settings(chain: Chain) -> dict[str, Any]:
-    """Everything that `Chain.digest` covers, as one flat JSON object."""
+    """Return everything that `Chain.digest` covers, as one flat JSON object."""
     settings: dict[str, Any] = {"given": chain.given}
     if chain.function:
         settings["reference"] = chain.function.name
@@ -70,7 +86,7 @@ def chain_settings(chain: Chain) -> dict[str, Any]:
 
 
 def describe_change(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
-    """Such as "factor 4 → 2", from two results of `chain_settings`; empty if nothing differs."""
+    """Say how two results of `chain_settings` differ, such as "factor 4 → 2". Empty if alike."""
     old_rules, new_rules = _by_rule(old), _by_rule(new)
     changes = [f"added {name}" for name in new_rules if name not in old_rules]
     changes += [f"removed {name}" for name in old_rules if name not in new_rules]

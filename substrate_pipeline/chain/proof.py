@@ -14,7 +14,7 @@ from substrate_pipeline.chain.replay import Distinct
 from substrate_pipeline.chain.rule import BuiltIn
 from substrate_pipeline.chain.samples import samples
 from substrate_pipeline.findings.finding import Finding
-from substrate_pipeline.findings.reading import NOTHING_CHECKED
+from substrate_pipeline.findings.unreadable import NOTHING_CHECKED
 
 _SHRINKING_STEPS = 1000
 

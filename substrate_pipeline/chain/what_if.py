@@ -1,5 +1,7 @@
 """Real traffic replayed under two chains: which decisions change, and what that can cost."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
@@ -8,9 +10,9 @@ from substrate_pipeline.calls.fixtures import call_subject
 from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.compiled import run_before, run_chain
 from substrate_pipeline.chain.diff import outcome_text
-from substrate_pipeline.chain.linking import link
 from substrate_pipeline.chain.replay import Distinct, chain_inputs
-from substrate_pipeline.findings.tally import counts
+from substrate_pipeline.findings.totals import commonest_first, counts
+from substrate_pipeline.results.calls import ChangedDecision, WhatIf
 
 EXAMPLES = 5
 
@@ -24,33 +26,41 @@ _ENDINGS: tuple[dict[str, Any], ...] = (
 )
 
 
-def what_if(
-    calls: pl.DataFrame, new: Chain, old: Chain, *, link_by_order: bool = False
-) -> dict[str, Any]:
-    """A decision includes its retry's budget and model. `rerouted` is the `before` rules' part."""
-    linked = link(calls, link_by_order=link_by_order)
-    was = _replay(old, linked).select(pl.all().name.prefix("old_"))
-    both = linked.hstack(_replay(new, linked)).hstack(was)
-    both = both.with_columns(
-        changed=_differ(_OUTCOME),
-        request=pl.coalesce("first", pl.int_range(pl.len(), dtype=pl.UInt32)),
-    )
-    changed = both.filter("changed")
-    decisions = (pl.col(name).fill_null("none") for name in ("old_decision", "decision"))
-    examples = changed.bottom_k(EXAMPLES, by=["file", "line"]).sort("file", "line")
-    return {
-        "changed": changed.height,
-        "transitions": counts(changed.select(pl.format("{} → {}", *decisions)).to_series()),
-        "rerouted": both.select(_differ(_PLAN).sum()).item(),
-        **_cost(new, both),
-        "examples": examples.select(
+def what_if(batches: Iterable[pl.DataFrame], new: Chain, old: Chain) -> WhatIf:
+    """Compare two chains on the own calls of each batch, which has been through `link`.
+
+    A decision includes its retry's budget and model. `rerouted` is the `before` rules' part.
+    """
+    totals, transitions, examples = Counter[str](), Counter[str](), list[ChangedDecision]()
+    for linked in batches:
+        was = _replay(old, linked).select(pl.all().name.prefix("old_"))
+        both = linked.hstack(_replay(new, linked)).hstack(was)
+        both = both.with_columns(
+            changed=_differ(_OUTCOME),
+            request=pl.coalesce("first", pl.int_range(pl.len(), dtype=pl.UInt32)),
+        )
+        changed = both.filter("changed", "is_own")
+        rerouted = both.select((_differ(_PLAN) & pl.col("is_own")).sum()).item()
+        totals.update(_cost(new, both), rerouted=rerouted)
+        decisions = (pl.col(name).fill_null("none") for name in ("old_decision", "decision"))
+        transitions.update(counts(changed.select(pl.format("{} → {}", *decisions)).to_series()))
+        first = changed.bottom_k(EXAMPLES, by=["file", "line"]).select(
             "file",
             "line",
             subject=call_subject(),
             before=outcome_text("old_"),
             after=outcome_text(),
-        ).to_dicts(),
-    }
+        )
+        examples += map(ChangedDecision.model_validate, first.to_dicts())
+    return WhatIf(
+        changed=transitions.total(),
+        transitions=commonest_first(transitions),
+        rerouted=totals["rerouted"],
+        max_extra_tokens=totals["max_extra_tokens"],
+        unpriced=totals["unpriced"],
+        saved_tokens=totals["saved_tokens"],
+        examples=sorted(examples, key=lambda example: (example.file, example.line))[:EXAMPLES],
+    )
 
 
 def _replay(chain: Chain, linked: pl.DataFrame) -> pl.DataFrame:
@@ -63,14 +73,14 @@ def _differ(names: tuple[str, ...]) -> pl.Expr:
 
 
 def _cost(chain: Chain, both: pl.DataFrame) -> dict[str, int]:
-    """From each request's first change on: the new chain's worst case, less what was spent."""
+    """Price each request from its first change: the new chain's worst case, less what it cost."""
     tokens = pl.sum_horizontal("input_tokens", "output_tokens")
     ordinal = pl.col("ordinal").fill_null(1)
     forks = (
         both.filter(pl.col("changed").any().over("request"))
         .with_columns(fork=ordinal.filter("changed").min().over("request"))
         .with_columns(spent=tokens.filter(ordinal > pl.col("fork")).sum().over("request"))
-        .filter(ordinal == pl.col("fork"))
+        .filter(ordinal == pl.col("fork"), "is_own")
     )
     worst = _worst_case(chain, forks)
     is_dropped = ~_RETRIES.fill_null(False)

@@ -7,9 +7,8 @@ from typing import Annotated
 
 import typer
 
-from substrate_pipeline.cli import checks, pipeline, worker
-from substrate_pipeline.errors import InputError, StoreError
-from substrate_pipeline.files import describe_os_error
+from substrate_pipeline.cli import checks, pipeline
+from substrate_pipeline.errors import InputError, StoreError, describe_error
 from substrate_pipeline.reports.terminal import printable
 
 app = typer.Typer(
@@ -22,8 +21,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(checks.verify, checks.audit, pipeline.init, pipeline.run, pipeline.ui, worker.worker),
-    *(pipeline.why, pipeline.report, pipeline.baseline, checks.prove, checks.ledger),
+    *(checks.verify, checks.audit, pipeline.init, pipeline.run, pipeline.ui, pipeline.worker),
+    *(pipeline.why, pipeline.report, pipeline.baseline, pipeline.check_store),
+    *(checks.prove, checks.ledger),
 ):
     app.command()(command)
 
@@ -46,18 +46,13 @@ def _options(
 
 
 def main() -> None:
+    """Run the command line."""
     # Imports and batches of rows make many objects and few cycles; looking for them is a waste.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="substrate")
-    except (InputError, StoreError) as error:
-        _fail(error)
-    except OSError as error:
-        _fail(InputError(describe_os_error(error), error.filename))
-
-
-def _fail(error: Exception) -> None:
-    print(f"substrate: {printable(error)}", file=sys.stderr)
-    sys.exit(2)
+    except (InputError, StoreError, OSError) as error:
+        print(f"substrate: {printable(describe_error(error))}", file=sys.stderr)
+        sys.exit(2)

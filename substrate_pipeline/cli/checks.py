@@ -4,7 +4,7 @@ import json
 import sys
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,16 +14,13 @@ from substrate_pipeline.files import read_text
 from substrate_pipeline.reports.terminal import counted, printable
 
 if TYPE_CHECKING:
-    from substrate_pipeline.checking.checked import Checked
+    from substrate_pipeline.findings.baseline import WaiverFiles
 
 _PLAN_VERSION = "A parameters.json, or its folder, which brings its sibling files."
 
 
 def verify(
-    logs: Annotated[
-        list[Path],
-        typer.Argument(metavar="LOG", help="Files, folders or globs.", readable=False),
-    ],
+    logs: Annotated[list[str], typer.Argument(metavar="LOG", help="Files, folders or globs.")],
     chain: o.ChainFile = None,
     against: Annotated[
         Path | None, o.file_option("--against", help="An older chain: show what would change.")
@@ -38,15 +35,17 @@ def verify(
     as_json: o.Json = False,
 ) -> None:
     """Check logs against each provider's contract and your chain."""
-    from substrate_pipeline.checking.logs import check_logs
     from substrate_pipeline.config import find_config, load_config
+    from substrate_pipeline.findings.baseline import WaiverFiles
+    from substrate_pipeline.pipeline.verify import verify as verify_logs
     from substrate_pipeline.reports.verify_text import verify_lines
 
-    settings, now = load_config(find_config(config)), o.moment(as_of)
-    checked = check_logs(logs, settings, now, chain, against)
-    result = _concluded(checked, waivers or settings.waivers, write_baseline, now.date())
+    settings = load_config(find_config(config))
+    waiver_files = WaiverFiles(waivers or settings.waivers, write_baseline)
+    result = verify_logs(logs, settings, o.moment(as_of), waiver_files, chain, against)
+    _announce_baseline(waiver_files)
     o.show(result, as_json, lambda: verify_lines(result, verbose=verbose))
-    o.exit_on_findings(result, strict, fail_on)
+    o.exit_on_findings(result.unwaived, strict, fail_on)
 
 
 def audit(
@@ -75,18 +74,19 @@ def audit(
     as_json: o.Json = False,
 ) -> None:
     """Say what a new version of a plan lost or changed."""
-    from substrate_pipeline.checking.pair import check_pair
     from substrate_pipeline.config import find_config, load_config
+    from substrate_pipeline.findings.baseline import WaiverFiles
+    from substrate_pipeline.pipeline.audit import audit as audit_pair
     from substrate_pipeline.reports.audit_text import audit_lines
 
-    waivers = waivers or load_config(find_config(config)).waivers
-    checked = check_pair(prior, current, digest)
-    result = _concluded(checked, waivers, write_baseline, o.moment(as_of).date())
+    waiver_files = WaiverFiles(waivers or load_config(find_config(config)).waivers, write_baseline)
+    result = audit_pair(prior, current, digest, waiver_files, o.moment(as_of).date())
+    _announce_baseline(waiver_files)
     if report_json:
         report_json.parent.mkdir(parents=True, exist_ok=True)
-        report_json.write_text(json.dumps(result, indent=2) + "\n", encoding="utf-8")
+        report_json.write_text(json.dumps(result.as_json(), indent=2) + "\n", encoding="utf-8")
     o.show(result, as_json, lambda: audit_lines(result, verbose=verbose))
-    o.exit_on_findings(result, strict, fail_on)
+    o.exit_on_findings(result.unwaived, strict, fail_on)
 
 
 def ledger(
@@ -121,30 +121,18 @@ def prove(
     from substrate_pipeline.chain import proof
     from substrate_pipeline.chain.chain_file import load_chain
     from substrate_pipeline.findings.finding import as_table
-    from substrate_pipeline.findings.tally import tally
+    from substrate_pipeline.findings.totals import totals_of
     from substrate_pipeline.findings.waivers import waive
     from substrate_pipeline.reports.proof_text import proof_lines
+    from substrate_pipeline.results.calls import ProofResult
 
     proved = proof.prove(load_chain(chain))
-    result = proved.report() | tally(waive(as_table(proved.findings), [], date.min))
+    totals = totals_of(waive(as_table(proved.findings), [], date.min))
+    result = ProofResult(**proved.report(), **dict(totals))
     o.show(result, as_json, lambda: proof_lines(result))
-    o.exit_on_findings(result, strict, fail_on)
+    o.exit_on_findings(result.unwaived, strict, fail_on)
 
 
-def _concluded(
-    checked: "Checked", waivers_file: Path | None, baseline_file: Path | None, today: date
-) -> dict[str, Any]:
-    from substrate_pipeline.findings.baseline import append_waivers, baseline
-    from substrate_pipeline.findings.waivers import Waivers, read_waivers
-
-    if baseline_file is None:
-        return checked.result(read_waivers(waivers_file), today)
-    files = {path.resolve() for path in (waivers_file, baseline_file) if path and path.exists()}
-    known = Waivers(waiver for path in files for waiver in read_waivers(path))
-    # Logs come under many names, but a call's subject is its own; a signal's is only a plan's.
-    scope = {key: name for key, name in checked.scope.items() if key == "plan"}
-    entries = baseline(checked.waived(known, today), today, **scope)
-    append_waivers(baseline_file, entries)
-    print(f"Added {counted(len(entries), 'waiver')} to {baseline_file}.", file=sys.stderr)
-    files.add(baseline_file.resolve())
-    return checked.result(Waivers(waiver for path in files for waiver in read_waivers(path)), today)
+def _announce_baseline(files: "WaiverFiles") -> None:
+    if files.baseline:
+        print(f"Added {counted(files.added, 'waiver')} to {files.baseline}.", file=sys.stderr)

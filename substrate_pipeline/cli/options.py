@@ -1,23 +1,30 @@
 """The options that several commands share, and how a command ends."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from substrate_pipeline.errors import InputError
 
+if TYPE_CHECKING:
+    from substrate_pipeline.records import Record
+    from substrate_pipeline.results.findings import Unwaived
+
 
 class Level(StrEnum):
+    """The values of `--fail-on`."""
+
     ERROR = "error"
     WARNING = "warning"
 
 
 def file_option(*names: str, help: str) -> Any:
+    """Declare an option that names a file."""
     return typer.Option(*names, metavar="FILE", help=help, readable=False)
 
 
@@ -50,18 +57,20 @@ StoreDir = Annotated[
 ]
 
 
-def show(result: Mapping[str, Any], as_json: bool, text: Callable[[], Iterable[str]]) -> None:
-    print(json.dumps(result, indent=2) if as_json else "\n".join(text()))
+def show(result: "Record", as_json: bool, text: Callable[[], Iterable[str]]) -> None:
+    """Print a command's result, as JSON or as the lines that `text` gives."""
+    print(json.dumps(result.as_json(), indent=2) if as_json else "\n".join(text()))
 
 
-def exit_on_findings(result: Mapping[str, Any], strict: bool, fail_on: Level | None) -> None:
-    unwaived = result["unwaived"]
+def exit_on_findings(unwaived: "Unwaived", strict: bool, fail_on: Level | None) -> None:
+    """End with status 1 if a finding is as severe as the options ask."""
     errors_count = strict or fail_on is not None
-    if (errors_count and unwaived["error"]) or (fail_on is Level.WARNING and unwaived["warning"]):
+    if (errors_count and unwaived.error) or (fail_on is Level.WARNING and unwaived.warning):
         raise typer.Exit(1)
 
 
 def moment(as_of: str | None) -> datetime:
+    """Return the time that `--as-of` names, or now."""
     from substrate_pipeline.dates import parse_moment
 
     try:

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import socket
 import sys
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -27,6 +28,8 @@ Plans = Annotated[
 
 
 class ReportFormat(StrEnum):
+    """The values of `--format`."""
+
     HTML = "html"
     MARKDOWN = "markdown"
     JUNIT = "junit"
@@ -42,7 +45,7 @@ def init(
 ) -> None:
     """Write substrate.toml here, with a chain inferred from each log."""
     from substrate_pipeline.project import named_logs
-    from substrate_pipeline.starter import initialize
+    from substrate_pipeline.init_files import initialize
 
     for line in initialize(named_logs(logs or []), plans, request_key, datetime.now(UTC)):
         print(printable(line))
@@ -72,8 +75,8 @@ def run(
     pretended = o.moment(as_of) if as_of else None
 
     from substrate_assets.running import run_changed
-    from substrate_pipeline.partitions.overview import overview
-    from substrate_pipeline.reporting import report_page
+    from substrate_pipeline.pipeline.overview import overview
+    from substrate_pipeline.pipeline.report import report_page
     from substrate_pipeline.reports.run_text import run_lines, run_result
 
     ran = run_changed(project, plan, pretended, _progress)
@@ -85,8 +88,8 @@ def run(
     o.show(result, as_json, lambda: run_lines(latest, ran.materialized, page, option))
     if ran.failures:
         raise StoreError(ran.failures[0])
-    [judged] = [verdict for verdict in latest["plans"] if verdict["name"] == plan] or [result]
-    o.exit_on_findings(judged, strict, fail_on)
+    [unwaived] = [it.unwaived for it in latest.plans if it.name == plan] or [latest.unwaived]
+    o.exit_on_findings(unwaived, strict, fail_on)
 
 
 def why(
@@ -103,7 +106,7 @@ def why(
     """Show each change of a verdict, with its causes."""
     if bool(plan) == bool(source) or (plan and request):
         raise InputError("give --plan NAME, or --source NAME with an optional --request ID")
-    from substrate_pipeline.partitions import why as history
+    from substrate_pipeline.pipeline import why as history
     from substrate_pipeline.project import Project
     from substrate_pipeline.reports.why_text import why_lines
 
@@ -125,7 +128,7 @@ def report(
     as_of: o.AsOf = None,
 ) -> None:
     """Render the latest results."""
-    from substrate_pipeline.partitions.overview import overview
+    from substrate_pipeline.pipeline.overview import overview
     from substrate_pipeline.project import Project
     from substrate_pipeline.reports.html import html_report
     from substrate_pipeline.reports.junit import junit_report
@@ -154,7 +157,7 @@ def baseline(
     """Waive every open finding, to fail only on new ones."""
     from substrate_pipeline.findings.baseline import append_waivers
     from substrate_pipeline.findings.waivers import read_waivers
-    from substrate_pipeline.partitions.baseline import store_baseline
+    from substrate_pipeline.pipeline.overview import store_baseline
     from substrate_pipeline.project import Project
 
     project = Project.open(store, config, resume=True)
@@ -185,6 +188,37 @@ def ui(
     from substrate_assets.serving import serve
 
     serve(project, host, port, _progress)
+
+
+def worker(
+    config: o.ConfigFile = None,
+    store: o.StoreDir = None,
+    name: Annotated[
+        str | None, typer.Option(metavar="N", help="Unique in the cluster. Default: the host's.")
+    ] = None,
+    concurrency: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Sources and plans it takes at once.")
+    ] = 1,
+) -> None:
+    """Do a cluster's work on this machine."""
+    from substrate_assets.cluster import become_worker
+    from substrate_pipeline.project import Project
+
+    project = Project.open(store, config, resume=True)
+    become_worker(project, name or socket.gethostname(), concurrency)
+
+
+def check_store(config: o.ConfigFile = None, store: o.StoreDir = None) -> None:
+    """Read every stored file, and name those that are damaged."""
+    from substrate_pipeline.project import Project
+    from substrate_pipeline.store.damage import check_every_file
+
+    checked, damaged = check_every_file(Project.open(store, config, resume=True).store.require())
+    for error in damaged:
+        print(printable(error))
+    if damaged:
+        raise StoreError(f"{len(damaged):,} of {counted(checked, 'file')} cannot be read")
+    print(f"Checked {counted(checked, 'file')}; none is damaged.")
 
 
 def _progress(line: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,15 @@ from typing import Any
 import polars as pl
 import tomli_w
 
-from substrate_pipeline.findings.reading import NOTHING_CHECKED, UNREADABLE_INPUT
+from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, UNREADABLE_INPUT
+from substrate_pipeline.findings.waivers import Waiver, Waivers, read_waivers, waive
 
 # Accepting these would keep an audit green while it checks nothing.
 NEVER_IN_A_BASELINE = (NOTHING_CHECKED.name, UNREADABLE_INPUT.name)
 
 
 def baseline(findings: pl.DataFrame, today: date, **scope: str) -> list[dict[str, Any]]:
-    """`findings` have been through `waive`."""
+    """Return a waiver for each unwaived one of `findings`, which have been through `waive`."""
     # A request's id may be used again by another call, and a signal may change a second time.
     call = pl.when(pl.col("request_id").is_not_null()).then(pl.col("call_key").cast(pl.String))
     unwaived = findings.filter(~pl.col("waived"), ~pl.col("rule").is_in(NEVER_IN_A_BASELINE))
@@ -37,3 +39,34 @@ def append_waivers(path: Path, entries: Iterable[dict[str, Any]]) -> None:
     """Add to the file, leaving the entries and comments that people wrote as they are."""
     with path.open("a", encoding="utf-8") as file:
         file.writelines(f"\n[[waiver]]\n{tomli_w.dumps(entry)}" for entry in entries)
+
+
+@dataclass
+class WaiverFiles:
+    """The waivers of a command that needs no store, and the baseline that it is to write."""
+
+    waivers: Path | None = None
+    baseline: Path | None = None
+    added: int = 0
+    """How many waivers were written to `baseline`."""
+
+    def read(
+        self, findings: Iterable[pl.DataFrame], scope: dict[str, str], today: date
+    ) -> list[Waiver]:
+        """Return the waivers for one source or plan, after adding any baseline of `findings`."""
+        if self.baseline is None:
+            return read_waivers(self.waivers).within(scope)
+        known = self._in_both_files().within(scope)
+        # Logs come under many names, but a call's subject is its own; a signal's is only a plan's.
+        limit = {key: name for key, name in scope.items() if key == "plan"}
+        waived = pl.concat(waive(batch, known, today) for batch in findings)
+        entries = baseline(
+            waived if limit else waived.sort("file", "line", maintain_order=True), today, **limit
+        )
+        append_waivers(self.baseline, entries)
+        self.added = len(entries)
+        return self._in_both_files().within(scope)
+
+    def _in_both_files(self) -> Waivers:
+        files = {path.resolve() for path in (self.waivers, self.baseline) if path and path.exists()}
+        return Waivers(waiver for path in sorted(files) for waiver in read_waivers(path))

@@ -8,9 +8,8 @@ from typing import Any, Literal
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.results.findings import Severity
 from substrate_pipeline.tables import Table, holds
-
-Severity = Literal["error", "warning"]
 
 
 class Findings(Table):
@@ -71,12 +70,13 @@ class Rule:
     advice: str
 
     def finding(self, subject: str, message: str, **details: Any) -> Finding:
+        """Return one finding of this rule. `details` are the other fields of `Finding`."""
         return Finding(
             self.name, details.pop("severity", self.severity), subject, message, **details
         )
 
     def rows(self, faulty: pl.DataFrame, **columns: pl.Expr) -> pl.DataFrame:
-        """One finding per row of `faulty`; a column not given is taken from it, or is null."""
+        """Return a finding per row of `faulty`. A column not given is taken from it, or is null."""
         given = {"rule": pl.lit(self.name), "severity": pl.lit(self.severity)} | columns
         return faulty.with_columns(
             given.get(name, pl.col(name) if name in faulty.columns else pl.lit(None))
@@ -87,6 +87,7 @@ class Rule:
 
 
 def as_table(findings: Iterable[Finding]) -> pl.DataFrame:
+    """Return findings as rows of `Findings`."""
     return Findings.of(_as_row(finding) for finding in findings)
 
 
@@ -96,5 +97,5 @@ def _as_row(finding: Finding) -> dict[str, Any]:
 
 
 def as_json(value: Any) -> str | None:
-    """The text that the `before` and `after` columns hold for a value."""
+    """Return the text that the `before` and `after` columns hold for a value."""
     return None if value is None else json.dumps(value, ensure_ascii=False, sort_keys=True)

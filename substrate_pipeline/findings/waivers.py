@@ -1,6 +1,6 @@
 """Waivers: a reviewed file in which each entry accepts one finding, with a reason."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import date
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,6 +12,7 @@ import pydantic
 from substrate_pipeline.files import file_signature, read_toml
 from substrate_pipeline.findings.finding import as_json
 from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.results.findings import StaleWaiver
 from substrate_pipeline.settings import Day, Settings
 
 _Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
@@ -19,6 +20,8 @@ _MATCH = dict.fromkeys(("rule", "subject", "only_after", "only_call"), pl.String
 
 
 class Waiver(Settings):
+    """One entry of the waivers file."""
+
     rule: Annotated[_Text, pydantic.AfterValidator(str.lower)] = pydantic.Field(
         description="The finding's rule."
     )
@@ -41,11 +44,13 @@ class Waiver(Settings):
 
     @cached_property
     def key(self) -> str:
+        """A hash of what it accepts."""
         return hash_of(
             self.rule, self.subject, self.source, self.plan, as_json(self.after), self.call
         )
 
     def expired(self, today: date) -> bool:
+        """Return whether its last day has passed."""
         return self.expires is not None and self.expires < today
 
     def __str__(self) -> str:
@@ -69,7 +74,10 @@ class Waivers(list[Waiver]):
     def within(
         self, scope: Mapping[str, str], fired: Mapping[str, list[str] | None] | None = None
     ) -> list[Waiver]:
-        """Those for one source or plan; with `fired`, only for its rules and their subjects."""
+        """Return those for one source or plan.
+
+        `fired` limits them to its rules, and to each rule's subjects unless those are None.
+        """
         named = [
             waiver
             for rule, subjects in (dict.fromkeys(self._index) if fired is None else fired).items()
@@ -85,6 +93,7 @@ class Waivers(list[Waiver]):
 
 
 def read_waivers(path: Path | None) -> Waivers:
+    """Read a waivers file. It is parsed again only if it has changed."""
     return Waivers() if path is None else _parsed(path, file_signature(path))
 
 
@@ -94,7 +103,7 @@ def _parsed(path: Path, signature: str) -> Waivers:
 
 
 def waive(findings: pl.DataFrame, waivers: Sequence[Waiver], today: date) -> pl.DataFrame:
-    """Add `waived`, and `waiver_reason` where it is true."""
+    """Return the findings with the columns `waived` and `waiver_reason`."""
     live = [waiver for waiver in waivers if not waiver.expired(today)]
     if not live:
         return findings.with_columns(waiver_reason=pl.lit(None, pl.String), waived=False)
@@ -107,7 +116,7 @@ def waive(findings: pl.DataFrame, waivers: Sequence[Waiver], today: date) -> pl.
 
 
 def matching(findings: pl.DataFrame, waivers: Sequence[Waiver]) -> list[Waiver]:
-    """The waivers that name one of `findings`, whether or not they have expired."""
+    """Return the waivers that name one of `findings`, whether or not they have expired."""
     if not waivers:
         return []
     return [waivers[index] for index in _matches(findings, waivers)["waiver"].unique().sort()]
@@ -129,6 +138,20 @@ def _matches(findings: pl.DataFrame, waivers: Sequence[Waiver]) -> pl.DataFrame:
     )
 
 
-def describe_stale(waiver: Waiver, today: date) -> dict[str, Any]:
-    why = f"expired on {waiver.expires}" if waiver.expired(today) else "matches no finding"
-    return waiver.model_dump(mode="json", exclude_none=True) | {"why": why}
+def hash_of_waivers(waivers: Iterable[Waiver]) -> str:
+    """Return a hash of what the waivers accept, why, and for how long, in any order."""
+    return hash_of(sorted(hash_of(w.key, w.reason, w.expires) for w in waivers))
+
+
+def stale_waivers(
+    waivers: Iterable[Waiver], used: Container[str], today: date
+) -> list[StaleWaiver]:
+    """Return those that have expired, or whose key is not among `used`."""
+    return [
+        StaleWaiver(
+            **waiver.model_dump(exclude_none=True),
+            why=f"expired on {waiver.expires}" if waiver.expired(today) else "matches no finding",
+        )
+        for waiver in waivers
+        if waiver.expired(today) or waiver.key not in used
+    ]

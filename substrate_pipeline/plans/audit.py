@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from substrate_pipeline.findings.finding import Finding
-from substrate_pipeline.findings.reading import NOTHING_CHECKED, unreadable
+from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, unreadable
 from substrate_pipeline.plans.changes import Changes
 from substrate_pipeline.plans.claims import Claim, claim_findings, source_claims
 from substrate_pipeline.plans.discovery import DIGEST, PARAMETERS, SIMULATION

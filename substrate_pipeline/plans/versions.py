@@ -8,7 +8,7 @@ import polars as pl
 
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import Finding
-from substrate_pipeline.findings.reading import unreadable
+from substrate_pipeline.findings.unreadable import unreadable
 from substrate_pipeline.plans.audit import audit_pair
 from substrate_pipeline.plans.discovery import PARAMETERS, natural_order
 from substrate_pipeline.plans.documents import SECTIONS

@@ -1,1 +1,1 @@
-"""Validated Parquet, published atomically."""
+"""Where tables and records are kept: validated Parquet on disk, or memory."""

@@ -1,7 +1,7 @@
-"""The store: a folder of tables, the state kept beside them, and its format version."""
+"""The store: a folder of tables, the state kept beside them, and its format."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import orjson
 from filelock import FileLock
@@ -9,8 +9,7 @@ from filelock import FileLock
 from substrate_pipeline.errors import StoreError
 from substrate_pipeline.store.atomic import replace_file
 
-FORMAT = 1
-Lane = Literal["source", "plan"]
+FORMAT = 2
 
 
 class State:
@@ -19,48 +18,64 @@ class State:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    def path(self, name: str) -> Path:
+        """Return the file that holds the value of this name."""
+        return self.folder / f"{name}.json"
+
     def load(self, name: str) -> Any:
-        """None if it was never saved."""
-        path = self.folder / f"{name}.json"
+        """Return a saved value, or None if it was never saved."""
         try:
-            return orjson.loads(path.read_bytes())
+            return orjson.loads(self.path(name).read_bytes())
         except (FileNotFoundError, NotADirectoryError):
             return None
         except orjson.JSONDecodeError:
-            raise StoreError(f"{path}: damaged. Restore it from a backup, or delete it") from None
+            raise damaged(self.path(name)) from None
 
     def save(self, name: str, value: Any) -> None:
-        replace_file(self.folder / f"{name}.json", orjson.dumps(value, str))
+        """Save a value in place of any that had this name."""
+        replace_file(self.path(name), orjson.dumps(value, str))
 
     def forget(self, name: str) -> None:
-        (self.folder / f"{name}.json").unlink(missing_ok=True)
+        """Delete a saved value, if there is one."""
+        self.path(name).unlink(missing_ok=True)
 
     def lock(self, name: str) -> FileLock:
-        """Shared by every process on the store. The system releases it if its holder dies."""
+        """Return a lock that all processes share. The system releases it if its holder dies."""
         self.folder.mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder / f"{name}.lock")
 
 
+def damaged(path: Path) -> StoreError:
+    """Return the error for a file of state that cannot be understood."""
+    return StoreError(f"{path}: damaged. Restore it from a backup, or delete it")
+
+
 class Store:
+    """A store's folder. Opening one writes nothing, and refuses one that a later release wrote."""
+
     def __init__(self, root: Path) -> None:
-        """Touches nothing, and refuses a store that a later release wrote."""
         self.root = root.resolve()
         self.state = State(self.root / "state")
         marker = State(self.root).load("format")
         self.exists = marker is not None
         version = marker.get("format") if isinstance(marker, dict) else marker
-        if self.exists and version != FORMAT:
+        if self.exists and version not in range(1, FORMAT + 1):
             raise StoreError(
-                f"{self.root}: the store has format {version}, but this release reads format "
-                f"{FORMAT}. Upgrade Substrate; the store was left as it is"
+                f"{self.root}: the store has format {version}, but this release reads formats up "
+                f"to {FORMAT}. Upgrade Substrate; the store was left as it is"
             )
 
     def create(self) -> None:
+        """Make the store, unless it exists."""
         if not self.exists:
-            State(self.root).save("format", {"format": FORMAT})
+            # Another process may have made it, and begun to fill it, since this one looked.
+            with self.state.lock("format"):
+                if State(self.root).load("format") is None:
+                    State(self.root).save("format", {"format": FORMAT})
             self.exists = True
 
     def require(self) -> "Store":
+        """Return the store. Raises StoreError if there is none yet."""
         if not self.exists:
             raise StoreError(f"{self.root}: no store here yet; `substrate run` makes one")
         return self

@@ -47,6 +47,7 @@ def merge(parts: pl.DataFrame) -> pl.DataFrame:
     # One chunk may be the only one to show that the budget does not apply.
     unbudgeted = (pl.col("budgeted_tokens").is_null() & pl.col("output_tokens").is_not_null()).any()
     chosen["budgeted_tokens"] = pl.when(~unbudgeted).then(chosen["budgeted_tokens"])
+    chosen["file_id"] = pl.col("file_id").first()
     del chosen["call_key"]
     calls = (
         parts.filter(repeated).with_columns(unsettled=settled).group_by("call_key").agg(**chosen)

@@ -16,18 +16,21 @@ _OFF = (*_BLANK, "0", "0.0", "false", "False", "FALSE", "none")
 
 
 def blanks(field_name: str) -> tuple[str, ...]:
+    """Return the texts that stand for no value in this field."""
     if field_name == "answer":
         return ("",)
     return _OFF if field_name in _SWITCHES else _BLANK
 
 
 def key_of(content: bytes) -> int:
-    """A line's identity. Stores hold these, so the method must never change."""
+    """Return a line's identity. Stores hold these, so the method must never change."""
     return xxhash.xxh3_64_intdigest(content + b"\n")
 
 
 @dataclass(frozen=True, slots=True)
 class Reject:
+    """A line that could not be read."""
+
     line: int
     reason: str
     line_key: int
@@ -35,12 +38,20 @@ class Reject:
 
 @dataclass
 class Batch:
+    """What one stretch of a log holds."""
+
     rows: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
     """By format: `PLACE`, and a text column for each field that is present."""
     rejects: list[Reject] = field(default_factory=list)
     lines: Counter[str] = field(default_factory=Counter)
     other_keys: set[str] = field(default_factory=set)
-    span_parents: dict[str, str] = field(default_factory=dict)
+    passed_over: list[tuple[int, int, int]] = field(default_factory=list)
+    """The `PLACE` of each row that is no call."""
+    has_known_others: bool = False
+    """Whether a format with `is_call = false` recognised one of those."""
+    spans: list[tuple[str, str, str]] = field(default_factory=list)
+    """Each span of a trace, call or not: its id, its parent's id and its start."""
 
     def add(self, format_name: str, rows: pl.DataFrame) -> None:
+        """Add rows that were recognised as one format."""
         self.rows.setdefault(format_name, []).append(rows)

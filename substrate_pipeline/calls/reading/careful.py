@@ -33,6 +33,7 @@ class CarefulReader:
         self._rows: dict[str, list[_Row]] = {}
 
     def read_line(self, line: int, text: str, *, may_be_unfinished: bool = False) -> None:
+        """Read one line of JSON Lines. The last may be unfinished, which is no reject."""
         text = text.strip(_PADDING)
         payload = text.removeprefix("data:").lstrip()
         if not payload or payload.startswith(_EVENT_STREAM_LINES):
@@ -49,6 +50,7 @@ class CarefulReader:
             self.read_value(line, value, text)
 
     def read_value(self, line: int, value: Any, text: str, item: int = 0) -> None:
+        """Read a parsed value, whose identity comes from `text`."""
         rows = self._rows_of(value)
         if any(type(row) is not dict for row in rows):
             self.reject(line, "not a JSON object", text)
@@ -64,14 +66,17 @@ class CarefulReader:
             self._batch.other_keys.update(as_text(".".join(map(str, path))) for path in paths)
 
     def reject(self, line: int, reason: str, text: str) -> None:
+        """Record a line that cannot be read."""
         key = key_of(f"{line} {text}".encode(errors="replace"))
         self._batch.rejects.append(Reject(line, reason, key))
         self.count("rejected")
 
     def count(self, kind: str) -> None:
+        """Count one line as one of `LINE_KINDS`."""
         self._batch.lines[kind] += 1
 
     def finish(self) -> Batch:
+        """Return the batch, with all that was read."""
         for format_name, rows in self._rows.items():
             present = set[str]().union(*rows)
             schema = {name: PLACE.get(name, pl.String) for name in sorted(present)}
@@ -85,7 +90,7 @@ class CarefulReader:
         return value if type(value) is list else [value]
 
     def _read_row(self, row: _Row, place: _Row) -> int:
-        """How many parts of calls the row holds."""
+        """Return how many fragments of calls the row holds."""
         if is_trace(row):
             return self._read_trace(row, place)
         if key := list_key(row, STREAM_LISTS):
@@ -94,8 +99,8 @@ class CarefulReader:
 
     def _read_trace(self, trace: _Row, place: _Row) -> int:
         kept = 0
-        for span, parent, attributes in span_rows(trace):
-            self._batch.span_parents[as_text(span)] = as_text(parent)
+        for span, parent, start, attributes in span_rows(trace):
+            self._batch.spans.append((as_text(span), as_text(parent), as_text(start)))
             kept += self._keep(*self._bound(attributes), place | {"span": as_text(span)})
         return kept
 
@@ -126,7 +131,10 @@ class CarefulReader:
         return binding, _fields(binding, leaves)
 
     def _keep(self, binding: Binding, fields: _Row, place: _Row) -> bool:
-        if binding.format is not None:
+        if binding.format is None:
+            self._batch.passed_over.append((place["line"], place["item"], place["line_key"]))
+            self._batch.has_known_others |= binding.is_sure
+        else:
             self._rows.setdefault(binding.format, []).append(place | fields)
         return binding.format is not None
 

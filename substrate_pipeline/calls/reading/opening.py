@@ -7,21 +7,20 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import BinaryIO, cast
 
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import describe_os_error
+from substrate_pipeline.calls.logs import Log
+from substrate_pipeline.errors import InputError, describe_os_error
 
 _HEAD_BYTES = 4096
 
 
 @contextmanager
-def open_log(path: Path) -> Iterator[BinaryIO]:
-    """Any failure to read the stream is raised as an InputError."""
+def open_log(log: Log) -> Iterator[BinaryIO]:
+    """Open a log. Any failure to read its stream is raised as an InputError."""
     try:
         with ExitStack() as opened:
-            stream: BinaryIO = opened.enter_context(path.open("rb"))
+            stream: BinaryIO = opened.enter_context(log.open())
             if not stream.seekable():
                 pipe, stream = stream, opened.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(pipe, stream)
@@ -37,7 +36,7 @@ def open_log(path: Path) -> Iterator[BinaryIO]:
 
 
 def head_of(stream: BinaryIO) -> bytes:
-    """The first bytes. The stream is left at its start."""
+    """Return the first bytes, and leave the stream at its start."""
     stream.seek(0)
     head = stream.read(_HEAD_BYTES)
     stream.seek(0)

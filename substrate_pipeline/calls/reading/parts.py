@@ -46,7 +46,7 @@ def as_parts(
         usage = with_usage(
             same.lazy(), contracts().api[counted_as], loosely=format_.contract == ANY
         )
-        kept = [column for column in PARTS if column != "file"]
+        kept = [column for column in PARTS if column not in ("file", "file_id")]
         yield with_usage_problem(usage.select(*kept, *_MARKS, "done").collect(engine="in-memory"))
 
 

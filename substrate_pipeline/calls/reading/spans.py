@@ -1,10 +1,12 @@
 """OTLP JSON: many spans to a line, and several nested spans to a call."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
+
+from substrate_pipeline.calls.reading.values import instants
 
 _RESOURCES = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
@@ -12,11 +14,12 @@ _FAILED = (2, "2", "STATUS_CODE_ERROR")
 
 
 def is_trace(row: Mapping[str, Any]) -> bool:
+    """Return whether a row is an OTLP export of spans."""
     return any(key in resource for resource in _objects(row, *_RESOURCES) for key in _SCOPES)
 
 
-def span_rows(trace: Mapping[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """Each span's id, its parent's id, and its attributes as a row."""
+def span_rows(trace: Mapping[str, Any]) -> Iterator[tuple[str, str, Any, dict[str, Any]]]:
+    """Yield each span's id, its parent's id, its start, and its attributes as a row."""
     for resource in _objects(trace, *_RESOURCES):
         for scope in _objects(resource, *_SCOPES):
             for span in _objects(scope, "spans"):
@@ -34,18 +37,25 @@ def span_rows(trace: Mapping[str, Any]) -> Iterator[tuple[str, str, dict[str, An
                     row["span"]["error"] = _error(span.get("status"))
                 else:
                     row = {}
-                yield name, f"{trace_id}/{_first(span, 'parentSpanId', 'parent_span_id')}", row
+                parent = _first(span, "parentSpanId", "parent_span_id")
+                yield name, f"{trace_id}/{parent}", start, row
 
 
-def innermost(parts: pl.DataFrame, parents: Mapping[str, str]) -> pl.DataFrame:
-    """Drop spans around other calls: frameworks repeat the usage there, and rewrite the reason."""
-    outer: set[str] = set()
-    for span in parts["span"]:
-        ancestor = parents.get(span)
-        while ancestor is not None and ancestor != span and ancestor not in outer:
-            outer.add(ancestor)
-            ancestor = parents.get(ancestor)
-    return parts.filter(~pl.col("span").is_in(list(outer)))
+def as_table(spans: Sequence[tuple[str, str, str]]) -> pl.DataFrame:
+    """Return a batch's spans with the columns `span`, `parent` and `day`."""
+    table = pl.DataFrame(spans, dict.fromkeys(("span", "parent", "start"), pl.String), orient="row")
+    return table.select("span", "parent", day=instants(table["start"])[0].dt.date())
+
+
+def ancestors(spans: pl.Series, family: pl.DataFrame) -> pl.Series:
+    """Return every span above one of `spans`. `family` has the `parent` of each `span`."""
+    family = family.filter(pl.col("span") != pl.col("parent"))
+    found = spans.clear()
+    while len(spans):
+        parents = family.filter(pl.col("span").is_in(spans.implode()))["parent"].unique()
+        spans = parents.filter(~parents.is_in(found.implode()))
+        found = pl.concat([found, spans])
+    return found
 
 
 def _first(holder: Mapping[str, Any], *keys: str) -> Any:

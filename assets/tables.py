@@ -1,0 +1,176 @@
+"""A step as an asset. All that Dagster is told is read from the step and its table's model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+import polars as pl
+
+from substrate_assets.workspace import PARTITIONS, Workspace, as_of
+from substrate_pipeline.errors import InputError, StoreError, describe_error
+from substrate_pipeline.findings.totals import totals_of
+from substrate_pipeline.findings.waivers import waive
+from substrate_pipeline.pipeline.lanes import GRAPHS, after_step, unfinished
+from substrate_pipeline.pipeline.steps import AnyStep
+from substrate_pipeline.project import Project
+from substrate_pipeline.reports.findings_text import place, totals
+from substrate_pipeline.reports.markdown import change_markdown
+from substrate_pipeline.results.findings import FindingTotals, Severity
+from substrate_pipeline.results.history import Lane
+from substrate_pipeline.results.verdicts import Overview, Verdict
+from substrate_pipeline.store.partition import Partition
+from substrate_pipeline.pipeline.history import changes, describe
+from substrate_pipeline.tables import Table
+
+# Dagster takes the subscripted form for the type of one output, and refuses it beside checks.
+if TYPE_CHECKING:
+    Result = dg.MaterializeResult[None]
+else:
+    Result = dg.MaterializeResult
+NOT_RECORDED = (
+    "No verdict was recorded: the assets above it are not all up to date. Launch the job."
+)
+_FINDINGS_SHOWN = 20
+_GROUPS: dict[Lane, str] = {"source": "calls", "plan": "plans"}
+
+
+@dataclass(frozen=True)
+class Made:
+    """A partition just after one of its steps, for the checks and the metadata to read."""
+
+    context: dg.AssetExecutionContext
+    project: Project
+    partition: Partition
+    as_of: datetime
+
+    def totals(self, *findings: pl.DataFrame) -> FindingTotals:
+        """Return the totals of some of its findings, after the project's waivers."""
+        waivers = self.project.waivers.within(self.partition.scope)
+        return totals_of(waive(pl.concat(findings), waivers, self.as_of.date()))
+
+
+@dataclass(frozen=True)
+class Told:
+    """What the UI shows of one materialization."""
+
+    checks: Sequence[dg.AssetCheckResult] = ()
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Display:
+    """What one step's asset has beyond its table."""
+
+    tell: Callable[[Made], Told] = lambda _: Told()
+    checks: Mapping[str, str] = field(default_factory=dict)
+    """The description of each check that `tell` gives a result for."""
+
+
+def lane_assets(lane: Lane, displays: Mapping[AnyStep, Display]) -> list[dg.AssetsDefinition]:
+    """Return an asset for each of a lane's steps."""
+    return [_asset(lane, step, displays.get(step, Display())) for step in GRAPHS[lane].steps]
+
+
+def column_schema(table: type[Table]) -> dg.TableSchema:
+    """Return a table's columns, as its model declares them."""
+    return dg.TableSchema(
+        [
+            dg.TableColumn(
+                name,
+                str(table.dtypes()[name]),
+                column.description,
+                dg.TableColumnConstraints(column.nullable, column.unique),
+            )
+            for name, column in table.to_schema().columns.items()
+        ]
+    )
+
+
+def finding_check(
+    name: str, result: FindingTotals | Overview, fails_on: Severity = "error"
+) -> dg.AssetCheckResult:
+    """Return the result of a check that fails on an open finding that no waiver accepts."""
+    listed = result.findings if isinstance(result, FindingTotals) else []
+    first = [
+        dg.TableRecord(
+            f.model_dump(include={"severity", "rule", "subject", "message"}) | {"where": place(f)}
+        )
+        for f in [finding for finding in listed if not finding.waived][:_FINDINGS_SHOWN]
+    ]
+    errors, warnings = result.unwaived.error, result.unwaived.warning
+    return dg.AssetCheckResult(
+        check_name=name,
+        passed=not (errors if fails_on == "error" else warnings),
+        severity=dg.AssetCheckSeverity.ERROR if fails_on == "error" else dg.AssetCheckSeverity.WARN,
+        description=totals(result),
+        metadata={"errors": errors, "warnings": warnings}
+        | ({"findings": dg.MetadataValue.table(first)} if first else {}),
+    )
+
+
+def verdict_metadata(partition: Partition, verdict: Verdict | None) -> dict[str, Any]:
+    """Return metadata on a partition's verdict and the last change in it."""
+    if verdict is None or unfinished(partition):
+        return {"verdict": "stale", "cause": NOT_RECORDED}
+    if not verdict.change or (rows := next(changes(partition), None)) is None:
+        return {"verdict": verdict.status}
+    change = describe(rows, _FINDINGS_SHOWN)
+    return {
+        "verdict": verdict.status,
+        "cause": "; ".join(cause.detail for cause in change.causes),
+        "last change": dg.MetadataValue.md(change_markdown(change, None)),
+        **(
+            {"changed in run": dg.MetadataValue.dagster_run(change.run_id)} if change.run_id else {}
+        ),
+    }
+
+
+def _asset(lane: Lane, step: AnyStep, display: Display) -> dg.AssetsDefinition:
+    spec = _spec(lane, step)
+    check_specs = [
+        dg.AssetCheckSpec(name, asset=spec.key, description=text, partitions_def=PARTITIONS[lane])
+        for name, text in display.checks.items()
+    ]
+
+    @dg.multi_asset(name=step.name, specs=[spec], check_specs=check_specs)
+    def materialize(context: dg.AssetExecutionContext, substrate: Workspace) -> Result:
+        project, now, key = substrate.project(), as_of(context), context.partition_key
+        try:
+            with after_step(project, lane, key, step, now, context.run.run_id) as partition:
+                told = display.tell(Made(context, project, partition, now))
+                rows = sum(part.rows for part in partition.parts(step.table).values())
+                return dg.MaterializeResult(
+                    data_version=dg.DataVersion(partition.version(step.table)),
+                    check_results=list(told.checks),
+                    metadata={
+                        **told.metadata,
+                        "dagster/row_count": rows,
+                        "path": dg.MetadataValue.path(partition.path(step.table).parent),
+                        **spec.metadata,
+                    },
+                )
+        except (InputError, StoreError, OSError) as error:
+            raise dg.Failure(describe_error(error)) from None
+
+    return materialize
+
+
+def _spec(lane: Lane, step: AnyStep) -> dg.AssetSpec:
+    copied = {
+        column: [dg.TableColumnDep(dg.AssetKey(parent.table_name()), column)]
+        for parent, columns in step.copied
+        for column in columns.split()
+    }
+    return dg.AssetSpec(
+        step.name,
+        description=step.table.__doc__,
+        deps=[parent.name for parent in GRAPHS[lane].parents[step]],
+        group_name=_GROUPS[lane],
+        partitions_def=PARTITIONS[lane],
+        code_version=step.code_version,
+        kinds={"parquet"},
+        metadata={"dagster/column_schema": column_schema(step.table)}
+        | ({"dagster/column_lineage": dg.TableColumnLineage(copied)} if copied else {}),
+    )

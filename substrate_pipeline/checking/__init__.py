@@ -1,1 +1,0 @@
-"""Checks that need no store: `verify` on logs, and `audit` on one pair of plan versions."""

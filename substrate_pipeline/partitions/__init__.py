@@ -1,1 +1,0 @@
-"""Each asset's step on the store, for one source or one plan."""

@@ -1,0 +1,94 @@
+"""The two lanes' graphs, and running their steps on a project's store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from substrate_pipeline.errors import describe_error
+from substrate_pipeline.pipeline.graph import Graph
+from substrate_pipeline.pipeline.plan import steps as plan
+from substrate_pipeline.pipeline.plan.verdict import PLAN_HISTORY
+from substrate_pipeline.pipeline.source.contracts import CONTRACT_DRIFT, CONTRACT_SAMPLES
+from substrate_pipeline.pipeline.source.decisions import CHAIN_VERDICTS, DISPATCH_CHAIN
+from substrate_pipeline.pipeline.source.findings import SOURCE_FINDINGS
+from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES, REJECTED_LINES
+from substrate_pipeline.pipeline.source.raw_logs import RAW_LOGS
+from substrate_pipeline.pipeline.source.verdict import SOURCE_HISTORY
+from substrate_pipeline.pipeline.steps import AnyStep, Subject
+from substrate_pipeline.project import Project
+from substrate_pipeline.records import Record
+from substrate_pipeline.results.history import Lane
+from substrate_pipeline.store.migrations import upgrade
+from substrate_pipeline.store.partition import Partition
+from substrate_pipeline.store.store import Store
+
+GRAPHS: dict[Lane, Graph] = {
+    "source": Graph(
+        (
+            *(RAW_LOGS, CALL_FIXTURES, REJECTED_LINES, CONTRACT_SAMPLES, CONTRACT_DRIFT),
+            *(DISPATCH_CHAIN, CHAIN_VERDICTS, SOURCE_FINDINGS, SOURCE_HISTORY),
+        )
+    ),
+    "plan": Graph(
+        (
+            *(plan.PLAN_FILES_STEP, plan.SIGNAL_LEDGERS, plan.PLAN_GATES, plan.SOURCE_CLAIMS),
+            *(plan.PRESERVATION_AUDITS, plan.PLAN_FINDINGS, PLAN_HISTORY),
+        )
+    ),
+}
+_UNFINISHED = "unfinished"
+
+
+class Unfinished(Record):
+    """The mark of a partition whose run has begun, and has not recorded a verdict."""
+
+    problem: str | None
+    """Why it failed, if it has."""
+
+
+def subject_of(project: Project, name: str) -> Subject:
+    """Return a source or a plan as steps see it."""
+    return Subject(name, project.config, project.store.root)
+
+
+def open_for_writing(store: Store) -> None:
+    """Make the store, or bring an older one up to this release."""
+    upgrade(store, {lane: [step.table for step in graph.steps] for lane, graph in GRAPHS.items()})
+
+
+@contextmanager
+def after_step(
+    project: Project,
+    lane: Lane,
+    name: str,
+    step: AnyStep,
+    as_of: datetime,
+    run_id: str | None = None,
+) -> Iterator[Partition]:
+    """Run one step, and yield the partition while it is still locked, to describe the result.
+
+    If anything fails, reports say so until a verdict is recorded.
+    """
+    open_for_writing(project.store)
+    with project.partition(lane, name).locked() as partition:
+        try:
+            graph = GRAPHS[lane]
+            if not graph.run(step, partition, subject_of(project, name), as_of, run_id):
+                mark_unfinished(partition)
+            elif step is graph.verdict_step:
+                partition.state.forget(_UNFINISHED)
+            yield partition
+        except Exception as error:
+            mark_unfinished(partition, describe_error(error))
+            raise
+
+
+def mark_unfinished(partition: Partition, problem: str | None = None) -> None:
+    """Until a verdict is recorded, the last one is not shown as current."""
+    partition.state.save(_UNFINISHED, Unfinished(problem=problem).as_json())
+
+
+def unfinished(partition: Partition) -> Unfinished | None:
+    """Return the partition's mark, if its last run did not finish."""
+    mark = partition.state.load(_UNFINISHED)
+    return None if mark is None else Unfinished.model_validate(mark)

@@ -1,0 +1,1 @@
+"""The steps that audit one plan."""

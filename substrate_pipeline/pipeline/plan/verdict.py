@@ -1,0 +1,122 @@
+"""The step `plan_history`: a plan's verdict, and why it differs from the last one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from substrate_pipeline.pipeline.history import PlanHistory, as_rows, differences
+from substrate_pipeline.pipeline.plan.steps import Audits, ListedFiles, PlanFindings, open_findings
+from substrate_pipeline.pipeline.steps import Step, StepIO, need
+from substrate_pipeline.pipeline.verdict import (
+    SEEN_FINDINGS,
+    TIME,
+    Audited,
+    SavedVerdict,
+    record,
+    waivers_changed,
+)
+from substrate_pipeline.plans.discovery import PARAMETERS
+from substrate_pipeline.plans.losses import SIGNAL_LOST
+from substrate_pipeline.plans.versions import PreservationAudits
+from substrate_pipeline.results.plans import PairTotals
+from substrate_pipeline.results.verdicts import PlanVerdict
+from substrate_pipeline.store.products import WorkTable
+
+_NAMED_IN_A_CAUSE = 2
+SEEN_SIGNALS = WorkTable("seen_signals", dict.fromkeys(("version", "subject", "state"), pl.String))
+"""What the last verdict saw become of each signal in each version."""
+
+
+class SavedPlanVerdict(PlanVerdict, SavedVerdict):
+    """A plan's verdict as the store keeps it."""
+
+
+@dataclass
+class _AuditedPlan(Audited):
+    files_before: dict[str, str]
+    newest_version: str
+
+    def explain(self, ingredient: str, items: pl.DataFrame) -> str:
+        """Say what one file did, such as "version 58: `parameters.json` lost `x`"."""
+        if ingredient == TIME:
+            return ""
+        version, _, name = ingredient.split("/")
+        if not self.files_before and (version, name) != (self.newest_version, PARAMETERS):
+            return ""
+        verb = "was edited" if ingredient in self.ingredients else "is gone"
+        verb = verb if ingredient in self.files_before else "is new"
+        return f"version {version}: `{name}` {_effect(ingredient, verb, items)}"
+
+
+def _record_verdict(io: StepIO, waivers: Path | None) -> None:
+    last, audits = io.load(SavedPlanVerdict), need(io, Audits)
+    latest = audits.latest
+    audited = _AuditedPlan(
+        findings=open_findings(io, PlanFindings),
+        facts={
+            "version": audits.versions[-1],
+            "risk_band": latest.risk_band.after if latest else None,
+            "fates": latest.fates if latest else {},
+        },
+        items=_signal_changes(io),
+        ingredients=need(io, ListedFiles).hashes,
+        files_before=last.ingredients if last else {},
+        newest_version=audits.versions[-1],
+    )
+    io.save(
+        SavedPlanVerdict(
+            **dict(record(io, "plan", last, audited, waivers)),
+            versions=audits.versions,
+            audits=[PairTotals.model_validate(pair, from_attributes=True) for pair in audits.pairs],
+            latest=latest,
+            signal_map=audits.signal_map,
+        )
+    )
+
+
+def _signal_changes(io: StepIO) -> pl.DataFrame:
+    successor = pl.when(pl.col("fate") != "kept").then(pl.col("successors").list.first())
+    fate = pl.concat_str("fate", successor, separator=" → ", ignore_nulls=True)
+    now = io.read(PreservationAudits).select(
+        version="current_version",
+        subject="prior_name",
+        state=pl.format("{} ({})", fate, "status"),
+        fate="fate",
+    )
+    changes = differences(
+        io.read(SEEN_SIGNALS).with_columns(fate=pl.lit(None, pl.String)),
+        now,
+        ["version", "subject"],
+    )
+    io.publish(SEEN_SIGNALS, now)
+    # The signals that a new version keeps are no change.
+    stayed = pl.col("before").is_null() & pl.col("fate").eq_missing("kept")
+    return as_rows(changes.filter(~stayed), "signal")
+
+
+def _effect(file: str, verb: str, items: pl.DataFrame) -> str:
+    """Tell of the findings in a file that came and went, as in "lost `x`, which fed gate `y`"."""
+    findings = items.filter(pl.col("level") == "finding", pl.col("file").str.ends_with(file))
+    new = findings.filter(pl.col("before").is_null()).sort(
+        pl.col("rule") != SIGNAL_LOST.name, "severity", maintain_order=True
+    )
+    told = new["brief"].fill_null(new["message"]).head(_NAMED_IN_A_CAUSE).to_list()
+    if new.height > len(told):
+        told.append(f"and {new.height - len(told)} more findings")
+    if told and new["rule"][0] == SIGNAL_LOST.name:
+        return "; ".join(told)
+    resolved = findings.filter(pl.col("after").is_null()).select("rule", "subject").rows()
+    gone = [f"{rule} `{subject}` is resolved" for rule, subject in resolved]
+    told += gone[: max(_NAMED_IN_A_CAUSE - len(told), 0)]
+    return f"{verb}: {'; '.join(told)}" if told else verb
+
+
+PLAN_HISTORY = Step(
+    outputs=(PlanHistory, SavedPlanVerdict, SEEN_SIGNALS, SEEN_FINDINGS),
+    inputs=(ListedFiles, PreservationAudits, Audits, PlanFindings),
+    version=1,
+    function=_record_verdict,
+    settings=lambda subject: subject.config.waivers,
+    outside_changed=lambda io, waivers: waivers_changed(io, "plan", waivers),
+)

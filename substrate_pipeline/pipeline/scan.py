@@ -1,0 +1,91 @@
+"""Scanning the inputs: which sources and plans there are, and which need a run."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import Field
+
+from substrate_pipeline.errors import InputError, StoreError
+from substrate_pipeline.findings.waivers import Waiver
+from substrate_pipeline.pipeline.lanes import GRAPHS, subject_of, unfinished
+from substrate_pipeline.plans.discovery import require_plans
+from substrate_pipeline.project import Project
+from substrate_pipeline.records import Moment, Record
+from substrate_pipeline.results.history import Lane
+from substrate_pipeline.store.store import Store
+
+_SAVED_AS = "look"
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The names of a lane's sources or plans, and those of them that need a run."""
+
+    names: list[str]
+    due: list[str] = field(default_factory=list)
+
+
+class LastScan(Record):
+    """What a report needs to know of the inputs, as they were last scanned."""
+
+    at: Moment
+    """When all of them were last scanned."""
+    folder: str
+    names: dict[Lane, list[str]] = Field({"source": [], "plan": []})
+    plans: str | None = None
+    """The plans folder."""
+    gone: dict[str, Moment] = Field({})
+    """Each plan that has left that folder, and when that was first seen."""
+    waivers: list[Waiver] = Field([])
+    problem: tuple[str, str | None] | None = None
+    """Why the config, the waivers or the plans folder cannot be read, and which file that is."""
+
+
+def scan(project: Project, lane: Lane, as_of: datetime) -> Scan:
+    """List a lane's sources or plans. One is due if any of its steps is outdated."""
+    names = list(project.config.sources if lane == "source" else _plans(project)[0])
+    return Scan(names, [name for name in names if _is_due(project, lane, name, as_of)])
+
+
+def last_scan(store: Store) -> LastScan | None:
+    """Return what `record_scan` last saved."""
+    saved = store.state.load(_SAVED_AS)
+    return None if saved is None else LastScan.model_validate(saved)
+
+
+def record_scan(project: Project, at: datetime | None) -> None:
+    """Save what a report needs to know of the inputs. `at` is given if all were scanned."""
+    project.store.create()
+    with project.store.state.lock(_SAVED_AS):
+        now, folder = at or datetime.now(UTC), project.inputs.folder
+        last = last_scan(project.store) or LastScan(at=now, folder=folder)
+        known = dict(last) | {"at": at or last.at, "folder": folder}
+        try:
+            known["waivers"] = list(project.waivers)
+            plans, problem = _plans(project)
+            known["names"] = {"source": list(project.config.sources), "plan": list(plans)}
+            known["plans"] = str(project.config.plans)
+            since = dict.fromkeys(last.names["plan"], now) | last.gone
+            is_same_folder = known["plans"] == last.plans
+            known["gone"] = {n: at for n, at in since.items() if is_same_folder and n not in plans}
+        except InputError as error:
+            problem = error
+        known["problem"] = problem and (problem.problem, problem.file)
+        project.store.state.save(_SAVED_AS, LastScan(**known).as_json())
+
+
+def _plans(project: Project) -> tuple[dict[str, list[Path]], InputError | None]:
+    try:
+        return require_plans(project.config.plans) if project.config.plans else {}, None
+    except InputError as error:
+        return {}, error
+
+
+def _is_due(project: Project, lane: Lane, name: str, as_of: datetime) -> bool:
+    partition, subject = project.partition(lane, name), subject_of(project, name)
+    try:
+        return bool(unfinished(partition)) or any(GRAPHS[lane].outdated(partition, subject, as_of))
+    except (StoreError, OSError):
+        # Its own run names the problem, and stops nothing else.
+        return True

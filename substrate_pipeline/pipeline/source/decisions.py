@@ -1,0 +1,249 @@
+"""The steps `dispatch_chain` and `chain_verdicts`: the policy, replayed over the stored calls."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import lru_cache
+from pathlib import Path
+
+import polars as pl
+from pydantic import JsonValue
+
+from substrate_pipeline.calls.checks import with_extensions
+from substrate_pipeline.calls.contracts import ModelContract
+from substrate_pipeline.calls.fixtures import CallFixtures
+from substrate_pipeline.chain.chain import Chain
+from substrate_pipeline.chain.chain_file import load_chain
+from substrate_pipeline.chain.dispatch_chain import (
+    DispatchChain,
+    chain_from_table,
+    chain_settings,
+    chain_table,
+)
+from substrate_pipeline.chain.linking import LINKED_DAYS, link_days, logs_counting_from_zero
+from substrate_pipeline.chain.verdict_table import ChainVerdicts
+from substrate_pipeline.chain.verdicts import add_up, judge, summarize
+from substrate_pipeline.errors import InputError
+from substrate_pipeline.findings.finding import Findings
+from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.pipeline.source.ingest import Reading
+from substrate_pipeline.pipeline.source.stored_calls import StoredDay
+from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, batches, by_day, need
+from substrate_pipeline.records import Moment, Problem, Record
+from substrate_pipeline.results.calls import DecisionTotals
+from substrate_pipeline.store.products import Readable, Saved, WorkTable
+
+CHAIN_FINDINGS = WorkTable("chain_findings", Findings.dtypes())
+"""The wrong decisions and the disagreements with the reference, by day."""
+
+
+class ChainFile(Saved):
+    """What the rules in `dispatch_chain` do not say of their chain."""
+
+    saved_as = "chain"
+    file: Path | None
+    """None for the default chain."""
+    hash: str
+    """Of all that decides its verdicts, or of its problem."""
+    problem: Problem | None = None
+    reference: str | None = None
+    witness: str = "none"
+    settings: dict[str, JsonValue] | None = None
+
+
+class _JudgedDay(Record):
+    at: Moment
+    due_at: Moment | None
+    totals: DecisionTotals
+
+
+class Decisions(Saved):
+    """What the chain verdicts add up to, and what spares the next night from reading them."""
+
+    saved_as = "decisions"
+    totals: DecisionTotals
+    problem: Problem | None
+    """Why the chain could not be used. The earlier verdicts then stay."""
+    days: dict[str, _JudgedDay]
+    sharing: dict[str, bool]
+    """For pairs of nearby days, by their hashes: whether any request has calls on both."""
+
+
+@dataclass(frozen=True)
+class DecisionSettings:
+    """What replaying a chain needs from the config."""
+
+    contracts: tuple[ModelContract, ...]
+    pending_minutes: float
+    link_by_order: bool
+
+    @classmethod
+    def of(cls, subject: Subject) -> "DecisionSettings":
+        """Return the settings of a source."""
+        config, source = subject.config, subject.source
+        by_order = source.request_key is not None
+        return cls(config.contracts_of(source), config.pending_minutes, by_order)
+
+
+class LinkedDays:
+    """Reads stored days with the attempts that their requests have on the days around them."""
+
+    def __init__(
+        self,
+        place: Readable,
+        days: Mapping[str, StoredDay],
+        settings: DecisionSettings,
+        known_sharing: Mapping[str, bool] | None = None,
+    ) -> None:
+        self._place, self._days, self._settings = place, days, settings
+        self._names = sorted(days)
+        self._numbers = {day: number for number, day in enumerate(self._names)}
+        self._known = known_sharing or {}
+        self.sharing: dict[str, bool] = {}
+        self._requests = lru_cache(2 * LINKED_DAYS + 2)(self._read_requests)
+        self._from_zero = counting_from_zero(days.values())
+
+    def made_from(self, day: str) -> object:
+        """Return all that linking one day's calls depends on."""
+        return [
+            (
+                self._numbers[other] - self._numbers[day],
+                self._days[other].hash,
+                sorted(self._from_zero & self._days[other].first_numbers.keys()),
+            )
+            for other in (day, *self._sharing_with(day))
+        ]
+
+    def linked(self, days: Iterable[str]) -> Iterator[tuple[list[str], pl.DataFrame]]:
+        """Yield these days in batches, each with its calls as `link_days` gives them."""
+        every_day = [*map(date.fromisoformat, self._names)]
+        for batch in batches({day: self._days[day].rows for day in days}):
+            frames = [self._place.read(CallFixtures, batch)]
+            is_shared = pl.col("request_id").is_in(frames[0]["request_id"].drop_nulls().implode())
+            for other in sorted({o for day in batch for o in self._sharing_with(day)} - {*batch}):
+                frames.append(self._place.read(CallFixtures, [other]).filter(is_shared))
+            yield (
+                batch,
+                link_days(
+                    with_extensions(pl.concat(frames), self._settings.contracts),
+                    [*map(date.fromisoformat, batch)],
+                    every_day,
+                    link_by_order=self._settings.link_by_order,
+                    from_zero=self._from_zero,
+                ),
+            )
+
+    def _sharing_with(self, day: str) -> list[str]:
+        number = self._numbers[day]
+        near = self._names[max(number - LINKED_DAYS, 0) : number + LINKED_DAYS + 1]
+        return [other for other in near if other != day and self._share(*sorted((day, other)))]
+
+    def _share(self, earlier: str, later: str) -> bool:
+        pair = self._days[earlier].hash[:12] + " " + self._days[later].hash[:12]
+        if pair not in self.sharing:
+            known = self._known.get(pair)
+            self.sharing[pair] = self._overlap(earlier, later) if known is None else known
+        return self.sharing[pair]
+
+    def _overlap(self, earlier: str, later: str) -> bool:
+        ours, theirs = self._requests(earlier), self._requests(later)
+        if ours.is_empty() or theirs.is_empty():
+            return False
+        places = theirs.search_sorted(ours).clip(upper_bound=len(theirs) - 1)
+        return bool((theirs.gather(places) == ours).any())
+
+    def _read_requests(self, day: str) -> pl.Series:
+        requests = self._place.read(CallFixtures, [day], ["request_id"])["request_id"]
+        return requests.drop_nulls().hash().sort()
+
+
+def counting_from_zero(days: Iterable[StoredDay]) -> set[str]:
+    """Return the logs whose attempts count from 0, judged from all their stored calls."""
+    numbers: dict[str, tuple[int, int]] = {}
+    for day in days:
+        for log, (zeros, ones) in day.first_numbers.items():
+            so_far = numbers.get(log, (0, 0))
+            numbers[log] = so_far[0] + zeros, so_far[1] + ones
+    return logs_counting_from_zero(numbers)
+
+
+def stored_chain(place: Readable) -> Chain:
+    """Return the chain that `dispatch_chain` holds. Raises InputError if it cannot be used."""
+    described = need(place, ChainFile)
+    if described.problem:
+        raise described.problem.error()
+    return chain_from_table(place.read(DispatchChain), described.file, described.reference)
+
+
+def _read_chain(file: Path | None) -> tuple[pl.DataFrame, ChainFile]:
+    try:
+        chain = load_chain(file)
+    except InputError as error:
+        broken = ChainFile(file=file, hash=hash_of(str(error)), problem=Problem.of(error))
+        return DispatchChain.of(), broken
+    return chain_table(chain), ChainFile(
+        file=file,
+        hash=chain.digest,
+        reference=chain.function and chain.function.name,
+        witness=chain.witness,
+        settings=chain_settings(chain),
+    )
+
+
+def _publish_chain(io: StepIO, file: Path | None) -> None:
+    rules, described = _read_chain(file)
+    io.publish(DispatchChain, rules)
+    io.save(described)
+
+
+def _chain_changed(io: StepIO, file: Path | None) -> bool:
+    return need(io, ChainFile).hash != _read_chain(file)[1].hash
+
+
+def _judge_days(io: StepIO, settings: DecisionSettings) -> None:
+    reading, last = need(io, Reading), io.load(Decisions)
+    for table in (ChainVerdicts, CHAIN_FINDINGS):
+        io.keep_only(table, reading.days)
+    judged = {day: was for day, was in last.days.items() if day in reading.days} if last else {}
+    stored = LinkedDays(io, reading.days, settings, last and last.sharing)
+    chain_hash, problem = need(io, ChainFile).hash, None
+    waiting = set(io.outdated({day: (chain_hash, stored.made_from(day)) for day in reading.days}))
+    # A retry is late only if it had not come by the time that the logs were read.
+    at, pending = reading.at, timedelta(minutes=settings.pending_minutes)
+    waiting |= {
+        day for day, was in judged.items() if was.at > at or (was.due_at and was.due_at <= at)
+    }
+    try:
+        chain = stored_chain(io)
+        for days, calls in stored.linked(sorted(waiting)):
+            result = judge(calls, chain, as_of=at, pending=pending)
+            io.publish_days(ChainVerdicts, result.verdicts, days)
+            io.publish_days(CHAIN_FINDINGS, result.findings, days)
+            for day, verdicts in by_day(result.verdicts).items():
+                due_at = verdicts.select(pl.col("due_at").min()).item()
+                judged[day] = _JudgedDay(at=at, due_at=due_at, totals=summarize(verdicts))
+            waiting -= {*days}
+        io.due_at = min((day.due_at for day in judged.values() if day.due_at), default=None)
+    except InputError as error:
+        problem = Problem.of(error)
+        io.postpone(waiting)
+    totals = add_up([day.totals for day in judged.values()])
+    io.save(Decisions(totals=totals, problem=problem, days=judged, sharing=stored.sharing))
+
+
+DISPATCH_CHAIN = Step(
+    outputs=(DispatchChain, ChainFile),
+    inputs=(),
+    version=1,
+    function=_publish_chain,
+    settings=lambda subject: subject.source.chain,
+    outside_changed=_chain_changed,
+)
+CHAIN_VERDICTS = Step(
+    outputs=(ChainVerdicts, CHAIN_FINDINGS, Decisions),
+    inputs=(CallFixtures, Reading, DispatchChain, ChainFile),
+    version=1,
+    function=_judge_days,
+    settings=DecisionSettings.of,
+    copied=((CallFixtures, "call_key day file line request_id attempt"),),
+)

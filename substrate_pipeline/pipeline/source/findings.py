@@ -1,0 +1,132 @@
+"""The step `source_findings`, and all that is found and counted about one source."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+
+import polars as pl
+
+from substrate_pipeline.calls import samples
+from substrate_pipeline.calls.drift import ContractDrift, drift_findings, drift_summary
+from substrate_pipeline.calls.rejects import RejectedLines, reject_findings
+from substrate_pipeline.findings.finding import Findings, as_table
+from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, unreadable_file
+from substrate_pipeline.pipeline.source.contracts import CONTRACT_FINDINGS
+from substrate_pipeline.pipeline.source.decisions import CHAIN_FINDINGS, ChainFile, Decisions
+from substrate_pipeline.pipeline.source.ingest import Reading
+from substrate_pipeline.pipeline.steps import Step, StepIO, batches, batches_of, need, no_settings
+from substrate_pipeline.results.calls import SourceTotals
+from substrate_pipeline.results.findings import FindingTotals
+from substrate_pipeline.store.products import AnyTable, Readable
+
+DRIFT_PART = "drift"
+_BY_DAY = (CONTRACT_FINDINGS, CHAIN_FINDINGS)
+
+
+class SourceFindings(Findings):
+    """One row per contract, drift or chain finding of a source, open or not, before any waiver."""
+
+
+def _gather(io: StepIO, _: None) -> None:
+    parts = [io.parts(table) for table in _BY_DAY]
+    days = {day for each in parts for day in each}
+    outdated = io.outdated(
+        {day: [day in each and each[day].hash for each in parts] for day in days}
+    )
+    io.keep_only(SourceFindings, [*days, DRIFT_PART])
+    for batch in batches({d: sum(each[d].rows for each in parts if d in each) for d in outdated}):
+        findings = pl.concat(io.read(table, batch) for table in _BY_DAY)
+        io.publish_days(SourceFindings, findings, batch)
+    io.publish(SourceFindings, drift_findings(io.read(ContractDrift)), DRIFT_PART)
+
+
+def newest_call(reading: Reading, as_of: datetime) -> datetime | None:
+    """Return when the newest call started. One from a wrong clock must not age all the others."""
+    times = (day.newest for day in reading.days.values() if day.newest)
+    return max((at for at in times if at <= as_of + timedelta(days=1)), default=None)
+
+
+def first_open_day(reading: Reading, open_days: int, as_of: datetime) -> date:
+    """Return the first day whose findings are still open."""
+    days = (day for day in map(date.fromisoformat, reading.days) if day <= as_of.date())
+    newest = newest_call(reading, as_of)
+    return (newest.date() if newest else max(days, default=as_of.date())) - timedelta(open_days - 1)
+
+
+def unreadable_logs(reading: Reading) -> pl.DataFrame:
+    """Return a finding for each log that cannot be read. It is open until that is repaired."""
+    return as_table(unreadable_file(each.error()) for each in reading.problems)
+
+
+def unusable_chain(decisions: Decisions) -> pl.DataFrame:
+    """Return a finding if the chain cannot be used."""
+    return as_table([unreadable_file(decisions.problem.error())] if decisions.problem else [])
+
+
+def nothing_sampled(source: str, reading: Reading, since: date) -> pl.DataFrame:
+    """Return a finding if no call of the open days has a finish reason."""
+    recent = [stored for day, stored in reading.days.items() if day >= since.isoformat()]
+    if any(day.sampled for day in recent):
+        return Findings.of()
+    why = "no call has a finish reason" if recent else "no call was found"
+    return as_table([NOTHING_CHECKED.finding(source, f"{why}, so nothing was checked")])
+
+
+def nothing_linked(request_key: str | None, reading: Reading, decisions: Decisions) -> pl.DataFrame:
+    """Return a finding if the config names a request key that no call has."""
+    calls = sum(day.rows for day in reading.days.values())
+    if not request_key or decisions.totals.production.doubts.get("unlinked") != calls:
+        return Findings.of()
+    problem = f"no call has the request_key `{request_key}`, so no retry was checked"
+    return as_table([NOTHING_CHECKED.finding(request_key, problem)])
+
+
+def bad_lines(place: Readable, since: date, *, is_open: bool = True) -> pl.DataFrame:
+    """Return the open findings on rejected lines, or the closed ones."""
+    is_recent = (pl.col("day") >= since) & pl.col("present")
+    return reject_findings(place.read(RejectedLines).filter(is_recent == is_open))
+
+
+def open_days_of(place: Readable, table: AnyTable, since: date) -> list[str]:
+    """Return the days from `since` on for which a table of findings has a part."""
+    return [day for day in place.parts(table) if day != DRIFT_PART and day >= since.isoformat()]
+
+
+def open_findings(place: Readable, request_key: str | None, since: date) -> Iterator[pl.DataFrame]:
+    """Yield, in batches, the findings of the days from `since` on and those that have no day."""
+    reading, decisions = need(place, Reading), need(place, Decisions)
+    yield pl.concat(
+        [
+            unreadable_logs(reading),
+            unusable_chain(decisions),
+            nothing_sampled(place.name, reading, since),
+            nothing_linked(request_key, reading, decisions),
+            bad_lines(place, since),
+            place.read(SourceFindings, [DRIFT_PART]).filter(pl.col("day") >= since),
+        ]
+    )
+    for days in batches_of(place, SourceFindings, open_days_of(place, SourceFindings, since)):
+        yield place.read(SourceFindings, days)
+
+
+def source_totals(place: Readable, findings: FindingTotals) -> SourceTotals:
+    """Return all that is counted about a source, given the totals of its findings."""
+    lines = need(place, Reading).lines
+    gone = place.read(RejectedLines, columns=["present"])["present"].not_().sum()
+    return SourceTotals(
+        **dict(samples.summarize(place.read(samples.ContractSamples))),
+        **dict(need(place, Decisions).totals),
+        **dict(findings),
+        drift=drift_summary(place.read(ContractDrift)),
+        rejected=lines.rejected + int(gone),
+        lines=lines,
+        witness=need(place, ChainFile).witness,
+    )
+
+
+SOURCE_FINDINGS = Step(
+    outputs=(SourceFindings,),
+    inputs=(CONTRACT_FINDINGS, ContractDrift, CHAIN_FINDINGS),
+    version=1,
+    function=_gather,
+    settings=no_settings,
+)

@@ -1,0 +1,316 @@
+"""The steps `call_fixtures` and `rejected_lines`, which read only what is new in the logs."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import polars as pl
+from pydantic import Field
+
+from substrate_pipeline.calls.contracts import contracts
+from substrate_pipeline.calls.fixtures import CallFixtures
+from substrate_pipeline.calls.formats import Format, all_formats, built_in
+from substrate_pipeline.calls.logs import Log
+from substrate_pipeline.calls.reading.batch import Reject
+from substrate_pipeline.calls.reading.log_file import Checkpoint, FileReading, LogReader
+from substrate_pipeline.calls.rejects import RejectedLines, line_counts, unread_files
+from substrate_pipeline.errors import InputError
+from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.pipeline.source.stored_calls import (
+    CALL_INDEX,
+    SPANS,
+    Replaced,
+    StoredCalls,
+    StoredDay,
+)
+from substrate_pipeline.pipeline.source.raw_logs import ListedLogs, RawLogs
+from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need, no_settings
+from substrate_pipeline.records import Moment, Problem, Record
+from substrate_pipeline.results.calls import LineCounts
+from substrate_pipeline.store.products import Saved, WorkTable
+
+CURRENT_REJECTS = WorkTable(
+    "current_rejects",
+    {"line_key": pl.UInt64, "line": pl.Int64, "reason": pl.String, "file_id": pl.String},
+)
+"""The lines that cannot be read in the logs as they are now."""
+
+
+class KnownLog(Record):
+    """What was read of one log, so that it need not be read again."""
+
+    name: str
+    file_id: str
+    hash: str | None
+    """Of the bytes that were read. None if that is not known, or if reading them failed."""
+    lines: dict[str, int]
+    first_reject: Reject | None
+    other_keys: list[str]
+    checkpoint: Checkpoint | None
+
+
+class Reading(Saved):
+    """What has been read of a source, and what is stored of it."""
+
+    saved_as = "read"
+    at: Moment
+    """When the logs were listed. Whatever they held by then has been read."""
+    setup: str | None
+    """A hash of the reader's version and settings. When it changes, all logs are read again."""
+    logs: list[KnownLog]
+    logs_seen: int = 0
+    """How many logs have been given an id."""
+    contents: dict[str, str] = Field({})
+    """For each log's name, the hash of its bytes or why it has none."""
+    read_the_old_way: dict[str, str] = Field({})
+    """The same, for the logs that failed when they were to be read again under `setup`."""
+    lines: LineCounts
+    problems: list[Problem]
+    days: dict[str, StoredDay]
+    lost: dict[str, int]
+    """For each day whose file was deleted and cannot be made whole again, the calls that it had."""
+    untimed_came_at: Moment | None
+    """When calls with no time last arrived."""
+
+
+@dataclass(frozen=True)
+class ReaderSettings:
+    """All that decides how a line is read."""
+
+    formats: list[tuple[str, Format]]
+    provider: str | None
+    request_key: str | None
+
+
+def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
+    """Bring the stored calls up to date with the listed logs, and return how each log read."""
+    listing, last = need(io, ListedLogs), io.load(Reading)
+    contents = listing.hashes | listing.unreadable
+    calls = StoredCalls(io, last.days if last else {})
+    untimed_before = sum(day.untimed for day in calls.days.values())
+    deleted = (
+        {day: was.rows for day, was in last.days.items() if day not in calls.days} if last else {}
+    )
+    is_new_way = bool(calls.days) if last is None else _is_new_way(last, io.setup, contents)
+    from_start = is_new_way or bool(deleted) or not io.parts(CURRENT_REJECTS)
+
+    logs = _Logs(listing, last, calls, settings)
+    files = logs.read(from_start=from_start, list_keys=is_new_way)
+    today = io.as_of.date()
+    calls.file(
+        logs.reader,
+        _replaced(files, is_new_way),
+        live_ids={file.file_id for file in files},
+        untimed_days={log.name: min(log.written_on or today, today) for log in listing.logs},
+    )
+    _publish_current_rejects(io, files, logs.reread)
+
+    had = deleted | (last.lost if last else {})
+    rows = {day: calls.days[day].rows if day in calls.days else 0 for day in had}
+    lost = {day: count for day, count in had.items() if count > rows[day]}
+    strays = [log.name for log in listing.logs if log.is_stray]
+    problems = [*unread_files(files, strays), *(_lost(io, d, n - rows[d]) for d, n in lost.items())]
+    old_way = {file.file for file in files if file.problem and is_new_way}
+    old_way |= set(last.read_the_old_way) if last and not is_new_way else set()
+    untimed_came = sum(day.untimed for day in calls.days.values()) > untimed_before
+    io.save(
+        Reading(
+            at=listing.at,
+            setup=io.setup,
+            logs=[logs.remembered(file) for file in files],
+            logs_seen=logs.seen,
+            contents=contents,
+            read_the_old_way={name: text for name, text in contents.items() if name in old_way},
+            lines=line_counts(files),
+            problems=[*listing.missing, *map(Problem.of, problems)],
+            days=calls.days,
+            lost=lost,
+            untimed_came_at=listing.at if untimed_came else last and last.untimed_came_at,
+        )
+    )
+    return files
+
+
+class _Logs:
+    """The listed logs, each read as far as it is new. No two of them share a file id."""
+
+    def __init__(
+        self,
+        listing: ListedLogs,
+        last: Reading | None,
+        calls: StoredCalls,
+        settings: ReaderSettings,
+    ) -> None:
+        self._listing, self._calls = listing, calls
+        self._by_name = {log.name: log for log in listing.logs}
+        self._unclaimed = {known.file_id: known for known in last.logs} if last else {}
+        self.seen = last.logs_seen if last else 0
+        self.reread: set[str] = set()
+        """The ids of the logs that were read from their start."""
+        formats = dict(settings.formats)
+        self.reader = LogReader(self._keep, formats, settings.provider, settings.request_key)
+        self._unnamed: list[pl.DataFrame] = []
+
+    def read(self, *, from_start: bool, list_keys: bool) -> list[FileReading]:
+        """Return how each log read, now or when it was last read."""
+        unchanged, files = self._claim_unchanged(), []
+        checkpoints = {id_: k.checkpoint for id_, k in self._unclaimed.items() if k.checkpoint}
+        for log in self._listing.logs:
+            known = unchanged.get(log.name)
+            if known and not from_start:
+                files.append(_recalled(log, known))
+            elif log.signature_now() is not None:
+                file_id = known.file_id if known else self._new_id(log)
+                candidates = [] if known else list(checkpoints.values())
+                files.append(self._read(log, file_id, candidates, from_start, list_keys))
+                checkpoints.pop(files[-1].file_id, None)
+        return files
+
+    def remembered(self, file: FileReading) -> KnownLog:
+        """Return what the next night needs to know of a log."""
+        log = self._by_name[file.file]
+        # A log that changed since it was listed may not be the one that its hash describes.
+        is_settled = not file.problem and log.signature_now() == log.signature
+        return KnownLog(
+            name=file.file,
+            file_id=file.file_id,
+            hash=self._listing.hashes.get(file.file) if is_settled else None,
+            lines=dict(file.lines),
+            first_reject=next(iter(file.rejects), None),
+            other_keys=sorted(file.other_keys),
+            checkpoint=file.checkpoint,
+        )
+
+    def _claim_unchanged(self) -> dict[str, KnownLog]:
+        """Pair logs with the known ones that had their bytes, by preference under their name."""
+        by_hash: dict[str | None, list[KnownLog]] = {}
+        for known in self._unclaimed.values():
+            by_hash.setdefault(known.hash, []).append(known)
+        claimed: dict[str, KnownLog] = {}
+        for any_name in (False, True):
+            for name, hash_ in self._listing.hashes.items():
+                fitting = (k for k in by_hash.get(hash_, ()) if any_name or k.name == name)
+                if name not in claimed and (first := next(fitting, None)):
+                    by_hash[hash_].remove(first)
+                    claimed[name] = self._unclaimed.pop(first.file_id)
+        return claimed
+
+    def _new_id(self, log: Log) -> str:
+        self.seen += 1
+        return hash_of(self.seen, self._listing.hashes.get(log.name))[:16]
+
+    def _read(
+        self,
+        log: Log,
+        file_id: str,
+        checkpoints: list[Checkpoint],
+        from_start: bool,
+        list_keys: bool,
+    ) -> FileReading:
+        self._unnamed.clear()
+        file = self.reader.read(
+            log, file_id, checkpoints, resume=not from_start, list_keys=list_keys
+        )
+        # A new line that repeats a stored one may be a further call; only its whole log can say.
+        if file.was_resumed and self._unnamed and self._calls.has_any(pl.concat(self._unnamed)):
+            file = self.reader.read(log, file.file_id)
+        if not file.was_resumed:
+            self.reread.add(file.file_id)
+        return file
+
+    def _keep(self, fragments: pl.DataFrame) -> None:
+        self._calls.stage(fragments)
+        if self._calls.days:
+            unnamed = fragments.select("call_key", "day").filter(fragments["call_id"].is_null())
+            self._unnamed.append(unnamed)
+
+
+def _is_new_way(last: Reading, setup: str, contents: dict[str, str]) -> bool:
+    """Return whether lines that were read before may now read differently."""
+    repaired = (contents.get(name, was) != was for name, was in last.read_the_old_way.items())
+    return last.setup != setup or any(repaired)
+
+
+def _replaced(files: list[FileReading], is_new_way: bool) -> Replaced:
+    """Return which stored calls give way to what was just read."""
+    whole = [file for file in files if not file.problem]
+    # A reading that recognises nothing at all is a mistake in the settings, and must cost no call.
+    if is_new_way and any(file.has_known_rows for file in whole):
+        keys = [file.line_keys for file in whole if file.line_keys is not None]
+        return Replaced({file.file_id: 1 for file in whole}, pl.concat(keys))
+    grown = {file.file_id: file.continues.unsettled_from for file in whole if file.continues}
+    return Replaced({file_id: line for file_id, line in grown.items() if line})
+
+
+def _recalled(log: Log, known: KnownLog) -> FileReading:
+    return FileReading(
+        log.name,
+        known.file_id,
+        Counter(known.lines),
+        [known.first_reject] if known.first_reject else [],
+        set(known.other_keys),
+        checkpoint=known.checkpoint,
+    )
+
+
+def _publish_current_rejects(io: StepIO, files: list[FileReading], reread: set[str]) -> None:
+    continued = [file.file_id for file in files if file.file_id not in reread]
+    earlier = io.read(CURRENT_REJECTS).filter(pl.col("file_id").is_in(continued))
+    rows = [(r.line_key, r.line, r.reason, file.file_id) for file in files for r in file.rejects]
+    both = pl.concat([earlier, pl.DataFrame(rows, CURRENT_REJECTS.dtypes(), orient="row")])
+    io.publish(CURRENT_REJECTS, both.unique(["file_id", "line_key"], maintain_order=True))
+
+
+def _lost(io: StepIO, day: str, calls: int) -> InputError:
+    problem = f"was deleted, and the logs no longer hold {calls:,} of its calls"
+    return InputError(problem, io.path(CallFixtures, day))
+
+
+def _file_rejects(io: StepIO, _: None) -> None:
+    """Keep the lines that the logs hold now, and those that have left with their log."""
+    reading = need(io, Reading)
+    names = {log.file_id: log.name for log in reading.logs}
+    file = pl.col("file_id").replace_strict(names, return_dtype=pl.String)
+    current = io.read(CURRENT_REJECTS).with_columns(
+        file=file, day=pl.lit(reading.at.date(), pl.Date), present=True, lineage="file_id"
+    )
+    stored = io.read(RejectedLines)
+    # If its log is still there, a line that is no longer rejected was only cut short.
+    has_left = ~pl.col("lineage").is_in(list(names)).fill_null(False)
+    is_current = pl.col("line_key").is_in(current["line_key"].implode())
+    earlier = stored.filter(has_left | is_current).with_columns(
+        present=False, lineage=pl.lit(None, pl.String)
+    )
+    both = pl.concat([current.select(stored.columns).sort("file", "line"), earlier])
+    both = both.with_columns(pl.col("day").min().over("line_key")).unique("line_key", keep="first")
+    io.publish(RejectedLines, both.sort("file", "line", "line_key"))
+
+
+def _reader_settings(subject: Subject) -> ReaderSettings:
+    formats = list(subject.config.formats.items())
+    return ReaderSettings(formats, subject.source.provider, subject.source.request_key)
+
+
+def _built_in_formats() -> object:
+    formats = {**all_formats({}), "envelope": built_in("envelope")}
+    return [
+        (name, format_.model_dump()) for name, format_ in formats.items()
+    ], contracts().model_dump()
+
+
+CALL_FIXTURES = Step(
+    outputs=(CallFixtures, Reading, CURRENT_REJECTS, CALL_INDEX, SPANS),
+    inputs=(ListedLogs,),
+    # The reader's version. Raising it has every log that remains read again.
+    version=2,
+    function=ingest,
+    settings=_reader_settings,
+    built_ins=_built_in_formats,
+    copied=((RawLogs, "file"),),
+)
+REJECTED_LINES = Step(
+    outputs=(RejectedLines,),
+    inputs=(CURRENT_REJECTS, Reading),
+    version=1,
+    function=_file_rejects,
+    settings=no_settings,
+)

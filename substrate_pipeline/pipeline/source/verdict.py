@@ -1,0 +1,233 @@
+"""The step `source_history`: a source's verdict, and all that reports show of it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+
+import polars as pl
+from pydantic import Field, JsonValue
+
+from substrate_pipeline.calls.drift import ContractDrift
+from substrate_pipeline.calls.fixtures import CallFixtures
+from substrate_pipeline.calls.rejects import RejectedLines
+from substrate_pipeline.calls.samples import ContractSamples
+from substrate_pipeline.chain.linking import LINKED_DAYS
+from substrate_pipeline.chain.verdict_table import ChainVerdicts
+from substrate_pipeline.config import CONFIG_NAME
+from substrate_pipeline.findings.totals import Count, RunningTotals, listed_columns
+from substrate_pipeline.findings.waivers import Waiver, hash_of_waivers, read_waivers, waive
+from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.pipeline.history import SourceHistory
+from substrate_pipeline.pipeline.source.changes import (
+    CHAIN,
+    CONTRACT,
+    SEEN_CALLS,
+    AuditedSource,
+    call_changes,
+)
+from substrate_pipeline.pipeline.source.decisions import ChainFile, Decisions
+from substrate_pipeline.pipeline.source.findings import (
+    DRIFT_PART,
+    SourceFindings,
+    bad_lines,
+    first_open_day,
+    newest_call,
+    open_findings,
+    source_totals,
+)
+from substrate_pipeline.pipeline.source.ingest import Reading
+from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, batches_of, need
+from substrate_pipeline.pipeline.verdict import (
+    SEEN_FINDINGS,
+    SavedVerdict,
+    record,
+    waivers_changed,
+)
+from substrate_pipeline.results.findings import FindingTotals
+from substrate_pipeline.results.verdicts import Attempt, DayFinishes, DriftedDay, SourceVerdict
+from substrate_pipeline.store.products import Saved, WorkTable
+
+_DAYS_CHARTED = 90
+_DRIFTS_KEPT = 100
+_REQUESTS_PER_RULE = 25
+_ATTEMPTS_PER_REQUEST = 20
+LISTED_CLOSED = WorkTable("listed_closed", listed_columns())
+"""The first closed findings of each rule, among those that `Closed` counts."""
+
+
+class SavedSourceVerdict(SourceVerdict, SavedVerdict):
+    """A source's verdict as the store keeps it."""
+
+    chain_settings: dict[str, JsonValue]
+    """Those of the last chain that could be used."""
+    reader: str | None = None
+    """The `setup` of the reading that it was made from."""
+    lines_read: dict[str, int] = Field({})
+    """How many lines of each log had been read, by file id."""
+
+
+class Closed(Saved):
+    """The totals of the days whose findings have closed, so that they are counted only once."""
+
+    saved_as = "closed"
+    days: dict[str, str]
+    """The hash of each day's findings."""
+    counts: list[Count]
+    waivers: str
+    """A hash of the waivers that were in force for the rules in `counts`."""
+
+
+@dataclass(frozen=True)
+class _Settings:
+    open_days: int
+    stale_after_hours: float | None
+    request_key: str | None
+    waivers: Path | None
+    ingredients: dict[str, str]
+
+
+def _record_verdict(io: StepIO, settings: _Settings) -> None:
+    last = io.load(SavedSourceVerdict)
+    reading, chain, decisions = need(io, Reading), need(io, ChainFile), need(io, Decisions)
+    since = first_open_day(reading, settings.open_days, io.as_of)
+    findings = pl.concat(open_findings(io, settings.request_key, since))
+    totals = source_totals(io, _all_findings(io, findings, since, settings))
+
+    calls = call_changes(io, last.lines_read if last and last.reader != reading.setup else {})
+    problems = {each.file or "": each.problem for each in reading.problems}
+    chain_before = last.chain_settings if last else {}
+    audited = AuditedSource(
+        findings=findings,
+        facts={"calls": totals.calls, "rejected": totals.rejected},
+        items=calls.rows,
+        ingredients=problems | reading.contents | {CHAIN: chain.hash} | settings.ingredients,
+        reading=reading,
+        calls=calls,
+        is_first=last is None,
+        open_since=since,
+        chain_before=chain_before,
+        chain=decisions.problem or chain.settings or {},
+    )
+    # Calls with no time are as recent as the reading that brought them.
+    signs_of_life = filter(None, (newest_call(reading, io.as_of), reading.untimed_came_at))
+    if (heard_at := max(signs_of_life, default=None)) and settings.stale_after_hours:
+        if (stale_at := heard_at + timedelta(hours=settings.stale_after_hours)) <= io.as_of:
+            audited.stale = f"no call since {heard_at:%Y-%m-%d %H:%M} UTC"
+        else:
+            audited.due.append(stale_at)
+
+    drifted = io.read(ContractDrift).filter(outcome="drift").tail(_DRIFTS_KEPT)
+    io.save(
+        SavedSourceVerdict(
+            **dict(record(io, "source", last, audited, settings.waivers)),
+            summary=totals,
+            open_since=since,
+            days=_daily_finishes(io.read(ContractSamples)),
+            drifted=[DriftedDay.model_validate(row) for row in drifted.to_dicts()],
+            attempts=_wrong_requests(io, findings, list(reading.days)),
+            chain_settings=chain_before if decisions.problem else chain.settings or {},
+            reader=reading.setup,
+            lines_read={log.file_id: sum(log.lines.values()) for log in reading.logs},
+        )
+    )
+
+
+def _all_findings(
+    io: StepIO, open_ones: pl.DataFrame, since: date, settings: _Settings
+) -> FindingTotals:
+    waivers, today = read_waivers(settings.waivers).within({"source": io.name}), io.as_of.date()
+    totals = RunningTotals()
+    totals.add(waive(open_ones, waivers, today))
+    totals.merge(_closed_days(io, since, waivers))
+    old_drift = io.read(SourceFindings, [DRIFT_PART]).filter(pl.col("day") < since)
+    undated = pl.concat([bad_lines(io, since, is_open=False), old_drift])
+    totals.add(waive(undated, waivers, today), is_open=False)
+    return totals.result()
+
+
+def _closed_days(io: StepIO, since: date, waivers: list[Waiver]) -> RunningTotals:
+    """Add the days that have closed to the saved totals, or start again if those no longer hold."""
+    days = {d: p.hash for d, p in io.parts(SourceFindings).items() if d < since.isoformat()}
+    saved, today = io.load(Closed), io.as_of.date()
+    totals, counted = RunningTotals(), {}
+    if saved and saved.days.items() <= days.items() and io.parts(LISTED_CLOSED):
+        if saved.waivers == _hash_in_force(waivers, saved.counts, today):
+            totals, counted = RunningTotals(saved.counts, io.read(LISTED_CLOSED)), saved.days
+    for batch in batches_of(io, SourceFindings, days.keys() - counted.keys()):
+        totals.add(waive(io.read(SourceFindings, batch), waivers, today), is_open=False)
+    io.publish(LISTED_CLOSED, totals.listed)
+    io.save(
+        Closed(
+            days=days, counts=totals.counts, waivers=_hash_in_force(waivers, totals.counts, today)
+        )
+    )
+    return totals
+
+
+def _hash_in_force(waivers: Iterable[Waiver], counts: Iterable[Count], today: date) -> str:
+    rules = {rule for rule, *_ in counts}
+    return hash_of_waivers(w for w in waivers if w.rule in rules and not w.expired(today))
+
+
+def _daily_finishes(samples: pl.DataFrame) -> list[DayFinishes]:
+    ending = pl.when("failed").then(pl.lit("error")).otherwise(pl.col("finish").fill_null("none"))
+    by_ending = samples.group_by("day", ending=ending).agg(pl.col("calls").sum())
+    days: dict[date, dict[str, int]] = defaultdict(dict)
+    for day, name, calls in by_ending.sort("day", "ending").rows():
+        days[day][name] = calls
+    return [DayFinishes(day=day, finishes=days[day]) for day in list(days)[-_DAYS_CHARTED:]]
+
+
+def _wrong_requests(
+    io: StepIO, findings: pl.DataFrame, days: list[str]
+) -> dict[str, list[Attempt]]:
+    """Return the attempts of the first requests in which production took a wrong decision."""
+    wrong = findings.drop_nulls(["expected", "request_id"]).sort(
+        "file", "line", maintain_order=True
+    )
+    shown = wrong.filter(pl.int_range(pl.len()).over("rule") < _REQUESTS_PER_RULE)
+    numbers = [days.index(day) for day in map(str, shown["day"].unique()) if day in days]
+    near = {day for n in numbers for day in days[max(n - LINKED_DAYS, 0) : n + LINKED_DAYS + 1]}
+    columns = ["request_id", "started_at", *Attempt.model_fields]
+    is_shown = pl.col("request_id").is_in(shown["request_id"].implode())
+    found = [io.read(CallFixtures, [day], columns).filter(is_shown) for day in sorted(near)]
+    requests: dict[str, list[Attempt]] = defaultdict(list)
+    for row in pl.concat(found).sort("attempt", "started_at").to_dicts() if found else ():
+        if len(attempts := requests[row["request_id"]]) < _ATTEMPTS_PER_REQUEST:
+            attempts.append(Attempt.model_validate(row))
+    return requests
+
+
+def _waivers_changed(io: StepIO, settings: _Settings) -> bool:
+    closed = need(io, Closed)
+    waivers = read_waivers(settings.waivers).within({"source": io.name}) if closed.counts else []
+    in_force = _hash_in_force(waivers, closed.counts, io.as_of.date())
+    return closed.waivers != in_force or waivers_changed(io, "source", settings.waivers)
+
+
+def _settings(subject: Subject) -> _Settings:
+    config, source = subject.config, subject.source
+    reading = config.as_written("formats"), source.provider, source.request_key
+    timing = config.open_days, config.pending_minutes, source.stale_after_hours
+    ingredients = {
+        CONTRACT: hash_of(source.provider, config.as_written("contracts")),
+        CONFIG_NAME: hash_of(reading, timing),
+    }
+    return _Settings(
+        config.open_days, source.stale_after_hours, source.request_key, config.waivers, ingredients
+    )
+
+
+SOURCE_HISTORY = Step(
+    outputs=(SourceHistory, SavedSourceVerdict, SEEN_CALLS, SEEN_FINDINGS, Closed, LISTED_CLOSED),
+    inputs=(
+        *(CallFixtures, Reading, RejectedLines, ContractSamples, ContractDrift),
+        *(ChainFile, ChainVerdicts, Decisions, SourceFindings),
+    ),
+    version=1,
+    function=_record_verdict,
+    settings=_settings,
+    outside_changed=_waivers_changed,
+)

@@ -1,0 +1,124 @@
+"""`verify`: a source's steps up to its findings, on tables that are kept in memory."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime
+from pathlib import Path
+
+from substrate_pipeline.calls.logs import find_logs, source_name
+from substrate_pipeline.catalog import could_match
+from substrate_pipeline.chain.chain_file import load_chain
+from substrate_pipeline.chain.what_if import what_if
+from substrate_pipeline.config import Config, Source
+from substrate_pipeline.errors import InputError
+from substrate_pipeline.findings.baseline import WaiverFiles
+from substrate_pipeline.findings.totals import RunningTotals
+from substrate_pipeline.findings.waivers import matching, stale_waivers, waive
+from substrate_pipeline.pipeline.source.contracts import CONTRACT_DRIFT, CONTRACT_SAMPLES
+from substrate_pipeline.pipeline.source.decisions import (
+    CHAIN_VERDICTS,
+    DISPATCH_CHAIN,
+    ChainFile,
+    Decisions,
+    DecisionSettings,
+    LinkedDays,
+    stored_chain,
+)
+from substrate_pipeline.pipeline.source.findings import (
+    SOURCE_FINDINGS,
+    open_findings,
+    source_totals,
+)
+from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES, REJECTED_LINES, Reading
+from substrate_pipeline.pipeline.source.raw_logs import listed
+from substrate_pipeline.pipeline.steps import AnyStep, Occasion, StepIO, Subject, need
+from substrate_pipeline.results.calls import VerifyResult
+from substrate_pipeline.store.memory import MemoryPartition
+
+
+def verify(
+    logs: Sequence[str],
+    config: Config,
+    as_of: datetime,
+    waiver_files: WaiverFiles,
+    chain: Path | None = None,
+    against: Path | None = None,
+) -> VerifyResult:
+    """Check logs against their contracts and a chain. Raises InputError if nothing can be read."""
+    subject, today = _subject(logs, config, chain), as_of.date()
+    with in_memory(subject.name) as place:
+        run_in_memory(place, subject, as_of, DISPATCH_CHAIN)
+        if problem := need(place, ChainFile).problem:
+            raise problem.error()
+        old_chain = against and load_chain(against)
+        read_logs(place, subject, as_of)
+        steps = REJECTED_LINES, CONTRACT_SAMPLES, CONTRACT_DRIFT, CHAIN_VERDICTS, SOURCE_FINDINGS
+        run_in_memory(place, subject, as_of, *steps)
+        if problem := need(place, Decisions).problem:
+            raise problem.error()
+
+        request_key, scope = subject.source.request_key, {"source": subject.name}
+        waivers = waiver_files.read(open_findings(place, request_key, date.min), scope, today)
+        totals, used = RunningTotals(), set[str]()
+        for findings in open_findings(place, request_key, date.min):
+            totals.add(waive(findings, waivers, today))
+            used.update(waiver.key for waiver in matching(findings, waivers))
+        lanes = ["reading", "contract", *(["chain"] if chain else [])]
+        stale = stale_waivers((w for w in waivers if could_match(w, lanes)), used, today)
+        result = VerifyResult(**dict(source_totals(place, totals.result())), stale_waivers=stale)
+        if not old_chain:
+            return result
+        days = need(place, Reading).days
+        linked = LinkedDays(place, days, DecisionSettings.of(subject)).linked(days)
+        changes = what_if((calls for _, calls in linked), stored_chain(place), old_chain)
+        return result.model_copy(update={"what_if": changes})
+
+
+@contextmanager
+def in_memory(name: str) -> Iterator[MemoryPartition]:
+    """Yield an empty place for a source's tables, which is gone afterwards."""
+    with tempfile.TemporaryDirectory(prefix="substrate-") as folder:
+        yield MemoryPartition(name, Path(folder))
+
+
+def run_in_memory(
+    place: MemoryPartition, subject: Subject, as_of: datetime, *steps: AnyStep
+) -> None:
+    """Run these steps in turn."""
+    for step in steps:
+        settings = step.settings(subject)
+        step.function(StepIO(step, place, settings, Occasion(as_of)), settings)
+
+
+def read_logs(place: MemoryPartition, subject: Subject, as_of: datetime) -> None:
+    """Fill `call_fixtures` from a source's logs. Raises InputError if nothing can be read."""
+    found = find_logs(subject.source.logs)
+    if found.missing:
+        raise found.missing[0]
+    place.save(listed(found, as_of))
+    run_in_memory(place, subject, as_of, CALL_FIXTURES)
+    reading = need(place, Reading)
+    if reading.days:
+        return
+    for problem in reading.problems:
+        raise problem.error()
+    for log in reading.logs:
+        if log.lines.get("unfinished"):
+            raise InputError(
+                "invalid JSON, and no line is a call", log.name, sum(log.lines.values())
+            )
+
+
+def _subject(logs: Sequence[str], config: Config, chain: Path | None) -> Subject:
+    """Return the logs as a source, with the settings of the configured one that they belong to."""
+    if not logs:
+        raise InputError("no log was given")
+    name, source = source_name(Path(logs[0])), Source(logs=tuple(logs))
+    given = {log.target for log in find_logs(logs).logs} if config.sources else set()
+    for known_name, known in config.sources.items():
+        if given and given <= {log.target for log in find_logs(known.logs, with_rotated=True).logs}:
+            name, source = known_name, known
+            break
+    source = config.completed(source.model_copy(update={"logs": tuple(logs), "chain": chain}))
+    return Subject(name, config.model_copy(update={"sources": {name: source}}))

@@ -1,0 +1,106 @@
+"""Why a verdict changed, and how one request got its verdicts."""
+
+from datetime import date
+
+import polars as pl
+
+from substrate_pipeline.calls.checks import with_extensions
+from substrate_pipeline.calls.fixtures import CallFixtures, call_subject
+from substrate_pipeline.chain.chain_file import load_chain
+from substrate_pipeline.chain.linking import link_days
+from substrate_pipeline.chain.trace import trace
+from substrate_pipeline.chain.verdict_table import ChainVerdicts
+from substrate_pipeline.errors import InputError, did_you_mean
+from substrate_pipeline.findings.totals import as_listed
+from substrate_pipeline.findings.waivers import waive
+from substrate_pipeline.pipeline.history import changes, describe
+from substrate_pipeline.pipeline.lanes import subject_of
+from substrate_pipeline.pipeline.scan import last_scan
+from substrate_pipeline.pipeline.source.changes import CHAIN
+from substrate_pipeline.pipeline.source.decisions import DecisionSettings, counting_from_zero
+from substrate_pipeline.pipeline.source.findings import SourceFindings
+from substrate_pipeline.pipeline.source.ingest import Reading
+from substrate_pipeline.pipeline.verdict import Basis
+from substrate_pipeline.project import Project
+from substrate_pipeline.results.history import Lane, RuleTrace, TracedAttempt, WhyResult
+from substrate_pipeline.store.partition import Partition
+
+_VERDICT = ("decision", "next_max_tokens", "next_model", "reference", "production", "doubt")
+
+
+def why(project: Project, lane: Lane, name: str, request: str | None = None) -> WhyResult:
+    """Return a source's or a plan's changes, or only those of one request with its attempts."""
+    partition = Partition(project.store.require(), lane, name)
+    if (basis := partition.load(Basis)) is None:
+        known = scan.names[lane] if (scan := last_scan(project.store)) else []
+        raise InputError(f"no {lane} called `{name}` has been audited{did_you_mean(name, known)}")
+    named = {str(lane): name, "ui_url": project.store.state.load("ui")}
+    if request is None:
+        return WhyResult(**named, changes=[describe(rows) for rows in changes(partition)])
+    attempts = _attempts(project, partition, basis, request)
+    subjects = [attempt.subject for attempt in attempts]
+    own = (pl.col("level") == "verdict") | pl.col("subject").is_in(subjects)
+    touching = (rows.filter(own) for rows in changes(partition))
+    history = [describe(rows) for rows in touching if rows.height > 1]
+    return WhyResult(**named, request=request, attempts=attempts, changes=history)
+
+
+def _attempts(
+    project: Project, partition: Partition, basis: Basis, request: str
+) -> list[TracedAttempt]:
+    calls = _calls_of(partition, request)
+    if calls.is_empty():
+        raise InputError(f"`{partition.name}` has no request or call with the id `{request}`")
+    days = tuple(map(str, calls["day"].unique()))
+    own = pl.col("call_key").is_in(calls["call_key"].implode())
+    verdicts = partition.read(ChainVerdicts, days).filter(own).select("call_key", *_VERDICT)
+    # Until a store of format 1 has had a run, its parts have a word before their day.
+    parts = [part for part in partition.part_names(SourceFindings) if part.endswith(days)]
+    findings = partition.read(SourceFindings, sorted(parts, reverse=True)).filter(own)
+    findings = waive(findings, project.waivers.within(partition.scope), basis.at.date())
+    rules = _traces(project, partition, basis, calls)
+    judged = calls.join(verdicts, on="call_key", how="left").sort("started_at", "attempt", "line")
+    judged = judged.with_columns(pl.col("started_at").dt.to_string("%+"), subject=call_subject())
+    return [
+        TracedAttempt(
+            **call,
+            rules=rules.get(call["call_key"]),
+            findings=as_listed(findings.filter(call_key=pl.lit(call["call_key"], pl.UInt64))),
+        )
+        for call in judged.to_dicts()
+    ]
+
+
+def _traces(
+    project: Project, partition: Partition, basis: Basis, calls: pl.DataFrame
+) -> dict[int, list[RuleTrace]]:
+    subject = subject_of(project, partition.name)
+    settings = DecisionSettings.of(subject)
+    try:
+        chain = load_chain(subject.source.chain)
+    except InputError:
+        return {}
+    # A trace through another chain than the one that gave the verdicts would mislead.
+    if chain.digest != basis.ingredients[CHAIN]:
+        return {}
+    reading = partition.load(Reading)
+    linked = link_days(
+        with_extensions(calls, settings.contracts),
+        set(calls["day"]),
+        [*map(date.fromisoformat, partition.part_names(CallFixtures))],
+        link_by_order=settings.link_by_order,
+        from_zero=counting_from_zero(reading.days.values() if reading else ()),
+    )
+    return trace(linked, chain)
+
+
+def _calls_of(partition: Partition, request: str) -> pl.DataFrame:
+    names = pl.col("request_id"), pl.col("call_id"), call_subject()
+    is_named = pl.any_horizontal(name == request for name in names)
+    columns = ("request_id", "call_id", "attempt", "call_key")
+    found = [
+        partition.read(CallFixtures, [day]).filter(is_named)
+        for day in partition.part_names(CallFixtures)
+        if partition.read(CallFixtures, [day], columns).select(is_named.any()).item()
+    ]
+    return pl.concat([CallFixtures.of(), *found])

@@ -15,16 +15,20 @@ from typing import Any
 
 import polars as pl
 
-from substrate_pipeline.plans.claims import source_claims
-from substrate_pipeline.plans.discovery import plan_folders
+from substrate_pipeline.plans.api import (
+    PlanAudit,
+    audit_versions,
+    plan_folders,
+    plan_gates,
+    read_plan_files,
+    read_version,
+    signal_ledgers,
+    source_claims,
+)
 from substrate_pipeline.plans.fates import fates
-from substrate_pipeline.plans.gates import plan_gates
-from substrate_pipeline.plans.ledger import signal_ledgers
 from substrate_pipeline.plans.matching import RENAME_SCORE, match
-from substrate_pipeline.plans.mentions import Mention, stated
-from substrate_pipeline.plans.plan_files import read_plan_files
-from substrate_pipeline.plans.snapshot import snapshot
-from substrate_pipeline.plans.versions import PlanAudit, audit_versions
+from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.text.amounts import Mention, stated
 
 Label = dict[str, Any]
 RENAME_SCORES = [step / 40 for step in range(12, 29)]
@@ -32,12 +36,16 @@ RENAME_SCORES = [step / 40 for step in range(12, 29)]
 
 @dataclass(frozen=True)
 class Score:
-    """A hit is a rename whose first successor a `same` label lists; any other rename is false."""
+    """How well the renames found agree with the labels.
+
+    A rename is a hit if a `same` label lists its first successor. Any other rename is false.
+    """
 
     counts: Counter[str]
 
     @classmethod
     def of(cls, answers: Iterable[tuple[Label, str | None]]) -> "Score":
+        """Count the labels against the successor found for each, or None if no rename."""
         counts: Counter[str] = Counter()
         for label, successor in answers:
             is_same = label["label"] == "same"
@@ -52,10 +60,12 @@ class Score:
 
     @property
     def f1(self) -> float:
+        """The harmonic mean of the precision and the recall of renames."""
         return 2 * self.counts["hits"] / (self.counts["same"] + self.counts["renamed"])
 
     @property
     def others_not_renamed(self) -> float:
+        """The share of names labelled `related` or `lost` that were not called renamed."""
         return self.counts["others_not_renamed"] / self.counts["others"]
 
     def __str__(self) -> str:
@@ -67,32 +77,42 @@ class Score:
 
 
 def labels(corpus: Path, name: str) -> list[Label]:
+    """Return the labels in one file of the corpus, without the disputed ones."""
     rows = map(json.loads, (corpus / "expected" / f"{name}.jsonl").read_text("utf-8").splitlines())
     return [row for row in rows if row.get("label") != "disputed"]
 
 
 @cache
 def tables(corpus: Path, plan: str) -> tuple[pl.DataFrame, ...]:
+    """Return a plan's files, signals, gates and claims, as the pipeline stores them."""
     files = read_plan_files(plan, plan_folders(corpus / "plans", plan))
     return files, signal_ledgers(files), plan_gates(files), source_claims(files)
 
 
 @cache
+def version_of(corpus: Path, plan: str, version: str) -> PlanVersion:
+    """Return one version of a plan in the corpus."""
+    return read_version(corpus / "plans" / version / plan)
+
+
+@cache
 def audited(corpus: Path, plan: str) -> PlanAudit:
+    """Return the audit of all versions of a plan."""
     return audit_versions(*tables(corpus, plan))
 
 
 def audit_row(corpus: Path, label: Label) -> dict[str, Any]:
+    """Return the row of `PreservationAudits` for the signal that a label is about."""
     key = {column: label[column] for column in ("prior_version", "prior_name")}
     return audited(corpus, label["plan"]).table.filter(**key).row(0, named=True)
 
 
 def renames(corpus: Path, rename_score: float) -> list[tuple[Label, str | None]]:
-    """Each label with the first successor found at this score, if its name is called renamed."""
+    """Pair each label with its signal's first successor at this score, or None if no rename."""
 
     @cache
     def pair(plan: str, *versions: str) -> dict[str, str]:
-        prior, current = (snapshot(version, *tables(corpus, plan)) for version in versions)
+        prior, current = (version_of(corpus, plan, version) for version in versions)
         found = fates(prior, current, match(prior.graph, current.graph, rename_score))
         return {name: fate.successors[0] for name, fate in found.items() if fate.fate == "renamed"}
 
@@ -103,7 +123,7 @@ def renames(corpus: Path, rename_score: float) -> list[tuple[Label, str | None]]
 
 
 def left_out_score(corpus: Path) -> Score:
-    """Each plan is answered with the rename score that does best on the other plans."""
+    """Score each plan at the rename score that does best on the other plans."""
     runs = [renames(corpus, score) for score in RENAME_SCORES]
     answers = []
     for plan in sorted({label["plan"] for label, _ in runs[0]}):
@@ -113,12 +133,13 @@ def left_out_score(corpus: Path) -> Score:
 
 
 def by_name_score(corpus: Path) -> Score:
+    """Score the first candidate by name as if it were the successor."""
     rows = [(label, audit_row(corpus, label)) for label in labels(corpus, "rename-labels")]
     return Score.of((label, next(iter(row["candidates"]), None)) for label, row in rows)
 
 
 def claim_counts(corpus: Path) -> Counter[str]:
-    """A label is found by a claim that has its line; strictly, by one with its number too."""
+    """Count the labelled claims found on their line, and strictly, with their number too."""
     counts: Counter[str] = Counter()
     for label in labels(corpus, "source-claims"):
         claims = tables(corpus, label["plan"])[3].filter(version=label["version"]).to_dicts()
@@ -138,26 +159,29 @@ def claim_counts(corpus: Path) -> Counter[str]:
 
 
 def is_reflected(corpus: Path, fact: Label) -> bool:
-    """The facts go by name, so a gate removed and added, or a new formula, may be a rename."""
+    """Return whether the audit shows a labelled change.
+
+    Labels go by name, so the audit may show a new gate or a new formula as a rename instead.
+    """
     audit, name, values = (
         audited(corpus, fact["plan"]),
         fact["name"],
         (fact["before"], fact["after"]),
     )
-    (pair,) = (p for p in audit.pairs if p["current_version"] == fact["current_version"])
+    (pair,) = (p for p in audit.pairs if p.current_version == fact["current_version"])
     found = {
         f.rule: (f.before, f.after)
         for f in audit.findings
         if (f.subject, f.version) == (name, fact["current_version"])
     }
     if fact["kind"].startswith("gate_"):
-        rates = [(g["prior_name"], "before", g["before"]) for g in pair["gates"]]
-        rates += [(g["name"], "after", g["after"]) for g in pair["gates"]]
+        rates = [(g.prior_name, "before", g.before) for g in pair.gates]
+        rates += [(g.name, "after", g.after) for g in pair.gates]
         sides = [side for side in ("before", "after") if fact[side] is not None]
         return all((name, side, fact[side]) in rates for side in sides)
     if fact["kind"] == "formula_changed" and "formula_changed" not in found:
-        renamed = [d for d in pair["details"] if d["fate"] == "renamed"]
-        new_names = {detail["prior_name"]: detail["successors"][0] for detail in renamed}
+        renamed = [d for d in pair.details if d.fate == "renamed"]
+        new_names = {detail.prior_name: detail.successors[0] for detail in renamed}
         before, after = map(str.split, values)
         return [new_names.get(word, word) for word in before] == after
     if fact["kind"] == "signal_returned":
@@ -166,6 +190,7 @@ def is_reflected(corpus: Path, fact: Label) -> bool:
 
 
 def main(corpus: Path) -> None:
+    """Print every figure."""
     print(f"Fates, leaving one plan out: {left_out_score(corpus)}")
     print(f"Fates, as shipped:           {Score.of(renames(corpus, RENAME_SCORE))}")
     print(f"Hints by name:               {by_name_score(corpus)}")

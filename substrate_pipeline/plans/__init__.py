@@ -1,1 +1,1 @@
-"""Plan versions to signal ledgers, and what each version lost or changed."""
+"""The plan lane: what each version of a plan lost or changed. Other packages import from `api`."""

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from substrate_pipeline.findings.finding import Finding, Rule
-from substrate_pipeline.plans import formulas
-from substrate_pipeline.plans.discovery import PARAMETERS
-from substrate_pipeline.plans.phrases import figure, plain
+from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
-from substrate_pipeline.plans.snapshot import Snapshot
-from substrate_pipeline.plans.units import parse_unit, same_amount
+from substrate_pipeline.plans.text import formulas
+from substrate_pipeline.plans.text.amounts import parse_unit, same_amount
+from substrate_pipeline.plans.text.formatting import figure, plain
 
 VALUE_CHANGED = Rule(
     "value_changed",
@@ -45,8 +44,10 @@ OUTPUT_REBOUND = Rule(
 
 @dataclass(frozen=True)
 class Changes:
-    prior: Snapshot
-    current: Snapshot
+    """Compares each prior quantity with its counterpart in the current version."""
+
+    prior: PlanVersion
+    current: PlanVersion
     counterparts: dict[str, str]
 
     @cached_property
@@ -55,6 +56,7 @@ class Changes:
 
     @cached_property
     def findings(self) -> list[Finding]:
+        """The findings about rebound outputs and about changed values, units and formulas."""
         found = list(self._rebound_outputs())
         for name, successor in sorted(self.counterparts.items()):
             before, after = self.prior.graph.quantities[name], self.current.graph.named[successor]
@@ -62,13 +64,14 @@ class Changes:
         return found
 
     def changed(self, rule: Rule) -> set[str]:
+        """Return the prior names of the quantities that have a finding of this kind."""
         return {finding.subject for finding in self.findings if finding.rule == rule.name}
 
     def _changes(self, before: Quantity, after: Quantity) -> Iterator[Finding]:
         named = f"`{before.name}`" + (f" (now `{after.name}`)" * (after.name != before.name))
 
         def change(rule: Rule, words: str, old: object, new: object) -> Finding:
-            file = self.current.paths[PARAMETERS]
+            file = self.current.path
             return rule.finding(before.name, f"{named} {words}", file=file, before=old, after=new)
 
         if not _same_value(before, after):
@@ -119,14 +122,14 @@ class Changes:
             yield OUTPUT_REBOUND.finding(
                 old,
                 f"entry `{signal.name}` now outputs {new}, not `{old}`",
-                file=self.current.paths[PARAMETERS],
+                file=self.current.path,
                 before=old,
                 after=entry.output_name,
             )
 
 
 def _definition(name: str, graph: FormulaGraph) -> str | ast.expr:
-    """What a name of only one version stands for, so that naming a constant changes nothing."""
+    """Return the formula or value behind a name, so that naming a constant is no change."""
     quantity = graph.named.get(name)
     if quantity and quantity.formula:
         return formulas.parse(quantity.formula) or name

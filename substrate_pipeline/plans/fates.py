@@ -2,46 +2,48 @@
 
 from dataclasses import dataclass
 
-from substrate_pipeline.plans.drops import Drop, valid_drops
-from substrate_pipeline.plans.ledger import Signal
-from substrate_pipeline.plans.likeness import Likeness
-from substrate_pipeline.plans.matching import Matching
-from substrate_pipeline.plans.phrases import figure, listed
+from substrate_pipeline.plans.matching import Likeness, Matching
+from substrate_pipeline.plans.model import Explanation, Signal
+from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.quantities import Quantity
-from substrate_pipeline.plans.snapshot import Snapshot
+from substrate_pipeline.plans.text.formatting import figure, listed
 
-FATES = ("kept", "explained", "renamed", "reworked", "lost")
 MAX_RELATIVES = 3
 
 
 @dataclass(frozen=True, slots=True)
 class Fate:
+    """One of `FATES`, the current signals that follow the prior one, and the reasons in words."""
+
     fate: str
     successors: list[str]
     evidence: str
 
 
-def fates(prior: Snapshot, current: Snapshot, matching: Matching) -> dict[str, Fate]:
-    drops = valid_drops(current.drops, "prior_baseline")
+def fates(prior: PlanVersion, current: PlanVersion, matching: Matching) -> dict[str, Fate]:
+    """Return the fate of each prior signal, by its name."""
+    explained = current.explanations
     found = {}
     for signal in prior.signals:
         quantity = prior.graph.quantities[signal.output_name or signal.name]
         vanished = [name for name in (signal.name, *quantity.names) if name not in current.names]
         if signal.name in current.names:
             found[signal.name] = Fate("kept", [signal.name], "declared under the same name")
-        elif explanations := [drops[name] for name in vanished if name in drops]:
+        elif explanations := [explained[name] for name in vanished if name in explained]:
             found[signal.name] = _explained(explanations[0])
         else:
             found[signal.name] = _by_meaning(signal, quantity, current, matching)
     return found
 
 
-def _explained(drop: Drop) -> Fate:
-    evidence = f"dropped as {drop.entry['reason']}: {drop.entry['rationale'].strip()}"
-    return Fate("explained", [drop.successor] if drop.successor else [], evidence)
+def _explained(explanation: Explanation) -> Fate:
+    evidence = f"dropped as {explanation.reason}: {explanation.rationale}"
+    return Fate("explained", [explanation.successor] if explanation.successor else [], evidence)
 
 
-def _by_meaning(signal: Signal, quantity: Quantity, current: Snapshot, matching: Matching) -> Fate:
+def _by_meaning(
+    signal: Signal, quantity: Quantity, current: PlanVersion, matching: Matching
+) -> Fate:
     if quantity.name in matching.counterparts:
         names = current.graph.quantities[matching.counterparts[quantity.name]].names
         # An id is succeeded by an id first, and an output name by an output name.

@@ -1,15 +1,16 @@
-"""Signals that are gone, ranked by what depended on them, and signals that came back."""
+"""Signals that are gone, with what depended on them and where they went, and those that return."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from substrate_pipeline.findings.finding import Finding, Rule
-from substrate_pipeline.plans.discovery import PARAMETERS
 from substrate_pipeline.plans.fates import Fate
-from substrate_pipeline.plans.phrases import listed, plain
-from substrate_pipeline.plans.quantities import Quantity
-from substrate_pipeline.plans.snapshot import Snapshot
-from substrate_pipeline.plans.sourcing import line_stating
+from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
+from substrate_pipeline.plans.text.amounts import stated
+from substrate_pipeline.plans.text.formatting import listed, plain
+from substrate_pipeline.plans.text.source import Source
+from substrate_pipeline.plans.text.words import without_numbers
 
 SIGNAL_LOST = Rule(
     "signal_lost",
@@ -38,6 +39,10 @@ SIGNAL_RETURNED = Rule(
     "still means what it did.",
 )
 
+# The share of a signal's subject that a statement must repeat, with its number and without one.
+_WITH_NUMBER = 0.25
+_IN_WORDS = 0.75
+
 
 @dataclass(frozen=True, slots=True)
 class Loss:
@@ -46,19 +51,19 @@ class Loss:
     calculations: list[str]
     gates: list[str]
     lost_at: str | None
-    """`in extraction` or `before extraction`; None if only reworked, or without a digest."""
-    digest_line: int | None
+    """`in extraction` or `before extraction`. It is None if reworked, or without a source text."""
+    source_line: int | None
 
 
-def losses(prior: Snapshot, current: Snapshot, fates: dict[str, Fate]) -> dict[str, Loss]:
-    """The lost and the reworked signals, those that most gates and calculations needed first."""
+def losses(prior: PlanVersion, current: PlanVersion, fates: dict[str, Fate]) -> dict[str, Loss]:
+    """Return the lost and reworked signals, first those that most gates and formulas needed."""
     found = {}
     for signal in prior.signals:
         if (fate := fates[signal.name].fate) not in ("lost", "reworked"):
             continue
         name, line, lost_at = signal.output_name or signal.name, None, None
-        if fate == "lost" and current.digest:
-            line = line_stating(prior.graph.quantities[name], prior.graph, current.digest)
+        if fate == "lost" and current.source:
+            line = _line_stating(prior.graph.quantities[name], prior.graph, current.source)
             lost_at = "in extraction" if line else "before extraction"
         found[signal.name] = Loss(prior.graph.downstream(name), prior.gates_on(name), lost_at, line)
     ranked = sorted(found, key=lambda n: (-len(found[n].gates), -len(found[n].calculations)))
@@ -66,11 +71,12 @@ def losses(prior: Snapshot, current: Snapshot, fates: dict[str, Fate]) -> dict[s
 
 
 def loss_findings(
-    prior: Snapshot, current: Snapshot, fates: dict[str, Fate], ranked: dict[str, Loss]
+    prior: PlanVersion, current: PlanVersion, fates: dict[str, Fate], ranked: dict[str, Loss]
 ) -> Iterator[Finding]:
+    """Yield a finding for each lost or reworked signal, in the order of `ranked`."""
     for name, loss in ranked.items():
         quantity, fate = prior.graph.named[name], fates[name]
-        details = {"file": current.paths[PARAMETERS], "before": plain(quantity.value)}
+        details = {"file": current.path, "before": plain(quantity.value)}
         described = f"`{name}`{_dependents(quantity, loss)}"
         if fate.fate == "reworked":
             message = f"reworked {described}; the nearest left is {listed(fate.successors[:1])}"
@@ -78,17 +84,20 @@ def loss_findings(
             continue
         matters = prior.gates is None or loss.gates or quantity.role == "gate"
         severity = "error" if matters else "warning"
-        message = f"lost {described}{_where_lost(name, loss, current)}"
-        yield SIGNAL_LOST.finding(name, message, severity=severity, **details)
+        lost = f"lost {described}" + "; a formula still uses it" * (name in current.graph.uses)
+        where = _where_lost(loss, current.profile.source_noun)
+        message, brief = (f"{lost}; {where}", lost) if where else (lost, None)
+        yield SIGNAL_LOST.finding(name, message, severity=severity, brief=brief, **details)
 
 
 def returned_findings(
-    earlier: Sequence[Snapshot], prior: Snapshot, current: Snapshot
+    earlier: Sequence[PlanVersion], prior: PlanVersion, current: PlanVersion
 ) -> Iterator[Finding]:
+    """Yield a finding for each current name that `prior` lacked and an earlier version had."""
     last_seen = {name: version.version for version in earlier for name in version.names}
     for name in sorted((current.names - prior.names) & last_seen.keys()):
         message = f"`{name}` is back after a gap; version {last_seen[name]} last had it"
-        yield SIGNAL_RETURNED.finding(name, message, file=current.paths[PARAMETERS])
+        yield SIGNAL_RETURNED.finding(name, message, file=current.path)
 
 
 def _dependents(quantity: Quantity, loss: Loss) -> str:
@@ -101,8 +110,44 @@ def _dependents(quantity: Quantity, loss: Loss) -> str:
     return f", which fed {listed(loss.calculations)}" if loss.calculations else ""
 
 
-def _where_lost(name: str, loss: Loss, current: Snapshot) -> str:
-    dangling = "; a formula still uses it" if name in current.graph.uses else ""
-    if loss.digest_line:
-        return f"{dangling}; lost in extraction (digest line {loss.digest_line} states it)"
-    return dangling + ("; lost before extraction (not in the digest)" if loss.lost_at else "")
+def _where_lost(loss: Loss, source_noun: str) -> str | None:
+    if loss.source_line:
+        return f"lost in extraction ({source_noun} line {loss.source_line} states it)"
+    return f"lost before extraction (not in the {source_noun})" if loss.lost_at else None
+
+
+def _line_stating(quantity: Quantity, graph: FormulaGraph, source: Source) -> int | None:
+    """Return a line of the source text that still states the quantity, if there is one.
+
+    Prose states numbers and not margins, so every number that the quantity rests on must be there.
+    """
+    lines = [_best_line(basis, source) for basis in _numbers_behind(quantity, graph) or [quantity]]
+    return lines[0] if all(lines) else None
+
+
+def _numbers_behind(quantity: Quantity, graph: FormulaGraph) -> list[Quantity]:
+    """Return the quantity if it has a value, or else its inputs or its limit that have one."""
+    if quantity.value is not None:
+        return [quantity]
+    if quantity.formula:
+        names = graph.upstream(quantity.name)
+    else:
+        users = graph.uses.get(quantity.name, {})
+        tests = [graph.inputs[name] for name in users if graph.quantities[name].role == "margin"]
+        names = [name for sides in tests if len(sides) == 2 for name in sides]
+    declared = [graph.quantities[name] for name in names if name in graph.quantities]
+    return [basis for basis in declared if basis.value is not None]
+
+
+def _best_line(quantity: Quantity, source: Source) -> int | None:
+    if quantity.value is None:
+        statements, least = source.statements, _IN_WORDS
+    else:
+        statements, least = [*source.stating(stated(quantity.value, quantity.unit))], _WITH_NUMBER
+    covered = (
+        (source.rarity.coverage(about, statement.context), -statement.line)
+        for about in map(without_numbers, (quantity.called, quantity.title))
+        for statement in statements
+    )
+    coverage, line = max(covered, default=(0, 0))
+    return -line if coverage >= least else None

@@ -1,13 +1,13 @@
 """What signals stand for. An entry's id and its output name are two names of one quantity."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from substrate_pipeline.plans import formulas
-from substrate_pipeline.plans.ledger import Signal
-from substrate_pipeline.plans.units import parse_unit
-from substrate_pipeline.plans.words import (
+from substrate_pipeline.plans.model import Signal
+from substrate_pipeline.plans.text import formulas
+from substrate_pipeline.plans.text.amounts import parse_unit
+from substrate_pipeline.plans.text.words import (
     CEILING_WORDS,
     FLOOR_WORDS,
     LIMIT_WORDS,
@@ -26,8 +26,10 @@ _MAX_TELLING_INPUTS = 10
 
 @dataclass(frozen=True, slots=True)
 class Quantity:
+    """One thing that a version states, estimates or computes, under one or more names."""
+
     name: str
-    """The name that formulas and gates know it by: its output name, or else its id."""
+    """The name that formulas and gates use, which is its output name or else its id."""
     names: tuple[str, ...]
     role: Role
     bound: Literal["floor", "ceiling"] | None
@@ -36,25 +38,38 @@ class Quantity:
     unit: str | None
     formula: str | None
     called: Subject
-    """What its names say."""
+    """The subject of its names."""
     title: Subject
-    """What its names and label say."""
+    """The subject of its names and its label."""
     description: Subject
-    """What all its text says."""
+    """The subject of its names, label, notes and quote."""
 
     @property
     def amount(self) -> float | None:
+        """The value on its unit's base scale, if it has a value."""
         return None if self.value is None else parse_unit(self.unit).amount(self.value)
 
 
 class FormulaGraph:
-    """One version's quantities, and which of them is computed from which."""
+    """One version's quantities, and which of them is computed from which.
 
-    def __init__(self, signals: Iterable[Signal]) -> None:
+    `inputs` maps a quantity to those in its formula, and `uses` maps the other way. Each link is
+    -1 where the input is subtracted or divides, and otherwise 1.
+    """
+
+    def __init__(
+        self,
+        signals: Iterable[Signal],
+        gate_sections: Collection[str],
+        question_sections: Collection[str],
+    ) -> None:
         groups: dict[str, list[Signal]] = {}
         for signal in signals:
             groups.setdefault(signal.output_name or signal.name, []).append(signal)
-        self.quantities = {name: _quantity(name, groups[name]) for name in sorted(groups)}
+        self.quantities = {
+            name: _quantity(name, groups[name], gate_sections, question_sections)
+            for name in sorted(groups)
+        }
         self.named = {n: q for q in self.quantities.values() for n in q.names} | self.quantities
         self.inputs = {name: self._inputs(name, groups[name]) for name in self.quantities}
         self.uses: dict[str, dict[str, int]] = {}
@@ -63,19 +78,19 @@ class FormulaGraph:
                 self.uses.setdefault(operand, {})[name] = sign
 
     def key(self, name: str) -> str:
-        """The name of the quantity that a signal stands for. An undeclared name stays as it is."""
+        """Return the name of the quantity that a signal stands for, or an unknown name as it is."""
         return self.named[name].name if name in self.named else name
 
     def upstream(self, name: str) -> list[str]:
-        """Everything that `name` is computed from, nearest first."""
+        """Return everything that `name` is computed from, nearest first."""
         return _reachable(name, self.inputs)
 
     def downstream(self, name: str) -> list[str]:
-        """Everything that is computed from `name`, nearest first."""
+        """Return everything that is computed from `name`, nearest first."""
         return _reachable(name, self.uses)
 
     def beside(self, name: str) -> dict[str, int]:
-        """The other inputs of the formulas that use `name`, with their signs."""
+        """Return the other inputs of the formulas that use `name`, with their signs."""
         return {
             other: sign
             for user in self.uses.get(name, ())
@@ -101,7 +116,12 @@ def _reachable(start: str, edges: dict[str, dict[str, int]]) -> list[str]:
     return found[1:]
 
 
-def _quantity(name: str, signals: list[Signal]) -> Quantity:
+def _quantity(
+    name: str,
+    signals: list[Signal],
+    gate_sections: Collection[str],
+    question_sections: Collection[str],
+) -> Quantity:
     signals = sorted(signals, key=lambda signal: (signal.name != name, signal.name))
 
     def first(field: Callable[[Signal], Any]) -> Any:
@@ -114,7 +134,7 @@ def _quantity(name: str, signals: list[Signal]) -> Quantity:
     return Quantity(
         name=name,
         names=names,
-        role=_role(signals[0], formula),
+        role=_role(signals[0], formula, gate_sections, question_sections),
         bound=_bound(name) or _bound(label),
         value=first(lambda s: s.value),
         value_text=first(lambda s: s.value_text),
@@ -126,12 +146,17 @@ def _quantity(name: str, signals: list[Signal]) -> Quantity:
     )
 
 
-def _role(signal: Signal, formula: str | None) -> Role:
-    if signal.section == "unmodelled_gates":
+def _role(
+    signal: Signal,
+    formula: str | None,
+    gate_sections: Collection[str],
+    question_sections: Collection[str],
+) -> Role:
+    if signal.section in gate_sections:
         return "gate"
     if formula and (MARGIN_WORDS & {*words(signal.name)} or formulas.is_difference(formula)):
         return "margin"
-    if signal.section == "derived_questions" and not (formula or signal.output_name):
+    if signal.section in question_sections and not (formula or signal.output_name):
         return "question"
     # The name decides before the label, which often mentions what the value is compared with.
     for text in (signal.name, signal.label or ""):

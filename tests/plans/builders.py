@@ -4,11 +4,13 @@ import json
 import re
 from pathlib import Path
 
-from substrate_pipeline.plans.claims import source_claims
-from substrate_pipeline.plans.discovery import plan_folders
-from substrate_pipeline.plans.gates import plan_gates
-from substrate_pipeline.plans.ledger import signal_ledgers
-from substrate_pipeline.plans.plan_files import read_plan_files
+from substrate_pipeline.plans.api import (
+    plan_folders,
+    plan_gates,
+    read_plan_files,
+    signal_ledgers,
+    source_claims,
+)
 
 SAMPLES = Path(__file__).parents[2] / "data" / "plans"
 
@@ -104,4 +106,4 @@ def raised(audit, *rules):
 
 
 def detail(audit, name):
-    return next(found for found in audit.details if found["prior_name"] == name)
+    return next(found for found in audit.report.details if found.prior_name == name)

@@ -22,9 +22,9 @@ def test_renaming_everything_is_harmless(audit):
         "fire_permit_gate": "brigade_signoff_gate",
     }
     result = audit(bakery(), renamed(bakery(), **names))
-    assert {name: detail(result, name)["successors"][0] for name in names} == names
-    assert {detail(result, name)["fate"] for name in names} == {"renamed"}
-    assert "the same value (7,500,000 EUR)" in detail(result, "oven_budget_eur")["evidence"]
+    assert {name: detail(result, name).successors[0] for name in names} == names
+    assert {detail(result, name).fate for name in names} == {"renamed"}
+    assert "the same value (7,500,000 EUR)" in detail(result, "oven_budget_eur").evidence
     assert raised(result) == []
 
 
@@ -43,25 +43,25 @@ def test_renaming_everything_is_harmless(audit):
 )
 def test_fate_follows_wording_value_unit_and_role(audit, before, after, fate):
     prior, current = (adding(bakery(), "key_values", added) for added in (before, after))
-    assert detail(audit(prior, current), before["id"])["fate"] == fate
+    assert detail(audit(prior, current), before["id"]).fate == fate
 
 
 def test_one_new_name_succeeds_only_one_old_one(audit):
     prior = adding(bakery(), "key_values", value("rye_cost", 5, "EUR"), value("rye_fee", 6, "EUR"))
     result = audit(prior, adding(bakery(), "key_values", value("rye_cost_fee", 6, "EUR")))
-    assert detail(result, "rye_fee")["fate"] == "renamed"
-    assert "it succeeds `rye_fee`" in detail(result, "rye_cost")["evidence"]
+    assert detail(result, "rye_fee").fate == "renamed"
+    assert "it succeeds `rye_fee`" in detail(result, "rye_cost").evidence
     assert raised(result) == [("signal_reworked", "rye_cost")]
 
 
 def test_a_calculation_is_known_by_its_inputs_whatever_it_is_called(audit):
     current = renamed(edited(bakery(), "oven_surplus_eur", label="Left"), oven_surplus_eur="x")
-    assert detail(audit(bakery(), current), "oven_surplus_eur")["successors"] == ["x"]
+    assert detail(audit(bakery(), current), "oven_surplus_eur").successors == ["x"]
 
 
 def test_a_name_that_is_only_still_referred_to_is_lost(audit):
     result = audit(bakery(), without(bakery(), "oven_budget_eur"))
-    assert detail(result, "oven_budget_eur")["status"] == "preserved_as_formula_dependency"
+    assert detail(result, "oven_budget_eur").status == "preserved_as_formula_dependency"
     assert raised(result) == [("signal_lost", "oven_budget_eur")]
 
 
@@ -70,5 +70,5 @@ def test_a_plan_far_beyond_its_caps_is_still_matched(audit):
         {"key_values": [value(f"shop_{n}_{word}", n, "EUR") for n in range(300)]}
         for word in ("rent", "rent_total")
     )
-    details = audit(prior, current).details
-    assert all(d["successors"] == [d["prior_name"] + "_total"] for d in details)
+    details = audit(prior, current).report.details
+    assert all(d.successors == [d.prior_name + "_total"] for d in details)

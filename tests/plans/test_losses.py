@@ -34,4 +34,19 @@ def test_any_loss_is_an_error_while_the_gates_are_unknown(audit):
 )
 def test_the_digest_tells_where_a_signal_was_lost(audit, digest, lost_at):
     result = audit(bakery(), (without(bakery(), *OVEN), None, None, digest))
-    assert [detail(result, name)["lost_at"] for name in OVEN] == [lost_at] * 3
+    assert [detail(result, name).lost_at for name in OVEN] == [lost_at] * 3
+
+
+@pytest.mark.parametrize(
+    ("digest", "tail"),
+    [
+        (None, None),
+        ("The oven budget is €7,500,000.", "lost in extraction (digest line 1 states it)"),
+        ("Bread.", "lost before extraction (not in the digest)"),
+    ],
+)
+def test_the_brief_leaves_out_where_a_signal_was_lost(audit, digest, tail):
+    result = audit(bakery(), (without(bakery(), "oven_budget_eur"), None, None, digest))
+    (finding,) = (f for f in result.findings if f.rule == "signal_lost")
+    lost = "lost `oven_budget_eur`, which fed `oven_surplus_eur`; a formula still uses it"
+    assert (finding.message, finding.brief) == ((f"{lost}; {tail}", lost) if tail else (lost, None))

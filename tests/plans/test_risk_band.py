@@ -1,6 +1,6 @@
 import pytest
 
-from substrate_pipeline.plans.gates import band_of
+from substrate_pipeline.plans.model import band_of
 from tests.plans.builders import bakery, drop, edited, raised, renamed, simulation, without
 
 GATE = "wholemeal_margin"
@@ -66,9 +66,9 @@ def test_bands(rate, band):
 def test_a_better_band_and_its_cause(audit, current, rules, cause):
     bounds = {"actual_wholemeal_share": {"low": 0.4}}
     result = audit((bakery(), gates(wholemeal_margin=0.1), bounds), current)
-    assert (result.risk_band.before, result.risk_band.after) == ("doom", "viable")
+    assert (result.report.risk_band.before, result.report.risk_band.after) == ("doom", "viable")
     assert band_rules(result) == rules
-    assert cause in result.risk_band.causes[0]
+    assert cause in result.report.risk_band.causes[0]
 
 
 @pytest.mark.parametrize(

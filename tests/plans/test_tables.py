@@ -1,11 +1,14 @@
 import polars as pl
 import pytest
 
-from substrate_pipeline.plans.claims import SourceClaims
-from substrate_pipeline.plans.gates import PlanGates
-from substrate_pipeline.plans.ledger import SignalLedgers
-from substrate_pipeline.plans.plan_files import PlanFiles
-from substrate_pipeline.plans.versions import PreservationAudits, audit_versions
+from substrate_pipeline.plans.api import (
+    PlanFiles,
+    PlanGates,
+    PreservationAudits,
+    SignalLedgers,
+    SourceClaims,
+    audit_versions,
+)
 from substrate_pipeline.tables import InvalidTableError
 from tests.plans.builders import SAMPLES, tables
 
@@ -33,7 +36,7 @@ def test_a_table_is_valid_described_and_free_of_duplicates(frames, model):
         (PlanFiles, "name", "meta.json"),
         (PlanFiles, "digest", "abc"),
         (PlanFiles, "problem", "although there is content"),
-        (SignalLedgers, "section", "summary"),
+        (SignalLedgers, "section", ""),
         (SignalLedgers, "kind", "output_name"),
         (SignalLedgers, "value", float("nan")),
         (PlanGates, "pass_rate", 1.5),

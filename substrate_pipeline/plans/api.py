@@ -1,0 +1,210 @@
+"""What the pipeline and the commands use of the plan lane, whatever the plan's layout.
+
+Each table is made from the tables above it:
+
+    read_plan_files ─► signal_ledgers, plan_gates, source_claims ─► audit_versions
+
+Only this module joins the core to a profile. Each function takes one as `profile`.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import TypeVar
+
+import polars as pl
+
+from substrate_pipeline.errors import InputError
+from substrate_pipeline.findings.finding import Finding
+from substrate_pipeline.findings.reading import unreadable
+from substrate_pipeline.plans.compare import PairAudit, PlanAudit, audit_pair, audit_plan
+from substrate_pipeline.plans.files import (
+    PlanFile,
+    VersionFiles,
+    folders_by_plan,
+    natural_order,
+    paths_at,
+    read_file,
+    version_folders,
+)
+from substrate_pipeline.plans.model import Gate, Signal
+from substrate_pipeline.plans.profile import Extracted, PlanVersion, Profile
+from substrate_pipeline.plans.profiles.planexe.profile import PlanExe
+from substrate_pipeline.plans.tables import (
+    PlanFiles,
+    PlanGates,
+    PreservationAudits,
+    SignalLedgers,
+    SourceClaims,
+)
+from substrate_pipeline.results.plans import Claim
+
+__all__ = [
+    "DEFAULT_PROFILE",
+    "PairAudit",
+    "PlanAudit",
+    "PlanFiles",
+    "PlanGates",
+    "PreservationAudits",
+    "Profile",
+    "SignalLedgers",
+    "SourceClaims",
+    "audit_files",
+    "audit_versions",
+    "find_plans",
+    "ledger_records",
+    "natural_order",
+    "plan_folders",
+    "plan_gates",
+    "read_plan_files",
+    "read_version",
+    "require_plans",
+    "signal_ledgers",
+    "source_claims",
+]
+
+DEFAULT_PROFILE: Profile = PlanExe()
+"""Its `file_names` are the files to watch, and its `main_file` declares the signals."""
+
+_Row = TypeVar("_Row")
+
+
+def find_plans(root: Path, *, profile: Profile = DEFAULT_PROFILE) -> dict[str, list[Path]]:
+    """Return the version folders of each plan in `root`, oldest first."""
+    return folders_by_plan(root, profile.file_names)
+
+
+def require_plans(root: Path, *, profile: Profile = DEFAULT_PROFILE) -> dict[str, list[Path]]:
+    """Return what `find_plans` does, but raise `InputError` if there is no plan."""
+    if plans := find_plans(root, profile=profile):
+        return plans
+    raise InputError(f"holds no <version>/<plan>/{profile.main_file}", root)
+
+
+def plan_folders(root: Path, plan: str, *, profile: Profile = DEFAULT_PROFILE) -> list[Path]:
+    """Return the version folders of one plan, oldest first."""
+    return version_folders(root, plan, profile.file_names)
+
+
+def read_plan_files(
+    plan: str, folders: list[Path], *, profile: Profile = DEFAULT_PROFILE
+) -> pl.DataFrame:
+    """Return the rows of `PlanFiles`. Every later step reads these, and never the files."""
+    return PlanFiles.of(
+        {"plan": plan, "version": folder.parent.name, **asdict(file)}
+        for folder in folders
+        for file in _read_files(paths_at(folder, profile.file_names), profile)
+    )
+
+
+def signal_ledgers(files: pl.DataFrame, *, profile: Profile = DEFAULT_PROFILE) -> pl.DataFrame:
+    """Return the rows of `SignalLedgers` for the rows of `PlanFiles`."""
+    return SignalLedgers.of(
+        {"plan": plan, "version": version.version, **asdict(signal)}
+        for plan, version in _versions_with(files, profile.main_file)
+        for signal in profile.signals(version)
+    )
+
+
+def plan_gates(files: pl.DataFrame, *, profile: Profile = DEFAULT_PROFILE) -> pl.DataFrame:
+    """Return the rows of `PlanGates` for the rows of `PlanFiles`."""
+    return PlanGates.of(
+        {"plan": plan, "version": version.version, **asdict(gate)}
+        for plan, version in _versions_with(files, profile.gates_file)
+        for gate in profile.gates(version)
+    )
+
+
+def source_claims(files: pl.DataFrame, *, profile: Profile = DEFAULT_PROFILE) -> pl.DataFrame:
+    """Return the rows of `SourceClaims` for the rows of `PlanFiles`."""
+    return SourceClaims.of(
+        {"plan": plan, "version": version.version, **dict(claim)}
+        for plan, version in _versions_with(files, profile.main_file, profile.source_file)
+        for claim in profile.claims(version)
+    )
+
+
+def audit_versions(
+    files: pl.DataFrame,
+    ledgers: pl.DataFrame,
+    gates: pl.DataFrame,
+    claims: pl.DataFrame,
+    *,
+    profile: Profile = DEFAULT_PROFILE,
+) -> PlanAudit:
+    """Audit one plan from its four tables. A version with an unusable main file is a finding."""
+    signals_in = _by_version(Signal, ledgers)
+    gates_in, claims_in = _by_version(Gate, gates), _by_version(Claim, claims)
+    files_in = _by_version(PlanFile, files)
+    readable: list[PlanVersion] = []
+    left_out: list[Finding] = []
+    for name in sorted(files_in, key=natural_order):
+        stored = Extracted(
+            signals_in.get(name, []), gates_in.get(name, []), claims_in.get(name, [])
+        )
+        try:
+            readable.append(profile.read(VersionFiles(name, files_in[name]), stored))
+        except InputError as error:
+            left_out.append(unreadable(error, f"{name}/{profile.main_file}", name))
+    return audit_plan(files["plan"][0] if files.height else "", readable, left_out)
+
+
+def read_version(path: Path, *, profile: Profile = DEFAULT_PROFILE) -> PlanVersion:
+    """Read the version in a folder, or in a main file alone. Raise `InputError` if unusable."""
+    files = _read_files(paths_at(path, profile.file_names), profile)
+    return profile.read(VersionFiles(path.parent.name, files))
+
+
+def audit_files(
+    prior: Path | None,
+    current: Path,
+    source: Path | None = None,
+    *,
+    profile: Profile = DEFAULT_PROFILE,
+) -> PairAudit:
+    """Audit one pair. Each path is a main file alone, or a folder with all of a version's files.
+
+    Without `prior`, only the checks that need no earlier version are made. `source` is read in
+    place of the current version's source text. An unusable main file or `source` raises
+    `InputError`.
+    """
+    paths = paths_at(current, profile.file_names)
+    if source and not profile.source_file:
+        raise InputError("a plan of this layout has no source text", source)
+    if source and profile.source_file:
+        paths[profile.source_file] = source
+    files = VersionFiles("current", _read_files(paths, profile))
+    if source and profile.source_file in files.errors:
+        raise files.errors[profile.source_file]
+    before = None
+    if prior:
+        needed = [name for name in profile.file_names if name != profile.source_file]
+        before = profile.read(VersionFiles("prior", _read_files(paths_at(prior, needed), profile)))
+    return audit_pair(before, profile.read(files))
+
+
+def ledger_records(prior: Path, *, profile: Profile = DEFAULT_PROFILE) -> list[Signal]:
+    """Return the signals of a version, sorted by name, for a ledger to list."""
+    files = _read_files(paths_at(prior, [profile.main_file]), profile)
+    return profile.read(VersionFiles("prior", files)).signals
+
+
+def _read_files(paths: Mapping[str, Path], profile: Profile) -> list[PlanFile]:
+    return [read_file(name, path, profile.parsers[name]) for name, path in paths.items()]
+
+
+def _versions_with(files: pl.DataFrame, *names: str | None) -> Iterator[tuple[str, VersionFiles]]:
+    """Yield the plan and the files of each version in which all the named files are readable."""
+    for (plan,), rows in files.group_by("plan", maintain_order=True):
+        for name, found in _by_version(PlanFile, rows).items():
+            version = VersionFiles(name, found)
+            if all(map(version.is_readable, names)):
+                yield plan, version
+
+
+def _by_version(record: Callable[..., _Row], table: pl.DataFrame) -> dict[str, list[_Row]]:
+    """Return the rows of one plan's table as records, grouped by version."""
+    grouped: dict[str, list[_Row]] = {}
+    for row in table.drop("plan").iter_rows(named=True):
+        grouped.setdefault(row.pop("version"), []).append(record(**row))
+    return grouped

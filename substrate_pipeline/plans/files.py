@@ -1,0 +1,130 @@
+"""Finding a plan's versions, which lie in `ROOT/<version>/<plan>/`, and reading their files."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from substrate_pipeline.errors import InputError
+from substrate_pipeline.files import describe_os_error, path_text, read_text
+
+_Parsed = TypeVar("_Parsed")
+
+Parser = Callable[[str, object], _Parsed]
+"""Takes a file's text and path, and returns what the text holds or raises `InputError`."""
+
+
+@dataclass(frozen=True, slots=True)
+class PlanFile:
+    """One file of a version, with either its text or the reason why it cannot be used."""
+
+    name: str
+    file: str
+    digest: str
+    """The hash of the text. The field is named after its column in `PlanFiles`."""
+    content: str | None = None
+    problem: str | None = None
+    problem_line: int | None = None
+
+
+class VersionFiles:
+    """The files of one version of a plan, by name, as they were when they were read."""
+
+    def __init__(self, version: str, files: Iterable[PlanFile]) -> None:
+        self.version = version
+        self._files = {file.name: file for file in files}
+        self._parsed: dict[tuple[str, Parser[Any]], Any] = {}
+        self.errors = {
+            name: InputError(file.problem, file.file, file.problem_line)
+            for name, file in self._files.items()
+            if file.problem is not None
+        }
+
+    def is_readable(self, name: str | None) -> bool:
+        """Return whether the version has a file of this name that can be used."""
+        return name in self._files and name not in self.errors
+
+    def path(self, name: str) -> str:
+        """Return the path that a file was read from."""
+        return self._files[name].file
+
+    def parsed(self, name: str, parser: Parser[_Parsed]) -> _Parsed:
+        """Return what a file holds, parsing it only once. Raise its error if it is unusable."""
+        file = self._files[name]
+        if file.content is None:
+            raise self.errors[name]
+        if (name, parser) not in self._parsed:
+            self._parsed[name, parser] = parser(file.content, file.file)
+        found: _Parsed = self._parsed[name, parser]
+        return found
+
+
+def read_file(name: str, path: Path, parser: Parser[object]) -> PlanFile:
+    """Read one file. If it is unreadable or its parser refuses it, record that and do not raise."""
+    file, text = os.fsencode(path).decode(errors="replace"), None
+    try:
+        text = read_text(path)
+        parser(text, path)
+    except InputError as error:
+        hashed = _hash(error.problem if text is None else text)
+        return PlanFile(name, file, hashed, problem=error.problem, problem_line=error.line)
+    return PlanFile(name, file, _hash(text), content=text)
+
+
+def paths_at(path: Path, names: Sequence[str]) -> dict[str, Path]:
+    """Return the paths of a version's files by name. The first of `names` is the main file.
+
+    A folder gives its main file, even if that is missing, and those others that it has. Any other
+    path is taken as the main file alone.
+    """
+    main, *others = names
+    if not os.path.isdir(path):  # noqa: PTH112 - `Path.is_dir` raises where access is denied.
+        return {main: path}
+    present = [main, *(name for name in others if os.path.lexists(path / name))]
+    return {name: path / name for name in present}
+
+
+def folders_by_plan(root: Path, names: Collection[str]) -> dict[str, list[Path]]:
+    """Return each plan's version folders, oldest first. A folder needs one of `names` to count."""
+    plans: dict[str, list[Path]] = {}
+    for version in _subfolders(root):
+        for folder in _subfolders(version):
+            if _holds_any(folder, names):
+                plans.setdefault(path_text(Path(folder.name)), []).append(folder)
+    return dict(sorted(plans.items()))
+
+
+def version_folders(root: Path, plan: str, names: Collection[str]) -> list[Path]:
+    """Return one plan's version folders, oldest first, without listing the other plans."""
+    return [version / plan for version in _subfolders(root) if _holds_any(version / plan, names)]
+
+
+def natural_order(name: str) -> tuple[list[int | str], str]:
+    """Return a sort key that puts `v9` before `v10`."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    try:
+        with os.scandir(folder) as entries:
+            names = [e.name for e in entries if e.is_dir() and not e.name.startswith(".")]
+    except OSError as error:
+        raise InputError(describe_os_error(error), folder) from None
+    return [folder / name for name in sorted(names, key=natural_order)]
+
+
+def _holds_any(folder: Path, names: Collection[str]) -> bool:
+    try:
+        return any(entry.name in names for entry in folder.iterdir())
+    except PermissionError:
+        return True  # Reading it then reports the error, on that plan alone.
+    except OSError:
+        return False

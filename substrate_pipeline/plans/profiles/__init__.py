@@ -1,0 +1,1 @@
+"""The profiles, each of which knows one layout of a plan's files."""

@@ -1,0 +1,131 @@
+"""PlanExe's four files: their names, and parsers that check their outline but allow odd values."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from substrate_pipeline.errors import InputError
+from substrate_pipeline.files import parse_json
+from substrate_pipeline.plans.files import Parser
+from substrate_pipeline.plans.model import Range
+from substrate_pipeline.plans.text.amounts import as_number
+
+Document = dict[str, Any]
+"""A JSON object from a plan's file. Its values may be of any type."""
+
+PARAMETERS = "parameters.json"
+SIMULATION = "montecarlo.json"
+BOUNDS = "bounds.json"
+DIGEST = "extract_parameters_input.md"
+
+SECTION_CAPS = {
+    "key_values": 8,
+    "missing_values_to_estimate": 5,
+    "derived_questions": 5,
+    "recommended_first_calculations": 5,
+    "unmodelled_gates": 5,
+}
+SECTIONS = tuple(SECTION_CAPS)
+CALCULATION_SECTIONS = ("derived_questions", "recommended_first_calculations")
+OUTPUT_SECTIONS = ("key_values", *CALCULATION_SECTIONS)
+
+# Comparing names takes quadratic time. A plan that respects its section caps has 28 entries.
+MAX_ENTRIES = 5000
+MAX_NESTING = 32
+MAX_DIGEST_CHARACTERS = 2_000_000
+
+
+def parse_parameters(text: str, file: object) -> Document:
+    """Parse a `parameters.json`. It needs a known section, and each must be a list or empty."""
+    parameters = _parse_object(text, file, PARAMETERS)
+    if not parameters.keys() & SECTION_CAPS:
+        raise InputError(f"not a parameters.json: it has none of {', '.join(SECTIONS)}", file)
+    for section in SECTIONS:
+        if not isinstance(parameters.get(section) or [], list):
+            raise InputError(f"`{section}` must be a list of entries", file)
+    if sum(len(parameters.get(section) or []) for section in SECTIONS) > MAX_ENTRIES:
+        raise InputError(f"more than the limit of {MAX_ENTRIES:,} entries", file)
+    return parameters
+
+
+def parse_simulation(text: str, file: object) -> Document:
+    """Parse a `montecarlo.json`. It needs `thresholds`, with pass rates from 0 to 1 or null."""
+    simulation = _parse_object(text, file, SIMULATION)
+    if not isinstance(simulation.get("thresholds", False), dict | None):
+        raise InputError("not a montecarlo.json: it has no `thresholds` object", file)
+    for name, gate in as_object(simulation["thresholds"]).items():
+        stated = gate.get("probability") if isinstance(gate, dict) else "not an object"
+        rate = as_number(stated)
+        if stated is not None and (rate is None or not 0 <= rate <= 1):
+            raise InputError(f"`thresholds.{name}.probability` must be 0 to 1, or null", file)
+    return simulation
+
+
+def parse_bounds(text: str, file: object) -> dict[str, Range]:
+    """Parse a `bounds.json` into the range of each input that has one."""
+    return {
+        name: Range(*(as_number(bound.get(point)) for point in ("low", "base", "high")))
+        for name, bound in _parse_object(text, file, BOUNDS).items()
+        if isinstance(bound, dict)
+    }
+
+
+def parse_digest(text: str, file: object) -> str:
+    """Return the digest's text, unless it is empty or too long."""
+    if len(text) > MAX_DIGEST_CHARACTERS:
+        raise InputError(f"longer than the limit of {MAX_DIGEST_CHARACTERS:,} characters", file)
+    if not text.strip():
+        raise InputError("the digest is empty", file)
+    return text
+
+
+PARSERS: dict[str, Parser[object]] = {
+    PARAMETERS: parse_parameters,
+    SIMULATION: parse_simulation,
+    BOUNDS: parse_bounds,
+    DIGEST: parse_digest,
+}
+
+
+def entries(
+    parameters: Document, sections: tuple[str, ...] = SECTIONS
+) -> Iterator[tuple[str, Document]]:
+    """Yield each entry of these sections that is an object, with the name of its section."""
+    for section in sections:
+        yield from ((section, e) for e in parameters.get(section) or [] if isinstance(e, dict))
+
+
+def as_object(value: Any) -> Document:
+    """Return the value if it is an object, and otherwise an empty object."""
+    return value if isinstance(value, dict) else {}
+
+
+def as_text(value: Any) -> str | None:
+    """Return the value if it is a string that is not empty, and otherwise None."""
+    return value if isinstance(value, str) and value else None
+
+
+def as_names(value: Any) -> list[str]:
+    """Return the strings in a list, or a lone string as a list, leaving out empty ones."""
+    return [name for name in (value if isinstance(value, list) else [value]) if as_text(name)]
+
+
+def _parse_object(text: str, file: object, expected: str) -> Document:
+    document = _storable(parse_json(text, file), file, MAX_NESTING)
+    if not isinstance(document, dict):
+        raise InputError(f"not a {expected}: it must hold one JSON object", file)
+    return document
+
+
+def _storable(value: Any, file: object, levels: int) -> Any:
+    """Replace lone surrogates, which Parquet refuses, and turn NaN and infinity into null."""
+    if levels < 0:
+        raise InputError(f"nested more than {MAX_NESTING} levels deep", file)
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    if isinstance(value, float):
+        return as_number(value)
+    if isinstance(value, list):
+        return [_storable(item, file, levels - 1) for item in value]
+    if isinstance(value, dict):
+        return {_storable(k, file, 0): _storable(v, file, levels - 1) for k, v in value.items()}
+    return value

@@ -1,0 +1,70 @@
+"""The signals of a `parameters.json`: the ids of its entries, and the names of their outputs."""
+
+import json
+import re
+from typing import Any
+
+from substrate_pipeline.plans.model import KINDS, Signal
+from substrate_pipeline.plans.profiles.planexe.files import (
+    OUTPUT_SECTIONS,
+    SECTIONS,
+    Document,
+    as_names,
+    as_text,
+    entries,
+)
+from substrate_pipeline.plans.text.amounts import as_number, mentions, parse_unit
+
+_NOTES = ("comment", "why_needed", "why_it_matters", "why_first", "consequence_if_false")
+# A comma counts only between thousands, since `1,5` may be a decimal.
+_ONE_NUMBER = re.compile(r"[A-Z$€£₹¥]{0,3} ?\d+(,\d{3})*(\.\d+)? ?(%|[A-Za-z]+( [A-Za-z]+)?)?")
+
+
+def signals_of(parameters: Document) -> list[Signal]:
+    """Return the signals, sorted by name.
+
+    A name that several entries use belongs to the first that has it as its id, or failing that to
+    the first that has it as its output name.
+    """
+    signals: dict[str, Signal] = {}
+    for kind, sections in zip(KINDS, (SECTIONS, OUTPUT_SECTIONS), strict=True):
+        for section, entry in entries(parameters, sections):
+            if (name := as_text(entry.get(kind))) and name not in signals:
+                signals[name] = _signal(name, kind, section, entry)
+    return [signals[name] for name in sorted(signals)]
+
+
+def _signal(name: str, kind: str, section: str, entry: Document) -> Signal:
+    unit = as_text(entry.get("unit")) or as_text(entry.get("output_unit"))
+    value, value_text = _value(entry.get("value"), unit)
+    return Signal(
+        name=name,
+        kind=kind,
+        section=section,
+        output_name=as_text(entry.get("output_name")) if section in OUTPUT_SECTIONS else None,
+        label=as_text(entry.get("label")) or as_text(entry.get("question")),
+        notes=" ".join(as_names([entry.get(field) for field in _NOTES])) or None,
+        source_text=as_text(entry.get("source_text")),
+        value=value,
+        value_text=value_text,
+        unit=unit,
+        formula_hint=(as_text(entry.get("formula_hint")) or "").strip() or None,
+        depends_on=as_names(entry.get("depends_on")),
+        source_claim_ids=as_names(entry.get("source_claim_ids")),
+    )
+
+
+def _value(value: Any, unit: str | None) -> tuple[float | None, str | None]:
+    """Return the value as a number, even if written `"7,500"` or `"7.5bn"`, or else as text."""
+    number = as_number(value)
+    if value is None or number is not None:
+        return number, None
+    if not isinstance(value, str):
+        return None, json.dumps(value, sort_keys=True, ensure_ascii=False)
+    text, declared = value.strip(), parse_unit(unit)
+    if _ONE_NUMBER.fullmatch(text) and (mention := next(mentions(text), None)):
+        if (number := as_number(text.replace(",", ""))) is not None:
+            return number, None
+        if mention.measure in (declared.measure, "count"):
+            return mention.amount / declared.scale, None
+    return None, text or None

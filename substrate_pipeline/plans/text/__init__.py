@@ -1,0 +1,1 @@
+"""Words, amounts and formulas as plans and their source texts write them."""

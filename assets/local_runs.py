@@ -10,7 +10,7 @@ from substrate_assets.nightly import CLI_TAG, JOBS, UNDER_WAY
 from substrate_assets.project import build_definitions
 from substrate_assets.workspace import Workspace
 from substrate_pipeline.project import Project
-from substrate_pipeline.store.store import Lane
+from substrate_pipeline.results.history import Lane
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 

@@ -5,7 +5,7 @@ import dagster as dg
 from substrate_assets.nightly import JOBS
 from substrate_assets.presence import Presence
 from substrate_assets.workspace import Workspace
-from substrate_pipeline.partitions.survey import mark_unfinished
+from substrate_pipeline.pipeline.lanes import mark_unfinished
 from substrate_pipeline.project import Project
 
 PARTITION_TAG = "dagster/partition"

@@ -10,9 +10,11 @@ from substrate_assets.workspace import Workspace, register
 from substrate_pipeline.config import Schedule
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.hashes import hash_of
-from substrate_pipeline.partitions.history import HISTORY
-from substrate_pipeline.partitions.survey import Survey, mark_unfinished, record_look, survey
-from substrate_pipeline.store.store import Lane, Store
+from substrate_pipeline.partitions.survey import Survey, record_look, survey
+from substrate_pipeline.pipeline.history import HISTORY
+from substrate_pipeline.pipeline.lanes import mark_unfinished
+from substrate_pipeline.results.history import Lane
+from substrate_pipeline.store.store import Store
 
 JOBS: dict[Lane, str] = {"source": "audit_source", "plan": "audit_plan"}
 REPORT_JOB = "report"

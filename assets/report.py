@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from substrate_assets.tables import Result, column_schema, finding_check
+from substrate_assets.tables import column_schema, finding_check
 from substrate_assets.workspace import Workspace, as_of
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.lanes import GRAPHS
@@ -14,6 +14,7 @@ from substrate_pipeline.pipeline.report import (
     report_page,
     send_alerts,
 )
+from substrate_pipeline.reports.audit_text import Result
 from substrate_pipeline.reports.markdown import markdown_report
 from substrate_pipeline.reports.webhook import WebhookError
 

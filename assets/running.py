@@ -20,9 +20,10 @@ from substrate_assets.signals import exit_on_signal
 from substrate_assets.worker_runs import WorkerRuns
 from substrate_assets.workspace import AS_OF_TAG, register
 from substrate_pipeline.errors import StoreError
-from substrate_pipeline.partitions.survey import Survey, mark_unfinished, record_look, survey
+from substrate_pipeline.partitions.survey import Survey, record_look, survey
+from substrate_pipeline.pipeline.lanes import mark_unfinished
 from substrate_pipeline.project import Project
-from substrate_pipeline.store.store import Lane
+from substrate_pipeline.results.history import Lane
 
 Progress = Callable[[str], None]
 

@@ -18,8 +18,7 @@ from substrate_assets.nightly import CLI_TAG, JOBS
 from substrate_assets.project import build_definitions
 from substrate_assets.running import Progress
 from substrate_assets.workspace import Workspace, register
-from substrate_pipeline.errors import InputError, StoreError
-from substrate_pipeline.files import describe_os_error
+from substrate_pipeline.errors import InputError, StoreError, describe_os_error
 from substrate_pipeline.partitions.survey import survey
 from substrate_pipeline.project import Project
 

@@ -12,6 +12,7 @@ from substrate_assets.workspace import PARTITIONS, Workspace, as_of
 from substrate_pipeline.errors import InputError, StoreError, describe_error
 from substrate_pipeline.findings.totals import totals_of
 from substrate_pipeline.findings.waivers import waive
+from substrate_pipeline.pipeline.history import changes, describe
 from substrate_pipeline.pipeline.lanes import GRAPHS, after_step, unfinished
 from substrate_pipeline.pipeline.steps import AnyStep
 from substrate_pipeline.project import Project
@@ -21,7 +22,6 @@ from substrate_pipeline.results.findings import FindingTotals, Severity
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.results.verdicts import Overview, Verdict
 from substrate_pipeline.store.partition import Partition
-from substrate_pipeline.pipeline.history import changes, describe
 from substrate_pipeline.tables import Table
 
 # Dagster takes the subscripted form for the type of one output, and refuses it beside checks.

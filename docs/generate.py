@@ -14,7 +14,7 @@ from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.findings.waivers import Waiver
 from substrate_pipeline.partitions.plan_verdict import PLAN_TABLES
 from substrate_pipeline.partitions.source_verdict import SOURCE_TABLES
-from substrate_pipeline.reporting import AuditReport
+from substrate_pipeline.pipeline.report import AuditReport
 from substrate_pipeline.settings import Settings
 
 MARK = "<!-- The rest of this page is written by `python -m docs.generate`. -->"

@@ -11,11 +11,11 @@ import tomli_w
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.logs import is_url
 from substrate_pipeline.chain.inference import infer_chain
-from substrate_pipeline.pipeline.steps import Subject
-from substrate_pipeline.pipeline.verify import in_memory, read_logs
 from substrate_pipeline.config import CONFIG_NAME, Config, Source
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.plans.discovery import require_plans
+from substrate_pipeline.pipeline.steps import Subject
+from substrate_pipeline.pipeline.verify import in_memory, read_logs
+from substrate_pipeline.plans.api import require_plans
 from substrate_pipeline.reports.terminal import counted
 
 _WAIVERS = Path("waivers.toml")

@@ -9,9 +9,9 @@ from substrate_pipeline.calls.logs import is_url, source_name
 from substrate_pipeline.config import Config, Source, find_config, load_config
 from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.findings.waivers import Waivers, read_waivers
-from substrate_pipeline.plans.discovery import require_plans
-from substrate_pipeline.store.partition import Partition
+from substrate_pipeline.plans.api import require_plans
 from substrate_pipeline.results.history import Lane
+from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Store
 
 DEFAULT_STORE = Path(".substrate")

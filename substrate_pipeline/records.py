@@ -16,6 +16,10 @@ class Record(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(frozen=True, defer_build=True, populate_by_name=True)
 
+    def given(self) -> dict[str, Any]:
+        """Return the fields that were given, to pass on to a record that has more."""
+        return {name: value for name, value in self if name in self.model_fields_set}
+
     def as_json(self) -> dict[str, Any]:
         """Return the record as plain JSON values."""
         return self.model_dump(mode="json", exclude_unset=True, by_alias=True)

@@ -1,9 +1,7 @@
 """What could not be read: the `rejected_lines` table, and the logs that gave no call."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import date
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 import pandera.polars as pa
 import polars as pl
@@ -11,8 +9,7 @@ import polars as pl
 from substrate_pipeline.calls.reading.batch import LINE_KINDS
 from substrate_pipeline.calls.reading.log_file import FileReading
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.findings.finding import Finding, Rule
-from substrate_pipeline.findings.unreadable import NOTHING_CHECKED
+from substrate_pipeline.findings.finding import Rule
 from substrate_pipeline.results.calls import LineCounts
 from substrate_pipeline.tables import Table, holds
 

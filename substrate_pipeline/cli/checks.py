@@ -97,7 +97,7 @@ def ledger(
     ] = None,
 ) -> None:
     """Write the Prior Signal Ledger of a plan's version."""
-    from substrate_pipeline.plans.ledger import ledger_records
+    from substrate_pipeline.plans.api import ledger_records
     from substrate_pipeline.reports.ledger_markdown import ledger_markdown, with_ledger
     from substrate_pipeline.store.atomic import replace_file
 

@@ -8,7 +8,7 @@ from substrate_pipeline.findings.baseline import WaiverFiles
 from substrate_pipeline.findings.finding import as_table
 from substrate_pipeline.findings.totals import totals_of
 from substrate_pipeline.findings.waivers import matching, stale_waivers, waive
-from substrate_pipeline.plans.audit import audit_files
+from substrate_pipeline.plans.api import audit_files
 from substrate_pipeline.results.plans import AuditResult
 
 
@@ -22,7 +22,7 @@ def audit(
     waivers = waiver_files.read([findings], {"plan": folder.name}, today)
     used = {waiver.key for waiver in matching(findings, waivers)}
     return AuditResult(
-        **audited.report(),
+        **audited.report.given(),
         **dict(totals_of(waive(findings, waivers, today))),
         stale_waivers=stale_waivers((w for w in waivers if could_match(w, ["plans"])), used, today),
     )

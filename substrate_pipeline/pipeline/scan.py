@@ -9,7 +9,7 @@ from pydantic import Field
 from substrate_pipeline.errors import InputError, StoreError
 from substrate_pipeline.findings.waivers import Waiver
 from substrate_pipeline.pipeline.lanes import GRAPHS, subject_of, unfinished
-from substrate_pipeline.plans.discovery import require_plans
+from substrate_pipeline.plans.api import require_plans
 from substrate_pipeline.project import Project
 from substrate_pipeline.records import Moment, Record
 from substrate_pipeline.results.history import Lane

@@ -16,7 +16,7 @@ import polars as pl
 
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import Finding
-from substrate_pipeline.findings.reading import unreadable
+from substrate_pipeline.findings.unreadable import unreadable
 from substrate_pipeline.plans.compare import PairAudit, PlanAudit, audit_pair, audit_plan
 from substrate_pipeline.plans.files import (
     PlanFile,

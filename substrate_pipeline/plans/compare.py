@@ -8,7 +8,7 @@ from functools import partial
 import polars as pl
 
 from substrate_pipeline.findings.finding import Finding
-from substrate_pipeline.findings.reading import NOTHING_CHECKED, unreadable
+from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, unreadable
 from substrate_pipeline.plans.changes import Changes
 from substrate_pipeline.plans.fates import Fate, fates
 from substrate_pipeline.plans.files import natural_order

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import describe_os_error, path_text, read_text
+from substrate_pipeline.errors import InputError, describe_os_error
+from substrate_pipeline.files import path_text, read_text
 
 _Parsed = TypeVar("_Parsed")
 

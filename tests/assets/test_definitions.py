@@ -8,7 +8,7 @@ import pytest
 from substrate_assets.lineage import DERIVED, PARENTS
 from substrate_pipeline import dagster_definitions
 from substrate_pipeline.partitions.plan_steps import FROM_FILES
-from substrate_pipeline.plans.gates import PlanGates
+from substrate_pipeline.plans.api import PlanGates
 from tests.support.logs import DATA, append, call, truncated
 
 pytestmark = pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")

@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from substrate_pipeline.calls.reading import read_logs
 from substrate_pipeline.calls.reading.assembly import merge
 from substrate_pipeline.calls.reading.batch import key_of
+from substrate_pipeline.pipeline.verify import read_logs
 from tests.calls.helpers import FLAT, SAMPLES, completion, outcomes
 
 START, *_, DELTA, _ = SAMPLES["anthropic_events"]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from substrate_pipeline.calls.log_paths import find_logs, source_name
+from substrate_pipeline.calls.logs import find_logs, source_name
 
 NAMES = ["app.log", "app.log.1", "app.log.2.gz", "b/x[1].jsonl", "notes.md", ".hidden/y.jsonl"]
 

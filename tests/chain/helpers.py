@@ -4,10 +4,11 @@ from pathlib import Path
 
 from substrate_pipeline.calls.contracts import meaning
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.reading import read_logs
 from substrate_pipeline.chain.chain_file import load_chain, parse_chain
-from substrate_pipeline.chain.verdicts import ChainVerdicts, judge
+from substrate_pipeline.chain.verdict_table import ChainVerdicts
+from substrate_pipeline.chain.verdicts import judge
 from substrate_pipeline.findings.finding import Findings
+from substrate_pipeline.pipeline.verify import read_logs
 
 ROOT = Path(__file__).parents[2]
 NOON = datetime(2026, 5, 1, 12, tzinfo=UTC)

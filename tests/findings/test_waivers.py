@@ -5,7 +5,8 @@ import pytest
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.baseline import append_waivers, baseline
 from substrate_pipeline.findings.finding import Finding, as_table
-from substrate_pipeline.findings.tally import LISTED_PER_RULE, tally
+from substrate_pipeline.findings.tally import tally
+from substrate_pipeline.findings.totals import LISTED_PER_RULE
 from substrate_pipeline.findings.waivers import read_waivers, waive
 
 TODAY = date(2026, 3, 10)

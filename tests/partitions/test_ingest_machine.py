@@ -10,7 +10,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
-from substrate_pipeline.partitions.ingest import ingest
+from substrate_pipeline.pipeline.source.ingest import ingest
 from tests.support.logs import NOON, after, call, log_project, table
 
 FIRST_LINE = '{"event": "started"}\n'

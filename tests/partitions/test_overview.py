@@ -3,12 +3,10 @@ import shutil
 import pytest
 
 from substrate_pipeline.findings.baseline import append_waivers
-from substrate_pipeline.partitions.alerts import alert_once
-from substrate_pipeline.partitions.baseline import store_baseline
-from substrate_pipeline.partitions.overview import overview
-from substrate_pipeline.partitions.survey import mark_unfinished
+from substrate_pipeline.pipeline.lanes import mark_unfinished
+from substrate_pipeline.pipeline.overview import overview, store_baseline
+from substrate_pipeline.pipeline.report import alert_once, publish_report
 from substrate_pipeline.project import Project
-from substrate_pipeline.reporting import publish_report
 from tests.support.logs import DATA, NOON, after, append, call, log_project, truncated
 from tests.support.steps import run_steps
 

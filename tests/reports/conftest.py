@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from substrate_pipeline.partitions.overview import overview
 from substrate_pipeline.partitions.survey import record_look
+from substrate_pipeline.pipeline.overview import overview
 from substrate_pipeline.project import Project
 from tests.reports.overviews import HOSTILE
 from tests.support.steps import run_steps

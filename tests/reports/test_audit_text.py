@@ -4,8 +4,8 @@ from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.findings.finding import as_table
 from substrate_pipeline.findings.tally import tally
 from substrate_pipeline.findings.waivers import Waiver, waive
-from substrate_pipeline.plans.audit import audit_files
-from substrate_pipeline.plans.status import STATUSES
+from substrate_pipeline.plans.api import audit_files
+from substrate_pipeline.plans.model import STATUSES
 from substrate_pipeline.reports.audit_text import audit_lines
 from tests.plans.builders import SAMPLES, bakery, entry, write_version
 

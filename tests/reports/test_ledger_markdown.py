@@ -1,6 +1,6 @@
 import pytest
 
-from substrate_pipeline.plans.ledger import ledger_records
+from substrate_pipeline.plans.api import ledger_records
 from substrate_pipeline.reports.ledger_markdown import ledger_markdown, with_ledger
 from tests.plans.builders import entry, value, write_version
 

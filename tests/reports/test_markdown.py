@@ -1,7 +1,7 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from substrate_pipeline.partitions.plan_steps import audit_plan
+from substrate_pipeline.plans.compare import audit_plan
 from substrate_pipeline.reports.markdown import change_markdown, markdown_report, plan_markdown
 from substrate_pipeline.reports.markdown_text import prose
 from tests.reports.overviews import (

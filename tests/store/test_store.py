@@ -6,8 +6,8 @@ import pytest
 from substrate_pipeline.errors import StoreError
 from substrate_pipeline.partitions.plan_verdict import PLAN_TABLES
 from substrate_pipeline.partitions.source_verdict import SOURCE_TABLES
+from substrate_pipeline.pipeline.report import AuditReport
 from substrate_pipeline.project import Project
-from substrate_pipeline.reporting import AuditReport
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Store
 from substrate_pipeline.tables import InvalidTableError

@@ -2,13 +2,13 @@
 
 from datetime import UTC, datetime
 
-from substrate_pipeline.partitions.ingest import ingest
-from substrate_pipeline.partitions.overview import overview
 from substrate_pipeline.partitions.plan_steps import observe_plan
 from substrate_pipeline.partitions.plan_verdict import record_plan
 from substrate_pipeline.partitions.source_steps import observe_chain
 from substrate_pipeline.partitions.source_verdict import record_source
 from substrate_pipeline.partitions.survey import record_look, survey
+from substrate_pipeline.pipeline.overview import overview
+from substrate_pipeline.pipeline.source.ingest import ingest
 
 
 def run_steps(project, as_of=None):

@@ -10,12 +10,21 @@ from substrate_pipeline.files import file_signature, path_text
 from substrate_pipeline.findings.finding import Findings, as_table
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.steps import Step, StepIO, need, no_settings
-from substrate_pipeline.plans.claims import SourceClaims, source_claims
-from substrate_pipeline.plans.discovery import PLAN_FILES, natural_order, plan_folders
-from substrate_pipeline.plans.gates import PlanGates, plan_gates
-from substrate_pipeline.plans.ledger import SignalLedgers, signal_ledgers
-from substrate_pipeline.plans.plan_files import PlanFiles, read_plan_files
-from substrate_pipeline.plans.versions import PreservationAudits, audit_versions
+from substrate_pipeline.plans.api import (
+    DEFAULT_PROFILE,
+    PlanFiles,
+    PlanGates,
+    PreservationAudits,
+    SignalLedgers,
+    SourceClaims,
+    audit_versions,
+    natural_order,
+    plan_folders,
+    plan_gates,
+    read_plan_files,
+    signal_ledgers,
+    source_claims,
+)
 from substrate_pipeline.results.plans import VersionPair
 from substrate_pipeline.store.products import AnyTable, Readable, Saved, WorkTable
 from substrate_pipeline.tables import Table
@@ -87,7 +96,8 @@ def _folders(plan: str, root: Path | None) -> list[Path]:
 
 
 def _signature(folders: list[Path]) -> str:
-    return hash_of([(path_text(f), [file_signature(f / n) for n in PLAN_FILES]) for f in folders])
+    names = DEFAULT_PROFILE.file_names
+    return hash_of([(path_text(f), [file_signature(f / name) for name in names]) for f in folders])
 
 
 def _hashes(files: pl.DataFrame) -> dict[str, str]:
@@ -112,7 +122,7 @@ def _audit(io: StepIO, _: None) -> None:
     made = audit_versions(files, io.read(SignalLedgers), io.read(PlanGates), io.read(SourceClaims))
     io.publish(PreservationAudits, made.table)
     io.publish(AUDIT_FINDINGS, as_table(made.findings))
-    pairs = [VersionPair(**{k: v for k, v in pair.items() if k != "claims"}) for pair in made.pairs]
+    pairs = [pair.model_copy(update={"claims": None}) for pair in made.pairs]
     versions = sorted(set(files["version"]), key=natural_order)
     io.save(Audits(versions=versions, pairs=pairs, signal_map=made.signal_map))
 

@@ -16,9 +16,8 @@ from substrate_pipeline.pipeline.verdict import (
     record,
     waivers_changed,
 )
-from substrate_pipeline.plans.discovery import PARAMETERS
+from substrate_pipeline.plans.api import DEFAULT_PROFILE, PreservationAudits
 from substrate_pipeline.plans.losses import SIGNAL_LOST
-from substrate_pipeline.plans.versions import PreservationAudits
 from substrate_pipeline.results.plans import PairTotals
 from substrate_pipeline.results.verdicts import PlanVerdict
 from substrate_pipeline.store.products import WorkTable
@@ -42,7 +41,10 @@ class _AuditedPlan(Audited):
         if ingredient == TIME:
             return ""
         version, _, name = ingredient.split("/")
-        if not self.files_before and (version, name) != (self.newest_version, PARAMETERS):
+        if not self.files_before and (version, name) != (
+            self.newest_version,
+            DEFAULT_PROFILE.main_file,
+        ):
             return ""
         verb = "was edited" if ingredient in self.ingredients else "is gone"
         verb = verb if ingredient in self.files_before else "is new"

@@ -11,6 +11,7 @@ from substrate_pipeline.calls.drift import BASELINE, ContractDrift, contract_dri
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.samples import BIN, ContractSamples, contract_samples
 from substrate_pipeline.findings.finding import Findings
+from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.steps import (
     Step,
     StepIO,
@@ -21,7 +22,6 @@ from substrate_pipeline.pipeline.steps import (
 )
 from substrate_pipeline.store.products import WHOLE, WorkTable
 from substrate_pipeline.tables import Table
-from substrate_pipeline.hashes import hash_of
 
 CONTRACT_FINDINGS = WorkTable("contract_findings", Findings.dtypes())
 """What the contract's checks found, by day."""

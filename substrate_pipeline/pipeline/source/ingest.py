@@ -15,6 +15,7 @@ from substrate_pipeline.calls.reading.log_file import Checkpoint, FileReading, L
 from substrate_pipeline.calls.rejects import RejectedLines, line_counts, unread_files
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.pipeline.source.raw_logs import ListedLogs, RawLogs
 from substrate_pipeline.pipeline.source.stored_calls import (
     CALL_INDEX,
     SPANS,
@@ -22,7 +23,6 @@ from substrate_pipeline.pipeline.source.stored_calls import (
     StoredCalls,
     StoredDay,
 )
-from substrate_pipeline.pipeline.source.raw_logs import ListedLogs, RawLogs
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need, no_settings
 from substrate_pipeline.records import Moment, Problem, Record
 from substrate_pipeline.results.calls import LineCounts

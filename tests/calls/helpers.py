@@ -7,7 +7,7 @@ import polars as pl
 from substrate_pipeline.calls.checks import check_calls, contract_findings, with_extensions
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.config import Config, Source
-from substrate_pipeline.pipeline.verify import read_logs
+from tests.support.steps import read_logs
 
 ROOT = Path(__file__).parents[2]
 NOW = datetime(2026, 6, 1, tzinfo=UTC)

@@ -6,7 +6,7 @@ from polars.testing import assert_frame_equal
 
 from substrate_pipeline.calls.reading.assembly import merge
 from substrate_pipeline.calls.reading.batch import key_of
-from substrate_pipeline.pipeline.verify import read_logs
+from tests.support.steps import read_logs
 from tests.calls.helpers import FLAT, SAMPLES, completion, outcomes
 
 START, *_, DELTA, _ = SAMPLES["anthropic_events"]

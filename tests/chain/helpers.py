@@ -8,7 +8,7 @@ from substrate_pipeline.chain.chain_file import load_chain, parse_chain
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.chain.verdicts import judge
 from substrate_pipeline.findings.finding import Findings
-from substrate_pipeline.pipeline.verify import read_logs
+from tests.support.steps import read_logs
 
 ROOT = Path(__file__).parents[2]
 NOON = datetime(2026, 5, 1, 12, tzinfo=UTC)

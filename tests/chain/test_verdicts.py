@@ -7,7 +7,7 @@ from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.chain.verdicts import summarize
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.pipeline.verify import read_logs
+from tests.support.steps import read_logs
 from substrate_pipeline.tables import InvalidTableError
 from tests.chain.helpers import ESCALATION, LIVE, NOON, ROOT, call, calls, chain, judged, live_calls
 

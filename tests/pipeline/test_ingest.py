@@ -7,7 +7,7 @@ from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.reading import json_lines
 from substrate_pipeline.calls.reading.log_file import LogReader
 from substrate_pipeline.partitions import staging
-from substrate_pipeline.pipeline.verify import read_logs
+from tests.support.steps import read_logs
 from substrate_pipeline.project import Project
 from tests.support.logs import NOON, after, append, call, log_project, table, truncated
 from tests.support.steps import run_steps

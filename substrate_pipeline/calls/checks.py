@@ -1,10 +1,11 @@
-"""Each call against its contract, with what the user has added to it."""
+"""The checks that hold each call against its provider's contract, and the findings they raise."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
-from substrate_pipeline.calls.contract_rules import CHECKS
 from substrate_pipeline.calls.contracts import (
     ANY,
     ModelContract,
@@ -13,10 +14,136 @@ from substrate_pipeline.calls.contracts import (
     matches,
 )
 from substrate_pipeline.calls.fixtures import call_subject
-from substrate_pipeline.calls.model_names import is_substitute
-from substrate_pipeline.findings.finding import Findings
+from substrate_pipeline.findings.finding import Findings, Rule
 
-_REASON = pl.col("finish_reason")
+_REASON, _FINISH, _BUDGET = pl.col("finish_reason"), pl.col("finish"), pl.col("max_tokens")
+_SPENT, _INPUT, _OUTPUT = map(pl.col, ("budgeted_tokens", "input_tokens", "output_tokens"))
+_PREFIX = re.compile(r"^(.*/)?((us|eu|apac|global)\.)?((anthropic|amazon|meta|mistral|cohere)\.)?")
+_SNAPSHOT = re.compile(
+    r"[-@_:](20\d\d-?\d\d-?\d\d|\d\d-20\d\d|[01]\d-[0-3]\d|\d{4}|0\d\d)(?![\w.])"
+)
+_DECORATION = re.compile(r"[-:@](latest|preview|exp)(?![\w.])|-v\d+:\d+$|\.gguf$|[-.]0$")
+
+
+@dataclass(frozen=True, slots=True)
+class Check(Rule):
+    fails: pl.Expr
+    message: pl.Expr
+
+
+def _toml_string(text: pl.Expr) -> pl.Expr:
+    """JSON's escapes are TOML's too, but for one character that only TOML forbids."""
+    quoted = pl.struct(s=text).struct.json_encode().str.slice(len('{"s":')).str.head(-1)
+    return quoted.str.replace_all("\x7f", r"\u007f", literal=True)
+
+
+ALLOW_IT = " To allow it, put at the top of substrate.toml: "
+_ALLOWANCE = pl.format(
+    'contracts = [{{ model = {}, finish_reasons = {{ {} = "{}" }} }}]',
+    _toml_string(pl.coalesce("model", "served_model", pl.lit("*"))),
+    _toml_string(_REASON),
+    _FINISH,
+)
+_IS_EMPTY = pl.coalesce(
+    pl.when(pl.col("reasoning_tokens") >= _OUTPUT).then(True), ~pl.col("has_answer"), _OUTPUT == 0
+)
+UNDOCUMENTED_FINISH_REASON = Check(
+    "undocumented_finish_reason",
+    "contract",
+    "error",
+    meaning="The finish reason is not one that the API documents, so code may not handle it.",
+    advice="Handle the value in your code, then allow it under `[[contracts]]`.",
+    fails=~pl.col("documented"),
+    message=pl.format(
+        "`{}` is not a finish reason that {} documents{}.{}{}",
+        _REASON,
+        pl.col("contract").replace({ANY: "any provider", "otel": "any provider"}),
+        _FINISH.replace_strict(
+            {"stop": ", but a known spelling of a normal stop", "other": ""},
+            default=pl.format(", but a known spelling of `{}`", _FINISH),
+        ),
+        pl.lit(ALLOW_IT),
+        _ALLOWANCE,
+    ),
+)
+OVER_BUDGET = Check(
+    "over_budget",
+    "contract",
+    "error",
+    meaning="The model wrote more tokens than the request allowed.",
+    advice="Check that the budget reaches the server, under the name that it expects.",
+    # Only Anthropic takes a budget of 0 at its word; elsewhere it stands for none.
+    fails=pl.when((_BUDGET > 0) | (pl.col("contract") == "anthropic")).then(_SPENT > _BUDGET),
+    message=pl.format("{} output tokens on a budget of {}", _SPENT, _BUDGET),
+)
+MISSING_FINISH_REASON = Check(
+    "missing_finish_reason",
+    "contract",
+    "warning",
+    meaning="The call has neither a finish reason nor an error, so its answer may be cut short.",
+    advice="Log the finish reason, and treat a stream that ends without one as failed.",
+    fails=_REASON.is_null() & pl.col("error").is_null(),
+    message=pl.lit("no finish reason, and no error was logged"),
+)
+USAGE_INCONSISTENT = Check(
+    "usage_inconsistent",
+    "contract",
+    "warning",
+    meaning="The token counts break the provider's own identities, or are not whole numbers.",
+    advice="Look for an adapter that drops or doubles reasoning or cached tokens.",
+    fails=pl.when(
+        pl.col("usage_problem").is_not_null()
+        | (pl.col("total_tokens") - _INPUT - _OUTPUT).is_not_null()
+        | (pl.col("reasoning_tokens") - _OUTPUT).is_not_null()
+        | (pl.col("cached_tokens") - _INPUT).is_not_null()
+    ).then(pl.col("usage_problem").is_not_null()),
+    message=pl.col("usage_problem"),
+)
+SUSPECT_TRUNCATION = Check(
+    "suspect_truncation",
+    "contract",
+    "warning",
+    meaning="The answer used exactly its budget, yet its finish reason is not a truncation.",
+    advice="One may be chance. Many mean that a proxy hides truncation, so no retry fires.",
+    fails=pl.when(_FINISH.is_not_null() & _SPENT.is_not_null() & (_BUDGET > 0)).then(
+        (_SPENT == _BUDGET) & (_FINISH != "length")
+    ),
+    message=pl.format("`{}` after exactly its budget of {} tokens", _REASON, _BUDGET),
+)
+EMPTY_TRUNCATION = Check(
+    "empty_truncation",
+    "contract",
+    "warning",
+    meaning="The budget ran out before any answer was written, usually on reasoning.",
+    advice="Raise the budget, or lower the reasoning effort.",
+    fails=pl.when(_FINISH.is_not_null() & _IS_EMPTY.is_not_null() & _BUDGET.ne_missing(0)).then(
+        _IS_EMPTY & (_FINISH == "length")
+    ),
+    message=pl.concat_str(
+        pl.lit("truncated with no answer"),
+        pl.format(" after {} reasoning tokens", pl.col("reasoning_tokens").replace(0, None)),
+        ignore_nulls=True,
+    ),
+)
+MODEL_SUBSTITUTED = Check(
+    "model_substituted",
+    "contract",
+    "warning",
+    meaning="Another model answered than the one sent. A dated snapshot is the same model.",
+    advice="Check the proxy's routing. If it is intended, list it as `served_as`.",
+    fails=pl.col("substituted"),
+    message=pl.format("sent to `{}`, but served by `{}`", "model", "served_model"),
+)
+UNREADABLE_FIELD = Check(
+    "unreadable_field",
+    "reading",
+    "warning",
+    meaning="A call's time, budget or attempt cannot be read in only one way, and was left out.",
+    advice="Log times as ISO 8601 and counts as whole numbers.",
+    fails=pl.col("field_problem").is_not_null(),
+    message=pl.col("field_problem"),
+)
+CHECKS = tuple(value for value in list(globals().values()) if isinstance(value, Check))
 
 
 def check_calls(calls: pl.DataFrame, extensions: Sequence[ModelContract]) -> pl.DataFrame:
@@ -83,3 +210,24 @@ def _with_substituted(calls: pl.DataFrame, extensions: Sequence[ModelContract]) 
     ]
     pairs = pairs.with_columns(substituted=~pl.any_horizontal(False, *intended) & pl.lit(verdicts))
     return calls.lazy().join(pairs.lazy(), on=names, how="left", maintain_order="left")
+
+
+def is_substitute(sent: str, served: str) -> bool | None:
+    """None if `sent` is a bare alias such as `fast`, which says nothing of what should answer."""
+    (sent_family, pinned), (served_family, snapshot) = (
+        _family_and_snapshot(sent),
+        _family_and_snapshot(served),
+    )
+    if sent.endswith("-latest") and sent_family == re.sub(r"-\d+(?![^-])", "", served_family):
+        return False
+    if sent_family != served_family:
+        return None if sent_family.isalpha() else True
+    return bool(pinned and snapshot and pinned != snapshot)
+
+
+def _family_and_snapshot(name: str) -> tuple[str, str]:
+    """The model's family, and its snapshot if the name has one."""
+    name = _PREFIX.sub("", name.strip().lower())
+    snapshot = "".join(_SNAPSHOT.findall(name)).replace("-", "")
+    family = _DECORATION.sub("", _SNAPSHOT.sub("", name))
+    return re.sub(r"[._:]", "-", family), snapshot

@@ -1,14 +1,14 @@
-"""The `contract_drift` table: each model's day against its recent past."""
+"""The `contract_drift` table, which compares each model's day with the four weeks before it."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from datetime import date, timedelta
 
 import pandera.polars as pa
 import polars as pl
 
-from substrate_pipeline.calls.comparisons import Comparison, compare_lengths, compare_shares
 from substrate_pipeline.findings.finding import Findings, Rule
 from substrate_pipeline.findings.totals import counts
 from substrate_pipeline.tables import Table, holds
@@ -16,6 +16,9 @@ from substrate_pipeline.tables import Table, holds
 BASELINE = timedelta(days=28)
 FALSE_ALARMS_PER_DAY = 0.001
 NEW_BELOW_SHARE = 0.02
+FEWEST_CALLS = 30
+SMALLEST_SHIFT = 0.05
+SMALLEST_RATIO = 1.5
 OUTCOMES = ("steady", "drift", "too_few_calls")
 
 DRIFT = Rule(
@@ -59,6 +62,18 @@ class ContractDrift(Table):
     def drift_is_significant(cls, data: pa.PolarsData) -> pl.LazyFrame:
         significant = (pl.col("p_value") <= FALSE_ALARMS_PER_DAY).fill_null(False)
         return holds(data, (pl.col("outcome") != "drift") | significant)
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    model: str
+    measure: str
+    calls: int
+    baseline_calls: int
+    before: float | None = None
+    after: float | None = None
+    p_value: float | None = None
+    is_large: bool = False
 
 
 _Sums = dict[str, Counter[str]]
@@ -142,3 +157,45 @@ def _tests(today: _Sums, past: _Sums) -> Iterator[Comparison]:
 def _is_new(had: int, past: int) -> bool:
     """A trial on a few calls must not hide the day that a model takes over."""
     return had < past * NEW_BELOW_SHARE
+
+
+def compare_shares(
+    model: str, measure: str, had: int, past: int, has: int, calls: int
+) -> Comparison:
+    """A likelihood-ratio test of two proportions, which holds up when one of them is rare."""
+    if min(past, calls) < FEWEST_CALLS:
+        return Comparison(model, measure, calls, past)
+    before, after, pooled = had / past, has / calls, (had + has) / (past + calls)
+    cells = [
+        (had, past * pooled),
+        (past - had, past * (1 - pooled)),
+        (has, calls * pooled),
+        (calls - has, calls * (1 - pooled)),
+    ]
+    g = 2 * sum(seen * math.log(seen / expected) for seen, expected in cells if seen)
+    low, high = sorted((before, after))
+    odds_grew = high * (1 - low) >= SMALLEST_RATIO * low * (1 - high)
+    is_large = high - low >= SMALLEST_SHIFT and odds_grew
+    p_value = math.erfc(math.sqrt(max(g, 0) / 2))
+    return Comparison(
+        model, measure, calls, past, round(before, 4), round(after, 4), p_value, is_large
+    )
+
+
+def compare_lengths(
+    model: str, measure: str, side: str, then: Counter[str], now: Counter[str]
+) -> Comparison:
+    """Welch's test on log lengths, since a few huge prompts would swamp a plain mean."""
+    past, calls = then[f"{side}_calls"], now[f"{side}_calls"]
+    if min(past, calls) < FEWEST_CALLS:
+        return Comparison(model, measure, calls, past)
+    means, variance = [], 1e-12
+    for sums, size in ((then, past), (now, calls)):
+        means.append(sums[f"{side}_log_sum"] / size)
+        variance += max(sums[f"{side}_log_squares"] / size - means[-1] ** 2, 0) / (size - 1)
+    shift = abs(means[1] - means[0])
+    before, after = (round(math.expm1(mean), 1) for mean in means)
+    p_value = math.erfc(shift / math.sqrt(2 * variance))
+    return Comparison(
+        model, measure, calls, past, before, after, p_value, shift >= math.log(SMALLEST_RATIO)
+    )

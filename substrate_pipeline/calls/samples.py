@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import pandera.polars as pa
 import polars as pl
 
-from substrate_pipeline.calls.contract_rules import CHECKS
+from substrate_pipeline.calls.checks import CHECKS
 from substrate_pipeline.calls.fixtures import FINISHES
 from substrate_pipeline.tables import Table, Timestamp, holds
 

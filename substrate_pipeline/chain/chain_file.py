@@ -6,12 +6,11 @@ from typing import Any
 
 import pydantic
 
-from substrate_pipeline.chain.chain import Chain, Step
-from substrate_pipeline.chain.custom_rule import CustomRule
+from substrate_pipeline.chain.chain import Chain, Step, type_errors
 from substrate_pipeline.chain.fields import Side
-from substrate_pipeline.chain.rule import ChainRule, Text
 from substrate_pipeline.chain.rules import built_ins
-from substrate_pipeline.chain.type_check import type_errors
+from substrate_pipeline.chain.rules.base import ChainRule, Text
+from substrate_pipeline.chain.rules.custom import CustomRule
 from substrate_pipeline.chain.user_function import load_function
 from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.files import read_toml

@@ -17,7 +17,7 @@ MAX_BUDGET = 10**15
 class Field:
     kind: str
     dtype: type[pl.DataType]
-    part: Literal["request", "response", "outcome"]
+    stage: Literal["request", "response", "decision"]
     may_be_unlogged: bool = False
     """Whether null means "the log does not say" rather than "there was none"."""
 
@@ -36,9 +36,9 @@ FIELDS = {
     "input_tokens": Field("token count", pl.Int64, "response", may_be_unlogged=True),
     "output_tokens": Field("token count", pl.Int64, "response", may_be_unlogged=True),
     "reasoning_tokens": Field("token count", pl.Int64, "response", may_be_unlogged=True),
-    "decision": Field("decision", pl.String, "outcome"),
-    "next_max_tokens": Field("token count", pl.Int64, "outcome", may_be_unlogged=True),
-    "next_model": Field("model name", pl.String, "outcome"),
+    "decision": Field("decision", pl.String, "decision"),
+    "next_max_tokens": Field("token count", pl.Int64, "decision", may_be_unlogged=True),
+    "next_model": Field("model name", pl.String, "decision"),
 }
 
 WRITABLE: dict[Side, tuple[str, ...]] = {

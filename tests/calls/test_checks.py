@@ -2,9 +2,8 @@
 
 import pytest
 
-from substrate_pipeline.calls.contract_rules import CHECKS
+from substrate_pipeline.calls.checks import CHECKS, is_substitute
 from substrate_pipeline.calls.contracts import ANY, contracts, documented_reasons, meaning
-from substrate_pipeline.calls.model_names import is_substitute
 from tests.calls.helpers import FLAT, SAMPLES, completion
 
 CLAUDE, GEMINI = SAMPLES["anthropic"][0], SAMPLES["gemini_snake"][1]

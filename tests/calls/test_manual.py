@@ -5,10 +5,10 @@ import tomllib
 
 import pytest
 
-from substrate_pipeline.calls.contract_rules import CHECKS
+from substrate_pipeline.calls.checks import CHECKS
 from substrate_pipeline.calls.contracts import ModelContract
+from substrate_pipeline.calls.fields import FIELDS
 from substrate_pipeline.calls.formats import Format, all_formats
-from substrate_pipeline.calls.formats.fields import FIELDS
 from tests.calls.helpers import FLAT, ROOT, completion, outcomes
 
 MANUAL = (ROOT / "docs" / "log-formats.md").read_text(encoding="utf-8")

@@ -15,8 +15,8 @@ from substrate_pipeline.calls.reading import json_lines
 from substrate_pipeline.calls.reading.assembly import as_calls, merge, number_repeats
 from substrate_pipeline.calls.reading.careful import CarefulReader
 from substrate_pipeline.calls.reading.documents import is_document
+from substrate_pipeline.calls.reading.fragments import FRAGMENTS
 from substrate_pipeline.calls.reading.log_file import LogReader
-from substrate_pipeline.calls.reading.parts import PARTS
 from substrate_pipeline.calls.samples import ContractSamples, contract_samples, summarize
 from tests.calls.helpers import FLAT, SAMPLES, as_lines, completion
 
@@ -52,12 +52,12 @@ def logs(draw):
 
 
 def read(path, worth_a_shape, block_bytes=2**20, checkpoints=()):
-    parts = [PARTS.to_frame()]
-    reader = LogReader(parts.append, {}, worth_a_shape=worth_a_shape)
+    fragments = [FRAGMENTS.to_frame()]
+    reader = LogReader(fragments.append, {}, worth_a_shape=worth_a_shape)
     with mock.patch.object(json_lines, "BLOCK_BYTES", block_bytes):
         file = reader.read(path, checkpoints)
     reader.finish()
-    return as_calls(number_repeats(pl.concat(parts))).sort("call_key"), file
+    return as_calls(number_repeats(pl.concat(fragments))).sort("call_key"), file
 
 
 def assert_paths_agree(path, block_bytes):

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
-from substrate_pipeline.calls.reading.values import counts, instants
+from substrate_pipeline.calls.values import counts, instants
 
 SPELLINGS = [
     *["2026-05-28T20:26:40Z", "2026-05-28T20:26:40", "2026-05-28 20:26:40.000"],

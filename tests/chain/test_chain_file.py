@@ -71,13 +71,13 @@ def test_a_mistake_is_refused_by_name(text, problem):
 )
 def test_other_spellings_mean_the_same(tmp_path, text):
     (tmp_path / "chain.toml").write_bytes(text.encode())
-    assert load_chain(tmp_path / "chain.toml").digest == chain(LIVE).digest
+    assert load_chain(tmp_path / "chain.toml").content_hash == chain(LIVE).content_hash
 
 
 def test_the_digest_follows_the_meaning():
     texts = [LIVE, ESCALATION, LIVE.replace("4", "8"), LIVE + "since = 2026-05-01"]
-    assert len({chain(text).digest for text in texts}) == len(texts)
-    assert chain(ESCALATION.replace("4", "8")).digest != load_chain(None).digest
+    assert len({chain(text).content_hash for text in texts}) == len(texts)
+    assert chain(ESCALATION.replace("4", "8")).content_hash != load_chain(None).content_hash
 
 
 @pytest.mark.parametrize(

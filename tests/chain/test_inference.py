@@ -14,7 +14,7 @@ from tests.chain.helpers import LIVE, call, calls, chain, judged, live_calls
 )
 def test_the_live_logs_give_their_policy(name, share):
     inferred = infer_chain(live_calls(name))
-    assert chain(inferred.toml).digest == chain(LIVE).digest
+    assert chain(inferred.toml).content_hash == chain(LIVE).content_hash
     assert f"length_escalation: factor 4 explains the budget of {share}" in inferred.notes
 
 

@@ -7,9 +7,9 @@ import pytest
 from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.fields import FIELDS, WRITABLE
 from substrate_pipeline.chain.proof import prove
-from substrate_pipeline.chain.rule import ChainRule
 from substrate_pipeline.chain.rules import built_ins
-from substrate_pipeline.chain.sql import FUNCTIONS
+from substrate_pipeline.chain.rules.base import ChainRule
+from substrate_pipeline.chain.rules.sql import FUNCTIONS
 from substrate_pipeline.chain.verdict_table import DOUBTS, OUTCOMES
 from substrate_pipeline.chain.what_if import what_if
 from tests.chain.helpers import ROOT, calls, chain

@@ -1,10 +1,10 @@
 import polars as pl
 import pytest
 
-from substrate_pipeline.chain import compiled, samples
-from substrate_pipeline.chain.compositions import built_in_pairs
-from substrate_pipeline.chain.proof import check, prove
+from substrate_pipeline.chain.proof import check, inputs, prove
+from substrate_pipeline.chain.proof.compositions import built_in_pairs
 from substrate_pipeline.chain.rules import built_ins
+from substrate_pipeline.chain.witnesses import replay
 from tests.chain.helpers import DECIDE, ESCALATION, LIVE, chain, with_function
 
 GIVE_UP = '[[after]]\nname = "{}"\nwhen = "{}"\nset = {{ decision = "give_up" }}\n'
@@ -20,18 +20,18 @@ NUMBERS = [
 @pytest.fixture
 def is_caught(monkeypatch):
     """Whether a pair with the given rule or shape mismatches, on boundary values alone."""
-    monkeypatch.setattr(samples, "RANDOM_SAMPLES", 0)
-    return lambda part: any(
+    monkeypatch.setattr(inputs, "RANDOM_SAMPLES", 0)
+    return lambda wanted: any(
         check(pair)["mismatches"]
         for pair in built_in_pairs()
-        if part in (pair.shape, *(rule.kind for rule in pair.chain.rules()))
+        if wanted in (pair.shape, *(rule.kind for rule in pair.chain.rules()))
     )
 
 
 def miscompile(monkeypatch, mutate):
     """Change each rule on its way to the compiled form only."""
-    run_rule = compiled._run_rule
-    monkeypatch.setattr(compiled, "_run_rule", lambda rule, state: run_rule(mutate(rule), state))
+    run_rule = replay._run_rule
+    monkeypatch.setattr(replay, "_run_rule", lambda rule, state: run_rule(mutate(rule), state))
 
 
 @pytest.mark.slow
@@ -99,13 +99,13 @@ def test_a_lost_gate_adapter_or_date_is_caught(monkeypatch, is_caught, shape, lo
 
 @pytest.mark.parametrize("side", ["before", "after"])
 def test_a_wrong_order_is_caught(monkeypatch, is_caught, side):
-    run_step = compiled._run_step
+    run_step = replay._run_step
 
     def in_reverse(policy, step, state):
         steps = policy.steps(side)
         return run_step(policy, steps[-1 - steps.index(step)] if step in steps else step, state)
 
-    monkeypatch.setattr(compiled, "_run_step", in_reverse)
+    monkeypatch.setattr(replay, "_run_step", in_reverse)
     assert is_caught("sequential")
 
 
@@ -153,6 +153,6 @@ def test_a_chain_with_no_reference_at_all_is_not_a_pass():
 
 
 def test_too_many_combinations_are_sampled_and_said_to_be(monkeypatch):
-    monkeypatch.setattr(samples, "MAX_COMBINATIONS", 10)
+    monkeypatch.setattr(inputs, "MAX_COMBINATIONS", 10)
     (pair,) = prove(chain()).pairs
     assert (pair["samples"], pair["every_combination"]) == (10_010, False)

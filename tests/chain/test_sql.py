@@ -1,7 +1,7 @@
 import pytest
 
 from substrate_pipeline.chain.fields import FIELDS
-from substrate_pipeline.chain.sql import FUNCTIONS, parse_sql
+from substrate_pipeline.chain.rules.sql import FUNCTIONS, parse_sql
 
 SCHEMA = {name: field.dtype for name, field in FIELDS.items()}
 

@@ -70,7 +70,9 @@ def test_an_edit_to_it_or_its_neighbour_is_seen(tmp_path, reference):
     ):
         (tmp_path / "limits.py").write_text(f"FACTOR = {factor}")
         policy = with_function(tmp_path, edited, reference=reference)
-        seen.append((policy.digest, judged(calls(call(None, "length")), policy).findings.height))
+        seen.append(
+            (policy.content_hash, judged(calls(call(None, "length")), policy).findings.height)
+        )
     assert seen[0] == seen[1]
     assert [found for _, found in seen] == [0, 0, 1, 0]
     assert len(set(dict(seen))) == 3

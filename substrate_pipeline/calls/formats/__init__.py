@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import pydantic
 
 from substrate_pipeline.calls.contracts import ANY, Provider
-from substrate_pipeline.calls.formats.fields import FIELDS
+from substrate_pipeline.calls.fields import FIELDS
 from substrate_pipeline.errors import did_you_mean
 from substrate_pipeline.settings import Settings, Several
 

@@ -1,8 +1,12 @@
-"""Parts to calls. Merging is idempotent, which is what makes reading a line twice harmless."""
+"""Assembles fragments into calls: finds those that belong together, and merges them.
+
+Merging is idempotent, so reading a line twice does no harm.
+"""
 
 import polars as pl
 
 from substrate_pipeline.calls.fixtures import CallFixtures
+from substrate_pipeline.calls.formats import Format
 
 # Any odd constant would do. Stores hold the keys it makes, so it must never change.
 _NEXT_OCCURRENCE = 0x9E3779B97F4A7C15
@@ -16,26 +20,32 @@ _GROWING = (
     "has_answer",
 )
 _PROVISIONAL_REASONS = ["queued", "in_progress"]
+_FROM_FIRST_ROW = ("call_key", "line_key", "call_id", "started_at", "day", "line", "item")
+_REASON, _OUTPUT = pl.col("finish_reason"), pl.col("output_tokens")
+_ENDS = pl.any_horizontal(pl.col("finish_reason", "error", "done").is_not_null())
 
 
-def number_repeats(parts: pl.DataFrame) -> pl.DataFrame:
+def number_repeats(fragments: pl.DataFrame) -> pl.DataFrame:
     """Two identical lines in one file are two calls: tell them apart by their order there."""
-    if parts["call_id"].null_count() == 0 or parts["line_key"].n_unique() == parts.height:
-        return parts.drop("item")
+    if (
+        fragments["call_id"].null_count() == 0
+        or fragments["line_key"].n_unique() == fragments.height
+    ):
+        return fragments.drop("item")
     place = pl.col("line") * 2**26 + pl.col("item")
     repeat = place.rank("dense").over("file", "line_key").cast(pl.UInt64) - 1
     key = pl.col("line_key") + repeat * pl.lit(_NEXT_OCCURRENCE, pl.UInt64)
     unnamed = pl.col("call_id").is_null()
-    return parts.with_columns(
+    return fragments.with_columns(
         pl.when(unnamed).then(key).otherwise(name).alias(name) for name in ("call_key", "line_key")
     ).drop("item")
 
 
-def merge(parts: pl.DataFrame) -> pl.DataFrame:
+def merge(fragments: pl.DataFrame) -> pl.DataFrame:
     """One row per key. Earlier rows win, except in counts, which only grow along a stream."""
-    if parts["call_key"].n_unique() == parts.height:
-        return parts
-    repeated = parts["call_key"].is_duplicated()
+    if fragments["call_key"].n_unique() == fragments.height:
+        return fragments
+    repeated = fragments["call_key"].is_duplicated()
     reason = pl.col("finish_reason")
     settled = (reason.is_null().cast(pl.Int8) * 2 + reason.is_in(_PROVISIONAL_REASONS)).fill_null(2)
     chosen = {name: pl.col(name).drop_nulls().first() for name in CallFixtures.dtypes()}
@@ -50,13 +60,61 @@ def merge(parts: pl.DataFrame) -> pl.DataFrame:
     chosen["file_id"] = pl.col("file_id").first()
     del chosen["call_key"]
     calls = (
-        parts.filter(repeated).with_columns(unsettled=settled).group_by("call_key").agg(**chosen)
+        fragments.filter(repeated)
+        .with_columns(unsettled=settled)
+        .group_by("call_key")
+        .agg(**chosen)
     )
-    return pl.concat([parts.filter(~repeated), calls.select(parts.columns)])
+    return pl.concat([fragments.filter(~repeated), calls.select(fragments.columns)])
 
 
-def as_calls(parts: pl.DataFrame) -> pl.DataFrame:
-    """Merge newly read parts in the order in which they were logged."""
-    if parts["call_key"].n_unique() == parts.height:
-        return parts
-    return merge(parts.sort("started_at", "file", "line", nulls_last=True, maintain_order=True))
+def as_calls(fragments: pl.DataFrame) -> pl.DataFrame:
+    """Merge newly read fragments in the order in which they were logged."""
+    if fragments["call_key"].n_unique() == fragments.height:
+        return fragments
+    return merge(fragments.sort("started_at", "file", "line", nulls_last=True, maintain_order=True))
+
+
+class Streams:
+    """The calls of one file that are still open, carried from one block to the next."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, pl.DataFrame] = {}
+
+    @property
+    def unfinished(self) -> bool:
+        return any(rows.height for rows in self._open.values())
+
+    def join(self, fragments: pl.DataFrame, name: str, format_: Format) -> pl.DataFrame:
+        """Give each row the identity of its stream's first row."""
+        if not format_.streamed:
+            return fragments
+        stands_alone = fragments["whole_stream"].is_not_null()
+        if not format_.id_on_first_row:
+            stands_alone |= fragments["call_id"].is_not_null()
+        if stands_alone.all():
+            return fragments
+        carried = self._open.get(name, fragments.clear())
+        rows = pl.concat([carried, fragments.filter(~stands_alone).sort("line", "item")])
+        # Where a format has no ids at all, at least two models are never one stream.
+        lane = ["request_id", "attempt", *(() if "id" in format_.fields else ("served_model",))]
+        # Some streams send their usage in a row of its own, after the finish reason.
+        awaits_usage = _REASON.is_not_null() & _OUTPUT.is_null() & pl.col("done").is_null()
+        awaits_usage &= not format_.id_on_first_row
+        only_usage = ~_ENDS & _OUTPUT.is_not_null() & pl.col("has_answer").is_null()
+        rows = rows.with_columns(
+            trails=only_usage & awaits_usage.shift(fill_value=False).over(lane)
+        ).with_columns(closes=_ENDS | pl.col("trails"))
+        follows_a_close = pl.col("closes").shift(fill_value=True).over(lane) & ~pl.col("trails")
+        opens = pl.col("call_id").is_not_null() | follows_a_close
+        rows = (
+            rows.with_columns(first_row=pl.when(opens).then(pl.int_range(pl.len())))
+            .with_columns(pl.col("first_row").forward_fill().over(lane))
+            .with_columns(pl.col(_FROM_FIRST_ROW).gather("first_row"))
+        )
+        last_rows = rows.unique(lane, keep="last", maintain_order=True)
+        self._open[name] = last_rows.filter(~pl.col("closes") | awaits_usage).select(
+            fragments.columns
+        )
+        joined = rows.slice(carried.height).select(fragments.columns)
+        return pl.concat([joined, fragments.filter(stands_alone)])

@@ -4,10 +4,10 @@ import orjson
 import polars as pl
 
 from substrate_pipeline.calls.reading.batch import Batch
+from substrate_pipeline.calls.reading.json_values import STREAM_LISTS, list_key
 from substrate_pipeline.calls.reading.recognition import Recogniser
 from substrate_pipeline.calls.reading.shapes import Shape, Sketch, UnfitError
 from substrate_pipeline.calls.reading.spans import is_trace
-from substrate_pipeline.calls.reading.unpacking import STREAM_LISTS, list_key
 
 WORTH_A_SHAPE = 200
 _MOST_SHAPES = 48

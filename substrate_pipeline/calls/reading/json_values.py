@@ -1,12 +1,18 @@
-"""JSON text to values, within the limits, and values to the text that fields are read from."""
+"""Parses JSON within the limits, and opens the lists and strings in which a row holds others."""
 
 import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
 MAX_NESTING = 200
 LONGEST_VALUE = 500
+STREAM_LISTS = ("response", "responses", "chunks", "events", "stream")
+EXPORT_LISTS = ("data", "calls", "records", "rows", "results", "items", "logs")
+_OBJECT_OPENING = re.compile(r'\{\s*"')
 # Python refuses to convert an integer of thousands of digits, and no field could use one.
 _LENIENT = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 20 else float(text))
 
@@ -63,3 +69,25 @@ def _within_nesting(value: Any, text: str) -> Any:
             return value
         level = [item for h in holders for item in (h.values() if type(h) is dict else h)]
     raise TooDeepError
+
+
+def list_key(row: dict[str, Any], keys: Iterable[str]) -> str | None:
+    """The first of `keys` under which the row holds a list of objects."""
+    for key in keys:
+        items = row.get(key)
+        if type(items) is list and items and type(items[0]) is dict:
+            return key
+    return None
+
+
+def holds_json(value: Any) -> bool:
+    return type(value) is str and _OBJECT_OPENING.match(value) is not None
+
+
+def with_json_opened(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: with_json_opened(item) for key, item in value.items()}
+    if holds_json(value):
+        with suppress(ValueError):
+            return parse_line(value)
+    return value

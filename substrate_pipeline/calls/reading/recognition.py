@@ -1,33 +1,134 @@
-"""Which format a row has.
+"""Recognises a row's format, and finds the places in the row where each field may be.
 
 The answer depends only on the row's keys and on the few values that a format tests, so it is
 worked out once for all rows that agree in those.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
+from substrate_pipeline.calls.contracts import ANY
 from substrate_pipeline.calls.formats import Condition, Format, all_formats, built_in
-from substrate_pipeline.calls.reading.binding import Binding, lay_over
 from substrate_pipeline.calls.reading.json_values import as_text
-from substrate_pipeline.calls.reading.levels import (
-    ABSENT,
-    DEEPEST_PATH,
-    PRESENT,
-    Path,
-    levels_of,
-    pattern,
-    spelling,
-    spelt,
-)
 
+Path = tuple[str | int, ...]
 Leaves = dict[Path, Any]
 
+DEEPEST_PATH = 10
+PRESENT, ABSENT = ("*",), ("!",)
+_DEEPEST_WRAPPER = 4
 _ITEMS_READ = 8
 _KEY_SETS_REMEMBERED = 2**10
+# A logger's other counts may follow another convention than the response beside them.
+_SAFE_TO_BORROW = ("finish_reason", "input_tokens", "output_tokens")
+_SEPARATORS = re.compile(r"[_\- ]")
+
+
+@lru_cache(maxsize=2**14)
+def spelling(key: str | int) -> str:
+    """`finishReason`, `Finish Reason` and `finish_reason` are one key."""
+    return _SEPARATORS.sub("", str(key)).lower()
+
+
+def spelt(path: Path) -> str:
+    return ".".join(map(spelling, path))
+
+
+def pattern(declared: str) -> str:
+    """A regular expression for the spellings that a declared path stands for."""
+    return re.escape(spelling(declared)).replace(r"\*", "[^.]+")
+
+
+class Level:
+    """The part of a row that lies under one wrapper, by the plain spelling of its paths."""
+
+    def __init__(self, prefix: Path, values: Mapping[Path, str | None]) -> None:
+        self.prefix = prefix
+        self._values = values
+        self._leaves: dict[str, list[Path]] = {}
+        self._present: set[str] = set()
+
+    def add(self, path: Path) -> None:
+        steps = spelt(path[len(self.prefix) :]).split(".")[:DEEPEST_PATH]
+        self._leaves.setdefault(".".join(steps), []).append(path)
+        self._present.update(".".join(steps[: end + 1]) for end in range(len(steps)))
+
+    def find(self, declared: Iterable[str]) -> list[Path]:
+        found = []
+        for path in declared:
+            if "*" in path:
+                spellings = sorted(filter(re.compile(pattern(path)).fullmatch, self._leaves))
+            else:
+                spellings = [spelling(path)]
+            found += [leaf for one in spellings for leaf in self._leaves.get(one, ())]
+        return found
+
+    def has(self, declared: str) -> bool:
+        return spelling(declared) in self._present or bool(
+            "*" in declared and self.find([declared])
+        )
+
+    def allows(self, declared: Iterable[str], allowed: tuple[str, ...]) -> bool:
+        if allowed in (PRESENT, ABSENT):
+            return any(map(self.has, declared)) == (allowed == PRESENT)
+        return any(self._values.get(path) in allowed for path in self.find(declared))
+
+
+def levels_of(paths: Iterable[Path], values: Mapping[Path, str | None]) -> dict[Path, Level]:
+    """The row itself and each object in it that could wrap a response, outermost first."""
+    levels: dict[Path, Level] = {(): Level((), values)}
+    for path in paths:
+        for depth in range(min(len(path), _DEEPEST_WRAPPER + 1)):
+            prefix = path[:depth]
+            if prefix and isinstance(prefix[-1], int):
+                break
+            if prefix not in levels:
+                levels[prefix] = Level(prefix, values)
+            levels[prefix].add(path)
+    return dict(sorted(levels.items(), key=lambda item: len(item[0])))
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """How to read rows with one set of keys. `format` is None if they are not calls."""
+
+    format: str | None = None
+    paths: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
+    expects_answer: bool = False
+    wrapper: Path = ()
+    is_sure: bool = False
+    """Whether a format's `match` decided, and not a weak condition or the lack of any."""
+
+    @property
+    def may_hide_json(self) -> bool:
+        """Whether the response could be in one of the row's strings."""
+        return "finish_reason" not in self.paths
+
+
+def lay_over(
+    name: str, format_: Format, around: Sequence[Level], request_key: str | None
+) -> Binding:
+    """`around` runs from the row itself to the level at which the format matched."""
+    level = around[-1]
+
+    def anywhere(declared: Iterable[str]) -> list[Path]:
+        return [path for wrapper in around for path in wrapper.find(declared)]
+
+    paths = {name: level.find(declared) for name, declared in format_.fields.items()}
+    taken = {path for found in paths.values() for path in found}
+    flat = built_in("flat").fields
+    borrowable = flat if format_.contract == ANY else _SAFE_TO_BORROW
+    beside = {name: flat[name] for name in borrowable if not paths.get(name)}
+    for field_name, declared in (beside | built_in("envelope").fields).items():
+        outer = [path for path in anywhere(declared) if path not in taken]
+        paths[field_name] = paths.get(field_name, []) + outer
+    if request_key:
+        paths["request_id"] = anywhere([request_key])
+    bound = {name: tuple(dict.fromkeys(found)) for name, found in paths.items() if found}
+    return Binding(name, bound, any(map(level.has, format_.answer_in)), level.prefix)
 
 
 @dataclass(frozen=True)

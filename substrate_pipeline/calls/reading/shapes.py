@@ -12,9 +12,8 @@ import orjson
 import polars as pl
 
 from substrate_pipeline.calls.reading.batch import PLACE, blanks
-from substrate_pipeline.calls.reading.binding import Binding
 from substrate_pipeline.calls.reading.json_values import LONGEST_VALUE
-from substrate_pipeline.calls.reading.levels import Path
+from substrate_pipeline.calls.reading.recognition import Binding, Path
 
 # Beyond this, the regex engine's automaton outgrows its cache and is slower than Python.
 _MOST_VALUES = 160

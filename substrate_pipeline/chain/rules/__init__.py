@@ -4,7 +4,7 @@ import pkgutil
 from functools import cache
 from importlib import import_module
 
-from substrate_pipeline.chain.rule import BuiltIn
+from substrate_pipeline.chain.rules.base import BuiltIn
 
 
 @cache

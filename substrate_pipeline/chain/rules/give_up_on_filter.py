@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 import polars as pl
 
 from substrate_pipeline.chain.fields import Call
-from substrate_pipeline.chain.rule import (
+from substrate_pipeline.chain.rules.base import (
     BuiltIn,
 )
 

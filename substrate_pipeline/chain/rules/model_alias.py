@@ -5,7 +5,7 @@ import polars as pl
 import pydantic
 
 from substrate_pipeline.chain.fields import Call
-from substrate_pipeline.chain.rule import (
+from substrate_pipeline.chain.rules.base import (
     Boundaries,
     BuiltIn,
     Text,

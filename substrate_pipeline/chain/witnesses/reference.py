@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from substrate_pipeline.chain.chain import Chain, Step
 from substrate_pipeline.chain.fields import DECISIONS, MAX_BUDGET, Call
-from substrate_pipeline.chain.rule import BuiltIn
+from substrate_pipeline.chain.rules.base import BuiltIn
 from substrate_pipeline.chain.user_function import describe_exception
 
 

@@ -7,8 +7,8 @@ import polars as pl
 import pydantic
 
 from substrate_pipeline.chain.fields import DECISIONS, FIELDS
-from substrate_pipeline.chain.rule import Attempts, Boundaries, ChainRule, Name, retry_below
-from substrate_pipeline.chain.sql import Sql, parse_sql
+from substrate_pipeline.chain.rules.base import Attempts, Boundaries, ChainRule, Name, retry_below
+from substrate_pipeline.chain.rules.sql import Sql, parse_sql
 from substrate_pipeline.errors import did_you_mean
 
 

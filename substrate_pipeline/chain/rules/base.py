@@ -10,7 +10,7 @@ import polars as pl
 import pydantic
 
 from substrate_pipeline.chain.fields import Call
-from substrate_pipeline.chain.sql import Sql, parse_sql
+from substrate_pipeline.chain.rules.sql import Sql, parse_sql
 from substrate_pipeline.dates import parse_moment
 from substrate_pipeline.settings import Day, Settings
 

@@ -7,12 +7,15 @@ from typing import Any
 import polars as pl
 
 from substrate_pipeline.chain.chain import Chain
-from substrate_pipeline.chain.compiled import fired, run_chain
-from substrate_pipeline.chain.compositions import Composition, built_in_pairs, of_chain
-from substrate_pipeline.chain.diff import REFERENCE_DISAGREES, diff, disagreements
-from substrate_pipeline.chain.replay import Distinct
-from substrate_pipeline.chain.rule import BuiltIn
-from substrate_pipeline.chain.samples import samples
+from substrate_pipeline.chain.proof.compositions import Composition, built_in_pairs, of_chain
+from substrate_pipeline.chain.proof.inputs import samples
+from substrate_pipeline.chain.rules.base import BuiltIn
+from substrate_pipeline.chain.witnesses.disagreements import (
+    REFERENCE_DISAGREES,
+    diff,
+    disagreements,
+)
+from substrate_pipeline.chain.witnesses.replay import Distinct, fired, run_chain
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import NOTHING_CHECKED
 

@@ -6,11 +6,10 @@ from datetime import date
 from itertools import combinations, permutations, product
 from typing import Any, Literal
 
-from substrate_pipeline.chain.chain import Chain, Step
+from substrate_pipeline.chain.chain import Chain, Step, type_errors
 from substrate_pipeline.chain.fields import WRITABLE
-from substrate_pipeline.chain.rule import BuiltIn, ChainRule
 from substrate_pipeline.chain.rules import built_ins
-from substrate_pipeline.chain.type_check import type_errors
+from substrate_pipeline.chain.rules.base import BuiltIn, ChainRule
 
 Shape = Literal["parallel", "sequential", "gated", "bookend"]
 

@@ -3,10 +3,10 @@
 import polars as pl
 
 from substrate_pipeline.chain.chain import Chain
-from substrate_pipeline.chain.compiled import fired, run_chain
-from substrate_pipeline.chain.fields import FIELDS, Call
-from substrate_pipeline.chain.reference import run_built_ins, run_function
+from substrate_pipeline.chain.fields import Call
 from substrate_pipeline.chain.user_function import UserFunction, user_code
+from substrate_pipeline.chain.witnesses.reference import run_built_ins, run_function
+from substrate_pipeline.chain.witnesses.replay import fields_seen, fired, run_chain
 from substrate_pipeline.findings.finding import Rule
 
 REFERENCE_DISAGREES = Rule(
@@ -19,8 +19,6 @@ REFERENCE_DISAGREES = Rule(
     "`reference` in the chain file, this is a bug in Substrate: please report it.",
 )
 
-_ALWAYS_READ = ("model", "max_tokens", "attempt", "finish", "error")
-_ALSO_FOR_A_FUNCTION = ("requested_model", "finish_reason", "failed")
 _ANSWER = {
     "planned_model": pl.String,
     "planned_max_tokens": pl.Int64,
@@ -30,13 +28,6 @@ _ANSWER = {
     "fired": pl.String,
     "problem": pl.String,
 }
-
-
-def fields_seen(chain: Chain) -> list[str]:
-    """The fields of a call that can affect either witness, and so those a function is given."""
-    seen = {*_ALWAYS_READ, *chain.reads, *(_ALSO_FOR_A_FUNCTION if chain.function else ())}
-    fields = [name for name, field in FIELDS.items() if name in seen and field.part != "outcome"]
-    return fields + (["started_at"] if chain.changes_at else [])
 
 
 def diff(chain: Chain, inputs: pl.DataFrame) -> pl.DataFrame:
@@ -59,7 +50,7 @@ def diff(chain: Chain, inputs: pl.DataFrame) -> pl.DataFrame:
     return ran.hstack(reference).with_columns(agrees=agrees)
 
 
-def outcome_text(prefix: str = "") -> pl.Expr:
+def decision_text(prefix: str = "") -> pl.Expr:
     """A decision in words, such as "retry with 96 tokens"."""
     return pl.concat_str(
         pl.col(f"{prefix}decision").cast(pl.String),
@@ -72,7 +63,7 @@ def outcome_text(prefix: str = "") -> pl.Expr:
 
 def disagreements(chain: Chain, compared: pl.DataFrame) -> pl.DataFrame:
     """Adds `input` (as JSON), `expected`, `actual` and `message` to rows of `diff`."""
-    expected, actual = outcome_text(), outcome_text("reference_")
+    expected, actual = decision_text(), decision_text("reference_")
     if not chain.function:
         expected, actual = _with_plan(expected, ""), _with_plan(actual, "reference_")
     actual = pl.coalesce("reference_problem", actual)

@@ -1,16 +1,23 @@
-"""The first witness: the chain, run on a whole frame as Polars expressions.
+"""The first witness: the chain itself, replayed over a frame of calls as Polars expressions.
 
 An input row has `model` and `max_tokens` as asked for, `sent_model` and `sent_max_tokens` where a
 log shows them, and the other fields that the chain reads.
 """
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
 import polars as pl
 
 from substrate_pipeline.chain.chain import Chain, Step
 from substrate_pipeline.chain.fields import FIELDS, MAX_BUDGET
-from substrate_pipeline.chain.rule import ChainRule
-from substrate_pipeline.chain.sql import first_line, parse_sql
+from substrate_pipeline.chain.rules.base import ChainRule
+from substrate_pipeline.chain.rules.sql import first_line, parse_sql
 from substrate_pipeline.errors import InputError
+
+_ALWAYS_READ = ("model", "max_tokens", "attempt", "finish", "error")
+_ALSO_FOR_A_FUNCTION = ("requested_model", "finish_reason", "failed")
 
 
 def fired(name: str) -> str:
@@ -110,8 +117,59 @@ def _lacks_evidence(rule: ChainRule, when: str) -> pl.Expr:
     """Whether the rule might have fired, had the log held every field of its condition."""
     condition = parse_sql(when)
     gaps = [
-        pl.col(name).is_null() & (~pl.col("failed") if FIELDS[name].part == "response" else True)
+        pl.col(name).is_null() & (~pl.col("failed") if FIELDS[name].stage == "response" else True)
         for name in condition.reads
         if FIELDS[name].may_be_unlogged
     ]
     return _is_open(rule) & condition.expr.is_null() & pl.any_horizontal(pl.lit(False), *gaps)
+
+
+@dataclass(frozen=True)
+class Distinct:
+    rows: pl.DataFrame
+    index: pl.Series
+    """For each original row, its place in `rows`."""
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> Self:
+        hashes = frame.hash_rows()
+        firsts = hashes.arg_unique()
+        firsts = firsts.gather(hashes.gather(firsts).arg_sort())
+        return cls(frame[firsts], hashes.gather(firsts).search_sorted(hashes))
+
+    def spread(self, results: pl.DataFrame, columns: Iterable[str]) -> pl.DataFrame:
+        """Results for `rows`, repeated to give one for each original row."""
+        return results.select(pl.col(list(columns)).gather(self.index))
+
+
+def fields_seen(chain: Chain) -> list[str]:
+    """The fields of a call that can affect either witness, and so those a function is given."""
+    seen = {*_ALWAYS_READ, *chain.reads, *(_ALSO_FOR_A_FUNCTION if chain.function else ())}
+    fields = [name for name, field in FIELDS.items() if name in seen and field.stage != "decision"]
+    return fields + (["started_at"] if chain.changes_at else [])
+
+
+def chain_inputs(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
+    """Of linked calls, only what can affect the chain, so that few inputs are distinct."""
+    error = pl.col("error")
+    if not chain.function and "error" not in chain.reads:
+        error = pl.when(error.is_not_null()).then(pl.lit("error"))
+    derived = {
+        "model": pl.coalesce("requested_model", "model", "served_model"),
+        "attempt": pl.col("ordinal"),
+        "error": error,
+        "started_at": rounded_time(chain),
+    }
+    fields = (name for name in fields_seen(chain) if name != "failed")
+    return calls.select(
+        *(derived.get(name, pl.col(name)).alias(name) for name in fields),
+        sent_model="model",
+        sent_max_tokens="max_tokens",
+    )
+
+
+def rounded_time(chain: Chain) -> pl.Expr:
+    """A call's time, rounded down to midnight or to the chain's last change, if that is later."""
+    time = pl.col("started_at")
+    changes = (pl.when(time >= change).then(pl.lit(change)) for change in chain.changes_at)
+    return pl.max_horizontal(time.dt.truncate("1d"), *changes)

@@ -7,14 +7,14 @@ import polars as pl
 import xxhash
 
 from substrate_pipeline.calls.contracts import ANY, contract_named, contracts, meaning
+from substrate_pipeline.calls.fields import FIELDS
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import Format
-from substrate_pipeline.calls.formats.fields import FIELDS
 from substrate_pipeline.calls.reading.usage import COUNTS, with_usage, with_usage_problem
-from substrate_pipeline.calls.reading.values import counts, instants
+from substrate_pipeline.calls.values import counts, instants
 
 LONGEST_ERROR = 200
-PARTS = pl.Schema([*CallFixtures.dtypes().items(), ("item", pl.Int64)])
+FRAGMENTS = pl.Schema([*CallFixtures.dtypes().items(), ("item", pl.Int64)])
 _MARKS = ("span", "whole_stream")
 _NO_TEXT = pl.lit(None, pl.String)
 _FAILED_STATUS = r"(?i)^([45][0-9][0-9]|error|errored|failed|failure|timeout)$"
@@ -22,7 +22,7 @@ _ENUM_MEMBER = re.compile(r"<?(?:\w+\.)*\w*Reason\.(\w+)(?:: (?:'(\w+)'|\d+)>)?"
 _NO_LIMIT = r"^(-[0-9]+|inf|Infinity)$"
 
 
-def as_parts(
+def as_fragments(
     rows: pl.DataFrame, name: str, format_: Format, provider: str | None
 ) -> Iterator[pl.DataFrame]:
     """Parts, with the marks that joining streams and spans needs still on them."""
@@ -46,7 +46,7 @@ def as_parts(
         usage = with_usage(
             same.lazy(), contracts().api[counted_as], loosely=format_.contract == ANY
         )
-        kept = [column for column in PARTS if column not in ("file", "file_id")]
+        kept = [column for column in FRAGMENTS if column != "file"]
         yield with_usage_problem(usage.select(*kept, *_MARKS, "done").collect(engine="in-memory"))
 
 

@@ -1,30 +1,404 @@
-"""The fields that a format can say the place of."""
+"""Every field of a call, each declared once. A new field is one more entry in `FIELDS`.
 
-FIELDS = {
-    "id": "The provider's id for the call. Rows that share one are one call.",
-    "time": "When the call started.",
-    "request_id": "The key that a request's attempts share.",
-    "attempt": "The attempt's number.",
-    "retries": "How many attempts came before this one.",
-    "provider": "The API that served the call.",
-    "requested_model": "The model asked for, before aliasing.",
-    "model": "The model sent.",
-    "served_model": "The model that the response names.",
-    "max_tokens": "The output budget sent.",
-    "choices": "How many answers were asked for.",
-    "finish_reason": "Why the answer ended.",
-    "native_finish_reason": "The provider's own reason, where a proxy rewrote it.",
-    "input_tokens": "The input count.",
-    "output_tokens": "The output count.",
-    "total_tokens": "The total count.",
-    "reasoning_tokens": "The reasoning count.",
-    "cached_tokens": "Input read from a cache.",
-    "cache_write_tokens": "Input written to a cache.",
-    "tool_input_tokens": "Input added by server-side tools, on top of the input count.",
-    "answer": "The answer's text or tool call. Only whether it is empty is kept.",
-    "unbudgeted": "Anything that lets the output pass the budget, such as a second answer.",
-    "done": "True on a stream's last row.",
-    "error": "The error, if the call failed.",
-    "status": "An HTTP status or a word such as `failed`.",
-    "fingerprint": "The server's fingerprint.",
-}
+From its entry come the name that formats map, the paths where it is usually logged, how its text
+is parsed, how fragments merge, its column in `call_fixtures`, its use in a chain's rules, and its
+row in the manual.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from substrate_pipeline.calls import values
+from substrate_pipeline.calls.values import Kind
+
+LONGEST_ERROR = 200
+_FAILED_STATUS = r"(?i)^([45][0-9][0-9]|error|errored|failed|failure|timeout)$"
+_REASON = pl.col("finish_reason")
+
+REASON_RANK = (
+    (_REASON.is_null().cast(pl.Int8) * 2 + _REASON.is_in(["queued", "in_progress"]))
+    .fill_null(2)
+    .alias("reason_rank")
+)
+"""0 for a final finish reason, 1 for a provisional one and 2 for none. Merging adds this column."""
+
+
+def first_given(column: pl.Expr) -> pl.Expr:
+    """Merge to the earliest value that is not null."""
+    return column.drop_nulls().first()
+
+
+def from_first_fragment(column: pl.Expr) -> pl.Expr:
+    """Merge to the first fragment's value, even if that is null."""
+    return column.first()
+
+
+def largest(column: pl.Expr) -> pl.Expr:
+    """Merge to the largest value, which suits a count that grows along a stream."""
+    return column.max()
+
+
+def from_final_fragment(column: pl.Expr) -> pl.Expr:
+    """Merge to the value in the earliest fragment whose finish reason is the most final."""
+    return column.get(pl.col("reason_rank").arg_min())
+
+
+def _largest_if_budgeted(column: pl.Expr) -> pl.Expr:
+    # One chunk may be the only one to show that the budget does not apply.
+    unbudgeted = (column.is_null() & pl.col("output_tokens").is_not_null()).any()
+    return pl.when(~unbudgeted).then(column.max())
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Field:
+    """One thing that is known of a call. It is read from logs, or stored, or both."""
+
+    name: str
+    kind: Kind
+    """Its type, how its text is parsed, and the values that it may have."""
+    logged: str | None = None
+    """What it means in a log. If this is given, formats may map the field."""
+    stored: str | None = None
+    """What its column means. If this is given, `call_fixtures` has that column."""
+    mapped_as: str | None = None
+    """What formats call it, if that is not `name`."""
+    in_any_row: tuple[str, ...] = ()
+    """Its usual paths in a row of any format, and in each wrapper around the response."""
+    in_flat_rows: tuple[str, ...] = ()
+    """Its paths in the `flat` format, which formats that name no contract fall back on."""
+    computed: pl.Expr | None = None
+    """Its final value, from the parsed fields of the same row."""
+    merge: Callable[[pl.Expr], pl.Expr] = first_given
+    """How the values in a call's fragments become one. Merging twice must change nothing."""
+    nullable: bool = True
+    unique: bool = False
+    in_rules: Literal["request", "response"] | None = None
+    """If given, a chain's rules may read its column; a `before` rule reads only the request."""
+    may_be_unlogged: bool = True
+    """Whether a rule takes null to mean "the log does not say" and not "there was none"."""
+
+    @property
+    def key(self) -> str:
+        """The name under which formats map it."""
+        return self.mapped_as or self.name
+
+
+# Columns are in this order, so a new stored field goes last.
+FIELDS = (
+    Field(
+        "call_key",
+        values.KEY,
+        stored="Identifies the call. It is a hash of the provider's id, or else of its first line.",
+        nullable=False,
+        unique=True,
+    ),
+    Field(
+        "line_key", values.KEY, stored="Identifies the call's first line, by a hash of its text."
+    ),
+    Field(
+        "call_id",
+        values.TEXT,
+        logged="The provider's id for the call. Rows that share one are one call.",
+        stored="The provider's id for the call.",
+        mapped_as="id",
+        # A plain `id` is as often a row number or a request's key, so it identifies nothing here.
+        in_flat_rows=("response_id", "completion_id"),
+        # Ollama's OpenAI-shaped endpoint draws its ids from a thousand.
+        computed=pl.when(pl.col("fingerprint").ne_missing("fp_ollama")).then("call_id"),
+    ),
+    Field(
+        "day",
+        values.DAY,
+        stored="UTC day of the call. With no time, the day its log was last written when the "
+        "call was first read.",
+        computed=pl.col("started_at").dt.date(),
+        nullable=False,
+    ),
+    Field(
+        "started_at",
+        values.TIME,
+        logged="When the call started.",
+        stored="When the call started. Null if the log has no time.",
+        mapped_as="time",
+        in_any_row=(
+            *("ts", "timestamp", "@timestamp", "started_at", "start_time", "request_time"),
+            *("created_at", "created", "datetime", "logged_at", "asctime", "date", "time"),
+            "request.timestamp",
+        ),
+    ),
+    Field(
+        "format",
+        values.TEXT,
+        stored="The log format that the call was read as.",
+        merge=from_final_fragment,
+        nullable=False,
+    ),
+    Field(
+        "contract",
+        values.TEXT,
+        stored="The API whose contract applies, going by the log alone, or `any`.",
+        merge=from_final_fragment,
+        nullable=False,
+    ),
+    Field(
+        "request_id",
+        values.TEXT,
+        logged="The key that a request's attempts share.",
+        stored="The key that all attempts at the same request share.",
+        in_any_row=("request_id", "req_id", "request_key", "correlation_id", "trace_id"),
+    ),
+    Field(
+        "attempt",
+        values.ATTEMPT,
+        logged="The attempt's number.",
+        stored="The call's attempt number, as logged.",
+        in_any_row=("attempt", "attempt_number", "attempt_no", "attempt_num"),
+        computed=pl.col("attempt").fill_null(pl.col("retries").clip(upper_bound=10**6) + 1),
+        in_rules="request",
+        may_be_unlogged=False,
+    ),
+    Field(
+        "retries",
+        values.COUNT,
+        logged="How many attempts came before this one.",
+        in_any_row=("retry_count", "retries"),
+    ),
+    Field(
+        "provider",
+        values.TEXT,
+        logged="The API that served the call.",
+        in_any_row=(
+            *("provider", "llm_provider", "provider_name", "custom_llm_provider", "server"),
+            "backend",
+        ),
+    ),
+    Field(
+        "requested_model",
+        values.MODEL,
+        logged="The model asked for, before aliasing.",
+        stored="The model asked for, before any alias was replaced.",
+        in_any_row=("requested_model", "model_requested", "model_alias"),
+        in_rules="request",
+    ),
+    Field(
+        "model",
+        values.MODEL,
+        logged="The model sent.",
+        stored="The model sent.",
+        in_any_row=(
+            *("request.model", "request.body.model", "request.model_id", "model", "model_name"),
+            *("model_id", "request_model", "request_body.model", "params.model", "kwargs.model"),
+        ),
+        in_rules="request",
+    ),
+    Field(
+        "max_tokens",
+        values.BUDGET,
+        logged="The output budget sent.",
+        stored="The output budget sent.",
+        # No `request.*.max_tokens`: under `reasoning`, that is another budget.
+        in_any_row=(
+            *("request.max_completion_tokens", "request.max_tokens", "request.max_output_tokens"),
+            *("request.*.max_completion_tokens", "request.*.max_output_tokens"),
+            *("request.body.max_tokens", "request.json.max_tokens", "request.params.max_tokens"),
+            *("request.kwargs.max_tokens", "request.config.max_tokens"),
+            *("request.options.max_tokens", "request.options.num_predict"),
+            *("request.inference_config.max_tokens", "max_completion_tokens", "max_tokens"),
+            *("max_output_tokens", "max_new_tokens", "num_predict"),
+            *("request_body.max_completion_tokens", "request_body.max_tokens", "params.max_tokens"),
+            *("kwargs.max_tokens", "model_parameters.max_tokens"),
+        ),
+        in_rules="request",
+    ),
+    Field(
+        "choices",
+        values.COUNT,
+        logged="How many answers were asked for.",
+        in_any_row=(
+            "request.n",
+            "request.*.n",
+            "request.*.candidate_count",
+            "params.n",
+            "kwargs.n",
+        ),
+    ),
+    Field(
+        "served_model",
+        values.MODEL,
+        logged="The model that the response names.",
+        stored="The model that the response names.",
+        in_flat_rows=("served_model", "response_model", "model_served"),
+        in_rules="response",
+    ),
+    Field(
+        "finish_reason",
+        values.REASON,
+        logged="Why the answer ended.",
+        stored="Why the answer ended, in the provider's own word.",
+        in_flat_rows=("finish_reason", "stop_reason", "done_reason", "finish_reasons.0"),
+        merge=from_final_fragment,
+        in_rules="response",
+    ),
+    Field(
+        "native_finish_reason",
+        values.REASON,
+        logged="The provider's own reason, where a proxy rewrote it.",
+        in_flat_rows=("native_finish_reason",),
+    ),
+    Field(
+        "finish",
+        values.FINISH,
+        stored="What the finish reason means, in the same words for every provider.",
+        merge=from_final_fragment,
+        in_rules="response",
+    ),
+    Field(
+        "input_tokens",
+        values.TOKENS,
+        logged="The number of input tokens.",
+        stored="The number of input tokens, cached ones included.",
+        in_flat_rows=(
+            *("prompt_tokens", "input_tokens", "tokens_in", "tokens_prompt", "prompt_token_count"),
+            *("input_token_count", "usage.prompt_tokens", "usage.input_tokens"),
+            *("usage_prompt_tokens", "usage_input_tokens", "token_usage.prompt_tokens"),
+        ),
+        merge=largest,
+        in_rules="response",
+    ),
+    Field(
+        "output_tokens",
+        values.TOKENS,
+        logged="The number of output tokens.",
+        stored="The number of output tokens, reasoning included.",
+        in_flat_rows=(
+            *("completion_tokens", "output_tokens", "tokens_out", "tokens_completion"),
+            *("completion_token_count", "output_token_count", "usage.completion_tokens"),
+            *("usage.output_tokens", "usage_completion_tokens", "usage_output_tokens"),
+            "token_usage.completion_tokens",
+        ),
+        merge=largest,
+        in_rules="response",
+    ),
+    Field(
+        "reasoning_tokens",
+        values.TOKENS,
+        logged="The number of reasoning tokens.",
+        stored="How many of the output tokens were reasoning.",
+        in_flat_rows=(
+            *("reasoning_tokens", "thinking_tokens", "usage.reasoning_tokens"),
+            "usage.*.reasoning_tokens",
+        ),
+        merge=largest,
+        in_rules="response",
+    ),
+    Field(
+        "cached_tokens",
+        values.TOKENS,
+        logged="The input tokens read from a cache.",
+        stored="How many of the input tokens were read from a cache.",
+        in_flat_rows=(
+            *("cached_tokens", "cache_read_tokens", "cache_read_input_tokens"),
+            *("usage.*.cached_tokens", "usage.cached_tokens", "usage.cache_read_input_tokens"),
+        ),
+        merge=largest,
+    ),
+    Field(
+        "total_tokens",
+        values.TOKENS,
+        logged="The total number of tokens.",
+        stored="The total number of tokens, as logged.",
+        in_flat_rows=(
+            *("total_tokens", "total_token_count", "usage.total_tokens", "usage_total_tokens"),
+            "token_usage.total_tokens",
+        ),
+        merge=largest,
+    ),
+    Field(
+        "cache_write_tokens",
+        values.TOKENS,
+        logged="The input tokens written to a cache.",
+        in_flat_rows=(
+            *("cache_write_tokens", "cache_creation_input_tokens"),
+            *("usage.cache_creation_input_tokens", "usage.cache_write_input_tokens"),
+        ),
+    ),
+    Field(
+        "tool_input_tokens",
+        values.TOKENS,
+        logged="The input tokens that server-side tools added, on top of `input_tokens`.",
+    ),
+    Field(
+        "unbudgeted",
+        values.SWITCH,
+        logged="Anything that lets the output pass the budget, such as a second answer.",
+    ),
+    Field(
+        "budgeted_tokens",
+        values.TOKENS,
+        stored="The output tokens that count against `max_tokens`. Null if that is not known.",
+        merge=_largest_if_budgeted,
+    ),
+    Field("usage_problem", values.TEXT, stored="Why the token counts cannot all be right."),
+    Field(
+        "field_problem",
+        values.TEXT,
+        stored="Why another logged value could not be read, and was left null.",
+    ),
+    Field(
+        "has_answer",
+        values.ANSWER,
+        logged="The answer's text or tool call. Only whether it is empty is kept.",
+        stored="Whether the answer held any text or tool call.",
+        mapped_as="answer",
+        merge=largest,
+        in_rules="response",
+    ),
+    Field("done", values.SWITCH, logged="True on a stream's last row."),
+    Field(
+        "error",
+        values.ERROR,
+        logged="The error, if the call failed.",
+        stored=f"The logged error, cut to {LONGEST_ERROR} characters.",
+        in_any_row=(
+            *("error.message", "error.type", "error.*", "error", "error_message", "error_type"),
+            *("exception", "response.error.message", "response.error"),
+            "response.body.error.message",
+        ),
+        computed=pl.coalesce(
+            "error",
+            pl.when(pl.col("status").str.contains(_FAILED_STATUS) & _REASON.is_null()).then(
+                "status"
+            ),
+        ).str.head(LONGEST_ERROR),
+        in_rules="response",
+        may_be_unlogged=False,
+    ),
+    Field(
+        "status",
+        values.TEXT,
+        logged="An HTTP status or a word such as `failed`.",
+        in_any_row=("status_code", "http_status", "response.status_code", "status"),
+    ),
+    Field("fingerprint", values.TEXT, logged="The server's fingerprint."),
+    Field(
+        "file", values.TEXT, stored="The file that the call was first read from.", nullable=False
+    ),
+    Field(
+        "line", values.LINE, stored="The call's first line in that file, from 1.", nullable=False
+    ),
+    Field(
+        "file_id",
+        values.TEXT,
+        stored="Identifies the log that holds its first line, through renames and growth. "
+        "Null if that is not known.",
+        merge=from_first_fragment,
+    ),
+)
+
+LOGGED = {field.key: field for field in FIELDS if field.logged}
+"""The fields that a format may map, under the names that it uses."""
+STORED = {field.name: field for field in FIELDS if field.stored}
+"""The columns of `call_fixtures`, in order."""

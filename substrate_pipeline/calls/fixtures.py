@@ -1,49 +1,41 @@
 """The `call_fixtures` table: each call reduced to what the checks need, and none of its text."""
 
+from typing import TYPE_CHECKING, Any
+
 import pandera.polars as pa
 import polars as pl
 
-from substrate_pipeline.tables import Table, Timestamp, holds
-
-FINISHES = ("stop", "length", "tool_call", "filtered", "error", "other")
-MAX_COUNT = 10**12
+from substrate_pipeline.calls.fields import STORED, Field
+from substrate_pipeline.tables import Table, holds
 
 
-def _count(description: str) -> int:
-    return pa.Field(nullable=True, ge=0, le=MAX_COUNT, description=description)  # type: ignore[no-any-return]
+def _column(field: Field) -> Any:
+    return pa.Field(
+        nullable=field.nullable,
+        unique=field.unique,
+        ge=field.kind.least,
+        le=field.kind.most,
+        isin=field.kind.allowed or None,
+        description=field.stored,
+    )
 
 
-class CallFixtures(Table):
+# A type checker cannot follow a class that is made at run time.
+if TYPE_CHECKING:
+    _StoredFields = Table
+else:
+    _StoredFields = type(
+        "_StoredFields",
+        (Table,),
+        {
+            "__annotations__": {name: field.kind.dtype for name, field in STORED.items()},
+            **{name: _column(field) for name, field in STORED.items()},
+        },
+    )
+
+
+class CallFixtures(_StoredFields):
     """One row per call to a model."""
-
-    call_key: pl.UInt64 = pa.Field(unique=True, description="Identity, made from content.")
-    line_key: pl.UInt64 = pa.Field(nullable=True, description="The identity of its first line.")
-    call_id: str = pa.Field(nullable=True, description="The provider's id for the call.")
-    day: pl.Date = pa.Field(description="UTC day of the call, else the day it was first read.")
-    started_at: Timestamp = pa.Field(nullable=True, description="Null if the log has no time.")
-    format: str = pa.Field(description="The log format it was read as.")
-    contract: str = pa.Field(description="The API whose contract the row implies, or `any`.")
-    request_id: str = pa.Field(nullable=True, description="The key that its attempts share.")
-    attempt: int = _count("Its attempt number, as logged.")
-    requested_model: str = pa.Field(nullable=True, description="The name before aliasing.")
-    model: str = pa.Field(nullable=True, description="The model sent.")
-    max_tokens: int = _count("The output budget sent.")
-    served_model: str = pa.Field(nullable=True, description="The model that the response names.")
-    finish_reason: str = pa.Field(nullable=True, description="Verbatim.")
-    finish: str = pa.Field(nullable=True, isin=FINISHES, description="Its normalized meaning.")
-    input_tokens: int = _count("Cached tokens included.")
-    output_tokens: int = _count("Reasoning tokens included.")
-    reasoning_tokens: int = _count("The reasoning part of the output.")
-    cached_tokens: int = _count("The part of the input read from a cache.")
-    total_tokens: int = _count("The total, as logged.")
-    budgeted_tokens: int = _count("The output that `max_tokens` limits; null if unknown.")
-    usage_problem: str = pa.Field(nullable=True, description="Why the counts cannot all be right.")
-    field_problem: str = pa.Field(nullable=True, description="Why a logged value is left null.")
-    has_answer: bool = pa.Field(nullable=True, description="Whether any text or tool call came.")
-    error: str = pa.Field(nullable=True, description="The logged error, shortened.")
-    file: str = pa.Field(description="The file it was first read from.")
-    line: int = pa.Field(ge=1, description="Its first line there.")
-    file_id: str = pa.Field(nullable=True, description="File id.")
 
     @pa.dataframe_check
     @classmethod

@@ -7,7 +7,7 @@ import pandera.polars as pa
 import polars as pl
 
 from substrate_pipeline.calls.checks import CHECKS
-from substrate_pipeline.calls.fixtures import FINISHES
+from substrate_pipeline.calls.values import FINISHES
 from substrate_pipeline.tables import Table, Timestamp, holds
 
 UNNAMED_MODEL = "(unnamed)"

@@ -1,13 +1,46 @@
-"""Text to counts and instants. What cannot be read exactly is null, and is never rounded."""
+"""The kinds of value that a field can hold, and how each is parsed from a log's text.
+
+What cannot be read exactly is null, and is never rounded.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import get_args
 
 import polars as pl
 
-from substrate_pipeline.calls.fixtures import MAX_COUNT
+from substrate_pipeline.calls.contracts import Finish
 from substrate_pipeline.dates import parse_moment
 
+FINISHES: tuple[str, ...] = get_args(Finish)
+MAX_COUNT = 10**12
 INSTANT = pl.Datetime("us", "UTC")
 _LAYOUTS = ("%+", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z")
 _FIRST_SECOND, _LAST_SECOND = 10**8, 10**10
+_NO_LIMIT = r"^(-[0-9]+|inf|Infinity)$"
+_BLANK = ("", "null", "NULL", "None", "NaN", "nan", "NaT", "N/A", "n/a", "NA", "#N/A", "-")
+_OFF = (*_BLANK, "0", "0.0", "false", "False", "FALSE", "none")
+
+Parsed = tuple[pl.Series, pl.Series | None]
+"""The values and, if any text could not be read, the reason in each row where it could not."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Kind:
+    """A kind of value. Kinds that share a name can stand in for each other in a chain's rules."""
+
+    name: str
+    dtype: pl.DataType
+    parse: Callable[[pl.Series], Parsed] = lambda text: (text, None)
+    """Takes a column of text, which is named as formats name the field."""
+    blanks: tuple[str, ...] = _BLANK
+    """Texts that stand for no value, so that the field's next path is tried."""
+    least: int | None = None
+    most: int | None = None
+    allowed: tuple[str, ...] = ()
+    """Every value that it can have, if those are few."""
+    examples: tuple[object, ...] = ()
+    """Ordinary values, which `prove` tries beside those that a chain names."""
 
 
 def counts(text: pl.Series) -> pl.Series:
@@ -68,3 +101,43 @@ def _from_epoch(number: pl.Series) -> pl.Series:
         for per_second in (1, 10**3, 10**6, 10**9)
     )
     return number.to_frame().select(micros.round().cast(pl.Int64).cast(INSTANT)).to_series()
+
+
+def _parse_counts(text: pl.Series) -> Parsed:
+    numbers = counts(text)
+    if numbers.null_count() == text.null_count():
+        return numbers, None
+    why = pl.format(text.name + " is `{}`, which is no count", pl.first().str.head(40))
+    return numbers, text.to_frame().select(pl.when(numbers.is_null()).then(why)).to_series()
+
+
+def _parse_budgets(text: pl.Series) -> Parsed:
+    """Read counts, where a negative or infinite one is no mistake but means no limit."""
+    numbers, unread = _parse_counts(text)
+    if unread is not None:
+        unread = unread.set(text.str.contains(_NO_LIMIT).fill_null(False), None)
+    return numbers, unread
+
+
+def _parse_truths(text: pl.Series) -> Parsed:
+    return ~text.is_in(_OFF), None
+
+
+TEXT = Kind("text", pl.String(), examples=("some text",))
+MODEL = Kind("model name", pl.String(), examples=("some-model",))
+REASON = Kind("finish reason", pl.String())
+FINISH = Kind("normalized finish reason", pl.String(), allowed=FINISHES)
+ERROR = Kind("error text", pl.String(), blanks=_OFF, examples=("an error",))
+SWITCH = Kind("switch", pl.String(), blanks=_OFF)
+"""On where it has any text, and off where it is null."""
+TRUTH = Kind("truth value", pl.Boolean(), _parse_truths, examples=(True, False))
+ANSWER = replace(TRUTH, blanks=("",))
+"""The readers hand over `true` or `false` in place of an answer's text."""
+COUNT = Kind("count", pl.Int64(), _parse_counts, least=0, most=MAX_COUNT, examples=(1,))
+ATTEMPT = replace(COUNT, name="attempt number")
+TOKENS = replace(COUNT, name="token count", examples=(1, 512))
+BUDGET = replace(TOKENS, parse=_parse_budgets)
+TIME = Kind("time", INSTANT, instants)
+DAY = Kind("day", pl.Date())
+KEY = Kind("key", pl.UInt64())
+LINE = Kind("line number", pl.Int64(), least=1)

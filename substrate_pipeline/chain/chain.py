@@ -103,10 +103,10 @@ def _adapter(rule: ChainRule) -> Iterator[str]:
             yield f"the adapter does not fit: the rule has no `{field}`{did_you_mean(field, own)}"
         elif instead not in FIELDS:
             yield f"adapter: unknown field `{instead}`{did_you_mean(instead, FIELDS)}"
-        elif FIELDS[field].kind != FIELDS[instead].kind:
+        elif FIELDS[field].kind.name != FIELDS[instead].kind.name:
             yield (
-                f"the adapter does not fit: `{field}` holds the {FIELDS[field].kind}, "
-                f"but `{instead}` holds the {FIELDS[instead].kind}"
+                f"the adapter does not fit: `{field}` holds the {FIELDS[field].kind.name}, "
+                f"but `{instead}` holds the {FIELDS[instead].kind.name}"
             )
 
 

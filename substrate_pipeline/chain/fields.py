@@ -1,12 +1,16 @@
-"""The fields that rules read and write: the types that a chain is checked against."""
+"""The fields that rules read and write: those of a call that allow it, and the chain's own."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import polars as pl
 
+from substrate_pipeline.calls import values
+from substrate_pipeline.calls.fields import STORED
+
 Side = Literal["before", "after"]
 Call = dict[str, Any]
+"""One call's values by field name, as a Python reference takes them."""
 
 DECISIONS = ("accept", "retry", "give_up")
 # Above any logged count times any factor, and still exact as a float.
@@ -14,32 +18,37 @@ MAX_BUDGET = 10**15
 
 
 @dataclass(frozen=True, slots=True)
-class Field:
-    kind: str
-    dtype: type[pl.DataType]
+class RuleField:
+    """A field as the type check sees it. `stage` says when its value becomes known."""
+
+    kind: values.Kind
     stage: Literal["request", "response", "decision"]
     may_be_unlogged: bool = False
-    """Whether null means "the log does not say" rather than "there was none"."""
+    """Whether null means "the log does not say" and not "there was none"."""
+
+    @property
+    def dtype(self) -> pl.DataType:
+        """The type of its column."""
+        return self.kind.dtype
 
 
-FIELDS = {
-    "requested_model": Field("model name", pl.String, "request", may_be_unlogged=True),
-    "model": Field("model name", pl.String, "request", may_be_unlogged=True),
-    "max_tokens": Field("token count", pl.Int64, "request", may_be_unlogged=True),
-    "attempt": Field("attempt number", pl.Int64, "request"),
-    "finish": Field("normalized finish reason", pl.String, "response", may_be_unlogged=True),
-    "finish_reason": Field("finish reason", pl.String, "response", may_be_unlogged=True),
-    "failed": Field("truth value", pl.Boolean, "response"),
-    "error": Field("error text", pl.String, "response"),
-    "served_model": Field("model name", pl.String, "response", may_be_unlogged=True),
-    "has_answer": Field("truth value", pl.Boolean, "response", may_be_unlogged=True),
-    "input_tokens": Field("token count", pl.Int64, "response", may_be_unlogged=True),
-    "output_tokens": Field("token count", pl.Int64, "response", may_be_unlogged=True),
-    "reasoning_tokens": Field("token count", pl.Int64, "response", may_be_unlogged=True),
-    "decision": Field("decision", pl.String, "decision"),
-    "next_max_tokens": Field("token count", pl.Int64, "decision", may_be_unlogged=True),
-    "next_model": Field("model name", pl.String, "decision"),
+_UNORDERED = {
+    **{
+        name: RuleField(field.kind, field.in_rules, field.may_be_unlogged)
+        for name, field in STORED.items()
+        if field.in_rules
+    },
+    "failed": RuleField(values.TRUTH, "response"),
+    "decision": RuleField(values.Kind("decision", pl.String(), allowed=DECISIONS), "decision"),
+    "next_max_tokens": RuleField(values.TOKENS, "decision", may_be_unlogged=True),
+    "next_model": RuleField(values.MODEL, "decision"),
 }
+# A finding that shows a call's fields lists these first, and then the others in column order.
+_SHOWN_FIRST = (
+    *("requested_model", "model", "max_tokens", "attempt", "finish", "finish_reason", "failed"),
+    *("error", "served_model", "has_answer"),
+)
+FIELDS = {name: _UNORDERED[name] for name in (*_SHOWN_FIRST, *_UNORDERED)}
 
 WRITABLE: dict[Side, tuple[str, ...]] = {
     "before": ("model", "max_tokens"),

@@ -7,7 +7,7 @@ import pytest
 
 from substrate_pipeline.calls.checks import CHECKS
 from substrate_pipeline.calls.contracts import ModelContract
-from substrate_pipeline.calls.fields import FIELDS
+from substrate_pipeline.calls.fields import LOGGED
 from substrate_pipeline.calls.formats import Format, all_formats
 from tests.calls.helpers import FLAT, ROOT, completion, outcomes
 
@@ -15,7 +15,7 @@ MANUAL = (ROOT / "docs" / "log-formats.md").read_text(encoding="utf-8")
 MAPPING, EXTENSION = map(tomllib.loads, re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL))
 TABLES = {
     "SETTINGS": [(name, field.description) for name, field in Format.model_fields.items()],
-    "FIELDS": list(FIELDS.items()),
+    "FIELDS": [(key, field.logged) for key, field in LOGGED.items()],
     "RULES": [(check.name, check.severity, check.meaning) for check in CHECKS],
     "CONTRACTS": [(name, field.description) for name, field in ModelContract.model_fields.items()],
 }

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from docs.generate import MARK
 from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.fields import FIELDS, WRITABLE
 from substrate_pipeline.chain.proof import prove
@@ -52,5 +53,10 @@ def test_every_rule_and_setting_has_its_row():
 
 def test_every_word_is_explained():
     keys = what_if(calls(), chain(), chain()).keys() - {"transitions", "examples"}
-    words = (*FIELDS, *FUNCTIONS, *OUTCOMES, *DOUBTS, *keys)
+    words = (*FUNCTIONS, *OUTCOMES, *DOUBTS, *keys)
     assert [word for word in words if f"`{word}`" not in MANUAL] == []
+
+
+def test_every_field_is_explained_here_or_among_the_logged_fields():
+    logged = (ROOT / "docs" / "log-formats.md").read_text(encoding="utf-8").partition(MARK)[2]
+    assert [name for name in FIELDS if f"`{name}`" not in MANUAL + logged] == []

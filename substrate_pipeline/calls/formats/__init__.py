@@ -10,14 +10,14 @@ from typing import Annotated, Any
 import pydantic
 
 from substrate_pipeline.calls.contracts import ANY, Provider
-from substrate_pipeline.calls.fields import FIELDS
+from substrate_pipeline.calls.fields import LOGGED
 from substrate_pipeline.errors import did_you_mean
 from substrate_pipeline.settings import Settings, Several
 
 
 def _field_name(name: str) -> str:
-    if name.lower() not in FIELDS:
-        raise ValueError(f"unknown field `{name}`{did_you_mean(name, FIELDS)}")
+    if name.lower() not in LOGGED:
+        raise ValueError(f"unknown field `{name}`{did_you_mean(name, LOGGED)}")
     return name.lower()
 
 
@@ -91,7 +91,12 @@ class Format(Settings):
 @cache
 def _declarations() -> dict[str, dict[str, Any]]:
     files = sorted(Path(__file__).parent.glob("*.toml"))
-    return {file.stem: tomllib.loads(file.read_text(encoding="utf-8")) for file in files}
+    declared = {file.stem: tomllib.loads(file.read_text(encoding="utf-8")) for file in files}
+    flat = {key: field.in_flat_rows for key, field in LOGGED.items() if field.in_flat_rows}
+    declared["flat"]["fields"] = flat
+    # The envelope matches no row by itself. It holds the paths that are tried in every format.
+    anywhere = {key: field.in_any_row for key, field in LOGGED.items() if field.in_any_row}
+    return declared | {"envelope": {"fields": anywhere}}
 
 
 def _resolved(format_: Format) -> Format:

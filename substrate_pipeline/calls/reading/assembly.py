@@ -5,21 +5,11 @@ Merging is idempotent, so reading a line twice does no harm.
 
 import polars as pl
 
-from substrate_pipeline.calls.fixtures import CallFixtures
+from substrate_pipeline.calls.fields import REASON_RANK, STORED
 from substrate_pipeline.calls.formats import Format
 
 # Any odd constant would do. Stores hold the keys it makes, so it must never change.
 _NEXT_OCCURRENCE = 0x9E3779B97F4A7C15
-_GROWING = (
-    "input_tokens",
-    "output_tokens",
-    "reasoning_tokens",
-    "cached_tokens",
-    "total_tokens",
-    "budgeted_tokens",
-    "has_answer",
-)
-_PROVISIONAL_REASONS = ["queued", "in_progress"]
 _FROM_FIRST_ROW = ("call_key", "line_key", "call_id", "started_at", "day", "line", "item")
 _REASON, _OUTPUT = pl.col("finish_reason"), pl.col("output_tokens")
 _ENDS = pl.any_horizontal(pl.col("finish_reason", "error", "done").is_not_null())
@@ -46,25 +36,9 @@ def merge(fragments: pl.DataFrame) -> pl.DataFrame:
     if fragments["call_key"].n_unique() == fragments.height:
         return fragments
     repeated = fragments["call_key"].is_duplicated()
-    reason = pl.col("finish_reason")
-    settled = (reason.is_null().cast(pl.Int8) * 2 + reason.is_in(_PROVISIONAL_REASONS)).fill_null(2)
-    chosen = {name: pl.col(name).drop_nulls().first() for name in CallFixtures.dtypes()}
-    chosen |= {name: pl.col(name).max() for name in _GROWING}
-    chosen |= {
-        name: pl.col(name).get(pl.col("unsettled").arg_min())
-        for name in ("finish_reason", "finish", "contract", "format")
-    }
-    # One chunk may be the only one to show that the budget does not apply.
-    unbudgeted = (pl.col("budgeted_tokens").is_null() & pl.col("output_tokens").is_not_null()).any()
-    chosen["budgeted_tokens"] = pl.when(~unbudgeted).then(chosen["budgeted_tokens"])
-    chosen["file_id"] = pl.col("file_id").first()
-    del chosen["call_key"]
-    calls = (
-        fragments.filter(repeated)
-        .with_columns(unsettled=settled)
-        .group_by("call_key")
-        .agg(**chosen)
-    )
+    merged = {name: field.merge(pl.col(name)) for name, field in STORED.items()}
+    del merged["call_key"]
+    calls = fragments.filter(repeated).with_columns(REASON_RANK).group_by("call_key").agg(**merged)
     return pl.concat([fragments.filter(~repeated), calls.select(fragments.columns)])
 
 

@@ -7,38 +7,27 @@ import polars as pl
 import xxhash
 
 from substrate_pipeline.calls.contracts import ANY, contract_named, contracts, meaning
-from substrate_pipeline.calls.fields import FIELDS
+from substrate_pipeline.calls.fields import FIELDS, LOGGED
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.calls.reading.usage import COUNTS, with_usage, with_usage_problem
-from substrate_pipeline.calls.values import counts, instants
 
-LONGEST_ERROR = 200
 FRAGMENTS = pl.Schema([*CallFixtures.dtypes().items(), ("item", pl.Int64)])
+"""The columns of a call, and the fragment's place among those that share its line."""
 _MARKS = ("span", "whole_stream")
 _NO_TEXT = pl.lit(None, pl.String)
-_FAILED_STATUS = r"(?i)^([45][0-9][0-9]|error|errored|failed|failure|timeout)$"
 _ENUM_MEMBER = re.compile(r"<?(?:\w+\.)*\w*Reason\.(\w+)(?:: (?:'(\w+)'|\d+)>)?")
-_NO_LIMIT = r"^(-[0-9]+|inf|Infinity)$"
+_COMPUTED = {field.name: field.computed for field in FIELDS if field.computed is not None}
+# A finding names only a row's first unreadable field, so those that matter most come first.
+_PARSING_ORDER = tuple(dict.fromkeys((*COUNTS, "time", "max_tokens", *LOGGED)))
 
 
 def as_fragments(
     rows: pl.DataFrame, name: str, format_: Format, provider: str | None
 ) -> Iterator[pl.DataFrame]:
     """Parts, with the marks that joining streams and spans needs still on them."""
-    logged = set(rows.columns)
-    rows = rows.with_columns(_NO_TEXT.alias(n) for n in (*FIELDS, *_MARKS) if n not in logged)
-    rows = _with_contracts(_with_values(rows, logged), format_, provider)
-    rows = _with_reasons(rows, format_)
-    failed = pl.col("status").str.contains(_FAILED_STATUS) & pl.col("finish_reason").is_null()
-    rows = rows.with_columns(
-        format=pl.lit(name),
-        day=pl.col("started_at").dt.date(),
-        has_answer=pl.col("answer") == "true",
-        error=pl.coalesce("error", pl.when(failed).then("status")).str.head(LONGEST_ERROR),
-        # Ollama's OpenAI-shaped endpoint draws its ids from a thousand.
-        call_id=pl.when(pl.col("fingerprint").ne_missing("fp_ollama")).then("id"),
-    )
+    rows = _with_reasons(_with_contracts(_with_values(rows), format_, provider), format_)
+    rows = rows.with_columns(**_COMPUTED, format=pl.lit(name))
     rows = rows.with_columns(call_key=_call_keys(rows))
     conventions = rows["counted_as"].unique()
     for counted_as in conventions:
@@ -46,7 +35,7 @@ def as_fragments(
         usage = with_usage(
             same.lazy(), contracts().api[counted_as], loosely=format_.contract == ANY
         )
-        kept = [column for column in FRAGMENTS if column != "file"]
+        kept = [column for column in FRAGMENTS if column not in ("file", "file_id")]
         yield with_usage_problem(usage.select(*kept, *_MARKS, "done").collect(engine="in-memory"))
 
 
@@ -79,27 +68,24 @@ def _call_keys(rows: pl.DataFrame) -> pl.Series:
     return keys.zip_with(rows["call_id"].is_not_null(), rows["line_key"])
 
 
-def _with_values(rows: pl.DataFrame, logged: set[str]) -> pl.DataFrame:
-    started_at, time_problem = instants(rows["time"])
-    numbers: dict[str, pl.Series | pl.Expr] = {}
-    problems: dict[bool, list[pl.Expr]] = {True: [_NO_TEXT], False: [pl.lit(time_problem)]}
-    for name in (*COUNTS, "max_tokens", "attempt", "retries", "choices"):
-        if name not in logged:
-            numbers[name] = pl.lit(None, pl.Int64)
+def _with_values(rows: pl.DataFrame) -> pl.DataFrame:
+    """Parse every field that formats may map, and note the first that cannot be read."""
+    parsed: dict[str, pl.Series | pl.Expr] = {}
+    unread: dict[str, list[pl.Expr]] = {"usage_problem": [_NO_TEXT], "field_problem": [_NO_TEXT]}
+    present = set(rows.columns)
+    for key in _PARSING_ORDER:
+        field = LOGGED[key]
+        if key not in present:
+            parsed[field.name] = pl.lit(None, field.kind.dtype)
             continue
-        numbers[name] = values = counts(rows[name])
-        if values.null_count() > rows[name].null_count():
-            unread = pl.lit(values).is_null()
-            if name == "max_tokens":
-                unread &= ~pl.col(name).str.contains(_NO_LIMIT)
-            problem = pl.format(name + " is `{}`, which is no count", pl.col(name).str.head(40))
-            problems[name in COUNTS].append(pl.when(unread).then(problem))
+        parsed[field.name], reasons = field.kind.parse(rows[key])
+        if reasons is not None:
+            unread["usage_problem" if key in COUNTS else "field_problem"].append(pl.lit(reasons))
     return rows.with_columns(
-        **numbers,
-        started_at=started_at,
-        usage_problem=pl.coalesce(problems[True]),
-        field_problem=pl.coalesce(problems[False]),
-    ).with_columns(pl.col("attempt").fill_null(pl.col("retries").clip(upper_bound=10**6) + 1))
+        *(_NO_TEXT.alias(mark) for mark in _MARKS if mark not in present),
+        **parsed,
+        **{column: pl.coalesce(reasons) for column, reasons in unread.items()},
+    )
 
 
 def _with_contracts(rows: pl.DataFrame, format_: Format, provider: str | None) -> pl.DataFrame:

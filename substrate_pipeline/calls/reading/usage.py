@@ -3,7 +3,7 @@
 import polars as pl
 
 from substrate_pipeline.calls.contracts import Contract, Counted
-from substrate_pipeline.calls.fixtures import MAX_COUNT
+from substrate_pipeline.calls.values import MAX_COUNT
 
 COUNTS = (
     "input_tokens",

@@ -6,6 +6,7 @@ A boundary value is one at which a rule, or the user's function, may change its 
 import ast
 import random
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import timedelta
 from itertools import product
 from math import prod
@@ -14,6 +15,7 @@ from typing import Any
 import polars as pl
 
 from substrate_pipeline.calls.contracts import meaning
+from substrate_pipeline.calls.values import ATTEMPT, REASON
 from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.fields import FIELDS
 from substrate_pipeline.chain.witnesses.replay import fields_seen
@@ -21,17 +23,10 @@ from substrate_pipeline.chain.witnesses.replay import fields_seen
 RANDOM_SAMPLES = 10_000
 MAX_COMBINATIONS = 200_000
 _OPENAI_REASONS = ("stop", "length", "tool_calls", "content_filter", "error", "other")
-_ORDINARY: dict[str, list[Any]] = {
-    "model name": ["some-model"],
-    "token count": [1, 512],
-    "attempt number": [1],
-    "error text": ["an error"],
-    "truth value": [True, False],
-}
 _MAX_ATTEMPT, _MAX_COUNT = 20, 10**9
 
 Named = dict[str, list[Any]]
-"""By kind of field, since adapters and earlier rules carry a value from one field to another."""
+"""The values that a chain names, by kind, since rules carry a value from one field to another."""
 
 
 def samples(chain: Chain) -> tuple[pl.DataFrame, bool]:
@@ -72,7 +67,7 @@ def boundary_values(chain: Chain) -> dict[str, list[Any]]:
     named = _named_values(chain)
     fields = sorted({*fields_seen(chain)} - {"finish", "failed", "finish_reason", "started_at"})
     values = {name: _around(name, named) for name in fields}
-    values["finish_reason"] = _finish_reasons(named["finish reason"])
+    values["finish_reason"] = _finish_reasons(named[REASON.name])
     if chain.changes_at:
         tick = timedelta(microseconds=1)
         values["started_at"] = [at - n * tick for at in chain.changes_at for n in (1, 0)]
@@ -83,8 +78,8 @@ def boundary_values(chain: Chain) -> dict[str, list[Any]]:
 
 def _around(name: str, named: Named) -> list[Any]:
     field = FIELDS[name]
-    found = [*_ORDINARY[field.kind], *named[field.kind]]
-    if field.dtype != pl.Int64:
+    found: list[Any] = [*field.kind.examples, *field.kind.allowed, *named[field.kind.name]]
+    if not field.dtype.is_numeric():
         return found
     least = 1 if field.stage == "request" else 0
     return sorted({n + step for n in found for step in (-1, 0, 1) if n + step >= least})
@@ -100,27 +95,27 @@ def _named_values(chain: Chain) -> Named:
     named: Named = defaultdict(list)
     for rule in chain.rules():
         for name, values in rule.boundaries().items():
-            named[FIELDS[name].kind] += values
+            named[FIELDS[name].kind.name] += values
         for sql in rule.expressions():
             texts = sorted(text.replace("%", "") for text in sql.texts)
-            _add(named, {FIELDS[name].kind for name in sql.reads}, sorted(sql.numbers), texts)
+            _add(named, sql.reads, sorted(sql.numbers), texts)
     if chain.function:
         numbers, texts = _compared_constants(chain.function.sources[0])
         reasons = [text for text in texts if meaning(text) != "other"]
         others = [text for text in texts if text not in reasons]
-        _add(named, {"attempt number", "token count", "model name", "error text"}, numbers, others)
-        named["finish reason"] += reasons
+        _add(named, FIELDS.keys() - {"finish_reason"}, numbers, others)
+        named[REASON.name] += reasons
     return named
 
 
-def _add(named: Named, kinds: set[str], numbers: list[int], texts: list[str]) -> None:
-    fitting: Named = {
-        "attempt number": [number for number in numbers if number <= _MAX_ATTEMPT],
-        "token count": [number for number in numbers if number <= _MAX_COUNT],
-        **dict.fromkeys(("model name", "error text", "finish reason"), texts),
-    }
-    for kind in kinds & fitting.keys():
-        named[kind] += fitting[kind]
+def _add(named: Named, fields: Iterable[str], numbers: list[int], texts: list[str]) -> None:
+    """Add the constants to each kind, among those of `fields`, that could hold them."""
+    for kind in {FIELDS[name].kind.name: FIELDS[name].kind for name in fields}.values():
+        if kind.dtype.is_numeric():
+            largest = _MAX_ATTEMPT if kind is ATTEMPT else _MAX_COUNT
+            named[kind.name] += [number for number in numbers if number <= largest]
+        elif kind.dtype == pl.String and not kind.allowed:
+            named[kind.name] += texts
 
 
 def _compared_constants(source: str) -> tuple[list[int], list[str]]:

@@ -34,7 +34,7 @@ class CustomRule(ChainRule):
     @pydantic.field_validator("set")
     @classmethod
     def _values_fit(cls, table: dict[str, str]) -> dict[str, str]:
-        return {field: _fitting(field, source.strip()) for field, source in table.items()}
+        return {field: _checked_source(field, source.strip()) for field, source in table.items()}
 
     @pydantic.model_validator(mode="after")
     def _retries_are_bounded(self) -> Self:
@@ -70,7 +70,7 @@ class CustomRule(ChainRule):
         return {key: parse_sql(source) for key, source in self.set.items() if key != "decision"}
 
 
-def _fitting(field: str, source: str) -> str:
+def _checked_source(field: str, source: str) -> str:
     if field not in FIELDS:
         raise ValueError(f"unknown field `{field}`{did_you_mean(field, FIELDS)}")
     if field == "decision":
@@ -81,7 +81,8 @@ def _fitting(field: str, source: str) -> str:
         return word
     found, wanted = parse_sql(source).dtype, FIELDS[field].dtype
     if not (found in (wanted, pl.Null) or (found.is_numeric() and wanted.is_numeric())):
-        raise ValueError(f"`{field}` is a {FIELDS[field].kind}, but `{source}` is of type {found}")
+        kind = FIELDS[field].kind.name
+        raise ValueError(f"`{field}` is a {kind}, but `{source}` is of type {found}")
     return source
 
 

@@ -6,8 +6,7 @@ from functools import lru_cache
 
 import polars as pl
 
-from substrate_pipeline.calls.fixtures import FINISHES
-from substrate_pipeline.chain.fields import DECISIONS, FIELDS
+from substrate_pipeline.chain.fields import FIELDS
 from substrate_pipeline.errors import did_you_mean
 
 # Listing what is allowed keeps out aggregates, windows, subqueries, the clock and chance,
@@ -27,8 +26,9 @@ _TOKEN = re.compile(
     | (?P<word>[^\W\d]\w*)(?P<call>\s*\()? | "(?P<quoted>[^"]*)" """,
     re.VERBOSE,
 )
+_ENUMERATED = "|".join(name for name, field in FIELDS.items() if field.kind.allowed)
 _COMPARED = re.compile(
-    r"\b(finish|decision)\s*(?:==?|<>|!=|(?:not\s+)?in\s*\()\s*((?:'[^']*'[\s,]*)+)"
+    rf"\b({_ENUMERATED})\s*(?:==?|<>|!=|(?:not\s+)?in\s*\()\s*((?:'[^']*'[\s,]*)+)"
 )
 
 
@@ -89,7 +89,7 @@ def _known_word(token: re.Match[str]) -> str:
 def _check_compared_values(source: str) -> None:
     """A misspelt value would make a rule that silently never fires."""
     for field, listed in _COMPARED.findall(source):
-        known = FINISHES if field == "finish" else DECISIONS
+        known = FIELDS[field].kind.allowed
         for value in re.findall(r"'([^']*)'", listed):
             if value not in known:
                 raise ValueError(f"`{field}` is never '{value}'{did_you_mean(value, known)}")

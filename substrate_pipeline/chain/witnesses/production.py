@@ -6,6 +6,7 @@ import polars as pl
 
 from substrate_pipeline.calls.fixtures import call_subject
 from substrate_pipeline.chain.chain import Chain
+from substrate_pipeline.chain.fields import FIELDS
 from substrate_pipeline.chain.linking import at
 from substrate_pipeline.chain.rules.base import BuiltIn
 from substrate_pipeline.chain.verdict_table import DOUBTS, FAULTS, OUTCOMES
@@ -178,8 +179,9 @@ def _planned(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
         .otherwise("max_tokens"),
         "attempt": pl.col("ordinal"),
     }
-    if "requested_model" in chain.reads:
-        request["requested_model"] = pl.col("requested_model")
+    for name in sorted(chain.reads - request.keys()):
+        if FIELDS[name].stage == "request":
+            request[name] = pl.col(name)
     if chain.changes_at:
         request["started_at"] = rounded_time(chain)
     requests = Distinct.of(calls.select(**request))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -29,6 +29,10 @@ _DECORATION = re.compile(r"[-:@](latest|preview|exp)(?![\w.])|-v\d+:\d+$|\.gguf$
 class Check(Rule):
     fails: pl.Expr
     message: pl.Expr
+    brief: pl.Expr = field(default_factory=lambda: pl.lit(None))
+    """The message without its remedy, if it has one."""
+    remedy: pl.Expr = field(default_factory=lambda: pl.lit(None))
+    """The lines to add to `substrate.toml` that would allow the call."""
 
 
 def _toml_string(text: pl.Expr) -> pl.Expr:
@@ -38,11 +42,29 @@ def _toml_string(text: pl.Expr) -> pl.Expr:
 
 
 ALLOW_IT = " To allow it, put at the top of substrate.toml: "
-_ALLOWANCE = pl.format(
+_MODEL_IN_TOML = _toml_string(pl.coalesce("model", "served_model", pl.lit("*")))
+_ALLOWANCE_LINE = pl.format(
     'contracts = [{{ model = {}, finish_reasons = {{ {} = "{}" }} }}]',
-    _toml_string(pl.coalesce("model", "served_model", pl.lit("*"))),
+    _MODEL_IN_TOML,
     _toml_string(_REASON),
     _FINISH,
+)
+_ALLOWANCE_TABLE = pl.format(
+    '[[contracts]]\nmodel = {}\nfinish_reasons = {{ {} = "{}" }}',
+    _MODEL_IN_TOML,
+    pl.when(_REASON.str.contains(r"^[A-Za-z0-9_-]+$"))
+    .then(_REASON)
+    .otherwise(_toml_string(_REASON)),
+    _FINISH,
+)
+_NOT_DOCUMENTED = pl.format(
+    "`{}` is not a finish reason that {} documents{}.",
+    _REASON,
+    pl.col("contract").replace({ANY: "any provider", "otel": "any provider"}),
+    _FINISH.replace_strict(
+        {"stop": ", but a known spelling of a normal stop", "other": ""},
+        default=pl.format(", but a known spelling of `{}`", _FINISH),
+    ),
 )
 _IS_EMPTY = pl.coalesce(
     pl.when(pl.col("reasoning_tokens") >= _OUTPUT).then(True), ~pl.col("has_answer"), _OUTPUT == 0
@@ -54,17 +76,9 @@ UNDOCUMENTED_FINISH_REASON = Check(
     meaning="The finish reason is not one that the API documents, so code may not handle it.",
     advice="Handle the value in your code, then allow it under `[[contracts]]`.",
     fails=~pl.col("documented"),
-    message=pl.format(
-        "`{}` is not a finish reason that {} documents{}.{}{}",
-        _REASON,
-        pl.col("contract").replace({ANY: "any provider", "otel": "any provider"}),
-        _FINISH.replace_strict(
-            {"stop": ", but a known spelling of a normal stop", "other": ""},
-            default=pl.format(", but a known spelling of `{}`", _FINISH),
-        ),
-        pl.lit(ALLOW_IT),
-        _ALLOWANCE,
-    ),
+    message=pl.concat_str(_NOT_DOCUMENTED, pl.lit(ALLOW_IT), _ALLOWANCE_LINE),
+    brief=_NOT_DOCUMENTED,
+    remedy=_ALLOWANCE_TABLE,
 )
 OVER_BUDGET = Check(
     "over_budget",
@@ -167,7 +181,13 @@ def check_calls(calls: pl.DataFrame, extensions: Sequence[ModelContract]) -> pl.
 
 def contract_findings(checked: pl.DataFrame) -> pl.DataFrame:
     found = [
-        check.rows(checked.filter(check.name), subject=call_subject(), message=check.message)
+        check.rows(
+            checked.filter(check.name),
+            subject=call_subject(),
+            message=check.message,
+            brief=check.brief,
+            remedy=check.remedy,
+        )
         for check in CHECKS
         if checked[check.name].any()
     ]
@@ -204,11 +224,11 @@ def _with_substituted(calls: pl.DataFrame, extensions: Sequence[ModelContract]) 
     pairs = calls.select(names).drop_nulls().unique()
     if pairs.is_empty():
         return calls.lazy().with_columns(substituted=pl.lit(None, pl.Boolean))
-    verdicts = pl.Series([is_substitute(*pair) for pair in pairs.rows()], dtype=pl.Boolean)
+    differs = pl.Series([is_substitute(*pair) for pair in pairs.rows()], dtype=pl.Boolean)
     intended = [
         e.applies() & matches("served_model", e.served_as) for e in extensions if e.served_as
     ]
-    pairs = pairs.with_columns(substituted=~pl.any_horizontal(False, *intended) & pl.lit(verdicts))
+    pairs = pairs.with_columns(substituted=~pl.any_horizontal(False, *intended) & pl.lit(differs))
     return calls.lazy().join(pairs.lazy(), on=names, how="left", maintain_order="left")
 
 

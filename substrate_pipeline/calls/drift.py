@@ -2,15 +2,15 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
 from datetime import date, timedelta
 
 import pandera.polars as pa
 import polars as pl
 
 from substrate_pipeline.findings.finding import Findings, Rule
-from substrate_pipeline.findings.totals import counts
+from substrate_pipeline.results.calls import DriftCounts
 from substrate_pipeline.tables import Table, holds
 
 BASELINE = timedelta(days=28)
@@ -36,7 +36,11 @@ _SHARES = {
     "other": "calls that end in another way",
     "error": "failed calls",
 }
-_LENGTHS = {"input": "typical prompt length", "output": "typical output length"}
+LENGTH_MEASURES = {"input": "typical prompt length", "output": "typical output length"}
+"""The measures whose `before` and `after` are numbers of tokens. All others are shares."""
+_LENGTH_COLUMNS = [
+    f"{side}_{total}" for side in LENGTH_MEASURES for total in ("calls", "log_sum", "log_squares")
+]
 
 
 class ContractDrift(Table):
@@ -44,13 +48,22 @@ class ContractDrift(Table):
 
     day: pl.Date = pa.Field(description="The day compared.")
     model: str = pa.Field(description="The model sent, else the one served.")
-    measure: str = pa.Field(description="What is compared.")
-    calls: int = pa.Field(ge=0, description="Calls that day that have the measure.")
-    baseline_calls: int = pa.Field(ge=0, description="The same, in the weeks before.")
-    before: float = pa.Field(nullable=True, ge=0, description="A share, or a geometric mean.")
-    after: float = pa.Field(nullable=True, ge=0, description="The same, that day.")
+    measure: str = pa.Field(description="What is compared, such as the share of truncated calls.")
+    calls: int = pa.Field(ge=0, description="How many calls on that day have the measure.")
+    baseline_calls: int = pa.Field(
+        ge=0, description="How many calls in the 28 days before have the measure."
+    )
+    before: float = pa.Field(
+        nullable=True,
+        ge=0,
+        description="The measure in those 28 days: a share, or a geometric mean of tokens.",
+    )
+    after: float = pa.Field(nullable=True, ge=0, description="The measure on that day.")
     p_value: float = pa.Field(
-        nullable=True, ge=0, le=1, description="Allowing for the day's tests."
+        nullable=True,
+        ge=0,
+        le=1,
+        description="The p-value, Bonferroni-corrected for the number of tests run that day.",
     )
     outcome: str = pa.Field(isin=OUTCOMES, description="`steady`, `drift` or `too_few_calls`.")
 
@@ -76,18 +89,36 @@ class Comparison:
     is_large: bool = False
 
 
-_Sums = dict[str, Counter[str]]
+@dataclass
+class _Sums:
+    """What one model's calls add up to, on a day or over a baseline."""
+
+    totals: Counter[str] = field(default_factory=Counter)
+    """By `calls`, by a key of `_SHARES`, or by one of `_LENGTH_COLUMNS`."""
+    served_by: Counter[str] = field(default_factory=Counter)
+
+    def add(self, other: "_Sums") -> None:
+        self.totals.update(other.totals)
+        self.served_by.update(other.served_by)
 
 
-def contract_drift(samples: pl.DataFrame) -> pl.DataFrame:
-    days = _sums_by_day(samples)
+def contract_drift(samples: pl.DataFrame, days: Iterable[date] | None = None) -> pl.DataFrame:
+    """Compare each day in `samples` with its baseline, or only those that are among `days`.
+
+    A day's rows depend only on its own samples and on those of the `BASELINE` before it.
+    """
+    compared = set(samples["day"])
+    if days is not None:
+        compared.intersection_update(days)
+    needed = compared.union(*map(_baseline_days, compared))
+    sums_by_day = _sums_by_day(samples.filter(pl.col("day").is_in(list(needed))))
     rows = []
-    for day, today in sorted(days.items()):
-        past: _Sums = defaultdict(Counter)
-        for back in range(1, BASELINE.days + 1):
-            for model, sums in days.get(day - timedelta(days=back), {}).items():
-                past[model].update(sums)
-        tests = list(_tests(today, past))
+    for day in sorted(compared):
+        past: dict[str, _Sums] = defaultdict(_Sums)
+        for earlier in _baseline_days(day):
+            for model, sums in sums_by_day.get(earlier, {}).items():
+                past[model].add(sums)
+        tests = list(_tests(sums_by_day[day], past))
         made = sum(test.p_value is not None for test in tests)
         for test in tests:
             p_value = None if test.p_value is None else min(1.0, test.p_value * made)
@@ -99,9 +130,9 @@ def contract_drift(samples: pl.DataFrame) -> pl.DataFrame:
     return ContractDrift.of(rows).sort("day", "model", "measure")
 
 
-def drift_summary(drift: pl.DataFrame) -> dict[str, int]:
+def drift_summary(drift: pl.DataFrame) -> DriftCounts:
     """How many comparisons had each outcome."""
-    return dict.fromkeys(OUTCOMES, 0) | counts(drift["outcome"])
+    return DriftCounts(**{name: int((drift["outcome"] == name).sum()) for name in OUTCOMES})
 
 
 def drift_findings(drift: pl.DataFrame) -> pl.DataFrame:
@@ -113,7 +144,9 @@ def drift_findings(drift: pl.DataFrame) -> pl.DataFrame:
         tokens = pl.format("{} tokens", pl.col(side).round().cast(pl.Int64))
         share = pl.format("{}%", (pl.col(side) * 100).round(1))
         return (
-            pl.when(pl.col("measure").is_in(list(_LENGTHS.values()))).then(tokens).otherwise(share)
+            pl.when(pl.col("measure").is_in(list(LENGTH_MEASURES.values())))
+            .then(tokens)
+            .otherwise(share)
         )
 
     change = pl.format("{} went from {} to {}", "measure", shown("before"), shown("after"))
@@ -124,34 +157,40 @@ def drift_findings(drift: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _sums_by_day(samples: pl.DataFrame) -> dict[date, _Sums]:
-    days: dict[date, _Sums] = defaultdict(lambda: defaultdict(Counter))
+def _baseline_days(day: date) -> list[date]:
+    return [day - timedelta(days=back) for back in range(1, BASELINE.days + 1)]
+
+
+def _sums_by_day(samples: pl.DataFrame) -> dict[date, dict[str, _Sums]]:
+    days: dict[date, dict[str, _Sums]] = defaultdict(lambda: defaultdict(_Sums))
     for row in samples.drop("checks").iter_rows(named=True):
         sums, calls = days[row["day"]][row["model"]], row["calls"]
         ending = "error" if row["failed"] else row["finish"] or "other"
-        sums.update({"calls": calls, ending: calls})
-        sums.update({key: value for key, value in row.items() if key.startswith(tuple(_LENGTHS))})
+        sums.totals.update({"calls": calls, ending: calls})
+        sums.totals.update({column: row[column] for column in _LENGTH_COLUMNS})
         if row["served_model"]:
-            sums.update({f"served by {row['served_model']}": calls, "named": calls})
+            sums.served_by[row["served_model"]] += calls
     return days
 
 
-def _tests(today: _Sums, past: _Sums) -> Iterator[Comparison]:
-    all_today, all_past = (sum(s["calls"] for s in sums.values()) for sums in (today, past))
+def _tests(today: dict[str, _Sums], past: dict[str, _Sums]) -> Iterator[Comparison]:
+    all_today, all_past = (sum(s.totals["calls"] for s in sums.values()) for sums in (today, past))
     for model, now in today.items():
-        then = past.get(model, Counter())
-        calls, past_calls = now["calls"], then["calls"]
+        then = past.get(model, _Sums())
+        calls, past_calls = now.totals["calls"], then.totals["calls"]
         for key, measure in _SHARES.items():
-            yield compare_shares(model, measure, then[key], past_calls, now[key], calls)
-        for side, measure in _LENGTHS.items():
-            yield compare_lengths(model, measure, side, then, now)
+            had, has = then.totals[key], now.totals[key]
+            yield compare_shares(model, measure, had, past_calls, has, calls)
+        for side, measure in LENGTH_MEASURES.items():
+            yield compare_lengths(model, measure, side, then.totals, now.totals)
         if _is_new(past_calls, all_past):
             measure = "this model's share of calls"
             yield compare_shares(model, measure, past_calls, all_past, calls, all_today)
-        for key in now:
-            if key.startswith("served by ") and _is_new(then[key], then["named"]):
-                served = (then[key], then["named"], now[key], now["named"])
-                yield compare_shares(model, f"calls {key}", *served)
+        named, past_named = now.served_by.total(), then.served_by.total()
+        for served, has in now.served_by.items():
+            if _is_new(had := then.served_by[served], past_named):
+                measure = f"calls served by {served}"
+                yield compare_shares(model, measure, had, past_named, has, named)
 
 
 def _is_new(had: int, past: int) -> bool:

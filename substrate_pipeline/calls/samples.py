@@ -1,19 +1,20 @@
 """The `contract_samples` table, and the totals that are read from it."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated
 
 import pandera.polars as pa
 import polars as pl
 
 from substrate_pipeline.calls.checks import CHECKS
 from substrate_pipeline.calls.values import FINISHES
+from substrate_pipeline.results.calls import CallTotals, CheckCounts, ContractCounts
 from substrate_pipeline.tables import Table, Timestamp, holds
 
 UNNAMED_MODEL = "(unnamed)"
 BIN = ("day", "model", "served_model", "contract", "finish_reason", "finish", "failed")
 _ONE_SIDED_95 = 1.6449
-_OUTCOME = pl.Struct({"rule": pl.String, "checked": pl.Int64, "failed": pl.Int64})
+_CHECK_COUNTS = pl.Struct({"rule": pl.String, "checked": pl.Int64, "failed": pl.Int64})
 
 
 class ContractSamples(Table):
@@ -22,25 +23,35 @@ class ContractSamples(Table):
     day: pl.Date = pa.Field(description="The day that the calls are filed under.")
     model: str = pa.Field(description="The model sent, else the one served.")
     served_model: str = pa.Field(nullable=True, description="The model that the response names.")
-    contract: str = pa.Field(description="The API that they were held to.")
-    finish_reason: str = pa.Field(nullable=True, description="Verbatim.")
-    finish: str = pa.Field(nullable=True, isin=FINISHES, description="Its normalized meaning.")
+    contract: str = pa.Field(description="The API whose contract they were checked against.")
+    finish_reason: str = pa.Field(
+        nullable=True, description="Why the answers ended, in the provider's own word."
+    )
+    finish: str = pa.Field(
+        nullable=True, isin=FINISHES, description="What that finish reason means."
+    )
     failed: bool = pa.Field(description="Whether the calls logged an error.")
-    calls: int = pa.Field(ge=1, description="How many calls.")
-    undocumented: int = pa.Field(ge=0, description="Those whose reason is not documented.")
-    violated: int = pa.Field(ge=0, description="Those that broke an error rule.")
-    untimed: int = pa.Field(ge=0, description="Those that have no time.")
+    calls: int = pa.Field(ge=1, description="The number of calls in this row.")
+    undocumented: int = pa.Field(
+        ge=0, description="How many of them have a finish reason that is not documented."
+    )
+    violated: int = pa.Field(
+        ge=0, description="How many of them failed a check whose severity is error."
+    )
+    untimed: int = pa.Field(ge=0, description="How many of them have no time.")
     newest: Timestamp = pa.Field(nullable=True, description="When the last of them started.")
-    input_tokens: int = pa.Field(ge=0, description="Their input tokens.")
-    input_calls: int = pa.Field(ge=0, description="Those that have an input count.")
-    input_log_sum: float = pa.Field(ge=0, description="Sum of ln(1 + input tokens), for drift.")
-    input_log_squares: float = pa.Field(ge=0, description="Sum of its squares.")
-    output_tokens: int = pa.Field(ge=0, description="Their output tokens.")
-    output_calls: int = pa.Field(ge=0, description="Those that have an output count.")
-    output_log_sum: float = pa.Field(ge=0, description="Sum of ln(1 + output tokens), for drift.")
-    output_log_squares: float = pa.Field(ge=0, description="Sum of its squares.")
-    checks: Annotated[pl.List, _OUTCOME] = pa.Field(
-        description="Per rule, calls checked and failed."
+    input_tokens: int = pa.Field(ge=0, description="The sum of their input tokens.")
+    input_calls: int = pa.Field(ge=0, description="How many of them have an input count.")
+    input_log_sum: float = pa.Field(ge=0, description="The sum of ln(1 + input tokens), for drift.")
+    input_log_squares: float = pa.Field(ge=0, description="The sum of ln(1 + input tokens)².")
+    output_tokens: int = pa.Field(ge=0, description="The sum of their output tokens.")
+    output_calls: int = pa.Field(ge=0, description="How many of them have an output count.")
+    output_log_sum: float = pa.Field(
+        ge=0, description="The sum of ln(1 + output tokens), for drift."
+    )
+    output_log_squares: float = pa.Field(ge=0, description="The sum of ln(1 + output tokens)².")
+    checks: Annotated[pl.List, _CHECK_COUNTS] = pa.Field(
+        description="For each check, how many calls had the fields for it, and how many failed it."
     )
 
     class Config:
@@ -48,9 +59,9 @@ class ContractSamples(Table):
 
     @pa.dataframe_check
     @classmethod
-    def no_part_exceeds_the_calls(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        parts = pl.max_horizontal("violated", "untimed", "input_calls", "output_calls")
-        return holds(data, parts <= pl.col("calls"))
+    def no_subset_exceeds_the_calls(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        subsets = pl.max_horizontal("violated", "untimed", "input_calls", "output_calls")
+        return holds(data, subsets <= pl.col("calls"))
 
     @pa.dataframe_check
     @classmethod
@@ -71,13 +82,13 @@ def contract_samples(checked: pl.DataFrame) -> pl.DataFrame:
     for side in ("input", "output"):
         tokens = pl.col(f"{side}_tokens")
         sums[f"{side}_tokens"], sums[f"{side}_calls"] = tokens.sum(), tokens.count()
-        # Rounded, because the order of addition must not change a stored digest.
+        # Rounded, because the order of addition must not change a stored hash.
         sums[f"{side}_log_sum"] = tokens.log1p().sum().round(3)
         sums[f"{side}_log_squares"] = tokens.log1p().pow(2).sum().round(3)
-    outcomes = []
+    results = []
     for name in (check.name for check in CHECKS):
         sums[f"{name} checked"], sums[f"{name} failed"] = pl.col(name).count(), pl.col(name).sum()
-        outcomes.append(
+        results.append(
             pl.struct(rule=pl.lit(name), checked=f"{name} checked", failed=f"{name} failed")
         )
     return (
@@ -89,7 +100,7 @@ def contract_samples(checked: pl.DataFrame) -> pl.DataFrame:
         )
         .group_by(BIN)
         .agg(**sums)
-        .with_columns(checks=pl.concat_list(outcomes))
+        .with_columns(checks=pl.concat_list(results))
         .select(ContractSamples.dtypes().names())
         .cast(ContractSamples.dtypes())
         .sort(BIN)
@@ -97,24 +108,24 @@ def contract_samples(checked: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def summarize(samples: pl.DataFrame) -> dict[str, Any]:
+def summarize(samples: pl.DataFrame) -> CallTotals:
     sampled = samples.filter(pl.col("finish_reason").is_not_null())
     size, violated = int(sampled["calls"].sum()), int(sampled["violated"].sum())
-    outcomes = pl.DataFrame(samples["checks"].explode(empty_as_null=False).struct.unnest())
-    by_rule = outcomes.group_by("rule", maintain_order=True).sum()
-    return {
-        "calls": int(samples["calls"].sum()),
-        "sampled": size,
-        "failed": int(samples.filter("failed")["calls"].sum()),
-        "untimed": int(samples["untimed"].sum()),
-        "finish_reasons": _calls_by(sampled, "finish_reason"),
-        "input_tokens": int(samples["input_tokens"].sum()),
-        "output_tokens": int(samples["output_tokens"].sum()),
-        "contract": {"passed": size - violated, "violated": violated},
-        "pass_rate_at_least": pass_rate_at_least(size - violated, size),
-        "held_to": _calls_by(sampled, "contract"),
-        "checks": {rule: {"checked": n, "failed": failed} for rule, n, failed in by_rule.rows()},
-    }
+    results = pl.DataFrame(samples["checks"].explode(empty_as_null=False).struct.unnest())
+    by_check = results.group_by("rule", maintain_order=True).sum()
+    return CallTotals(
+        calls=int(samples["calls"].sum()),
+        sampled=size,
+        failed=int(samples.filter("failed")["calls"].sum()),
+        untimed=int(samples["untimed"].sum()),
+        finish_reasons=_calls_by(sampled, "finish_reason"),
+        input_tokens=int(samples["input_tokens"].sum()),
+        output_tokens=int(samples["output_tokens"].sum()),
+        contract=ContractCounts(passed=size - violated, violated=violated),
+        pass_rate_at_least=pass_rate_at_least(size - violated, size),
+        held_to=_calls_by(sampled, "contract"),
+        checks={name: CheckCounts(checked=n, failed=failed) for name, n, failed in by_check.rows()},
+    )
 
 
 def _calls_by(samples: pl.DataFrame, column: str) -> dict[str, int]:

@@ -75,14 +75,23 @@ def _rule(table: dict[str, Any], side: Side, names: set[str], path: Path | None)
         raise InputError(f"{within}: move `reference` to the top of the file", path)
     try:
         rule = rule_class.parse(settings, path, within)
-    except InputError as error:
-        if error.problem.endswith("max_attempts: field required"):
+    except InputError:
+        if _first_mistake_is_no_bound(rule_class, settings):
             raise InputError(f"{within}: a retry with no bound: add `max_attempts`", path) from None
         raise
     if rule.name in names:
         raise InputError(f"{within}: another rule has this name", path)
     names.add(rule.name)
     return rule
+
+
+def _first_mistake_is_no_bound(rule_class: type[ChainRule], settings: dict[str, Any]) -> bool:
+    try:
+        rule_class.model_validate(settings)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        return first["type"] == "missing" and first["loc"] == ("max_attempts",)
+    return False
 
 
 def _rule_class(table: dict[str, Any], side: Side, path: Path | None) -> type[ChainRule]:

@@ -1,8 +1,10 @@
 """Each rule fails on its fault, passes on correct data, and is null without its fields."""
 
+import tomllib
+
 import pytest
 
-from substrate_pipeline.calls.checks import CHECKS, is_substitute
+from substrate_pipeline.calls.checks import ALLOW_IT, CHECKS, is_substitute
 from substrate_pipeline.calls.contracts import ANY, contracts, documented_reasons, meaning
 from tests.calls.helpers import FLAT, SAMPLES, completion
 
@@ -174,3 +176,24 @@ def test_a_configured_provider_narrows_flat_rows(log):
 )
 def test_a_snapshot_is_no_substitute(sent_, served, expected):
     assert is_substitute(sent_, served) is expected
+
+
+@pytest.mark.parametrize(
+    ("reason", "key"),
+    [("eos", "eos"), ("cut-off_2", "cut-off_2"), ("a.b", '"a.b"'), ('é "x"\ny', '"é \\"x\\"\\ny"')],
+)
+def test_an_undocumented_reason_has_a_brief_and_a_remedy_that_works(log, reason, key):
+    rows = [FLAT | {"finish_reason": reason}]
+    message, brief, remedy = log.findings(rows)["message", "brief", "remedy"].row(0)
+    assert message.startswith(brief + ALLOW_IT)
+    assert remedy.split("\n") == [
+        "[[contracts]]",
+        'model = "phi-4"',
+        f'finish_reasons = {{ {key} = "{meaning(reason)}" }}',
+    ]
+    assert log.findings(rows, **tomllib.loads(remedy)).is_empty()
+
+
+def test_other_findings_have_no_brief_or_remedy(log):
+    found = log.findings([FLAT | {"max_tokens": 10}])
+    assert found["rule", "brief", "remedy"].rows() == [("over_budget", None, None)]

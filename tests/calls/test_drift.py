@@ -5,11 +5,18 @@ from datetime import date, timedelta
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from substrate_pipeline.calls.checks import check_calls
-from substrate_pipeline.calls.drift import ContractDrift, contract_drift, drift_findings
+from substrate_pipeline.calls.drift import (
+    ContractDrift,
+    contract_drift,
+    drift_findings,
+    drift_summary,
+)
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.samples import contract_samples
+from substrate_pipeline.results.calls import DriftCounts
 
 FIRST_DAY = date(2026, 1, 1)
 
@@ -99,3 +106,21 @@ def test_a_finding_says_what_changed():
         "a-1: truncated calls, 2026-01-02",
         "truncated calls went from 0.0% to 100.0% (500 calls, against 500 before)",
     )
+
+
+@pytest.mark.parametrize("chosen", [[], [0], [28], [29], [5, 40], [35, 99], range(41)], ids=str)
+def test_chosen_days_get_exactly_the_rows_of_a_full_run(chosen):
+    samples = pl.concat(
+        [
+            traffic(range(33), calls=60, served_model="a-1"),
+            traffic(range(38, 41), calls=60, served_model="b-2", prompt=900),
+        ]
+    )
+    days = [FIRST_DAY + timedelta(day) for day in chosen]
+    expected = contract_drift(samples).filter(pl.col("day").is_in(days))
+    assert_frame_equal(contract_drift(samples, days), expected, check_exact=True)
+
+
+def test_the_summary_counts_each_outcome():
+    days = drift(traffic([0]), traffic([1], prompt=800))
+    assert drift_summary(days) == DriftCounts(steady=6, drift=1, too_few_calls=7)

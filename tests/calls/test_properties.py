@@ -109,7 +109,7 @@ def test_any_bytes_give_calls_or_rejects_and_the_lines_add_up(log, content, open
 def test_whatever_is_read_can_be_checked(log, content):
     checked = log.checked(content)
     contract_findings(checked)
-    assert summarize(ContractSamples.checked(contract_samples(checked)))["calls"] == checked.height
+    assert summarize(ContractSamples.checked(contract_samples(checked))).calls == checked.height
 
 
 @pytest.mark.parametrize("name", ["anthropic_events", "bedrock_events", "ollama_chat"])

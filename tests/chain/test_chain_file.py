@@ -29,6 +29,7 @@ parallel = [{ rule = "give_up_on_filter" }, { rule = "retry_on_error", max_attem
         (ESCALATION.replace("2", "2.5"), "max_attempts"),
         (ESCALATION.replace("2", "0"), "max_attempts"),
         (ESCALATION.replace("max_attempts = 2", ""), "`length_escalation`: a retry with no bound"),
+        (ESCALATION.replace("max_attempts", "max_attempt"), "unknown key `max_attempt`"),
         (CUSTOM + 'set = { decision = "retry" }', "`mine`: a retry with no bound"),
         (GIVE_UP + "max_attempts = 2", "`mine`: `max_attempts` means nothing"),
         (ESCALATION.replace("after", "before"), "`length_escalation`: it reads `finish`"),

@@ -38,8 +38,8 @@ def rule_row(rule):
 def test_an_example_loads_and_each_of_its_rules_can_fire(tmp_path, example):
     (tmp_path / "dispatch.py").write_text(*examples("python"))
     (tmp_path / "chain.toml").write_text(example)
-    report = prove(load_chain(tmp_path / "chain.toml")).report()
-    assert (report["mismatches"], report["never_fire"]) == (0, [])
+    proof = prove(load_chain(tmp_path / "chain.toml"))
+    assert (proof.mismatches, proof.never_fire) == (0, [])
 
 
 def test_every_rule_and_setting_has_its_row():

@@ -5,6 +5,7 @@ from substrate_pipeline.chain.proof import check, inputs, prove
 from substrate_pipeline.chain.proof.compositions import built_in_pairs
 from substrate_pipeline.chain.rules import built_ins
 from substrate_pipeline.chain.witnesses import replay
+from substrate_pipeline.results.findings import FindingTotals
 from tests.chain.helpers import DECIDE, ESCALATION, LIVE, chain, with_function
 
 GIVE_UP = '[[after]]\nname = "{}"\nwhen = "{}"\nset = {{ decision = "give_up" }}\n'
@@ -22,7 +23,7 @@ def is_caught(monkeypatch):
     """Whether a pair with the given rule or shape mismatches, on boundary values alone."""
     monkeypatch.setattr(inputs, "RANDOM_SAMPLES", 0)
     return lambda wanted: any(
-        check(pair)["mismatches"]
+        check(pair).mismatches
         for pair in built_in_pairs()
         if wanted in (pair.shape, *(rule.kind for rule in pair.chain.rules()))
     )
@@ -38,9 +39,9 @@ def miscompile(monkeypatch, mutate):
 def test_every_pair_of_built_in_rules_matches():
     proof = prove(None)
     assert len(proof.pairs) >= 17
-    assert {pair["shape"] for pair in proof.pairs} == {"parallel", "sequential", "gated", "bookend"}
-    assert all(pair["samples"] > 10_000 and pair["every_combination"] for pair in proof.pairs)
-    assert (proof.report()["mismatches"], proof.findings) == (0, [])
+    assert {pair.shape for pair in proof.pairs} == {"parallel", "sequential", "gated", "bookend"}
+    assert all(pair.samples > 10_000 and pair.every_combination for pair in proof.pairs)
+    assert (proof.mismatches, proof.findings) == (0, [])
 
 
 @pytest.mark.parametrize("shape", ["parallel", "sequential", "gated", "bookend"])
@@ -112,7 +113,7 @@ def test_a_wrong_order_is_caught(monkeypatch, is_caught, side):
 @pytest.mark.parametrize("spelling", ["length", "max_tokens"])
 def test_a_correct_function_passes(tmp_path, spelling):
     proof = prove(with_function(tmp_path, DECIDE.replace('"length"', f'"{spelling}"'), LIVE))
-    assert [pair["reference"] for pair in proof.pairs] == ["dispatch.py:decide", "built-in"]
+    assert [pair.reference for pair in proof.pairs] == ["dispatch.py:decide", "built-in"]
     assert (proof.findings, proof.never_fire, proof.not_checked) == ([], [], [])
 
 
@@ -127,7 +128,7 @@ def test_a_correct_function_passes(tmp_path, spelling):
 )
 def test_a_wrong_function_gets_a_smallest_counterexample(tmp_path, bug, attempt, budget):
     proof = prove(with_function(tmp_path, DECIDE.replace('call["attempt"] >= 2', bug)))
-    found = proof.pairs[0]["counterexample"]["input"]
+    found = proof.pairs[0].counterexample.input
     assert (found["attempt"], found["max_tokens"], found["finish"]) == (attempt, budget, "length")
     assert [finding.rule for finding in proof.findings] == ["reference_disagrees"]
 
@@ -135,7 +136,7 @@ def test_a_wrong_function_gets_a_smallest_counterexample(tmp_path, bug, attempt,
 def test_a_ceiling_that_is_off_by_one_is_caught(tmp_path):
     source = DECIDE.replace('call["max_tokens"] * 4', 'min(call["max_tokens"] * 4, 4095)')
     proof = prove(with_function(tmp_path, source, ESCALATION + "ceiling = 4096"))
-    assert proof.pairs[0]["counterexample"]["input"]["max_tokens"] == 1024
+    assert proof.pairs[0].counterexample.input["max_tokens"] == 1024
 
 
 def test_rules_that_never_fire_are_named():
@@ -155,4 +156,11 @@ def test_a_chain_with_no_reference_at_all_is_not_a_pass():
 def test_too_many_combinations_are_sampled_and_said_to_be(monkeypatch):
     monkeypatch.setattr(inputs, "MAX_COMBINATIONS", 10)
     (pair,) = prove(chain()).pairs
-    assert (pair["samples"], pair["every_combination"]) == (10_010, False)
+    assert (pair.samples, pair.every_combination) == (10_010, False)
+
+
+def test_only_a_pair_that_mismatches_has_a_counterexample_in_json(tmp_path):
+    proof = prove(with_function(tmp_path, DECIDE.replace(">= 2", "> 2")))
+    printed = proof.result(FindingTotals.none()).as_json()
+    assert ["counterexample" in pair for pair in printed["pairs"]] == [True, False]
+    assert printed["mismatches"] == printed["pairs"][0]["mismatches"] > 0

@@ -46,14 +46,19 @@ def with_usage(rows: pl.LazyFrame, contract: Contract, *, loosely: bool) -> pl.L
 
 
 def _is_added(
-    counted: Counted, loosely: bool, part: pl.Expr, whole: pl.Expr, surplus: pl.Expr, other: pl.Expr
+    counted: Counted,
+    loosely: bool,
+    count: pl.Expr,
+    whole: pl.Expr,
+    surplus: pl.Expr,
+    other: pl.Expr,
 ) -> pl.Expr:
-    usually = pl.lit(counted.endswith("added"))
+    usually = pl.lit(counted in ("added", "usually_added"))
     # A logger may fold a separate count into the whole, but never takes one out.
     if counted == "inside" or (counted == "added" and not loosely):
         return usually
     return (
-        pl.when((surplus == part) | (surplus == part + other) | (part > whole.fill_null(0)))
+        pl.when((surplus == count) | (surplus == count + other) | (count > whole.fill_null(0)))
         .then(True)
         .when((surplus == 0) | (surplus == other))
         .then(False)

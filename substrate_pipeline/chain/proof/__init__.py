@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
@@ -17,27 +16,41 @@ from substrate_pipeline.chain.witnesses.disagreements import (
 )
 from substrate_pipeline.chain.witnesses.replay import Distinct, fired, run_chain
 from substrate_pipeline.findings.finding import Finding
-from substrate_pipeline.findings.unreadable import NOTHING_CHECKED
+from substrate_pipeline.findings.reading import NOTHING_CHECKED
+from substrate_pipeline.results.calls import Counterexample, ProofResult, ProvedPair
+from substrate_pipeline.results.findings import FindingTotals
 
 _SHRINKING_STEPS = 1000
 
 
 @dataclass(frozen=True)
 class Proof:
-    pairs: list[dict[str, Any]]
+    pairs: list[ProvedPair]
     never_fire: list[str]
     not_checked: list[str]
-    """The rules whose SQL no function of the user's was there to check."""
+    """The rules with SQL of the user's own, if the chain names no function to compare it with."""
     findings: list[Finding]
 
-    def report(self) -> dict[str, Any]:
-        return {
-            "pairs": self.pairs,
-            "samples": sum(pair["samples"] for pair in self.pairs),
-            "mismatches": sum(pair["mismatches"] for pair in self.pairs),
-            "never_fire": self.never_fire,
-            "not_checked": self.not_checked,
-        }
+    @property
+    def samples(self) -> int:
+        """How many inputs were compared, over all pairs."""
+        return sum(pair.samples for pair in self.pairs)
+
+    @property
+    def mismatches(self) -> int:
+        """On how many of those inputs the chain and its reference disagreed."""
+        return sum(pair.mismatches for pair in self.pairs)
+
+    def result(self, totals: FindingTotals) -> ProofResult:
+        """Return what the command prints, given the totals of this proof's `findings`."""
+        return ProofResult(
+            pairs=self.pairs,
+            samples=self.samples,
+            mismatches=self.mismatches,
+            never_fire=self.never_fire,
+            not_checked=self.not_checked,
+            **dict(totals),
+        )
 
 
 def prove(chain: Chain | None) -> Proof:
@@ -54,25 +67,31 @@ def prove(chain: Chain | None) -> Proof:
     )
 
 
-def check(composition: Composition) -> dict[str, Any]:
+def check(composition: Composition) -> ProvedPair:
     """One entry of the report's `pairs`."""
     chain = composition.chain
     inputs, is_exhaustive = samples(chain)
     agrees = _agrees(chain, inputs)
     mismatching = inputs.filter(~agrees)
-    entry: dict[str, Any] = {
-        "shape": composition.shape,
-        "rules": [rule.name for rule in chain.rules()],
-        "reference": chain.witness,
-        "samples": agrees.count(),
-        "mismatches": mismatching.height,
-        "every_combination": is_exhaustive,
-    }
-    if mismatching.height:
-        found = disagreements(chain, diff(chain, _shrunk(chain, mismatching))).row(0, named=True)
-        described = {key: found[key] for key in ("expected", "actual", "message")}
-        entry["counterexample"] = {"input": json.loads(found["input"]), **described}
-    return entry
+    pair = ProvedPair(
+        shape=composition.shape,
+        rules=[rule.name for rule in chain.rules()],
+        reference=chain.witness,
+        samples=agrees.count(),
+        mismatches=mismatching.height,
+        every_combination=is_exhaustive,
+    )
+    if mismatching.is_empty():
+        return pair
+    return pair.model_copy(update={"counterexample": _counterexample(chain, mismatching)})
+
+
+def _counterexample(chain: Chain, mismatching: pl.DataFrame) -> Counterexample:
+    found = disagreements(chain, diff(chain, _shrunk(chain, mismatching)))
+    given, expected, actual, message = found["input", "expected", "actual", "message"].row(0)
+    return Counterexample(
+        input=json.loads(given), expected=expected, actual=actual, message=message
+    )
 
 
 def _agrees(chain: Chain, inputs: pl.DataFrame) -> pl.Series:
@@ -97,16 +116,16 @@ def _shrunk(chain: Chain, mismatching: pl.DataFrame) -> pl.DataFrame:
     return best
 
 
-def _findings(pairs: list[dict[str, Any]], file: str | None) -> list[Finding]:
-    if not any(pair["samples"] for pair in pairs):
+def _findings(pairs: list[ProvedPair], file: str | None) -> list[Finding]:
+    if not any(pair.samples for pair in pairs):
         problem = "its rules are all your own, and it names no `reference` to compare them with"
         return [NOTHING_CHECKED.finding("chain", problem, file=file)]
     return [
         REFERENCE_DISAGREES.finding(
-            f"{pair['shape']}:{'+'.join(pair['rules'])}",
-            pair["counterexample"]["message"],
+            f"{pair.shape}:{'+'.join(pair.rules)}",
+            pair.counterexample.message,
             file=file,
         )
         for pair in pairs
-        if pair["mismatches"]
+        if pair.counterexample
     ]

@@ -1,1 +1,1 @@
-"""Logs to call fixtures, and each call against its provider's contract."""
+"""Reads logs into calls, and checks each call against its provider's contract."""

@@ -1,4 +1,4 @@
-"""The checks that hold each call against its provider's contract, and the findings they raise."""
+"""The checks of each call against its provider's contract, and the findings that they raise."""
 
 import re
 from collections.abc import Sequence
@@ -27,6 +27,8 @@ _DECORATION = re.compile(r"[-:@](latest|preview|exp)(?![\w.])|-v\d+:\d+$|\.gguf$
 
 @dataclass(frozen=True, slots=True)
 class Check(Rule):
+    """A test of one call. `fails` is null where the log lacks the fields that it needs."""
+
     fails: pl.Expr
     message: pl.Expr
     brief: pl.Expr = field(default_factory=lambda: pl.lit(None))
@@ -36,7 +38,7 @@ class Check(Rule):
 
 
 def _toml_string(text: pl.Expr) -> pl.Expr:
-    """JSON's escapes are TOML's too, but for one character that only TOML forbids."""
+    """Quote text for TOML, whose escapes are JSON's except that it also forbids DEL."""
     quoted = pl.struct(s=text).struct.json_encode().str.slice(len('{"s":')).str.head(-1)
     return quoted.str.replace_all("\x7f", r"\u007f", literal=True)
 
@@ -161,9 +163,9 @@ CHECKS = tuple(value for value in list(globals().values()) if isinstance(value, 
 
 
 def check_calls(calls: pl.DataFrame, extensions: Sequence[ModelContract]) -> pl.DataFrame:
-    """Add, for each check, a column of that name that is true where the call fails it.
+    """Add a column for each check, named after it, that is true where the call fails it.
 
-    `calls` have been through `with_extensions`.
+    `calls` must have been through `with_extensions`.
     """
     allowed = [e.applies() & _REASON.is_in(list(e.finish_reasons)) for e in extensions]
     documented = [_documents(name) for name in calls["contract"].unique()]
@@ -180,6 +182,7 @@ def check_calls(calls: pl.DataFrame, extensions: Sequence[ModelContract]) -> pl.
 
 
 def contract_findings(checked: pl.DataFrame) -> pl.DataFrame:
+    """Return a finding for each check that a call failed, given the result of `check_calls`."""
     found = [
         check.rows(
             checked.filter(check.name),
@@ -195,7 +198,10 @@ def contract_findings(checked: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_extensions(calls: pl.DataFrame, extensions: Sequence[ModelContract]) -> pl.DataFrame:
-    """Calls with the contracts and meanings that the user gave. A later entry wins."""
+    """Apply the user's `[[contracts]]` to each call's `contract` and `finish`.
+
+    Where two entries apply, the later one wins.
+    """
     contract, finish = pl.col("contract"), pl.col("finish")
     for extension in extensions:
         if provider := extension.provider:
@@ -233,7 +239,10 @@ def _with_substituted(calls: pl.DataFrame, extensions: Sequence[ModelContract]) 
 
 
 def is_substitute(sent: str, served: str) -> bool | None:
-    """None if `sent` is a bare alias such as `fast`, which says nothing of what should answer."""
+    """Return whether another model answered than the one that was sent.
+
+    Return None if `sent` is a bare alias such as `fast`, which does not say what should answer.
+    """
     (sent_family, pinned), (served_family, snapshot) = (
         _family_and_snapshot(sent),
         _family_and_snapshot(served),
@@ -246,7 +255,7 @@ def is_substitute(sent: str, served: str) -> bool | None:
 
 
 def _family_and_snapshot(name: str) -> tuple[str, str]:
-    """The model's family, and its snapshot if the name has one."""
+    """Return the model's family, and its snapshot if the name has one."""
     name = _PREFIX.sub("", name.strip().lower())
     snapshot = "".join(_SNAPSHOT.findall(name)).replace("-", "")
     family = _DECORATION.sub("", _SNAPSHOT.sub("", name))

@@ -19,6 +19,8 @@ ANY = "any"
 
 
 class Contract(Settings):
+    """What one API documents: its finish reasons, and how it counts tokens."""
+
     source: str
     reasons: dict[str, Finish] = pydantic.Field(default_factory=dict)
     includes: Several = ()
@@ -34,6 +36,8 @@ class Contract(Settings):
 
 
 class Contracts(Settings):
+    """The content of `contracts.toml`."""
+
     version: int
     known_spellings: dict[str, Finish]
     api: dict[str, Contract]
@@ -41,11 +45,13 @@ class Contracts(Settings):
 
 @cache
 def contracts() -> Contracts:
+    """Return the built-in contracts, which are loaded once."""
     text = Path(__file__).with_name("contracts.toml").read_text(encoding="utf-8")
     return Contracts.model_validate(tomllib.loads(text))
 
 
 def documented_reasons(name: str) -> list[str]:
+    """Return the finish reasons that an API documents, with those of the APIs it includes."""
     api = contracts().api
     included = [n for n in api if api[n].is_provider] if name == ANY else api[name].includes
     inherited = [reason for other in included for reason in documented_reasons(other)]
@@ -59,12 +65,15 @@ def _meanings() -> dict[str, Finish]:
 
 
 def meaning(reason: str) -> Finish:
-    """No two APIs use one word differently, so even an undocumented reason may have a meaning."""
+    """Return what a finish reason means, or `other` if that is not known.
+
+    No two APIs use one word differently, so even an undocumented reason may have a meaning.
+    """
     return _meanings().get(reason.lower(), "other")
 
 
 def contract_named(provider: str) -> str | None:
-    """The contract of the provider that a log or a config calls `provider`."""
+    """Return the name of the contract for a provider, however it is spelt, or None."""
     spelling = re.sub(r"[\W_]", "", provider).lower()
     for name, contract in contracts().api.items():
         if any(re.sub(r"[\W_]", "", known) == spelling for known in (name, *contract.names)):
@@ -98,11 +107,13 @@ class ModelContract(Settings):
     )
 
     def applies(self) -> pl.Expr:
+        """Return an expression that is true for the calls that this entry is about."""
         if self.model == "*":
             return pl.lit(True)
         return matches("model", [self.model]) | matches("served_model", [self.model])
 
 
 def matches(column: str, patterns: Sequence[str]) -> pl.Expr:
+    """Return whether a column matches any pattern, in any letter case. `*` is any text."""
     choices = (".*".join(map(pl.escape_regex, pattern.split("*"))) for pattern in patterns)
     return pl.col(column).str.contains(f"(?i)^(?:{'|'.join(choices)})$").fill_null(False)

@@ -73,12 +73,15 @@ class ContractDrift(Table):
     @pa.dataframe_check
     @classmethod
     def drift_is_significant(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        """Require every drift to have a p-value within the limit."""
         significant = (pl.col("p_value") <= FALSE_ALARMS_PER_DAY).fill_null(False)
         return holds(data, (pl.col("outcome") != "drift") | significant)
 
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
+    """One measure of a model's day against its baseline. With too few calls, it has no values."""
+
     model: str
     measure: str
     calls: int
@@ -131,11 +134,12 @@ def contract_drift(samples: pl.DataFrame, days: Iterable[date] | None = None) ->
 
 
 def drift_summary(drift: pl.DataFrame) -> DriftCounts:
-    """How many comparisons had each outcome."""
+    """Count the comparisons that had each outcome."""
     return DriftCounts(**{name: int((drift["outcome"] == name).sum()) for name in OUTCOMES})
 
 
 def drift_findings(drift: pl.DataFrame) -> pl.DataFrame:
+    """Return a finding for each comparison whose outcome is `drift`."""
     drifted = drift.filter(pl.col("outcome") == "drift")
     if drifted.is_empty():
         return Findings.of()
@@ -194,14 +198,17 @@ def _tests(today: dict[str, _Sums], past: dict[str, _Sums]) -> Iterator[Comparis
 
 
 def _is_new(had: int, past: int) -> bool:
-    """A trial on a few calls must not hide the day that a model takes over."""
+    """Return whether a model was rare before. A trial must not hide the day it takes over."""
     return had < past * NEW_BELOW_SHARE
 
 
 def compare_shares(
     model: str, measure: str, had: int, past: int, has: int, calls: int
 ) -> Comparison:
-    """A likelihood-ratio test of two proportions, which holds up when one of them is rare."""
+    """Compare `had` of `past` calls with `has` of `calls`.
+
+    This is a likelihood-ratio test, which stays accurate when one of the shares is small.
+    """
     if min(past, calls) < FEWEST_CALLS:
         return Comparison(model, measure, calls, past)
     before, after, pooled = had / past, has / calls, (had + has) / (past + calls)
@@ -224,7 +231,10 @@ def compare_shares(
 def compare_lengths(
     model: str, measure: str, side: str, then: Counter[str], now: Counter[str]
 ) -> Comparison:
-    """Welch's test on log lengths, since a few huge prompts would swamp a plain mean."""
+    """Compare the `input` or `output` lengths of a baseline with those of a day.
+
+    This is Welch's test on logarithms, since a few huge prompts would swamp a plain mean.
+    """
     past, calls = then[f"{side}_calls"], now[f"{side}_calls"]
     if min(past, calls) < FEWEST_CALLS:
         return Comparison(model, measure, calls, past)

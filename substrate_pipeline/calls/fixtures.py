@@ -40,16 +40,21 @@ class CallFixtures(_StoredFields):
     @pa.dataframe_check
     @classmethod
     def filed_under_its_own_day(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        """Require a call that has a time to be filed under that time's day."""
         return holds(data, pl.col("started_at").dt.date() == pl.col("day"))
 
     @pa.dataframe_check
     @classmethod
     def every_reason_has_a_meaning(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        """Require `finish` to be set exactly where `finish_reason` is."""
         return holds(data, pl.col("finish_reason").is_null() == pl.col("finish").is_null())
 
 
 def call_subject() -> pl.Expr:
-    """How findings and waivers name a call: by what a person can search the log for, if any."""
+    """Return the name by which findings and waivers refer to a call.
+
+    It is something that a person can search the log for, if the call has such a thing.
+    """
     return pl.coalesce(
         pl.concat_str("request_id", "attempt", separator="#"),
         pl.col("call_id"),

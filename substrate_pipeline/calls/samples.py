@@ -60,17 +60,19 @@ class ContractSamples(Table):
     @pa.dataframe_check
     @classmethod
     def no_subset_exceeds_the_calls(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        """Require each count of some of a row's calls to be at most `calls`."""
         subsets = pl.max_horizontal("violated", "untimed", "input_calls", "output_calls")
         return holds(data, subsets <= pl.col("calls"))
 
     @pa.dataframe_check
     @classmethod
     def an_undocumented_reason_is_a_violation(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        """Require the calls with an undocumented reason to be counted in `violated`."""
         return holds(data, pl.col("undocumented") <= pl.col("violated"))
 
 
 def contract_samples(checked: pl.DataFrame) -> pl.DataFrame:
-    """Bin the calls that `check_calls` has judged."""
+    """Group the result of `check_calls` into the rows of `ContractSamples`."""
     errors = [check.name for check in CHECKS if check.severity == "error"]
     sums = {
         "calls": pl.len(),
@@ -109,6 +111,7 @@ def contract_samples(checked: pl.DataFrame) -> pl.DataFrame:
 
 
 def summarize(samples: pl.DataFrame) -> CallTotals:
+    """Add up rows of `ContractSamples`."""
     sampled = samples.filter(pl.col("finish_reason").is_not_null())
     size, violated = int(sampled["calls"].sum()), int(sampled["violated"].sum())
     results = pl.DataFrame(samples["checks"].explode(empty_as_null=False).struct.unnest())
@@ -134,7 +137,7 @@ def _calls_by(samples: pl.DataFrame, column: str) -> dict[str, int]:
 
 
 def pass_rate_at_least(passed: int, size: int) -> float | None:
-    """Wilson's one-sided 95% lower bound, rounded down."""
+    """Return Wilson's one-sided 95% lower bound on the pass rate, rounded down."""
     if not size:
         return None
     z2 = _ONE_SIDED_95**2

@@ -44,6 +44,7 @@ class Kind:
 
 
 def counts(text: pl.Series) -> pl.Series:
+    """Parse whole numbers from 0 to `MAX_COUNT`. Any other text gives null."""
     numbers = text.cast(pl.Int64, strict=False)
     if numbers.null_count() > text.null_count():
         spelt = pl.first().str.strip_chars()
@@ -59,7 +60,7 @@ def counts(text: pl.Series) -> pl.Series:
 
 
 def instants(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Each time, and where there is text but no time, why not."""
+    """Parse times. Also return, for each text that is no time, the reason why not."""
     number = text.cast(pl.Float64, strict=False)
     times = _from_epoch(number)
     # A small number is a placeholder or a duration, not a time; `20260506` is a date.
@@ -90,7 +91,7 @@ def instants(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def _from_epoch(number: pl.Series) -> pl.Series:
-    """Seconds, or a thousandth, millionth or billionth of one: their ranges do not overlap."""
+    """Read seconds, milliseconds, microseconds or nanoseconds, whose ranges do not overlap."""
     if number.null_count() == len(number):
         return number.cast(pl.Int64).cast(INSTANT)
     value = pl.first()

@@ -20,6 +20,8 @@ Step = tuple[ChainRule, ...]
 
 @dataclass(frozen=True)
 class Chain:
+    """A dispatcher's policy: its steps on each side of the call, and the user's function."""
+
     before: tuple[Step, ...] = ()
     after: tuple[Step, ...] = ()
     function: UserFunction | None = None
@@ -27,7 +29,7 @@ class Chain:
 
     @property
     def given(self) -> bool:
-        """Whether it is the user's policy, so that production can be held to it."""
+        """Whether it came from the user's file. Only then is production judged against it."""
         return self.file is not None
 
     @property
@@ -40,6 +42,7 @@ class Chain:
 
     @cached_property
     def content_hash(self) -> str:
+        """A hash of all that affects its decisions. Layout and comments do not change it."""
         rules = [
             (side, number, rule.kind, rule.name, rule.settings())
             for side, number, rule in self.placed()
@@ -49,10 +52,12 @@ class Chain:
 
     @cached_property
     def reads(self) -> frozenset[str]:
+        """The fields that any of its rules reads."""
         return frozenset(field for rule in self.rules() for field in rule.reads)
 
     @property
     def handles_failures(self) -> bool:
+        """Whether any rule reads `failed` or `error`."""
         return bool(self.reads & {"failed", "error"})
 
     @cached_property
@@ -61,28 +66,35 @@ class Chain:
         return sorted({at for rule in self.rules() for at in (rule.starts, rule.ends) if at})
 
     def steps(self, side: Side) -> tuple[Step, ...]:
+        """Return the steps on one side of the model call, in order."""
         return self.before if side == "before" else self.after
 
     def placed(self) -> Iterator[tuple[Side, int, ChainRule]]:
-        """Each rule with its side and its step's number there, from 1."""
+        """Yield each rule with its side and its step's number on that side, from 1."""
         sides: tuple[Side, ...] = ("before", "after")
         for side in sides:
             for number, step in enumerate(self.steps(side), 1):
                 yield from ((side, number, rule) for rule in step)
 
     def rules(self, side: Side | None = None) -> list[ChainRule]:
+        """Return the rules of one side, or of both, in order."""
         return [rule for its_side, _, rule in self.placed() if side in (None, its_side)]
 
     def writers(self, field: str) -> list[ChainRule]:
+        """Return the rules that write a field."""
         return [rule for rule in self.rules() if field in rule.writes]
 
 
 def short_hash(text: str) -> str:
+    """Return the first 16 hexadecimal digits of the text's SHA-256."""
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
 def type_errors(chain: Chain) -> Iterator[str]:
-    """Each begins by naming its rule. Only the first is sure not to follow from another."""
+    """Yield a message, naming the rule, for each way in which a rule does not fit its place.
+
+    A later message may be only a consequence of the first.
+    """
     earlier: set[str] = set()
     sides: tuple[Side, ...] = ("before", "after")
     for side in sides:

@@ -1,4 +1,4 @@
-"""Reading a chain file. A chain that loads has been type-checked."""
+"""Reads a chain file. A chain that loads has passed the type check."""
 
 from itertools import count
 from pathlib import Path
@@ -39,11 +39,12 @@ class _Parallel(Settings):
 
 
 def load_chain(path: Path | None) -> Chain:
-    """The chain in `path`, or the default one, which production is never held to."""
+    """Load the chain in `path`, or with None the default one, which never judges production."""
     return parse_chain({"after": [DEFAULT_RULE]} if path is None else read_toml(path), path)
 
 
 def parse_chain(document: dict[str, Any], path: Path | None = None) -> Chain:
+    """Build a chain from parsed TOML, or raise an InputError for its first mistake."""
     written = _ChainFile.parse(document, path)
     if not written.before and not written.after:
         raise InputError("no rules: add a [[before]] or an [[after]] table", path)
@@ -63,7 +64,7 @@ def _step(table: dict[str, Any], side: Side, names: set[str], path: Path | None)
 
 
 def _rule(table: dict[str, Any], side: Side, names: set[str], path: Path | None) -> ChainRule:
-    """Adds the rule's name to `names`."""
+    """Build one rule from its table, and add its name to `names`."""
     lowered = {key.lower(): value for key, value in table.items()}
     rule_class = _rule_class(lowered, side, path)
     settings = {key: value for key, value in table.items() if key.lower() != "rule"}

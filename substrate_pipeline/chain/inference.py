@@ -21,6 +21,8 @@ _MAX_FACTOR, _MAX_CEILING, _MAX_ATTEMPTS = 1000.0, 10**9, 1000
 
 @dataclass(frozen=True)
 class Inferred:
+    """An inferred chain as the text of its file, with the evidence for each rule."""
+
     toml: str
     notes: list[str]
 
@@ -33,6 +35,7 @@ class _Guess:
 
 
 def infer_chain(calls: pl.DataFrame, *, link_by_order: bool = False) -> Inferred:
+    """Infer the aliases, escalation, retries and fallback that most of these calls follow."""
     linked = link(calls, link_by_order=link_by_order)
     clear = linked.with_columns(
         retried=pl.col("following").is_not_null(),
@@ -47,7 +50,7 @@ def infer_chain(calls: pl.DataFrame, *, link_by_order: bool = False) -> Inferred
 
 
 def _aliases(calls: pl.DataFrame) -> _Guess | None:
-    """From first attempts, since a later one may have fallen back."""
+    """Infer aliases from first attempts only, since a later one may have fallen back."""
     names = [pl.col(name) for name in ("requested_model", "model")]
     usable = [(name != "") & (name == name.str.strip_chars()) for name in names]
     pairs = calls.filter(pl.col("ordinal").fill_null(1) == 1, *usable).group_by(names).len()
@@ -130,7 +133,7 @@ def _as_toml(guess: _Guess) -> str:
 
 
 def best_growth(retried: pl.DataFrame) -> tuple[dict[str, float], int]:
-    """A factor, with a ceiling if one helps, and how many of the retries' budgets they explain."""
+    """Return the factor, and any ceiling, that explain most retries' budgets, and how many."""
     steps = retried.group_by(_BUDGET, _NEXT_BUDGET).len()
     ratio = (_NEXT_BUDGET / _BUDGET).clip(1.0, _MAX_FACTOR)
     # The simplest come first, and so win a tie: round factors, and no ceiling.
@@ -150,7 +153,7 @@ def best_growth(retried: pl.DataFrame) -> tuple[dict[str, float], int]:
 
 
 def best_attempt_limit(calls: pl.DataFrame) -> tuple[int, int]:
-    """The lowest limit that best predicts which calls were retried, and how many it explains."""
+    """Return the lowest limit that best predicts which calls were retried, and for how many."""
     seen = calls.group_by("ordinal", "retried").len().rows()
 
     def explained(limit: int) -> int:
@@ -162,6 +165,6 @@ def best_attempt_limit(calls: pl.DataFrame) -> tuple[int, int]:
 
 
 def commonest(counted: pl.DataFrame, value: pl.Expr) -> list[Any]:
-    """The first few values by their total `len`."""
+    """Return the eight values that have the largest totals of the column `len`."""
     totals = counted.group_by(value=value).agg(pl.col("len").sum())
     return totals.sort("len", "value", descending=True)["value"].head(8).to_list()

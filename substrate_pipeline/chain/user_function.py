@@ -17,16 +17,18 @@ from substrate_pipeline.errors import InputError, did_you_mean
 
 @dataclass(frozen=True)
 class UserFunction:
+    """A loaded function, with the folders that it imports from."""
+
     name: str
     decide: Callable[[Call], Any]
     folders: tuple[Path, ...]
     sources: tuple[str, ...]
-    """Its module, then the neighbours that it imports, without comments or layout."""
+    """The source of its module and of those it imports from `folders`, without comments."""
 
 
 def load_function(name: str, chain_file: Path) -> UserFunction:
-    """Runs the user's module, from its source as it is now."""
-    module_name, _, attribute = (part.strip() for part in name.rpartition(":"))
+    """Run the module that `name` refers to, from its current source, and return the function."""
+    module_name, _, attribute = (piece.strip() for piece in name.rpartition(":"))
     if not module_name or not attribute.isidentifier():
         raise InputError(f'reference: write `{name}` as "dispatch.py:decide"', chain_file)
     folder = chain_file.resolve().parent
@@ -50,7 +52,10 @@ def load_function(name: str, chain_file: Path) -> UserFunction:
 
 @contextmanager
 def user_code(folders: tuple[Path, ...]) -> Iterator[None]:
-    """Lets it import its neighbours and print, but leave nothing on stdout, on disk or cached."""
+    """Let the user's code import from `folders`, and undo that afterwards.
+
+    What it prints goes to standard error, and it leaves no bytecode or cached module behind.
+    """
     path, known, wrote_bytecode = sys.path[:], set(sys.modules), sys.dont_write_bytecode
     sys.path[:0] = map(str, folders)
     sys.dont_write_bytecode = True
@@ -65,6 +70,7 @@ def user_code(folders: tuple[Path, ...]) -> Iterator[None]:
 
 
 def describe_exception(error: BaseException) -> str:
+    """Return an exception's type and text, cut to 300 characters and safe to store."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")[:300]
     return text.encode(errors="backslashreplace").decode()
 
@@ -80,7 +86,7 @@ def _find(module_name: str, file: Path | None) -> ModuleSpec:
 
 
 def _execute(spec: ModuleSpec) -> tuple[dict[str, Any], str]:
-    """Not `import`, whose caches miss an edit."""
+    """Run a module without `import`, whose caches would miss an edit."""
     module, path = importlib.util.module_from_spec(spec), Path(str(spec.origin))
     # Dataclasses look their module up while it runs.
     registered = sys.modules.setdefault(spec.name, module) is module
@@ -93,7 +99,7 @@ def _execute(spec: ModuleSpec) -> tuple[dict[str, Any], str]:
 
 
 def _imported(known: set[str], folders: tuple[Path, ...]) -> dict[str, Path]:
-    """The new modules that were found in `folders`, and not in a virtual environment below."""
+    """Return the new modules found in `folders`, but not in a virtual environment below them."""
     found = {}
     for name in sorted(sys.modules.keys() - known):
         path = Path(getattr(sys.modules[name], "__file__", None) or "")

@@ -36,30 +36,43 @@ class ChainVerdicts(Table):
     attempt: int = pa.Field(nullable=True, ge=0, description="Its attempt number, as logged.")
     sampled: bool = pa.Field(description="Whether it has a finish reason.")
     decision: pl.Enum = _one_of(
-        DECISIONS, "The chain's; null if the call gives it nothing to go on."
+        DECISIONS, "What the chain decides. Null if the log lacks what it needs to decide."
     )
     next_max_tokens: int = _budget("The budget that the chain asks for in a retry.")
-    next_model: str = pa.Field(nullable=True, description="The model it switches to, if any.")
+    next_model: str = pa.Field(
+        nullable=True, description="The model that a retry switches to, if any."
+    )
     reference_decision: pl.Enum = _one_of(DECISIONS, "The Python reference's decision.")
-    reference: pl.Enum = _one_of(COMPARISONS, "The chain against that reference.", nullable=False)
+    reference: pl.Enum = _one_of(
+        COMPARISONS, "Whether the chain agrees with that reference.", nullable=False
+    )
     retried: bool = pa.Field(nullable=True, description="Whether the log shows a next attempt.")
     retry_max_tokens: int = _budget("The budget that production sent in that attempt.")
-    production: pl.Enum = _one_of(OUTCOMES, "Production against the chain.", nullable=False)
-    fault: pl.Enum = _one_of(FAULTS, "The wrong decision, if any.")
-    wrong_model: bool = pa.Field(nullable=True, description="Null if its model was not checked.")
-    doubt: pl.Enum = _one_of(DOUBTS, "Why the log cannot tell if the right thing came next.")
-    wasted_tokens: int = pa.Field(ge=0, description="Its tokens, if a wrong decision wasted them.")
+    production: pl.Enum = _one_of(
+        OUTCOMES, "Whether production did what the chain says.", nullable=False
+    )
+    fault: pl.Enum = _one_of(FAULTS, "What production did wrong after the call, if anything.")
+    wrong_model: bool = pa.Field(
+        nullable=True,
+        description="Whether it went to another model than the chain says. Null if not checked.",
+    )
+    doubt: pl.Enum = _one_of(DOUBTS, "Why the log cannot show whether production acted rightly.")
+    wasted_tokens: int = pa.Field(
+        ge=0, description="Its input and output tokens if a wrong decision wasted them, else 0."
+    )
     due_at: Timestamp = pa.Field(nullable=True, description="When an awaited retry becomes late.")
 
     @pa.dataframe_check
     @classmethod
     def one_row_per_call(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        """Require `call_key` to be unique."""
         # pandera's own `unique` takes several times as long.
         return holds(data, pl.col("call_key").n_unique() == pl.len())
 
     @pa.dataframe_check
     @classmethod
     def only_a_retry_has_a_next_request(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        """Allow a next budget, a next model or a due time only where the decision is `retry`."""
         has_next = pl.any_horizontal(
             pl.col("next_max_tokens", "next_model", "due_at").is_not_null()
         )
@@ -68,12 +81,14 @@ class ChainVerdicts(Table):
     @pa.dataframe_check
     @classmethod
     def a_match_is_on_whether_to_retry(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        """Require a chain that matched its reference to agree with it on whether to retry."""
         ours, theirs = (pl.col(name) == "retry" for name in ("decision", "reference_decision"))
         return holds(data, (pl.col("reference") != "matched") | (ours == theirs).fill_null(False))
 
     @pa.dataframe_check
     @classmethod
     def an_outcome_has_its_cause(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        """Require `wrong`, `pending` and `cannot_tell` to agree with the columns that say why."""
         outcome = pl.col("production")
         is_wrong = pl.col("fault").is_not_null() | pl.col("wrong_model").fill_null(False)
         is_pending = (outcome == "pending") == pl.col("due_at").is_not_null()
@@ -85,6 +100,7 @@ class ChainVerdicts(Table):
     @pa.dataframe_check
     @classmethod
     def production_did_what_the_verdict_says(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        """Require `production` and `fault` to agree with `decision` and `retried`."""
         agrees = (pl.col("decision") == "retry") == pl.col("retried")
         disagrees = (pl.col("fault") == "missed_retry") | (pl.col("fault") == "unexpected_retry")
         is_expected = pl.col("production") == "as_expected"

@@ -1,4 +1,4 @@
-"""A log format is a declaration of where its fields live: one TOML file in this folder."""
+"""Log formats. Each is one TOML file in this folder that says where a row's fields are."""
 
 import re
 import tomllib
@@ -22,7 +22,7 @@ def _field_name(name: str) -> str:
 
 
 def _dotted(path: str) -> str:
-    """`$.choices[0].text` is `choices.0.text`."""
+    """Respell a JSONPath such as `$.choices[0].text` as `choices.0.text`."""
     return re.sub(r"\[(\d+|\*)\]", r".\1", path.strip()).removeprefix("$.")
 
 
@@ -31,7 +31,7 @@ def _known_fields(fields: dict[str, Several]) -> dict[str, Several]:
 
 
 def _condition(table: Any) -> Any:
-    """Numbers and booleans are compared as the text that JSON has for them."""
+    """Normalize a condition. Numbers and booleans become the text that JSON has for them."""
     if not isinstance(table, dict):
         return table
     condition = {}
@@ -50,6 +50,8 @@ Condition = Annotated[dict[str, Several], pydantic.BeforeValidator(_condition)]
 
 
 class Format(Settings):
+    """How to recognise one kind of row, and where its fields are."""
+
     fields: Annotated[dict[str, Several], pydantic.AfterValidator(_known_fields)] = pydantic.Field(
         default_factory=dict,
         description="Each field's dotted path, or several to try in order. "
@@ -117,11 +119,12 @@ UserFormat = Annotated[Format, pydantic.AfterValidator(_resolved)]
 
 @cache
 def built_in(name: str) -> Format:
+    """Return a built-in format, with all that it inherits through `extends`."""
     return _resolved(Format.model_validate(_declarations()[name]))
 
 
 def all_formats(users: Mapping[str, Format]) -> dict[str, Format]:
-    """The user's formats and the built-in ones, in the order in which they are tried."""
+    """Return the user's formats and the built-in ones, in the order in which they are tried."""
     names = sorted(_declarations().keys() - {"envelope", *users})
     formats = {**users, **{name: built_in(name) for name in names}}
     return dict(sorted(formats.items(), key=lambda item: item[1].order))

@@ -16,7 +16,10 @@ _ENDS = pl.any_horizontal(pl.col("finish_reason", "error", "done").is_not_null()
 
 
 def number_repeats(fragments: pl.DataFrame) -> pl.DataFrame:
-    """Two identical lines in one file are two calls: tell them apart by their order there."""
+    """Give identical lines in one file different keys, by their order there, and drop `item`.
+
+    Without a provider's id, two such lines are two calls.
+    """
     if (
         fragments["call_id"].null_count() == 0
         or fragments["line_key"].n_unique() == fragments.height
@@ -32,7 +35,7 @@ def number_repeats(fragments: pl.DataFrame) -> pl.DataFrame:
 
 
 def merge(fragments: pl.DataFrame) -> pl.DataFrame:
-    """One row per key. Earlier rows win, except in counts, which only grow along a stream."""
+    """Merge the fragments that share a `call_key`, in their order, as each field declares."""
     if fragments["call_key"].n_unique() == fragments.height:
         return fragments
     repeated = fragments["call_key"].is_duplicated()
@@ -43,20 +46,24 @@ def merge(fragments: pl.DataFrame) -> pl.DataFrame:
 
 
 def as_calls(fragments: pl.DataFrame) -> pl.DataFrame:
-    """Merge newly read fragments in the order in which they were logged."""
+    """Merge newly read fragments into calls, in the order in which they were logged."""
     if fragments["call_key"].n_unique() == fragments.height:
         return fragments
     return merge(fragments.sort("started_at", "file", "line", nulls_last=True, maintain_order=True))
 
 
 class Streams:
-    """The calls of one file that are still open, carried from one block to the next."""
+    """Joins the rows of streams that carry no id: each continues the unfinished call before it.
+
+    One instance serves one file, and carries its open calls from one block to the next.
+    """
 
     def __init__(self) -> None:
         self._open: dict[str, pl.DataFrame] = {}
 
     @property
     def unfinished(self) -> bool:
+        """Whether a stream is still waiting for more rows."""
         return any(rows.height for rows in self._open.values())
 
     def join(self, fragments: pl.DataFrame, name: str, format_: Format) -> pl.DataFrame:

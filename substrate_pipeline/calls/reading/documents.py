@@ -1,4 +1,4 @@
-"""One JSON array, or objects printed over several lines. Each object counts as one line."""
+"""Reads one JSON array, or objects printed over several lines. Each counts as one line."""
 
 import json
 import re
@@ -19,6 +19,7 @@ _FIRST_WINDOW = 4096
 
 
 def is_document(head: bytes) -> bool:
+    """Return whether a file that starts with `head` is such a document and not JSON Lines."""
     return _OPENING.match(head) is not None
 
 
@@ -31,6 +32,7 @@ def _read_whole(stream: BinaryIO) -> bytes:
 
 
 def read_document(stream: BinaryIO, recogniser: Recogniser) -> Iterator[Batch]:
+    """Yield the document's rows in batches. A broken object is rejected, and reading goes on."""
     text = _read_whole(stream).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     careful = CarefulReader(recogniser)
     line, item, counted_to, end = 1, 0, 0, 0
@@ -67,7 +69,7 @@ def _decode(text: str, start: int) -> tuple[object, int]:
 
 
 def _next_object(text: str, broken: int) -> int:
-    """Where reading can go on: at the next object that is indented no further than this one."""
+    """Return where the next object starts that is indented no further than the broken one."""
     indent = broken - text.rfind("\n", 0, broken) - 1
     found = re.compile(rf"\n[ \t\[,]{{0,{indent}}}\{{").search(text, broken)
     return found.start() if found else len(text)

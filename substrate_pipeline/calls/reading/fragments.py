@@ -1,4 +1,4 @@
-"""A row's fields as text, to a part: a fixture's columns, as far as that one row tells them."""
+"""Turns the text of a row's fields into a fragment: what that one row says of a call."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,10 @@ _PARSING_ORDER = tuple(dict.fromkeys((*COUNTS, "time", "max_tokens", *LOGGED)))
 def as_fragments(
     rows: pl.DataFrame, name: str, format_: Format, provider: str | None
 ) -> Iterator[pl.DataFrame]:
-    """Parts, with the marks that joining streams and spans needs still on them."""
+    """Yield the rows of one format as fragments, in one frame for each way of counting tokens.
+
+    They lack `file` and `file_id`, and keep the marks by which streams and spans are joined.
+    """
     rows = _with_reasons(_with_contracts(_with_values(rows), format_, provider), format_)
     rows = rows.with_columns(**_COMPUTED, format=pl.lit(name))
     rows = rows.with_columns(call_key=_call_keys(rows))
@@ -53,7 +56,7 @@ def _with_reasons(rows: pl.DataFrame, format_: Format) -> pl.DataFrame:
 
 
 def _reason(text: str, format_: Format) -> str | None:
-    """The API's value, which `str` or `repr` may have written as a member of an SDK's enum."""
+    """Return the API's own value, also where it was logged as a member of an SDK's enum."""
     text = text.strip()
     if member := _ENUM_MEMBER.fullmatch(text):
         text = member[2] or member[1]
@@ -89,7 +92,7 @@ def _with_values(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_contracts(rows: pl.DataFrame, format_: Format, provider: str | None) -> pl.DataFrame:
-    """`contract` judges the finish reason; `counted_as` has the identities of the counts."""
+    """Add `contract`, which judges the finish reason, and `counted_as`, for the token counts."""
     api = contracts().api
     names = {text: contract_named(text) for text in rows["provider"].drop_nulls().unique()}
     named = pl.col("provider").replace_strict(names, default=None, return_dtype=pl.String)

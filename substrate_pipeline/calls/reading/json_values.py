@@ -18,12 +18,14 @@ _LENIENT = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 20 e
 
 
 class TooDeepError(ValueError):
+    """A value is nested more than `MAX_NESTING` levels deep."""
+
     def __init__(self) -> None:
         super().__init__(f"nested more than {MAX_NESTING} levels deep")
 
 
 def parse_line(text: str) -> Any:
-    """The line's JSON value, or a ValueError that says why it has none."""
+    """Return the line's JSON value, or raise a ValueError that says why it has none."""
     try:
         return _within_nesting(orjson.loads(text), text)
     except orjson.JSONDecodeError as error:
@@ -40,7 +42,7 @@ def parse_line(text: str) -> Any:
 
 
 def parse_start(text: str) -> tuple[Any, int]:
-    """The value that `text` starts with, and its length."""
+    """Return the JSON value that `text` starts with, and the length of its text."""
     try:
         value, length = _LENIENT.raw_decode(text)
     except RecursionError:
@@ -49,10 +51,12 @@ def parse_start(text: str) -> tuple[Any, int]:
 
 
 def describe(error: json.JSONDecodeError) -> str:
+    """Return the reason to give for rejecting invalid JSON."""
     return "invalid JSON: " + error.msg.removesuffix(" at").removesuffix(" starting").lower()
 
 
 def as_text(value: Any) -> str:
+    """Return a value as the text that a field is parsed from, cut to `LONGEST_VALUE`."""
     if type(value) is str:
         text = value[:LONGEST_VALUE]
         return text if text.isascii() else text.encode(errors="replace").decode()
@@ -72,7 +76,7 @@ def _within_nesting(value: Any, text: str) -> Any:
 
 
 def list_key(row: dict[str, Any], keys: Iterable[str]) -> str | None:
-    """The first of `keys` under which the row holds a list of objects."""
+    """Return the first of `keys` under which the row holds a list of objects."""
     for key in keys:
         items = row.get(key)
         if type(items) is list and items and type(items[0]) is dict:
@@ -81,10 +85,12 @@ def list_key(row: dict[str, Any], keys: Iterable[str]) -> str | None:
 
 
 def holds_json(value: Any) -> bool:
+    """Return whether a value is a string that starts like a JSON object."""
     return type(value) is str and _OBJECT_OPENING.match(value) is not None
 
 
 def with_json_opened(value: Any) -> Any:
+    """Return the value with each string that holds a JSON object replaced by that object."""
     if type(value) is dict:
         return {key: with_json_opened(item) for key, item in value.items()}
     if holds_json(value):

@@ -1,4 +1,4 @@
-"""A Parquet export. Its rows are numbered as lines, from 1."""
+"""Reads a Parquet export. Its rows are numbered as lines, from 1."""
 
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -16,6 +16,7 @@ _DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, UnicodeError
 
 
 def read_parquet(stream: BinaryIO, recogniser: Recogniser, fast: FastReader) -> Iterator[Batch]:
+    """Yield the file's rows in batches, or raise InputError if it is damaged."""
     import pyarrow as arrow
     import pyarrow.parquet as parquet
 

@@ -29,21 +29,22 @@ _SEPARATORS = re.compile(r"[_\- ]")
 
 @lru_cache(maxsize=2**14)
 def spelling(key: str | int) -> str:
-    """`finishReason`, `Finish Reason` and `finish_reason` are one key."""
+    """Normalize a key, so that `finishReason`, `Finish Reason` and `finish_reason` are one."""
     return _SEPARATORS.sub("", str(key)).lower()
 
 
 def spelt(path: Path) -> str:
+    """Return a path as its normalized keys, joined by dots."""
     return ".".join(map(spelling, path))
 
 
 def pattern(declared: str) -> str:
-    """A regular expression for the spellings that a declared path stands for."""
+    """Return a regular expression for the normalized paths that a declared path stands for."""
     return re.escape(spelling(declared)).replace(r"\*", "[^.]+")
 
 
 class Level:
-    """The part of a row that lies under one wrapper, by the plain spelling of its paths."""
+    """What a row holds under one wrapper key, or at its top, indexed by normalized path."""
 
     def __init__(self, prefix: Path, values: Mapping[Path, str | None]) -> None:
         self.prefix = prefix
@@ -52,11 +53,13 @@ class Level:
         self._present: set[str] = set()
 
     def add(self, path: Path) -> None:
+        """Index a leaf, given its full path in the row."""
         steps = spelt(path[len(self.prefix) :]).split(".")[:DEEPEST_PATH]
         self._leaves.setdefault(".".join(steps), []).append(path)
         self._present.update(".".join(steps[: end + 1]) for end in range(len(steps)))
 
     def find(self, declared: Iterable[str]) -> list[Path]:
+        """Return the full paths of the leaves that the declared paths name, in their order."""
         found = []
         for path in declared:
             if "*" in path:
@@ -67,18 +70,20 @@ class Level:
         return found
 
     def has(self, declared: str) -> bool:
+        """Return whether a declared path names a leaf or an object here."""
         return spelling(declared) in self._present or bool(
             "*" in declared and self.find([declared])
         )
 
     def allows(self, declared: Iterable[str], allowed: tuple[str, ...]) -> bool:
+        """Return whether the declared paths pass one test of a format's condition."""
         if allowed in (PRESENT, ABSENT):
             return any(map(self.has, declared)) == (allowed == PRESENT)
         return any(self._values.get(path) in allowed for path in self.find(declared))
 
 
 def levels_of(paths: Iterable[Path], values: Mapping[Path, str | None]) -> dict[Path, Level]:
-    """The row itself and each object in it that could wrap a response, outermost first."""
+    """Return the row itself and each object in it that could wrap a response, outermost first."""
     levels: dict[Path, Level] = {(): Level((), values)}
     for path in paths:
         for depth in range(min(len(path), _DEEPEST_WRAPPER + 1)):
@@ -93,7 +98,7 @@ def levels_of(paths: Iterable[Path], values: Mapping[Path, str | None]) -> dict[
 
 @dataclass(frozen=True, eq=False)
 class Binding:
-    """How to read rows with one set of keys. `format` is None if they are not calls."""
+    """Where each field is in rows with one set of keys. `format` is None if they are no calls."""
 
     format: str | None = None
     paths: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
@@ -111,7 +116,10 @@ class Binding:
 def lay_over(
     name: str, format_: Format, around: Sequence[Level], request_key: str | None
 ) -> Binding:
-    """`around` runs from the row itself to the level at which the format matched."""
+    """Find every path in a row at which each of a format's fields may be.
+
+    `around` holds the levels from the row itself down to the one at which the format matched.
+    """
     level = around[-1]
 
     def anywhere(declared: Iterable[str]) -> list[Path]:
@@ -132,7 +140,7 @@ def lay_over(
 
 
 @dataclass(frozen=True)
-class _Rule:
+class _Matcher:
     """One condition of a format, with each `$field` spelt out as its paths."""
 
     format: str
@@ -141,11 +149,15 @@ class _Rule:
 
 
 class Recogniser:
+    """Recognises rows by the user's formats and the built-in ones, and remembers the answers."""
+
     def __init__(self, users: Mapping[str, Format], request_key: str | None = None) -> None:
         self.formats = all_formats(users)
         self._request_key = request_key
-        self._rules = sorted(_rules(self.formats, users), key=lambda rule: not rule.is_sure)
-        tests = [test for rule in self._rules for test in rule.tests]
+        self._matchers = sorted(
+            _matchers(self.formats, users), key=lambda matcher: not matcher.is_sure
+        )
+        tests = [test for matcher in self._matchers for test in matcher.tests]
         paths = [path for several, _ in tests for path in several] + [request_key or ""]
         for format_ in (*self.formats.values(), built_in("flat"), built_in("envelope")):
             paths += [
@@ -164,15 +176,17 @@ class Recogniser:
         self._bind = lru_cache(_KEY_SETS_REMEMBERED)(self._first_match)
 
     def leaves(self, row: Mapping[str, Any]) -> Leaves:
+        """Flatten a row to its values by path, entering only the lists that a format names."""
         found: Leaves = {}
         self._collect(row.items(), (), found)
         return found
 
     def tested(self, leaves: Leaves) -> tuple[Path, ...]:
-        """The paths whose values may decide the format."""
+        """Return the paths whose values may decide the format."""
         return self._sorted(tuple(leaves))[1]
 
     def bind(self, leaves: Leaves) -> Binding:
+        """Return the format of a flattened row, and where its fields are."""
         relevant, tested = self._sorted(tuple(leaves))
         texts = [as_text(leaves[path]) for path in tested]
         values = [text if text in self._tested_values else None for text in texts]
@@ -194,7 +208,7 @@ class Recogniser:
                 found[path] = None
 
     def _sort_out(self, paths: tuple[Path, ...]) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
-        """The paths that any format could care about, and those whose values one tests."""
+        """Return the paths that some format names, and those whose values one tests."""
         relevant = tuple(p for p in paths if not self._keys.isdisjoint(spelt(p).split(".")))
         return relevant, tuple(p for p in relevant if self._tested_path.search(spelt(p)))
 
@@ -202,25 +216,25 @@ class Recogniser:
         self, paths: tuple[Path, ...], values: tuple[tuple[Path, str | None], ...]
     ) -> Binding:
         levels = levels_of(paths, dict(values))
-        for rule in self._rules:
-            for level in levels.values() if rule.is_sure else [levels[()]]:
-                if not all(level.allows(*test) for test in rule.tests):
+        for matcher in self._matchers:
+            for level in levels.values() if matcher.is_sure else [levels[()]]:
+                if not all(level.allows(*test) for test in matcher.tests):
                     continue
-                format_, binding = self.formats[rule.format], Binding()
+                format_, binding = self.formats[matcher.format], Binding()
                 if format_.is_call:
                     around = [levels[level.prefix[:n]] for n in range(len(level.prefix) + 1)]
-                    binding = lay_over(rule.format, format_, around, self._request_key)
-                return replace(binding, is_sure=rule.is_sure)
+                    binding = lay_over(matcher.format, format_, around, self._request_key)
+                return replace(binding, is_sure=matcher.is_sure)
         return Binding()
 
 
-def _rules(formats: Mapping[str, Format], users: Mapping[str, Format]) -> Iterator[_Rule]:
+def _matchers(formats: Mapping[str, Format], users: Mapping[str, Format]) -> Iterator[_Matcher]:
     for name, format_ in formats.items():
         # With the envelope's fields, a user's format would claim any row that has an error.
         borrows = name not in users or format_.extends is not None
         fields = (built_in("envelope").fields if borrows else {}) | format_.fields
         for is_sure, conditions in ((True, format_.match), (False, format_.match_weakly)):
-            yield from (_Rule(name, tuple(_tests(c, fields)), is_sure) for c in conditions)
+            yield from (_Matcher(name, tuple(_tests(c, fields)), is_sure) for c in conditions)
 
 
 def _tests(

@@ -1,4 +1,4 @@
-"""Token counts in one convention, and each provider's identities between them."""
+"""Converts each provider's token counts to one convention, and checks that they add up."""
 
 import polars as pl
 
@@ -18,7 +18,10 @@ _INPUT, _OUTPUT, _TOTAL, _REASONING, _CACHED, _WRITTEN, _TOOL_INPUT = map(pl.col
 
 
 def with_usage(rows: pl.LazyFrame, contract: Contract, *, loosely: bool) -> pl.LazyFrame:
-    """`loosely` is for rows whose logger may have converted the provider's counts."""
+    """Convert the counts so that input includes cached tokens and output includes reasoning.
+
+    Pass `loosely` for rows whose logger may already have converted the provider's counts.
+    """
     cache = _CACHED.fill_null(0) + _WRITTEN.fill_null(0)
     reasoning = _REASONING.fill_null(0)
     surplus = _TOTAL - _INPUT - _TOOL_INPUT.fill_null(0) - _OUTPUT.fill_null(0)
@@ -53,6 +56,7 @@ def _is_added(
     surplus: pl.Expr,
     other: pl.Expr,
 ) -> pl.Expr:
+    """Return whether `count` was logged on top of `whole`, and not as a share of it."""
     usually = pl.lit(counted in ("added", "usually_added"))
     # A logger may fold a separate count into the whole, but never takes one out.
     if counted == "inside" or (counted == "added" and not loosely):
@@ -67,7 +71,7 @@ def _is_added(
 
 
 def with_usage_problem(rows: pl.DataFrame) -> pl.DataFrame:
-    """Add to `usage_problem` the first identity that the counts break."""
+    """Where `usage_problem` is null, fill in the first way in which the counts do not add up."""
     identities = [
         (
             _TOTAL != _INPUT + _OUTPUT,

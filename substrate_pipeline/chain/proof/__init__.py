@@ -1,4 +1,4 @@
-"""`prove`: composed rules against their Python reference, on generated inputs."""
+"""`prove`: compares composed rules with their Python reference, on generated inputs."""
 
 import json
 from dataclasses import dataclass
@@ -25,6 +25,8 @@ _SHRINKING_STEPS = 1000
 
 @dataclass(frozen=True)
 class Proof:
+    """What `prove` found, before its findings are counted."""
+
     pairs: list[ProvedPair]
     never_fire: list[str]
     not_checked: list[str]
@@ -54,7 +56,7 @@ class Proof:
 
 
 def prove(chain: Chain | None) -> Proof:
-    """Checks the user's chain, or with none every pair of built-in rules."""
+    """Check the user's chain or, if there is none, every pair of built-in rules."""
     if chain is None or not chain.given:
         pairs = [check(composition) for composition in built_in_pairs()]
         return Proof(pairs, [], [], _findings(pairs, None))
@@ -68,7 +70,7 @@ def prove(chain: Chain | None) -> Proof:
 
 
 def check(composition: Composition) -> ProvedPair:
-    """One entry of the report's `pairs`."""
+    """Compare one composition with its reference on all its generated inputs."""
     chain = composition.chain
     inputs, is_exhaustive = samples(chain)
     agrees = _agrees(chain, inputs)
@@ -100,7 +102,7 @@ def _agrees(chain: Chain, inputs: pl.DataFrame) -> pl.Series:
 
 
 def _shrunk(chain: Chain, mismatching: pl.DataFrame) -> pl.DataFrame:
-    """The most ordinary of the inputs, with each number then lowered while it still mismatches."""
+    """Pick the most ordinary input, and lower each of its numbers while it still mismatches."""
     numbers = [name for name, dtype in mismatching.schema.items() if dtype == pl.Int64]
     oddness = pl.sum_horizontal(pl.exclude("error").is_null(), pl.col("error").is_not_null())
     best = mismatching.sort(oddness, *numbers, maintain_order=True).head(1)

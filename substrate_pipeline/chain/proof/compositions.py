@@ -18,11 +18,14 @@ _DATED = {"since": date(2026, 3, 1), "until": date(2026, 3, 2)}
 
 @dataclass(frozen=True)
 class Composition:
+    """A chain to check, and the way in which its rules are combined."""
+
     shape: Shape
     chain: Chain
 
 
 def built_in_pairs() -> Iterator[Composition]:
+    """Yield every pair of built-in rules, in each shape that passes the type check."""
     rules = [
         rule.model_validate({"name": kind, **rule.example}) for kind, rule in built_ins().items()
     ]
@@ -41,13 +44,13 @@ def built_in_pairs() -> Iterator[Composition]:
 
 
 def of_chain(chain: Chain) -> Iterator[Composition]:
-    """The user's chain against their function, and its built-in rules against their own Python."""
+    """Yield the user's chain if it names a function, and then its built-in rules alone."""
     if chain.function:
         yield Composition(_shape(chain), chain)
     names = {rule.name for rule in chain.rules() if isinstance(rule, BuiltIn)}
-    part = Chain(_only(names, chain.before), _only(names, chain.after), file=chain.file)
-    if part.rules():
-        yield Composition(_shape(part), part)
+    built_in = Chain(_only(names, chain.before), _only(names, chain.after), file=chain.file)
+    if built_in.rules():
+        yield Composition(_shape(built_in), built_in)
 
 
 def _on_either_side(shape: Shape, *steps: Step) -> Iterator[Composition]:
@@ -61,7 +64,7 @@ def _if_it_fits(shape: Shape, chain: Chain) -> Iterator[Composition]:
 
 
 def _adapted(rule: ChainRule) -> ChainRule | None:
-    """A `before` rule, turned on the request that an `after` rule has made."""
+    """Adapt a `before` rule to act on the retry that an `after` rule has asked for."""
     adapter = {field: f"next_{field}" for field in rule.writes if field in WRITABLE["before"]}
     return _with(rule, {"adapter": adapter}) if adapter else None
 
@@ -71,7 +74,7 @@ def _with(rule: ChainRule, settings: dict[str, Any]) -> ChainRule:
 
 
 def _only(names: set[str], steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    """Those rules, freed of the user's SQL and of gates on it, which have no Python."""
+    """Keep the named rules, without the user's SQL or gates on it, which have no Python form."""
 
     def freed(rule: ChainRule) -> ChainRule:
         gates = [key for key in ("only_if", "unless") if getattr(rule, key) not in names]

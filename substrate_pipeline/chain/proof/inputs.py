@@ -30,7 +30,7 @@ Named = dict[str, list[Any]]
 
 
 def samples(chain: Chain) -> tuple[pl.DataFrame, bool]:
-    """The inputs, and whether they hold every combination or there were too many."""
+    """Return the inputs, and whether they hold every combination of boundary values."""
     values, chance = boundary_values(chain), random.Random(0)
     is_exhaustive = prod(map(len, values.values())) <= MAX_COMBINATIONS
     if is_exhaustive:
@@ -52,7 +52,7 @@ def samples(chain: Chain) -> tuple[pl.DataFrame, bool]:
 
 
 def _random_values(name: str, edges: list[Any], chance: random.Random) -> list[Any]:
-    """Mostly anywhere in the field's range, otherwise on a boundary."""
+    """Draw values for one field: mostly anywhere in its range, otherwise on a boundary."""
     picked = chance.choices(edges, k=RANDOM_SAMPLES)
     if name == "started_at":
         return [at and at + timedelta(days=chance.uniform(-3, 3)) for at in picked]
@@ -63,7 +63,10 @@ def _random_values(name: str, edges: list[Any], chance: random.Random) -> list[A
 
 
 def boundary_values(chain: Chain) -> dict[str, list[Any]]:
-    """For each input field: ordinary values, those that rules name with their neighbours, null."""
+    """Return the values to try in each field.
+
+    They are its ordinary values, those that the chain names with their neighbours, and null.
+    """
     named = _named_values(chain)
     fields = sorted({*fields_seen(chain)} - {"finish", "failed", "finish_reason", "started_at"})
     values = {name: _around(name, named) for name in fields}
@@ -86,7 +89,7 @@ def _around(name: str, named: Named) -> list[Any]:
 
 
 def _finish_reasons(spelled: list[str]) -> list[str]:
-    """Each meaning as the user spells it, else as OpenAI does."""
+    """Return a finish reason for each meaning: as the user spells it, else as OpenAI does."""
     covered = {meaning(reason) for reason in spelled} - {"other"}
     return [*spelled, *(reason for reason in _OPENAI_REASONS if meaning(reason) not in covered)]
 
@@ -119,7 +122,7 @@ def _add(named: Named, fields: Iterable[str], numbers: list[int], texts: list[st
 
 
 def _compared_constants(source: str) -> tuple[list[int], list[str]]:
-    """The function has boundaries of its own, which the chain may know nothing of."""
+    """Return the numbers and texts that a function compares with, which the chain may not name."""
     constants = [
         constant.value
         for node in ast.walk(ast.parse(source))

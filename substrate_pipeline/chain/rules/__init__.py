@@ -1,4 +1,7 @@
-"""The built-in rules, one to a file. A new file here is a new rule: nothing else lists them."""
+"""The rules of a chain. Each built-in rule is one file here, and nothing else lists them.
+
+`base.py` has what all rules share; `custom.py` and `sql.py` serve those that users write.
+"""
 
 import pkgutil
 from functools import cache
@@ -9,6 +12,7 @@ from substrate_pipeline.chain.rules.base import BuiltIn
 
 @cache
 def built_ins() -> dict[str, type[BuiltIn]]:
+    """Return every built-in rule's class by its kind, found by importing this package's files."""
     modules = [
         import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)
     ]

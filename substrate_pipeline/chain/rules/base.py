@@ -40,16 +40,22 @@ Moment = Annotated[Day, pydantic.WrapValidator(_instant_or_day)]
 
 
 class ChainRule(Settings):
-    """A subclass names its fields in its own terms; `adapter` maps them to the chain's."""
+    """A rule of a chain. A subclass names the fields it uses, and `adapter` can swap them."""
 
     kind: ClassVar[str]
 
     name: Name = pydantic.Field(description="What messages and gates call it. Default: its rule.")
     when: Text | None = pydantic.Field(None, description="A SQL condition that must hold.")
     only_if: Name | None = pydantic.Field(None, description="An earlier rule that must have fired.")
-    unless: Name | None = pydantic.Field(None, description="An earlier rule that must not have.")
-    since: Moment | None = pydantic.Field(None, description="Its first UTC day, or instant.")
-    until: Moment | None = pydantic.Field(None, description="Its last UTC day, or when it ended.")
+    unless: Name | None = pydantic.Field(
+        None, description="An earlier rule that must not have fired."
+    )
+    since: Moment | None = pydantic.Field(
+        None, description="The first UTC day, or the instant, from which it applies."
+    )
+    until: Moment | None = pydantic.Field(
+        None, description="The last UTC day on which it applies, or the instant at which it ends."
+    )
     adapter: dict[Name, Name] = pydantic.Field(
         default_factory=dict, description="For a field of the rule, the field to use instead."
     )
@@ -76,38 +82,42 @@ class ChainRule(Settings):
 
     @abstractmethod
     def inputs(self) -> Iterable[str]:
-        """The fields that `fires` and `assignments` read."""
+        """Return the fields that `fires` and `assignments` read."""
 
     @abstractmethod
     def fires(self) -> pl.Expr:
-        """Whether the rule has something to say of the call."""
+        """Return an expression that is true for the calls that the rule acts on."""
 
     @abstractmethod
     def assignments(self) -> dict[str, pl.Expr]:
-        """What it writes where it fires."""
+        """Return, for each field that the rule writes, the value that it gets when it fires."""
 
     def boundaries(self) -> Boundaries:
-        """The values at which its behaviour changes. `prove` adds their neighbours."""
+        """Return the values at which its behaviour changes. `prove` adds their neighbours."""
         return {}
 
     def expressions(self) -> list[Sql]:
-        """The SQL that the user wrote for it."""
+        """Return the SQL that the user wrote for it."""
         return [parse_sql(self.when)] if self.when else []
 
     def adapted(self, field: str) -> str:
+        """Return the field that is used in place of `field`, after the adapter."""
         return self.adapter.get(field, field)
 
     @property
     def reads(self) -> frozenset[str]:
+        """The fields that it reads, after the adapter and with those in `when`."""
         gate = parse_sql(self.when).reads if self.when else frozenset()
         return gate | frozenset(map(self.adapted, self.inputs()))
 
     @property
     def writes(self) -> frozenset[str]:
+        """The fields that it writes, after the adapter."""
         return frozenset(map(self.adapted, self.assignments()))
 
     @property
     def starts(self) -> datetime | None:
+        """The first instant at which it applies, if it has a `since`."""
         return _instant(self.since, timedelta(0)) if self.since else None
 
     @property
@@ -116,7 +126,7 @@ class ChainRule(Settings):
         return _instant(self.until, timedelta(days=1)) if self.until else None
 
     def settings(self) -> dict[str, Any]:
-        """What the file sets, ready for JSON, and spelled in one way."""
+        """Return what the file sets as JSON values, spelt the same way for equal settings."""
         given = {key: value for key, value in self if key != "name" and value not in (None, {})}
         return {key: _plain(value) for key, value in given.items()}
 
@@ -129,11 +139,14 @@ class BuiltIn(ChainRule):
 
     @abstractmethod
     def reference(self, call: Call) -> Call | None:
-        """What it writes, or None if it does not fire. Shares no code with the compiled form."""
+        """Return what the rule writes for one call, or None if it does not fire.
+
+        This must share no code with the Polars expressions that it is compared with.
+        """
 
 
 def retry_below(max_attempts: int) -> pl.Expr:
-    """The decision of a rule that retries, in compiled form."""
+    """Return the decision to retry below `max_attempts`, and to give up from there on."""
     may_retry = pl.col("attempt") < max_attempts
     return pl.when(may_retry).then(pl.lit("retry")).otherwise(pl.lit("give_up"))
 

@@ -34,6 +34,8 @@ _COMPARED = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Sql:
+    """A parsed expression, with its type and the fields and constants that it names."""
+
     expr: pl.Expr
     dtype: pl.DataType
     reads: frozenset[str]
@@ -43,7 +45,7 @@ class Sql:
 
 @lru_cache(maxsize=1024)
 def parse_sql(source: str) -> Sql:
-    """Raises ValueError, which says what to change."""
+    """Parse and check an expression, or raise a ValueError that says what to change."""
     source = _TOKEN.sub(_known_word, source)
     _check_compared_values(source)
     try:
@@ -66,11 +68,12 @@ def parse_sql(source: str) -> Sql:
 
 
 def first_line(error: BaseException) -> str:
+    """Return the first line of an exception's text."""
     return str(error).strip().partition("\n")[0]
 
 
 def _known_word(token: re.Match[str]) -> str:
-    """The token, in lower case if it is a name."""
+    """Return the token, in lower case if it is a name. Refuse a name that is not allowed."""
     word = token["word"] or token["quoted"]
     if word is None:
         return token[0]
@@ -87,7 +90,7 @@ def _known_word(token: re.Match[str]) -> str:
 
 
 def _check_compared_values(source: str) -> None:
-    """A misspelt value would make a rule that silently never fires."""
+    """Refuse a value that its field never has, since the rule would silently never fire."""
     for field, listed in _COMPARED.findall(source):
         known = FIELDS[field].kind.allowed
         for value in re.findall(r"'([^']*)'", listed):
@@ -96,5 +99,5 @@ def _check_compared_values(source: str) -> None:
 
 
 def _probe() -> pl.DataFrame:
-    """One row of nulls, which shows a type error without risking an error of value."""
+    """Return one row of nulls, which shows a type error and cannot cause any other."""
     return pl.DataFrame([{}], schema={name: field.dtype for name, field in FIELDS.items()})

@@ -1,4 +1,4 @@
-"""The chain against its Python reference, on the same inputs."""
+"""Compares the chain with its Python reference on the same inputs, and says how they differ."""
 
 import polars as pl
 
@@ -31,7 +31,7 @@ _ANSWER = {
 
 
 def diff(chain: Chain, inputs: pl.DataFrame) -> pl.DataFrame:
-    """`run_chain`'s columns, each answer of the reference, and `agrees`, null if not compared."""
+    """Return `run_chain`'s columns, the reference's answers, and `agrees`: null if not compared."""
     ran = run_chain(chain, inputs)
     if chain.function:
         answers, agrees = _ask(chain, chain.function, ran), _function_agrees()
@@ -51,7 +51,7 @@ def diff(chain: Chain, inputs: pl.DataFrame) -> pl.DataFrame:
 
 
 def decision_text(prefix: str = "") -> pl.Expr:
-    """A decision in words, such as "retry with 96 tokens"."""
+    """Return a decision in words, such as "retry with 96 tokens"."""
     return pl.concat_str(
         pl.col(f"{prefix}decision").cast(pl.String),
         pl.format("with {} tokens", f"{prefix}next_max_tokens"),
@@ -62,7 +62,7 @@ def decision_text(prefix: str = "") -> pl.Expr:
 
 
 def disagreements(chain: Chain, compared: pl.DataFrame) -> pl.DataFrame:
-    """Adds `input` (as JSON), `expected`, `actual` and `message` to rows of `diff`."""
+    """Add `input` (as JSON), `expected`, `actual` and `message` to rows of `diff`."""
     expected, actual = decision_text(), decision_text("reference_")
     if not chain.function:
         expected, actual = _with_plan(expected, ""), _with_plan(actual, "reference_")
@@ -80,11 +80,11 @@ def disagreements(chain: Chain, compared: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _with_plan(outcome: pl.Expr, prefix: str) -> pl.Expr:
-    """All that the self-check compares: the request, the outcome and the rules that fired."""
+def _with_plan(decision: pl.Expr, prefix: str) -> pl.Expr:
+    """Describe all that the self-check compares: request, decision and the rules that fired."""
     model, budget = (pl.col(f"{prefix}planned_{name}") for name in ("model", "max_tokens"))
     plan = [value.cast(pl.String).fill_null("null") for value in (model, budget)]
-    return pl.format("send {} with {} tokens, then {} [{}]", *plan, outcome, f"{prefix}fired")
+    return pl.format("send {} with {} tokens, then {} [{}]", *plan, decision, f"{prefix}fired")
 
 
 def _ask(chain: Chain, function: UserFunction, ran: pl.DataFrame) -> list[Call]:

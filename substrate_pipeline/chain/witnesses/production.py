@@ -54,7 +54,7 @@ WRONG_MODEL = Rule(
 def judge_production(
     chain: Chain, calls: pl.DataFrame, as_of: datetime, pending: timedelta
 ) -> pl.DataFrame:
-    """Adds production's columns of `ChainVerdicts` to linked and decided calls."""
+    """Add the columns of `ChainVerdicts` that judge production to linked and decided calls."""
     is_clear = pl.col("linked") & ~pl.col("repeated") & ~pl.col("skipped")
     calls = calls.with_columns(
         retried=pl.when(is_clear).then(pl.col("following").is_not_null()),
@@ -89,7 +89,7 @@ def judge_production(
 
 
 def _made_by() -> pl.Expr:
-    """A call with no time was made before the end of the day on which it was first read."""
+    """Return the latest that a call can have been made: its time, or else the end of its day."""
     midnight = pl.col("day").cast(pl.Datetime("us", "UTC"))
     return pl.coalesce("started_at", midnight + timedelta(days=1))
 
@@ -125,7 +125,7 @@ def _fault() -> pl.Expr:
 
 
 def _wasted_tokens() -> pl.Expr:
-    """A call's tokens, if it should not have been made or a fault left it without an answer."""
+    """Return a call's tokens if it should not have been made, or a mistake left it unanswered."""
     fault, earlier_fault = pl.col("fault"), at("previous", "fault")
     starved = (pl.col("finish") == "length") & (
         pl.col("max_tokens") < pl.col("expected_max_tokens")
@@ -144,9 +144,10 @@ def _first_of(names: tuple[str, ...], **conditions: pl.Expr) -> pl.Expr:
 
 
 def expect(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
-    """Adds `expected_model` and `expected_max_tokens`, null where the log cannot tell.
+    """Add what each attempt should have been sent with, given the attempts before it.
 
-    `calls` are linked, and carry the chain's outcome fields and `unsure`.
+    The columns are `expected_model` and `expected_max_tokens`, null where the log cannot tell.
+    `calls` are linked, and carry the decision's fields and `unsure`.
     """
     retries = (pl.col("decision") == "retry") & ~pl.col("unsure")
     calls = _with_fallback(
@@ -171,7 +172,7 @@ def expect(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def _planned(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
-    """The `before` rules run ahead of every call, a retry included."""
+    """Return what the `before` rules would send. They run ahead of a retry too."""
     request = {
         "model": pl.coalesce("fallback", "requested_model", "model", "served_model"),
         "max_tokens": pl.when("is_retry")
@@ -189,7 +190,7 @@ def _planned(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_fallback(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
-    """Adds the model that an earlier attempt switched to, and whether that can be known."""
+    """Add the model that an earlier attempt switched to, and whether that can be known."""
     if not chain.writers("next_model"):
         return calls.with_columns(fallback=pl.lit(None, pl.String), model_is_known=True)
     retries_so_far = pl.col("is_retry").cum_sum().over("first", order_by="ordinal")
@@ -208,8 +209,11 @@ def _sends_one_model(chain: Chain) -> bool:
 
 
 def _budget_can_be_rechecked(chain: Chain) -> bool:
-    """A log holds the budget sent, not the one asked for. A clamp leaves a right one as it is;
-    the user's own `max_tokens * 2` would not."""
+    """Return whether the `before` rules leave a right budget unchanged when run on it again.
+
+    A log holds the budget sent, not the one asked for. A clamp can be checked on that, but the
+    user's own `max_tokens * 2` cannot.
+    """
     return not any(
         "max_tokens" in rule.reads and (rule.when or not isinstance(rule, BuiltIn))
         for rule in chain.rules("before")
@@ -217,7 +221,7 @@ def _budget_can_be_rechecked(chain: Chain) -> bool:
 
 
 def production_findings(wrong: pl.DataFrame) -> list[pl.DataFrame]:
-    """`wrong` holds the rows of `judge_production` whose outcome is `wrong`."""
+    """Return the findings for rows of `judge_production` whose `production` is `wrong`."""
     fault = pl.col("fault")
     ending = pl.coalesce(pl.format("`{}`", "finish_reason"), pl.lit("an error"))
     ending = pl.when(pl.any_horizontal(pl.col("finish", "error").is_not_null())).then(ending)
@@ -244,14 +248,14 @@ def production_findings(wrong: pl.DataFrame) -> list[pl.DataFrame]:
     ]
     return [
         rule.rows(
-            faulty,
+            found,
             subject=call_subject(),
             expected=expected,
             actual=actual,
             message=pl.format("{}, the chain says {}; the log shows {}", context, expected, actual),
         )
         for rule, applies, context, expected, actual in cases
-        if (faulty := wrong.filter(applies)).height
+        if (found := wrong.filter(applies)).height
     ]
 
 

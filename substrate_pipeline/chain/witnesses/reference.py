@@ -13,6 +13,7 @@ from substrate_pipeline.chain.user_function import describe_exception
 
 
 def run_built_ins(chain: Chain, inputs: Call) -> Call:
+    """Run a chain of built-in rules on one call, using only their plain Python."""
     call = {**inputs, "attempt": 1 if inputs["attempt"] is None else inputs["attempt"]}
     fired: set[str] = set()
     for step in chain.before:
@@ -36,7 +37,7 @@ def run_built_ins(chain: Chain, inputs: Call) -> Call:
 
 
 def _run_step(step: Step, call: Call, fired: set[str]) -> Call:
-    """What the step writes. Adds the rules that fire to `fired`."""
+    """Return what the step writes, and add the rules that fire to `fired`."""
     written = {}
     for rule in cast(tuple[BuiltIn, ...], step):
         if rule.unless in fired or (rule.only_if and rule.only_if not in fired):
@@ -58,7 +59,7 @@ def _is_in_force(rule: BuiltIn, call: Call) -> bool:
 
 
 def run_function(decide: Callable[[Call], Any], call: Call) -> Call:
-    """The outcome fields that the function gives, or a `problem`."""
+    """Return the decision that the user's function makes, or under `problem` why it made none."""
     try:
         answer = decide(dict(call))
     except (Exception, SystemExit) as error:

@@ -21,17 +21,20 @@ _ALSO_FOR_A_FUNCTION = ("requested_model", "finish_reason", "failed")
 
 
 def fired(name: str) -> str:
-    """The column that says whether a rule fired."""
+    """Return the name of the column that says whether a rule fired."""
     return f"fired:{name}"
 
 
 def wrote(name: str, field: str) -> str:
-    """The column that holds a field as a rule left it."""
+    """Return the name of the column that holds a field as a rule left it."""
     return f"wrote:{name}:{field}"
 
 
 def run_chain(chain: Chain, inputs: pl.DataFrame) -> pl.DataFrame:
-    """Adds `planned_model`, `planned_max_tokens`, the outcome fields and `unsure`."""
+    """Add `planned_model`, `planned_max_tokens`, the decision's fields and `unsure`.
+
+    `unsure` is true where a rule's condition needed a field that the log lacks.
+    """
     state = run_before(chain, inputs).with_columns(
         planned_model="model",
         planned_max_tokens="max_tokens",
@@ -60,7 +63,7 @@ def run_chain(chain: Chain, inputs: pl.DataFrame) -> pl.DataFrame:
 
 
 def run_before(chain: Chain, requests: pl.DataFrame) -> pl.DataFrame:
-    """Turns `model` and `max_tokens` as asked for into what should be sent."""
+    """Turn `model` and `max_tokens`, as asked for, into what should be sent."""
     state = requests.with_columns(pl.col("attempt").fill_null(1), unsure=False)
     for step in chain.before:
         state = _run_step(chain, step, state)
@@ -68,6 +71,7 @@ def run_before(chain: Chain, requests: pl.DataFrame) -> pl.DataFrame:
 
 
 def in_force(rule: ChainRule) -> pl.Expr:
+    """Return whether a call's time falls within the rule's dates."""
     at = pl.col("started_at")
     limits = [at >= rule.starts] if rule.starts else []
     limits += [at < rule.ends] if rule.ends else []
@@ -126,31 +130,34 @@ def _lacks_evidence(rule: ChainRule, when: str) -> pl.Expr:
 
 @dataclass(frozen=True)
 class Distinct:
+    """The distinct rows of a frame, so that each is evaluated only once."""
+
     rows: pl.DataFrame
     index: pl.Series
     """For each original row, its place in `rows`."""
 
     @classmethod
     def of(cls, frame: pl.DataFrame) -> Self:
+        """Find the distinct rows of `frame`."""
         hashes = frame.hash_rows()
         firsts = hashes.arg_unique()
         firsts = firsts.gather(hashes.gather(firsts).arg_sort())
         return cls(frame[firsts], hashes.gather(firsts).search_sorted(hashes))
 
     def spread(self, results: pl.DataFrame, columns: Iterable[str]) -> pl.DataFrame:
-        """Results for `rows`, repeated to give one for each original row."""
+        """Repeat the results for `rows`, so that each original row has its own."""
         return results.select(pl.col(list(columns)).gather(self.index))
 
 
 def fields_seen(chain: Chain) -> list[str]:
-    """The fields of a call that can affect either witness, and so those a function is given."""
+    """Return the fields that can affect the chain or its reference. A function gets these."""
     seen = {*_ALWAYS_READ, *chain.reads, *(_ALSO_FOR_A_FUNCTION if chain.function else ())}
     fields = [name for name, field in FIELDS.items() if name in seen and field.stage != "decision"]
     return fields + (["started_at"] if chain.changes_at else [])
 
 
 def chain_inputs(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
-    """Of linked calls, only what can affect the chain, so that few inputs are distinct."""
+    """Reduce linked calls to what can affect the chain, so that few inputs are distinct."""
     error = pl.col("error")
     if not chain.function and "error" not in chain.reads:
         error = pl.when(error.is_not_null()).then(pl.lit("error"))
@@ -169,7 +176,7 @@ def chain_inputs(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def rounded_time(chain: Chain) -> pl.Expr:
-    """A call's time, rounded down to midnight or to the chain's last change, if that is later."""
+    """Round a call's time down to midnight, or to the chain's last change if that is later."""
     time = pl.col("started_at")
     changes = (pl.when(time >= change).then(pl.lit(change)) for change in chain.changes_at)
     return pl.max_horizontal(time.dt.truncate("1d"), *changes)

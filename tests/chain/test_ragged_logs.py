@@ -9,7 +9,7 @@ from substrate_pipeline.chain.inference import infer_chain
 from substrate_pipeline.chain.trace import trace
 from substrate_pipeline.chain.what_if import what_if
 from tests.chain.helpers import LIVE, NOON, call, calls, chain, judged
-from tests.chain.test_simulated_dispatcher import POLICY
+from tests.chain.witnesses.test_simulated_dispatcher import POLICY
 
 OWN = """
 before = [{ when = "requested_model = 'fast' AND attempt > 1", set = { model = "'large'" } }]

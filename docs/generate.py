@@ -1,4 +1,4 @@
-"""Rewrites the reference part of three pages from the code: `python -m docs.generate`."""
+"""Rewrites the reference part of four pages from the code: `python -m docs.generate`."""
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
@@ -9,11 +9,11 @@ from pydantic.fields import FieldInfo
 
 from substrate_pipeline import config
 from substrate_pipeline.calls.contracts import ModelContract
+from substrate_pipeline.calls.fields import LOGGED
 from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.findings.waivers import Waiver
-from substrate_pipeline.partitions.plan_verdict import PLAN_TABLES
-from substrate_pipeline.partitions.source_verdict import SOURCE_TABLES
+from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.pipeline.report import AuditReport
 from substrate_pipeline.settings import Settings
 
@@ -41,7 +41,10 @@ def findings() -> Iterator[str]:
 
 def tables() -> Iterator[str]:
     seen: dict[tuple[str, ...], str] = {}
-    for table in (*SOURCE_TABLES, *PLAN_TABLES, AuditReport):
+    for table in (
+        *(step.table for graph in GRAPHS.values() for step in graph.declared),
+        AuditReport,
+    ):
         name = table.table_name()
         yield f"## `{name}`"
         yield inspect.cleandoc(table.__doc__ or "")
@@ -62,9 +65,22 @@ def configuration() -> Iterator[str]:
         yield _table(("Key", "Default", "Meaning"), rows)
 
 
+def log_formats() -> Iterator[str]:
+    rows = [
+        (
+            f"`{field.key}`",
+            field.logged,
+            f"`{field.name}`" if field.stored else "",
+            {"request": "Any", "response": "`after`", None: ""}[field.in_rules],
+        )
+        for field in LOGGED.values()
+    ]
+    yield _table(("Field", "Meaning", "Column", "Rules"), rows)
+
+
 PAGES: dict[Path, Callable[[], Iterator[str]]] = {
-    Path(__file__).with_name(f"{part.__name__}.md"): part
-    for part in (findings, tables, configuration)
+    Path(__file__).with_name(f"{part.__name__.replace('_', '-')}.md"): part
+    for part in (findings, tables, configuration, log_formats)
 }
 
 

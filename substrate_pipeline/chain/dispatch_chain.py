@@ -8,14 +8,14 @@ from typing import Any
 import pandera.polars as pa
 import polars as pl
 
-from substrate_pipeline.chain.chain import Chain, short_digest
+from substrate_pipeline.chain.chain import Chain, short_hash
 from substrate_pipeline.chain.chain_file import parse_chain
-from substrate_pipeline.chain.custom_rule import CustomRule
 from substrate_pipeline.chain.fields import FIELDS, WRITABLE
 from substrate_pipeline.chain.rules import built_ins
+from substrate_pipeline.chain.rules.custom import CustomRule
 from substrate_pipeline.tables import Table, holds
 
-_REQUEST = [name for name, field in FIELDS.items() if field.part == "request"]
+_REQUEST = [name for name, field in FIELDS.items() if field.stage == "request"]
 
 
 class DispatchChain(Table):
@@ -63,18 +63,18 @@ def chain_from_table(table: pl.DataFrame, file: Path | None, reference: str | No
         rule = {"rule": row["rule"], "name": row["name"], **json.loads(row["settings"])}
         steps.setdefault((row["side"], row["step"]), []).append(rule)
     document = {
-        side: [{"parallel": rules} for (on, _), rules in sorted(steps.items()) if on == side]
+        str(side): [{"parallel": rules} for (on, _), rules in sorted(steps.items()) if on == side]
         for side in WRITABLE
     }
     return parse_chain({"reference": reference, **document}, file)
 
 
 def chain_settings(chain: Chain) -> dict[str, Any]:
-    """Return everything that `Chain.digest` covers, as one flat JSON object."""
+    """Return everything that `Chain.content_hash` covers, as one flat JSON object."""
     settings: dict[str, Any] = {"given": chain.given}
     if chain.function:
         settings["reference"] = chain.function.name
-        settings["reference_source"] = short_digest("\n".join(chain.function.sources))
+        settings["reference_source"] = short_hash("\n".join(chain.function.sources))
     for side, step, rule in chain.placed():
         settings[f"{rule.name}:rule"] = rule.kind
         settings[f"{rule.name}:step"] = f"{side} {step}"

@@ -5,8 +5,7 @@ from typing import Any
 import polars as pl
 
 from substrate_pipeline.chain.chain import Chain
-from substrate_pipeline.chain.compiled import fired, run_chain, wrote
-from substrate_pipeline.chain.replay import chain_inputs
+from substrate_pipeline.chain.witnesses.replay import chain_inputs, fired, run_chain, wrote
 from substrate_pipeline.results.history import RuleTrace
 
 

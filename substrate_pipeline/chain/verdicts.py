@@ -10,12 +10,15 @@ import polars as pl
 
 from substrate_pipeline.calls.fixtures import call_subject
 from substrate_pipeline.chain.chain import Chain
-from substrate_pipeline.chain.diff import REFERENCE_DISAGREES, diff, disagreements
-from substrate_pipeline.chain.faults import fault_findings
 from substrate_pipeline.chain.fields import DECISIONS
-from substrate_pipeline.chain.production import judge_production
-from substrate_pipeline.chain.replay import Distinct, chain_inputs
 from substrate_pipeline.chain.verdict_table import COMPARISONS, DOUBTS, OUTCOMES, ChainVerdicts
+from substrate_pipeline.chain.witnesses.disagreements import (
+    REFERENCE_DISAGREES,
+    diff,
+    disagreements,
+)
+from substrate_pipeline.chain.witnesses.production import judge_production, production_findings
+from substrate_pipeline.chain.witnesses.replay import Distinct, chain_inputs
 from substrate_pipeline.findings.finding import Findings
 from substrate_pipeline.records import Record
 from substrate_pipeline.results.calls import DecisionTotals, ProductionCounts, ReferenceCounts
@@ -49,7 +52,7 @@ def judge(linked: pl.DataFrame, chain: Chain, *, as_of: datetime, pending: timed
     if (compared["reference"] == "mismatched").any():
         findings.append(_reference_findings(chain, linked, inputs, compared))
     if chain.given:
-        findings += fault_findings(judged.filter("is_own", pl.col("production") == "wrong"))
+        findings += production_findings(judged.filter("is_own", pl.col("production") == "wrong"))
     verdicts = judged.select(dtypes.names()).filter(judged["is_own"]).cast(dtypes)
     return Judged(verdicts, pl.concat(findings).sort("file", "line", "rule", maintain_order=True))
 

@@ -8,9 +8,8 @@ import polars as pl
 
 from substrate_pipeline.calls.fixtures import call_subject
 from substrate_pipeline.chain.chain import Chain
-from substrate_pipeline.chain.compiled import run_before, run_chain
-from substrate_pipeline.chain.diff import outcome_text
-from substrate_pipeline.chain.replay import Distinct, chain_inputs
+from substrate_pipeline.chain.witnesses.disagreements import decision_text
+from substrate_pipeline.chain.witnesses.replay import Distinct, chain_inputs, run_before, run_chain
 from substrate_pipeline.findings.totals import commonest_first, counts
 from substrate_pipeline.results.calls import ChangedDecision, WhatIf
 
@@ -48,8 +47,8 @@ def what_if(batches: Iterable[pl.DataFrame], new: Chain, old: Chain) -> WhatIf:
             "file",
             "line",
             subject=call_subject(),
-            before=outcome_text("old_"),
-            after=outcome_text(),
+            before=decision_text("old_"),
+            after=decision_text(),
         )
         examples += map(ChangedDecision.model_validate, first.to_dicts())
     return WhatIf(

@@ -124,11 +124,10 @@ def prove(
     from substrate_pipeline.findings.totals import totals_of
     from substrate_pipeline.findings.waivers import waive
     from substrate_pipeline.reports.proof_text import proof_lines
-    from substrate_pipeline.results.calls import ProofResult
 
     proved = proof.prove(load_chain(chain))
     totals = totals_of(waive(as_table(proved.findings), [], date.min))
-    result = ProofResult(**proved.report(), **dict(totals))
+    result = proved.result(totals)
     o.show(result, as_json, lambda: proof_lines(result))
     o.exit_on_findings(result.unwaived, strict, fail_on)
 

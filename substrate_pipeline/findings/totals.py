@@ -49,7 +49,7 @@ class RunningTotals:
 
 def listed_columns() -> pl.Schema:
     """Return the columns of `RunningTotals.listed`."""
-    added = {"waiver_reason": pl.String, "waived": pl.Boolean, "closed_on": pl.Date}
+    added = {"waiver_reason": pl.String(), "waived": pl.Boolean(), "closed_on": pl.Date()}
     return pl.Schema({**Findings.dtypes(), **added})
 
 

@@ -81,7 +81,7 @@ def _traces(
     except InputError:
         return {}
     # A trace through another chain than the one that gave the verdicts would mislead.
-    if chain.digest != basis.ingredients[CHAIN]:
+    if chain.content_hash != basis.ingredients[CHAIN]:
         return {}
     reading = partition.load(Reading)
     linked = link_days(

@@ -7,7 +7,7 @@ from typing import Any
 
 import tomli_w
 
-from substrate_pipeline.calls.contract_rules import ALLOW_IT, UNDOCUMENTED_FINISH_REASON
+from substrate_pipeline.calls.checks import ALLOW_IT, UNDOCUMENTED_FINISH_REASON
 from substrate_pipeline.reports.findings_text import (
     SHOWN_PER_RULE,
     closing_lines,

@@ -54,7 +54,7 @@ def _add_columns(
 ) -> None:
     """Give every part its table's newer columns, since other readers want all files alike."""
     for table in tables:
-        wanted = pl.Schema({partition.lane: pl.String, **table.dtypes()})
+        wanted = pl.Schema({partition.lane: pl.String(), **table.dtypes()})
         for part in partition.part_names(table):
             # A damaged file is named by the step that reads it, and stops nothing else.
             with suppress(StoreError):

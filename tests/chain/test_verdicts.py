@@ -7,9 +7,9 @@ from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.chain.verdicts import summarize
 from substrate_pipeline.errors import InputError
-from tests.support.steps import read_logs
 from substrate_pipeline.tables import InvalidTableError
 from tests.chain.helpers import ESCALATION, LIVE, NOON, ROOT, call, calls, chain, judged, live_calls
+from tests.support.steps import read_logs
 
 RULE_OF_BUG = {
     "wrong_alias": "wrong_model",

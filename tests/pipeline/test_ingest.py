@@ -7,10 +7,9 @@ from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.reading import json_lines
 from substrate_pipeline.calls.reading.log_file import LogReader
 from substrate_pipeline.partitions import staging
-from tests.support.steps import read_logs
 from substrate_pipeline.project import Project
 from tests.support.logs import NOON, after, append, call, log_project, table, truncated
-from tests.support.steps import run_steps
+from tests.support.steps import read_logs, run_steps
 
 
 @pytest.fixture

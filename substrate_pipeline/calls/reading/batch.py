@@ -6,20 +6,15 @@ from dataclasses import dataclass, field
 import polars as pl
 import xxhash
 
+from substrate_pipeline.calls.fields import LOGGED
+
 PLACE = {"line": pl.Int64, "item": pl.Int64, "line_key": pl.UInt64}
 LINE_KINDS = ("call", "not_a_call", "rejected", "unfinished")
-
-# Texts that stand for no value, so that a field's next path is tried.
-_BLANK = ("", "null", "NULL", "None", "NaN", "nan", "NaT", "N/A", "n/a", "NA", "#N/A", "-")
-_SWITCHES = ("unbudgeted", "done", "error")
-_OFF = (*_BLANK, "0", "0.0", "false", "False", "FALSE", "none")
 
 
 def blanks(field_name: str) -> tuple[str, ...]:
     """Return the texts that stand for no value in this field."""
-    if field_name == "answer":
-        return ("",)
-    return _OFF if field_name in _SWITCHES else _BLANK
+    return LOGGED[field_name].kind.blanks
 
 
 def key_of(content: bytes) -> int:

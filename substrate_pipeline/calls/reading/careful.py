@@ -6,17 +6,18 @@ from typing import Any
 import polars as pl
 
 from substrate_pipeline.calls.reading.batch import PLACE, Batch, Reject, blanks, key_of
-from substrate_pipeline.calls.reading.binding import Binding
-from substrate_pipeline.calls.reading.json_values import TooDeepError, as_text, parse_line
-from substrate_pipeline.calls.reading.recognition import Leaves, Recogniser
-from substrate_pipeline.calls.reading.spans import is_trace, span_rows
-from substrate_pipeline.calls.reading.unpacking import (
+from substrate_pipeline.calls.reading.json_values import (
     EXPORT_LISTS,
     STREAM_LISTS,
+    TooDeepError,
+    as_text,
     holds_json,
     list_key,
+    parse_line,
     with_json_opened,
 )
+from substrate_pipeline.calls.reading.recognition import Binding, Leaves, Recogniser
+from substrate_pipeline.calls.reading.spans import is_trace, span_rows
 
 _KEYS_REMEMBERED = 40
 _PADDING = " \t\r\0\ufeff"

@@ -12,17 +12,16 @@ import xxhash
 from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.calls.logs import Log
 from substrate_pipeline.calls.reading import spans
-from substrate_pipeline.calls.reading.assembly import number_repeats
+from substrate_pipeline.calls.reading.assembly import Streams, number_repeats
 from substrate_pipeline.calls.reading.batch import PLACE, Batch, Reject
 from substrate_pipeline.calls.reading.csv_export import read_csv
 from substrate_pipeline.calls.reading.documents import is_document, read_document
 from substrate_pipeline.calls.reading.fast import WORTH_A_SHAPE, FastReader
+from substrate_pipeline.calls.reading.fragments import FRAGMENTS, as_fragments
 from substrate_pipeline.calls.reading.json_lines import BLOCK_BYTES, Position, read_json_lines
 from substrate_pipeline.calls.reading.opening import head_of, open_log
 from substrate_pipeline.calls.reading.parquet_export import read_parquet
-from substrate_pipeline.calls.reading.parts import PARTS, as_parts
 from substrate_pipeline.calls.reading.recognition import Recogniser
-from substrate_pipeline.calls.reading.streams import Streams
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.records import Record
 
@@ -164,7 +163,7 @@ class LogReader:
         for name, frames in batch.rows.items():
             rows = pl.concat(frames, how="diagonal", rechunk=True)
             format_ = self._recogniser.formats[name]
-            fragments[name] = pl.concat(as_parts(rows, name, format_, self._provider))
+            fragments[name] = pl.concat(as_fragments(rows, name, format_, self._provider))
         batch.rows.clear()
         return batch, fragments
 
@@ -188,9 +187,9 @@ class LogReader:
             last_line = fragments.select(pl.col("line").max()).item() or 0
             reading.last_call_line = max(reading.last_call_line, last_line)
             if batch.spans:
-                self.span_fragments.append(fragments.drop_nulls("span").select(*PARTS, "span"))
+                self.span_fragments.append(fragments.drop_nulls("span").select(*FRAGMENTS, "span"))
                 fragments = fragments.filter(pl.col("span").is_null())
-            self._keep(fragments.select(*PARTS))
+            self._keep(fragments.select(*FRAGMENTS))
 
 
 def _longest_match(

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from substrate_pipeline.calls.reading.values import instants
+from substrate_pipeline.calls.values import instants
 
 _RESOURCES = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")

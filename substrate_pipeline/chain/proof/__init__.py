@@ -16,7 +16,7 @@ from substrate_pipeline.chain.witnesses.disagreements import (
 )
 from substrate_pipeline.chain.witnesses.replay import Distinct, fired, run_chain
 from substrate_pipeline.findings.finding import Finding
-from substrate_pipeline.findings.reading import NOTHING_CHECKED
+from substrate_pipeline.findings.unreadable import NOTHING_CHECKED
 from substrate_pipeline.results.calls import Counterexample, ProofResult, ProvedPair
 from substrate_pipeline.results.findings import FindingTotals
 

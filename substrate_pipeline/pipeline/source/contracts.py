@@ -57,7 +57,7 @@ def _compare_days(io: StepIO, _: None) -> None:
     kept = io.read(ContractDrift).filter(is_among(made_from.keys() - outdated))
     days = [date.fromisoformat(day) for day in outdated]
     needed = samples.filter(is_among({str(day - back) for day in days for back in reach}))
-    fresh = contract_drift(needed).filter(is_among(outdated))
+    fresh = contract_drift(needed, days)
     _publish_whole(io, ContractDrift, pl.concat([kept, fresh]).sort("day", "model", "measure"))
 
 

@@ -183,7 +183,7 @@ def _read_chain(file: Path | None) -> tuple[pl.DataFrame, ChainFile]:
         return DispatchChain.of(), broken
     return chain_table(chain), ChainFile(
         file=file,
-        hash=chain.digest,
+        hash=chain.content_hash,
         reference=chain.function and chain.function.name,
         witness=chain.witness,
         settings=chain_settings(chain),
@@ -205,7 +205,7 @@ def _judge_days(io: StepIO, settings: DecisionSettings) -> None:
     for table in (ChainVerdicts, CHAIN_FINDINGS):
         io.keep_only(table, reading.days)
     judged = {day: was for day, was in last.days.items() if day in reading.days} if last else {}
-    stored = LinkedDays(io, reading.days, settings, last and last.sharing)
+    stored = LinkedDays(io, reading.days, settings, last.sharing if last else None)
     chain_hash, problem = need(io, ChainFile).hash, None
     waiting = set(io.outdated({day: (chain_hash, stored.made_from(day)) for day in reading.days}))
     # A retry is late only if it had not come by the time that the logs were read.

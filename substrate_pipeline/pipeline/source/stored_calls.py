@@ -14,8 +14,8 @@ import polars as pl
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.reading import spans
 from substrate_pipeline.calls.reading.assembly import as_calls, number_repeats
+from substrate_pipeline.calls.reading.fragments import FRAGMENTS
 from substrate_pipeline.calls.reading.log_file import LogReader
-from substrate_pipeline.calls.reading.parts import PARTS
 from substrate_pipeline.calls.restating import merge_into
 from substrate_pipeline.chain.linking import FIRST_NUMBERS
 from substrate_pipeline.pipeline.steps import StepIO, batches, batches_of, by_day
@@ -81,8 +81,8 @@ class StoredCalls:
 
     def __init__(self, io: StepIO, described: Mapping[str, StoredDay]) -> None:
         self._io = io
-        self._staged = Buckets(PARTS, io.scratch)
-        self._named = [PARTS.to_frame().select("call_key", "day")]
+        self._staged = Buckets(FRAGMENTS, io.scratch)
+        self._named = [FRAGMENTS.to_frame().select("call_key", "day")]
         origin_columns = pl.Schema({name: CallFixtures.dtypes()[name] for name in _ORIGIN})
         self._origins = Buckets(origin_columns, io.scratch)
         parts = io.parts(CallFixtures)
@@ -171,7 +171,7 @@ class StoredCalls:
         A stored call goes too, if the span within it comes later.
         """
         fragments = pl.concat(
-            reader.span_fragments or [PARTS.to_frame().with_columns(span=pl.lit(""))]
+            reader.span_fragments or [FRAGMENTS.to_frame().with_columns(span=pl.lit(""))]
         )
         keys = fragments.select("span", "call_key").unique("span", keep="first")
         new = (

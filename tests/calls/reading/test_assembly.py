@@ -6,8 +6,8 @@ from polars.testing import assert_frame_equal
 
 from substrate_pipeline.calls.reading.assembly import merge
 from substrate_pipeline.calls.reading.batch import key_of
-from tests.support.steps import read_logs
 from tests.calls.helpers import FLAT, SAMPLES, completion, outcomes
+from tests.support.steps import read_logs
 
 START, *_, DELTA, _ = SAMPLES["anthropic_events"]
 OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}

@@ -3,13 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from xml.sax.saxutils import escape
 
-from substrate_pipeline.reports import wording
-from substrate_pipeline.reports.findings_text import waiver_text
-from substrate_pipeline.reports.selection import RuleGroup, fair_share, rule_groups, state_of
-from substrate_pipeline.reports.wording import Record
+from substrate_pipeline.reports.formatting import LONGEST_NAME, clipped, relative
+from substrate_pipeline.reports.selection import FindingGroup, fair_share, finding_groups, state_of
+from substrate_pipeline.reports.wording import FULL_LISTING, waiver_text
+from substrate_pipeline.results.findings import ListedFinding
+from substrate_pipeline.results.history import Status
+from substrate_pipeline.results.verdicts import Overview, Verdict
+
+_State = Status | Literal["waived"]
 
 MOST_FINDINGS = 50_000
 # `clipped` has already replaced the other characters that XML forbids.
@@ -18,24 +22,25 @@ _NONCHARACTERS = re.compile("[\ufffe\uffff]")
 
 class _Case(NamedTuple):
     name: str
-    state: str
+    state: _State
     """`error` and `stale` fail, `waived` is skipped, `warning` and `clean` pass."""
     message: str
     file: str = ""
     line: int | None = None
 
 
-def junit_report(overview: Record) -> str:
-    verdicts = [*overview["sources"], *overview["plans"]]
-    groups = [rule_groups(verdict) for verdict in verdicts]
+def junit_report(overview: Overview) -> str:
+    """Return the report as JUnit XML, in which an unwaived error or a stale verdict fails."""
+    verdicts = overview.verdicts
+    groups = [finding_groups(verdict) for verdict in verdicts]
     share = fair_share((group for each in groups for group in each), MOST_FINDINGS)
     suites = {
-        f"{verdict['lane']}.{verdict['name']}": _cases(verdict, each, share, overview["folder"])
+        f"{verdict.lane}.{verdict.name}": _cases(verdict, each, share, overview.folder)
         for verdict, each in zip(verdicts, groups, strict=True)
     }
     if not verdicts:
         suites["substrate"] = [_Case("up to date", "stale", "nothing was audited")]
-    if waivers := [waiver_text(waiver) for waiver in overview["stale_waivers"]]:
+    if waivers := [waiver_text(waiver) for waiver in overview.stale_waivers]:
         suites["waivers"] = [_Case(text, "warning", "stale waiver") for text in waivers]
     lines = [
         '<?xml version="1.0" encoding="UTF-8"?>',
@@ -49,32 +54,37 @@ def junit_report(overview: Record) -> str:
     return "\n".join([*lines, "</testsuites>", ""])
 
 
-def _cases(verdict: Record, groups: list[RuleGroup], share: int, folder: str) -> list[_Case]:
+def _cases(verdict: Verdict, groups: list[FindingGroup], share: int, folder: str) -> list[_Case]:
     cases = [_case(finding, folder) for group in groups for finding in group.findings[:share]]
-    counts = Counter(verdict["unwaived"], waived=sum(verdict["waived_counts"].values()))
-    listing = wording.FULL_LISTING[verdict["lane"]]
+    counts: Counter[_State] = Counter(
+        {
+            "error": verdict.unwaived.error,
+            "warning": verdict.unwaived.warning,
+            "waived": verdict.waived,
+        }
+    )
     for state, count in (counts - Counter(case.state for case in cases)).items():
-        message = f"{count:,} more are not listed here; see {listing}"
+        message = f"{count:,} more are not listed here; see {FULL_LISTING[verdict.lane]}"
         cases.append(_Case(f"further findings ({state})", state, message))
-    if verdict["stale"]:
-        cases.append(_Case("up to date", "stale", verdict["stale"]))
+    if verdict.stale:
+        cases.append(_Case("up to date", "stale", verdict.stale))
     return cases or [_Case("no open findings", "clean", "")]
 
 
-def _case(finding: Record, folder: str) -> _Case:
-    message = finding["message"]
-    if finding.get("waived"):
-        message = f"waived: {finding['waiver_reason']} ({message})"
-    file = wording.relative(finding.get("file", ""), folder)
-    name = f"{finding['rule']}: {finding['subject']}"
-    return _Case(name, state_of(finding), message, file, finding.get("line"))
+def _case(finding: ListedFinding, folder: str) -> _Case:
+    message = finding.message
+    if finding.waived:
+        message = f"waived: {finding.waiver_reason} ({message})"
+    file = relative(finding.file or "", folder)
+    name = f"{finding.rule}: {finding.subject}"
+    return _Case(name, state_of(finding), message, file, finding.line)
 
 
 def _named_apart(cases: list[_Case]) -> Iterator[_Case]:
-    """CI servers merge the cases that share a name, and a failure could be lost in that."""
+    """Number the cases that share a name. CI servers would merge them, and could lose a failure."""
     seen = Counter[str]()
     for case in cases:
-        name = wording.clipped(case.name, 2 * wording.LONGEST_NAME)
+        name = clipped(case.name, 2 * LONGEST_NAME)
         seen[name] += 1
         yield case._replace(name=name if seen[name] == 1 else f"{name} ({seen[name]})")
 
@@ -93,13 +103,13 @@ def _element(suite: str, case: _Case) -> str:
         attributes += f' file="{file}"' + (f' line="{case.line}"' if case.line else "")
         place = f"{file}:{case.line}: " if case.line else f"{file}: "
     if case.state in ("error", "stale"):
-        outcome = f'<failure type="{case.state}" message="{message}">{place}{message}</failure>'
+        content = f'<failure type="{case.state}" message="{message}">{place}{message}</failure>'
     elif case.state == "waived":
-        outcome = f'<skipped message="{message}"/>'
+        content = f'<skipped message="{message}"/>'
     else:
-        outcome = message and f"<system-out>warning: {message}</system-out>"
-    return f"<testcase {attributes}>{outcome}</testcase>"
+        content = message and f"<system-out>warning: {message}</system-out>"
+    return f"<testcase {attributes}>{content}</testcase>"
 
 
 def _text(text: str) -> str:
-    return escape(_NONCHARACTERS.sub("\ufffd", wording.clipped(text))).replace('"', "&quot;")
+    return escape(_NONCHARACTERS.sub("\ufffd", clipped(text))).replace('"', "&quot;")

@@ -1,124 +1,275 @@
-"""The report for a pull request, and one audit or one change for Dagster's pages."""
+"""Markdown: the report for a pull request, and one audit or one change for Dagster's pages.
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+Text from a log or a plan goes through `prose` or `code`, so that it cannot become markup.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from substrate_pipeline.reports import wording
-from substrate_pipeline.reports.findings_text import totals, waiver_text
-from substrate_pipeline.reports.markdown_parts import (
-    LISTED_ON_A_PAGE,
-    cause_lines,
-    fact_lines,
-    fate_table,
-    folder_lines,
-    gate_table,
-    group_lines,
-    item_line,
-    more,
+from substrate_pipeline.reports.formatting import (
+    LONGEST_NAME,
+    LONGEST_TEXT,
+    clipped,
+    first_few,
+    moment,
+    percent,
+    relative,
+    within,
 )
-from substrate_pipeline.reports.markdown_text import code, prose, row, table, within
-from substrate_pipeline.reports.selection import RuleGroup, gravest_first, rule_groups, worst_first
-from substrate_pipeline.reports.wording import Record
+from substrate_pipeline.reports.selection import (
+    FindingGroup,
+    finding_groups,
+    gravest_first,
+    state_of,
+    worst_first,
+)
+from substrate_pipeline.results.findings import FindingTotals, ListedFinding
+from substrate_pipeline.results.history import Change, ChangeItem, NamedChange, Status
+from substrate_pipeline.results.plans import VersionPair
+from substrate_pipeline.results.verdicts import Overview, Verdict
+
+
+class _Limits(NamedTuple):
+    """How many findings are listed for each check."""
+
+    errors: int
+    others: int
+
 
 # GitHub refuses a comment of over 65,536; the rest is for a note of what was cut.
 MOST_CHARACTERS = 64_000
-_ROOM_PER_PREAMBLE_PART = 8000
-# Findings listed per rule, as (of errors, of the others). The first pair that fits is used.
-_SHARES = ((1000, 1000), (1000, 25), (1000, 10), (1000, 5), (1000, 2), (25, 2), (5, 1), (1, 0))
+_ROOM_PER_OPENING_SECTION = 8000
+# The first with which the report fits is used.
+_LIMITS = (
+    *(_Limits(1000, others) for others in (1000, 25, 10, 5, 2)),
+    _Limits(25, 2),
+    _Limits(5, 1),
+    _Limits(1, 0),
+)
 _CAUSES_LISTED = 3
-_MARKS = {"error": "🔴", "stale": "🟣", "warning": "🟡", "clean": "🟢"}
+_LISTED_ON_A_PAGE = 100
+_MARKS: dict[Status, str] = {"error": "🔴", "stale": "🟣", "warning": "🟡", "clean": "🟢"}
 _CUT = "Cut to fit. The HTML and JUnit reports (`substrate report --format html`) hold more."
 
+# A bar ends a table's cell even inside code, so it is never left in any.
+_CODE_OR_WORD = re.compile(r"`(?P<code>[^`|]+)`|[^\s`|]+|[`|]")
+# GitHub finds mentions, links and emoji after it has undone any escapes, but not inside code.
+_MENTION_OR_LINK = re.compile(r"@|://|www\.|(#|GH-)\d|:[\w+-]+:", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\*\[\]~$#|]|(?<![^\W_])_|_(?![^\W_])")
+_LIST_MARKER = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
-def markdown_report(overview: Record) -> str:
-    verdicts = worst_first([*overview["sources"], *overview["plans"]])
-    lines = list(_preamble(overview, verdicts))
+
+def markdown_report(overview: Overview) -> str:
+    """Return the whole report, with as many findings as fit in one comment on GitHub."""
+    verdicts = worst_first(overview.verdicts)
+    lines = list(_opening(overview, verdicts))
     room = MOST_CHARACTERS - sum(len(line) + 1 for line in lines)
-    grouped = [(verdict, rule_groups(verdict)) for verdict in verdicts if verdict["findings"]]
-    for shares in _SHARES:
-        made = (_section(*each, shares, overview["folder"]) for each in grouped)
+    grouped = [(verdict, finding_groups(verdict)) for verdict in verdicts if verdict.findings]
+    for limits in _LIMITS:
+        made = (_verdict_section(v, groups, limits, overview.folder) for v, groups in grouped)
         sections = list(within(room, made))
         if len(sections) == len(grouped):
             break
     lines += sections
     if left_out := len(grouped) - len(sections):
         lines += ["", f"The findings of {left_out:,} more sources and plans are left out."]
-    if shares != _SHARES[0]:
+    if limits != _LIMITS[0]:
         lines += ["", f"_{_CUT}_"]
     return "\n".join(lines) + "\n"
 
 
-def plan_markdown(audit: Record, findings: Sequence[Record]) -> str:
-    """A plan's latest pair of versions, with its open findings."""
-    pair = audit["pairs"][-1] if audit["pairs"] else None
-    lines = fact_lines(pair) if pair else ["No two readable versions to compare yet."]
-    verdict = {
-        "findings": findings,
-        "finding_counts": Counter(finding["rule"] for finding in findings),
-        "waived_counts": Counter(finding["rule"] for finding in findings if finding.get("waived")),
-    }
-    folder = wording.shared_folder(findings)
-    lines += ["", "### Open findings", *(folder_lines(folder) if findings else ["", "None."])]
-    for group in rule_groups(verdict):
-        lines += group_lines(group, LISTED_ON_A_PAGE, folder)
+def plan_markdown(pair: VersionPair | None, totals: FindingTotals) -> str:
+    """Return a page on a plan's latest pair of versions, if it has one, and its open findings."""
+    lines = _pair_lines(pair) if pair else ["No two readable versions to compare yet."]
+    folder = wording.shared_folder(totals.findings)
+    lines += ["", "### Open findings"]
+    lines += _folder_lines(folder) if totals.findings else ["", "None."]
+    for group in finding_groups(totals):
+        lines += _group_lines(group, _LISTED_ON_A_PAGE, folder)
     if pair:
-        lines += [*gate_table(pair), *fate_table(pair)]
+        lines += [*_gate_table(pair), *_fate_table(pair)]
     return "\n".join(lines) + "\n"
 
 
-def change_markdown(change: Record, ui_url: str | None) -> str:
+def change_markdown(change: Change, ui_url: str | None) -> str:
+    """Return a page on one change: the verdict before and after, its causes and its items."""
     url = wording.run_url(change, ui_url)
-    when = wording.moment(change["at"]) + (f", in [this run]({url})" if url else "")
-    lines = [f"**Change {change['change']}**, {when}", ""]
-    for side in ("before", "after"):
-        lines.append(f"- **{side.title()}:** {prose(wording.headline_text(change[side]))}")
-    lines += [f"- **Cause:** {cause}" for cause in cause_lines(change, LISTED_ON_A_PAGE)]
-    folder = wording.shared_folder(item for kind in wording.CHANGE_KINDS for item in change[kind])
-    for kind in wording.CHANGE_KINDS:
-        if count := change["counts"][kind]:
+    when = moment(change.at) + (f", in [this run]({url})" if url else "")
+    lines = [
+        f"**Change {change.change}**, {when}",
+        "",
+        f"- **Before:** {prose(wording.headline_text(change.before))}",
+        f"- **After:** {prose(wording.headline_text(change.after))}",
+        *(f"- **Cause:** {cause}" for cause in _causes(change, _LISTED_ON_A_PAGE)),
+    ]
+    folder = wording.shared_folder(item for _, items in change.groups.values() for item in items)
+    for kind, (count, items) in change.groups.items():
+        if count:
             lines += ["", f"**{kind.title()} ({count:,})**", ""]
-            lines += [item_line(item, folder) for item in change[kind]]
-            lines += more(count - len(change[kind]))
-    return "\n".join([*lines, *folder_lines(folder)]) + "\n"
+            lines += [_item_line(item, folder) for item in items]
+            lines += _more(count - len(items))
+    return "\n".join([*lines, *_folder_lines(folder)]) + "\n"
 
 
-def _preamble(overview: Record, verdicts: list[Record]) -> Iterator[str]:
-    yield f"## {_MARKS[overview['status']]} Substrate: {wording.overall(overview)}"
-    yield f"\n{wording.coverage(overview)}. As of {wording.moment(overview['at'])}."
-    news, waivers = gravest_first(overview["news"]), overview["stale_waivers"]
-    yield from _part("What changed", (_news(c, overview["ui_url"]) for c in news), len(news))
+def _opening(overview: Overview, verdicts: list[Verdict]) -> Iterator[str]:
+    """Yield all that comes before the findings."""
+    yield f"## {_MARKS[overview.status]} Substrate: {wording.overall(overview)}"
+    yield f"\n{wording.coverage(overview)}. As of {moment(overview.at)}."
+    changes, waivers = gravest_first(overview.changes), overview.stale_waivers
+    entries = (_change_entry(change, overview.ui_url) for change in changes)
+    yield from _section("What changed", entries, len(changes))
     header = table(("Status", "Name", "Open findings"), [])
-    yield from _part("Sources and plans", map(_status, verdicts), len(verdicts), header)
-    told = (f"- {prose(waiver_text(waiver))}" for waiver in waivers)
-    yield from _part("Stale waivers", told, len(waivers))
+    yield from _section("Sources and plans", map(_status_row, verdicts), len(verdicts), header)
+    entries = (f"- {prose(wording.waiver_text(waiver))}" for waiver in waivers)
+    yield from _section("Stale waivers", entries, len(waivers))
 
 
-def _part(title: str, lines: Iterator[str], count: int, header: Sequence[str] = ()) -> list[str]:
-    kept = list(within(_ROOM_PER_PREAMBLE_PART, lines))
+def _section(title: str, lines: Iterator[str], count: int, header: Sequence[str] = ()) -> list[str]:
+    kept = list(within(_ROOM_PER_OPENING_SECTION, lines))
     cut = ["", f"… and {count - len(kept):,} more."] if len(kept) < count else []
     return ["", f"### {title}", "", *header, *kept, *cut] if count else []
 
 
-def _news(change: Record, ui_url: str | None) -> str:
-    line = f"- {change['lane']} {code(change['name'])}: {wording.status_change(change)}"
-    line += f", at {wording.moment(change['at'])}"
+def _change_entry(change: NamedChange, ui_url: str | None) -> str:
+    line = f"- {change.lane} {code(change.name)}: {wording.status_change(change)}"
+    line += f", at {moment(change.at)}"
     if counts := wording.change_counts(change):
         line += f"; {counts}"
     if ui_url and (url := wording.run_url(change, ui_url)):
         line += f" ([run]({url}))"
-    return "\n  - ".join([line, *cause_lines(change, _CAUSES_LISTED)])
+    return "\n  - ".join([line, *_causes(change, _CAUSES_LISTED)])
 
 
-def _status(verdict: Record) -> str:
-    stale = f"; stale: {prose(verdict['stale'])}" if verdict["stale"] else ""
-    name = f"{verdict['lane']} {code(verdict['name'])}"
-    return row([f"{_MARKS[verdict['status']]} {verdict['status']}", name, totals(verdict) + stale])
+def _causes(change: Change, most: int) -> list[str]:
+    return [prose(line) for line in first_few([cause.detail for cause in change.causes], most)]
 
 
-def _section(verdict: Record, groups: list[RuleGroup], shares: tuple[int, int], root: str) -> str:
-    lines = ["", f"### {verdict['lane'].title()} {code(verdict['name'])}"]
-    folder = wording.shared_folder(verdict["findings"])
-    lines += folder_lines(wording.relative(folder, root))
+def _status_row(verdict: Verdict) -> str:
+    status = f"{_MARKS[verdict.status]} {verdict.status}"
+    stale = f"; stale: {prose(verdict.stale)}" if verdict.stale else ""
+    return _row([status, f"{verdict.lane} {code(verdict.name)}", wording.totals(verdict) + stale])
+
+
+def _verdict_section(
+    verdict: Verdict, groups: list[FindingGroup], limits: _Limits, project_folder: str
+) -> str:
+    lines = ["", f"### {verdict.lane.title()} {code(verdict.name)}"]
+    folder = wording.shared_folder(verdict.findings)
+    lines += _folder_lines(relative(folder, project_folder))
     for group in groups:
-        lines += group_lines(group, shares[group.state != "error"], folder)
+        most = limits.errors if group.state == "error" else limits.others
+        lines += _group_lines(group, most, folder)
     return "\n".join(lines)
+
+
+def _group_lines(group: FindingGroup, most: int, folder: str) -> list[str]:
+    heading = ["", f"**{group.state}** {code(group.rule)} ({group.count:,})"]
+    lines = []
+    for finding in group.findings[:most]:
+        line = f"- {_described(finding, finding.message, folder)}"
+        if finding.waived:
+            line += f" **Waived:** {prose(finding.waiver_reason)}"
+        elif state_of(finding) != group.state:
+            line += f" (only a {state_of(finding)})"
+        lines.append(line)
+    return [*heading, "", *lines, *_more(group.count - len(lines))] if lines else heading
+
+
+def _item_line(item: ChangeItem, folder: str) -> str:
+    if item.rule is None:
+        return f"- {_described(item, wording.transition(item), folder)}"
+    described = _described(item, item.message or "", folder)
+    return f"- **{item.severity}** {code(item.rule)} · {described}"
+
+
+def _described(item: ListedFinding | ChangeItem, message: str, folder: str) -> str:
+    """Return the message, after the item's subject unless it names it, and before its place."""
+    subject = "" if wording.names_subject(item, message) else f"{code(item.subject)}: "
+    place = wording.place_under(folder, item)
+    return subject + prose(message) + (f" ({code(place, LONGEST_TEXT)})" if place else "")
+
+
+def _folder_lines(folder: str) -> list[str]:
+    return ["", f"Files are in {code(folder, LONGEST_TEXT)}."] if folder else []
+
+
+def _more(left_out: int) -> list[str]:
+    return [f"- … and {left_out:,} more"] if left_out > 0 else []
+
+
+def _pair_lines(pair: VersionPair) -> list[str]:
+    return [
+        f"- **{label}:** {prose(text)}" if label else f"  - {prose(text)}"
+        for label, text in wording.pair_lines(pair)
+    ]
+
+
+def _gate_table(pair: VersionPair) -> list[str]:
+    rows = [
+        (
+            " → ".join(map(code, wording.gate_names(gate))),
+            percent(gate.before),
+            percent(gate.after) + (" **failing**" if gate.failing else ""),
+            prose(gate.cause),
+        )
+        for gate in pair.gates
+    ]
+    header = ("Gate", "Before", "After", "The gate…")
+    return _titled_table("Gates and their pass rates", header, rows)
+
+
+def _fate_table(pair: VersionPair) -> list[str]:
+    rows = [
+        (
+            code(detail.prior_name),
+            detail.fate,
+            ", ".join(map(code, detail.successors[:3])),
+            prose(detail.evidence),
+        )
+        for detail in pair.details
+        if detail.fate != "kept"
+    ]
+    header = ("Signal", "Fate", "Now", "Evidence")
+    return _titled_table("Signals not kept as they were", header, rows)
+
+
+def _titled_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    lines = ["", f"### {title}", "", *table(header, rows[:_LISTED_ON_A_PAGE])]
+    if len(rows) > _LISTED_ON_A_PAGE:
+        lines += ["", f"… and {len(rows) - _LISTED_ON_A_PAGE:,} more."]
+    return lines if rows else []
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """Return the lines of a table. Its cells must be Markdown already."""
+    return [_row(header), _row(["---"] * len(header)), *map(_row, rows)]
+
+
+def _row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def prose(text: object) -> str:
+    """Return text as one line of Markdown, in which the only markup is code in backticks."""
+    escaped = _CODE_OR_WORD.sub(_escaped, clipped(text).strip())
+    return _LIST_MARKER.sub(r"\1\\", escaped)
+
+
+def code(name: object, longest: int = LONGEST_NAME) -> str:
+    """Return a name as inline code, or as escaped prose if it holds a backtick or a bar."""
+    text = clipped(name, longest)
+    return f"`{text}`" if text and "`" not in text and "|" not in text else prose(text)
+
+
+def _escaped(found: re.Match[str]) -> str:
+    word = found[0]
+    if found["code"]:
+        return word
+    if word == "`":
+        return "&#96;"
+    if _MENTION_OR_LINK.search(word):
+        return f"`{word}`"
+    return _MARKUP.sub(r"\\\g<0>", word).translate(_ENTITIES)

@@ -1,89 +1,102 @@
-"""What comes first, and what is kept when a report has no room for everything."""
+"""What comes first in a report, and what is kept when it has no room for everything."""
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from substrate_pipeline.reports.wording import Record
+from substrate_pipeline.results.findings import FindingTotals, ListedFinding
+from substrate_pipeline.results.history import STATUSES, Lane, NamedChange
+from substrate_pipeline.results.verdicts import Verdict
 
-_STATUSES = ("error", "stale", "warning", "clean")
-_STATES = ("error", "warning", "waived")
+FindingState = Literal["error", "warning", "waived"]
+_STATES: tuple[FindingState, ...] = ("error", "warning", "waived")
 _FATES = ("lost", "reworked", "returned", "renamed", "explained", "new", "kept")
 
 
 @dataclass(frozen=True, slots=True)
-class RuleGroup:
-    """One rule's waived findings in one verdict, or its unwaived ones."""
+class FindingGroup:
+    """The findings of one check in one verdict: either its waived ones, or all the others."""
 
     rule: str
-    state: str
-    """That of its worst finding."""
+    state: FindingState
+    """The state of its worst finding."""
     count: int
-    findings: list[Record]
+    findings: list[ListedFinding]
     """A verdict lists only the first ones, so these may be fewer than `count`."""
 
 
-def state_of(finding: Record) -> str:
-    return "waived" if finding.get("waived") else str(finding["severity"])
+def state_of(finding: ListedFinding) -> FindingState:
+    """Return `waived` if a waiver accepts the finding, and its severity otherwise."""
+    return "waived" if finding.waived else finding.severity
 
 
-def rule_groups(verdict: Record) -> list[RuleGroup]:
-    listed: dict[tuple[str, bool], list[Record]] = defaultdict(list)
-    for finding in verdict["findings"]:
-        listed[finding["rule"], finding.get("waived", False)].append(finding)
+def finding_groups(totals: FindingTotals) -> list[FindingGroup]:
+    """Group findings by check: errors, then warnings, then waived ones, each rarest first."""
+    listed: dict[tuple[str, bool], list[ListedFinding]] = defaultdict(list)
+    for finding in totals.findings:
+        listed[finding.rule, finding.waived].append(finding)
     groups = []
-    for rule, count in verdict["finding_counts"].items():
-        waived = verdict["waived_counts"].get(rule, 0)
+    for rule, count in totals.finding_counts.items():
+        waived = totals.waived_counts.get(rule, 0)
         if unwaived := sorted(listed[rule, False], key=state_of):
-            groups.append(RuleGroup(rule, state_of(unwaived[0]), count - waived, unwaived))
+            groups.append(FindingGroup(rule, state_of(unwaived[0]), count - waived, unwaived))
         if waived:
-            groups.append(RuleGroup(rule, "waived", waived, listed[rule, True]))
+            groups.append(FindingGroup(rule, "waived", waived, listed[rule, True]))
     return sorted(groups, key=lambda group: (_STATES.index(group.state), group.count, group.rule))
 
 
-def fair_share(groups: Iterable[RuleGroup], room: int) -> int:
-    """How many findings each group may show, so that a noisy rule cannot crowd out a rare one."""
+def fair_share(groups: Iterable[FindingGroup], room: int) -> int:
+    """Return how many findings each group may show, if all together may show `room`.
+
+    The limit is the same for every group, so a noisy check cannot crowd out a rare one.
+    """
     sizes = [len(group.findings) for group in groups]
     shares = range(1, max(sizes, default=0) + 1)
     return max(1, bisect_right(shares, room, key=lambda n: sum(min(n, size) for size in sizes)))
 
 
-def worst_first(verdicts: Iterable[Record]) -> list[Record]:
-    def rank(verdict: Record) -> tuple[int, int, int]:
-        unwaived = verdict["unwaived"]
-        return _STATUSES.index(verdict["status"]), -unwaived["error"], -unwaived["warning"]
+def worst_first(verdicts: Iterable[Verdict]) -> list[Verdict]:
+    """Sort verdicts by status, then by their numbers of errors and of warnings."""
+
+    def rank(verdict: Verdict) -> tuple[int, int, int]:
+        return STATUSES.index(verdict.status), -verdict.unwaived.error, -verdict.unwaived.warning
 
     return sorted(verdicts, key=rank)
 
 
-def gravest_first(changes: Sequence[Record]) -> list[Record]:
-    """New errors, then changes of status, then the rest. `changes` are given newest first.
+def gravest_first(changes: Sequence[NamedChange]) -> list[NamedChange]:
+    """Sort changes, given newest first: new errors, then changes of status, then the rest.
 
-    One source's or plan's changes stay together, so that an error never leads its own repair.
+    The changes of one source or plan stay together, so an error is never listed above its repair.
     """
-    groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    groups: dict[tuple[Lane, str], list[NamedChange]] = defaultdict(list)
     for change in changes:
-        groups[change["lane"], change["name"]].append(change)
+        groups[change.lane, change.name].append(change)
 
-    def rank(group: list[Record]) -> tuple[int, bool]:
-        before, after = group[-1]["before"] or {}, group[0]["after"]
-        new_errors = sum(change["counts"]["new_errors"] for change in group)
-        return -min(new_errors, after["errors"]), before.get("status") == after["status"]
+    def rank(group: list[NamedChange]) -> tuple[int, bool]:
+        before, after = group[-1].before, group[0].after
+        new_errors = sum(change.counts.new_errors for change in group)
+        return -min(new_errors, after.errors), before is not None and before.status == after.status
 
     return [change for group in sorted(groups.values(), key=rank) for change in group]
 
 
-def worst_and_changed(verdicts: Sequence[Record], news: Sequence[Record], room: int) -> set[str]:
-    """The names to show in full. Half of the room is held for those that changed."""
-    known = {(verdict["lane"], verdict["name"]) for verdict in verdicts}
-    changed = dict.fromkeys(c["name"] for c in news if (c["lane"], c["name"]) in known)
-    worst = [verdict["name"] for verdict in worst_first(verdicts)]
+def worst_and_changed(
+    verdicts: Sequence[Verdict], changes: Sequence[NamedChange], room: int
+) -> set[str]:
+    """Return up to `room` names to show in full. Those that changed may take half of the room."""
+    known = {(verdict.lane, verdict.name) for verdict in verdicts}
+    changed = dict.fromkeys(c.name for c in changes if (c.lane, c.name) in known)
+    worst = [verdict.name for verdict in worst_first(verdicts)]
     return set(list(dict.fromkeys([*list(changed)[: room // 2], *worst]))[:room])
 
 
-def eventful_first(signal_map: Record, versions: Sequence[str]) -> list[str]:
-    """The signals of these versions, by their fate in the newest, then in the one before it."""
+def eventful_first(
+    signal_map: Mapping[str, Mapping[str, str]], versions: Sequence[str]
+) -> list[str]:
+    """Return the signals of these versions, worst fate first. Newer versions weigh more."""
     ranks = {fate: rank for rank, fate in enumerate((*_FATES, None))}
     names = [name for name, fates in signal_map.items() if not fates.keys().isdisjoint(versions)]
     return sorted(names, key=lambda name: [ranks[signal_map[name].get(v)] for v in versions[::-1]])

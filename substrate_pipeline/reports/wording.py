@@ -1,160 +1,273 @@
-"""The sentences that every format shares. They are plain text: each format escapes them."""
+"""The sentences that several formats share. They are plain text, which each format escapes."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, datetime
+import math
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath
-from typing import Any
+from typing import Protocol
 from urllib.parse import quote
 
-from substrate_pipeline.reports.findings_text import place, totals
-from substrate_pipeline.reports.terminal import counted, in_words, printable
+from substrate_pipeline.reports.formatting import counted, first_few, in_words, listed, relative
+from substrate_pipeline.results.calls import SourceTotals
+from substrate_pipeline.results.findings import FindingTotals, ListedFinding, StaleWaiver
+from substrate_pipeline.results.history import Change, ChangeItem, Headline, Lane, Status
+from substrate_pipeline.results.plans import GateMove, PairReport, RiskBand, VersionPair
+from substrate_pipeline.results.verdicts import Overview
 
-Record = Mapping[str, Any]
-
-LONGEST_TEXT = 600
-LONGEST_NAME = 120
-CHANGE_KINDS = ("new", "resolved", "waived", "changed")
-FULL_LISTING = {
+FULL_LISTING: dict[Lane, str] = {
     "source": "`substrate verify LOG --verbose`",
     "plan": "`substrate audit --prior P --current C --verbose`",
 }
-_BAND_CAUSES = 5
-_STATUS_PHRASES = {
+UNLINKED = "retries not checked: the log numbers no attempts; set `request_key` to link them"
+_BAND_CAUSES_SHOWN = 5
+_FINISH_REASONS_SHOWN = 12
+_STATUS_PHRASES: dict[Status, str] = {
     "error": "with errors",
     "stale": "stale",
     "warning": "with warnings",
     "clean": "clean",
 }
+_WITNESSES = {"built-in": "the built-in reference (a self-check)", "none": "a reference"}
 
 
-def clipped(text: object, longest: int = LONGEST_TEXT) -> str:
-    """One printable line of bounded length, whatever a log or a plan held."""
-    line = printable(str(text)[: longest + 1])
-    return line if len(line) <= longest else line[: longest - 1] + "…"
+class Located(Protocol):
+    """A finding, a call or a signal that may know where it was read."""
+
+    @property
+    def file(self) -> str | None:
+        """The file that it was read from."""
+
+    @property
+    def line(self) -> int | None:
+        """Its line in that file."""
 
 
-def first_few(lines: list[str], listed: int) -> list[str]:
-    left_out = len(lines) - listed
-    return [*lines[:listed], f"… and {left_out:,} more"] if left_out > 0 else lines
+def place(item: Located) -> str:
+    """Return `file:line`, or as much of it as is known."""
+    return ":".join(str(part) for part in (item.file, item.line) if part is not None)
 
 
-def moment(timestamp: str) -> str:
-    return f"{datetime.fromisoformat(timestamp).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
-
-
-def percent(share: float | None) -> str:
-    return "–" if share is None else f"{share * 100:.4g}%"
-
-
-def place_under(folder: str, item: Record) -> str:
+def place_under(folder: str, item: Located) -> str:
+    """Return the item's place, relative to `folder` if its file lies inside it."""
     return relative(place(item), folder)
 
 
-def relative(path: str, folder: str) -> str:
-    if not folder:
-        return path
-    return "." if path == folder else path.removeprefix(folder.rstrip("/") + "/")
-
-
-def shared_folder(items: Iterable[Record]) -> str:
-    """The folder that holds all of their files, to be named once. Empty if there is none."""
-    files = {item["file"] for item in items if "file" in item}
+def shared_folder(items: Iterable[Located]) -> str:
+    """Return the deepest folder that holds the files of all the items, or "" if there is none."""
+    files = {item.file for item in items if item.file is not None}
     folders = map(str, PurePath(min(files, default="")).parents)
     return next((f for f in folders if all(file.startswith(f"{f}/") for file in files)), "")
 
 
-def run_url(change: Record, ui_url: str | None) -> str | None:
-    """Relative without `ui_url`, which is right on Dagster's own pages."""
-    if not change["run_id"]:
-        return None
-    base = quote((ui_url or "").rstrip("/"), safe=":/%[]")
-    return f"{base}/runs/{quote(change['run_id'], safe='')}"
+def names_subject(item: ListedFinding | ChangeItem, message: str) -> bool:
+    """Return whether the message names the item's subject, which then need not be shown again."""
+    return f"`{item.subject}`" in message
 
 
-def overall(overview: Record) -> str:
-    """The report's title. It says that all is well only if the status does."""
-    if overview["status"] == "clean":
+def totals(result: FindingTotals | Overview) -> str:
+    """Return the counts of findings, such as "5 errors, 1 warning, 2 waived"."""
+    return _finding_counts(result.unwaived.error, result.unwaived.warning, result.waived)
+
+
+def _finding_counts(errors: int, warnings: int, waived: int) -> str:
+    text = f"{counted(errors, 'error')}, {counted(warnings, 'warning')}"
+    return text + (f", {waived:,} waived" if waived else "")
+
+
+def waiver_text(waiver: StaleWaiver) -> str:
+    """Return what a stale waiver is for, and why it is stale."""
+    scopes = {"source": waiver.source, "plan": waiver.plan}
+    scope = "".join(f" in {lane} `{name}`" for lane, name in scopes.items() if name is not None)
+    return f"{waiver.rule} `{waiver.subject}`{scope} {waiver.why}"
+
+
+def overall(overview: Overview) -> str:
+    """Return the report's title. It says that all is well only if the status is `clean`."""
+    if overview.status == "clean":
         return "All clean"
-    if not overview["sources"] and not overview["plans"]:
+    if not overview.verdicts:
         return "Nothing was audited"
-    return ("Stale: " if overview["status"] == "stale" else "") + totals(overview)
+    return ("Stale: " if overview.status == "stale" else "") + totals(overview)
 
 
-def coverage(overview: Record) -> str:
-    """Such as "2 sources and 3 plans: 3 with errors, 2 clean"."""
-    lanes = [counted(len(overview[f"{lane}s"]), lane) for lane in ("source", "plan")]
-    statuses = [f"{n:,} {_STATUS_PHRASES[s]}" for s, n in overview["statuses"].items() if n]
-    return f"{' and '.join(lanes)}: {', '.join(statuses) or 'nothing to show'}"
+def coverage(overview: Overview) -> str:
+    """Return what the report covers, such as "2 sources and 3 plans: 3 with errors, 2 clean"."""
+    lanes = f"{counted(len(overview.sources), 'source')} and {counted(len(overview.plans), 'plan')}"
+    statuses = listed({_STATUS_PHRASES[status]: n for status, n in overview.statuses.items()})
+    return f"{lanes}: {statuses or 'nothing to show'}"
 
 
-def headline_text(headline: Record | None) -> str:
-    """One side of a change, such as "error (5 errors, 4 warnings; version v3)"."""
-    if not headline:
+def headline_text(headline: Headline | None) -> str:
+    """Return one side of a change, such as "error (5 errors, 4 warnings; version v3)"."""
+    if headline is None:
         return "not audited"
-    counts = [counted(headline["errors"], "error"), counted(headline["warnings"], "warning")]
-    counts += [f"{headline['waived']:,} waived"] if headline["waived"] else []
-    return f"{headline['status']} ({', '.join(counts)}; {headline_facts(headline)})"
+    counts = _finding_counts(headline.errors, headline.warnings, headline.waived)
+    return f"{headline.status} ({counts}; {audited_text(headline)})"
 
 
-def headline_facts(headline: Record) -> str:
-    if "calls" in headline:
-        return counted(headline["calls"], "call")
-    band = f", risk band {headline['risk_band']}" if headline["risk_band"] else ""
-    return f"version {headline['version']}{band}"
+def audited_text(headline: Headline) -> str:
+    """Return what was audited: a source's number of calls, or a plan's version and risk band."""
+    if headline.calls is not None:
+        return counted(headline.calls, "call")
+    band = f", risk band {headline.risk_band}" if headline.risk_band else ""
+    return f"version {headline.version}{band}"
 
 
-def change_counts(change: Record) -> str:
-    """Such as "2 new findings, 1 resolved, 3 signals changed"."""
-    counts = change["counts"]
-    phrases = {
-        "new": counted(counts["new"], "new finding"),
-        "resolved": f"{counts['resolved']:,} resolved",
-        "waived": f"{counts['waived']:,} waived",
-        "changed": counted(counts["changed"], "call" if "calls" in change["after"] else "signal")
-        + " changed",
-    }
-    return ", ".join(phrase for kind, phrase in phrases.items() if counts[kind])
+def change_counts(change: Change) -> str:
+    """Return the size of a change, such as "2 new findings, 1 resolved, 3 signals changed"."""
+    counts, noun = change.counts, "signal" if change.after.calls is None else "call"
+    phrases = (
+        (counts.new, counted(counts.new, "new finding")),
+        (counts.resolved, f"{counts.resolved:,} resolved"),
+        (counts.waived, f"{counts.waived:,} waived"),
+        (counts.changed, f"{counted(counts.changed, noun)} changed"),
+    )
+    return ", ".join(phrase for count, phrase in phrases if count)
 
 
-def status_change(change: Record) -> str:
-    before, after = (change["before"] or {}).get("status"), change["after"]["status"]
-    if before is None:
+def status_change(change: Change) -> str:
+    """Return what a change did to the status, such as "clean → error" or "still error"."""
+    after = change.after.status
+    if change.before is None:
         return f"first audit, {after}"
+    before = change.before.status
     return f"still {after}" if before == after else f"{before} → {after}"
 
 
-def transition(item: Record) -> str:
-    """What became of a call or a signal."""
-    sides = [item["before"]] if "before" in item else []
-    text = " ⇒ ".join([*sides, item.get("after", "gone")])
-    return f"in version {item['version']}: {text}" if "version" in item else text
+def transition(item: ChangeItem) -> str:
+    """Return what became of a call or a signal in a change."""
+    after = "gone" if item.after is None else item.after
+    text = after if item.before is None else f"{item.before} ⇒ {after}"
+    return text if item.version is None else f"in version {item.version}: {text}"
 
 
-def names_subject(item: Record, message: str) -> bool:
-    """Whether the subject would only be repeated, if it were shown beside the message."""
-    return f"`{item['subject']}`" in message
+def run_url(change: Change, ui_url: str | None) -> str | None:
+    """Return the address of the Dagster run that recorded a change, if a run did.
+
+    Without `ui_url` the address is relative, which works on Dagster's own pages.
+    """
+    if not change.run_id:
+        return None
+    base = quote((ui_url or "").rstrip("/"), safe=":/%[]")
+    return f"{base}/runs/{quote(change.run_id, safe='')}"
 
 
-def gate_names(gate: Record) -> list[str]:
-    """Its name, or its old and its new one."""
-    return list(dict.fromkeys(filter(None, (gate["prior_name"], gate["name"]))))
+def source_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
+    """Yield what was read and checked, as a label and a text. No label continues the last one."""
+    lines = source.lines
+    kinds = {
+        "in calls": lines.call,
+        "not calls": lines.not_a_call,
+        "rejected": lines.rejected,
+        "unfinished": lines.unfinished,
+    }
+    yield "Lines", f"{lines.total:,}" + listed(kinds, ": ")
+    calls = {
+        "with a finish reason": source.sampled,
+        "failed": source.failed,
+        "with no time": source.untimed,
+    }
+    yield "Calls", f"{source.calls:,}" + listed(calls, ": ")
+    yield "Tokens", f"{source.input_tokens:,} in, {source.output_tokens:,} out"
+    if not source.sampled:
+        return
+    yield "Finishes", listed(dict(list(source.finish_reasons.items())[:_FINISH_REASONS_SHOWN]))
+    yield from _contract_lines(source)
+    yield "Drift", _drift_text(source)
+    yield "Decisions", listed(source.chain.decisions) or "none"
+    yield "Chain", _chain_text(source)
+    yield from _production_lines(source)
 
 
-def plan_facts(pair: Record) -> Iterator[tuple[str, str]]:
-    """One pair's audit, as labelled sentences."""
-    by_name = dict(pair["summary"])
-    total = by_name.pop("prior_total")
-    yield "Compared", f"version {pair['current_version']} against {pair['prior_version']}"
-    yield "Risk band", _band_text(pair["risk_band"])
-    yield from (("", cause) for cause in first_few(pair["risk_band"]["causes"], _BAND_CAUSES))
-    yield "By meaning", f"{in_words(pair['fates']) or 'none'}, of {counted(total, 'prior signal')}"
+def is_unlinked(source: SourceTotals) -> bool:
+    """Return whether no call could be linked to the other attempts of its request."""
+    return source.production.doubts.get("unlinked") == source.calls
+
+
+def _contract_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
+    bound = math.floor((source.pass_rate_at_least or 0) * 10**4) / 100
+    passed = f"{source.contract.passed:,}/{source.sampled:,} passed"
+    yield "Contract", f"{passed}: a true rate of at least {bound:g}%, with 95% confidence"
+    if unnamed := source.held_to.get("any"):
+        yield "", f"{counted(unnamed, 'call')} with no provider named: any provider's reason passes"
+    if providers := [provider for provider in source.held_to if provider != "any"]:
+        yield "", f"held to {', '.join(providers)}"
+    if unchecked := [name for name, check in source.checks.items() if not check.checked]:
+        yield "", f"not checked, for lack of fields: {', '.join(unchecked)}"
+
+
+def _drift_text(source: SourceTotals) -> str:
+    drift = source.drift
+    if not drift.drift and not drift.steady:
+        return "too few calls on earlier days to compare with"
+    counts = {
+        "drifted": drift.drift,
+        "steady": drift.steady,
+        "with too few calls": drift.too_few_calls,
+    }
+    return listed(counts, "measures: ")
+
+
+def _chain_text(source: SourceTotals) -> str:
+    chain, phrases = source.chain, []
+    if compared := chain.matched + chain.mismatched:
+        witness = _WITNESSES.get(source.witness, source.witness)
+        phrases.append(f"{chain.matched:,}/{compared:,} match {witness}")
+    if chain.not_checked:
+        phrases.append(f"{chain.not_checked:,} not checked")
+    if (unsampled := source.finding_counts.get("reference_disagrees", 0) - chain.mismatched) > 0:
+        phrases.append(f"{counted(unsampled, 'call')} with no finish reason do not")
+    return "; ".join(phrases) or "not checked"
+
+
+def _production_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
+    production = source.production
+    if production.not_judged == source.calls:
+        yield "Production", "not judged: give your dispatcher's policy as a chain"
+        return
+    counts = {
+        "as expected": production.as_expected,
+        "wrong": production.wrong,
+        "pending": production.pending,
+        "cannot tell": production.cannot_tell,
+    }
+    yield "Production", listed(counts)
+    if production.doubts:
+        yield "", f"cannot tell: {in_words(production.doubts)}"
+    if is_unlinked(source):
+        yield "", UNLINKED
+    if not production.models_checked:
+        yield "", "wrong_model not checked: it needs the model asked for, and the one sent"
+    if production.wasted_tokens:
+        yield "", f"wrong decisions wasted {counted(production.wasted_tokens, 'token')}"
+
+
+def pair_lines(pair: VersionPair) -> Iterator[tuple[str, str]]:
+    """Yield the audit of two versions, as a label and a text. No label continues the last one."""
+    total, by_name = counts_by_name(pair)
+    band = pair.risk_band
+    yield "Compared", f"version {pair.current_version} against {pair.prior_version}"
+    yield "Risk band", band_text(band, unearned_mark="unearned")
+    yield from (("", cause) for cause in first_few(band.causes, _BAND_CAUSES_SHOWN))
+    yield "By meaning", f"{in_words(pair.fates) or 'none'}, of {counted(total, 'prior signal')}"
     yield "By name", in_words(by_name) or "none"
-    yield from (("Not checked", what) for what in pair["not_checked"])
+    yield from (("Not checked", what) for what in pair.not_checked)
 
 
-def _band_text(band: Record) -> str:
-    before, after = band["before"], band["after"]
-    if before == after:
-        return f"{after}, as before" if after else "not checked"
-    change = f"{before} → {after or 'not checked'}" if before else after
-    return f"{change}, unearned" if band["unearned"] else str(change)
+def counts_by_name(pair: PairReport) -> tuple[int, dict[str, int]]:
+    """Return the number of prior signals, and how many of them have each status."""
+    by_name = dict(pair.summary)
+    return by_name.pop("prior_total"), by_name
+
+
+def band_text(band: RiskBand, *, unearned_mark: str) -> str:
+    """Return how the risk band moved, followed by the mark if a better band was not earned."""
+    after = band.after or "not checked"
+    if band.before == band.after:
+        return f"{after}, as before" if band.after else after
+    move = f"{band.before} → {after}" if band.before else after
+    return f"{move}, {unearned_mark}" if band.unearned else move
+
+
+def gate_names(gate: GateMove) -> list[str]:
+    """Return a gate's name, or its old and its new name if it was renamed."""
+    return list(dict.fromkeys(filter(None, (gate.prior_name, gate.name))))

@@ -1,0 +1,1 @@
+"""Delivery of alerts to outside services. The pipeline decides which changes deserve one."""

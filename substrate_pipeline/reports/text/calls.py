@@ -1,0 +1,108 @@
+"""What `substrate verify` and `substrate prove` print."""
+
+import json
+from collections.abc import Iterator
+
+from substrate_pipeline.reports.formatting import counted, listed, printable
+from substrate_pipeline.reports.text.closing import closing_lines
+from substrate_pipeline.reports.wording import place, source_lines
+from substrate_pipeline.results.calls import ProofResult, ProvedPair, VerifyResult, WhatIf
+from substrate_pipeline.results.findings import FindingTotals, ListedFinding
+
+_FINDINGS_PER_CHECK = 3
+_REMEDIES_SHOWN = 3
+
+
+def verify_lines(result: VerifyResult, *, verbose: bool) -> Iterator[str]:
+    """Yield what was read and checked, then the findings. `verbose` shows all that are listed."""
+    for label, text in source_lines(result):
+        yield f"{label:<12}{printable(text)}"
+    if result.what_if is not None:
+        yield from _what_if_lines(result.what_if)
+    if result.findings:
+        yield ""
+        yield from _finding_lines(result, verbose)
+        yield from _remedy_lines(result.findings, verbose)
+    yield ""
+    yield from closing_lines(result)
+
+
+def _what_if_lines(what_if: WhatIf) -> Iterator[str]:
+    changes = f"{counted(what_if.changed, 'decision')} would change"
+    details = [f"at most {counted(what_if.max_extra_tokens, 'more token')}"]
+    if what_if.unpriced:
+        details[0] += f", and {counted(what_if.unpriced, 'request')} with no known budget"
+    if what_if.saved_tokens:
+        details.append(f"{counted(what_if.saved_tokens, 'token')} saved")
+    if what_if.rerouted:
+        details.append(f"{counted(what_if.rerouted, 'call')} sent with another model or budget")
+    details += [f"{place(call)}: {call.before} → {call.after}" for call in what_if.examples]
+    yield f"{'What if':<12}{changes}{listed(what_if.transitions, ': ')}"
+    yield from (f"{'':<12}{printable(detail)}" for detail in details)
+
+
+def _finding_lines(totals: FindingTotals, verbose: bool) -> Iterator[str]:
+    """Yield each check that raised a finding, with its count and its first findings."""
+    by_rule: dict[str, list[ListedFinding]] = {}
+    for finding in totals.findings:
+        by_rule.setdefault(finding.rule, []).append(finding)
+    for rule, findings in by_rule.items():
+        count, waived = totals.finding_counts[rule], totals.waived_counts.get(rule)
+        mark = f" ({waived:,} waived)" if waived else ""
+        yield f"{findings[0].severity} {rule}: {count:,}{mark}"
+        shown = findings if verbose else findings[:_FINDINGS_PER_CHECK]
+        yield from (f"  {_finding_line(finding)}" for finding in shown)
+        if count > len(shown):
+            yield f"  … and {count - len(shown):,} more" + ("" if verbose else " (--verbose)")
+
+
+def _finding_line(finding: ListedFinding) -> str:
+    # Many findings share one remedy, which is shown once, after all of them.
+    message = finding.brief if finding.remedy and finding.brief else finding.message
+    mark = " (waived)" if finding.waived else ""
+    parts = (place(finding), f"[{finding.subject}]", message + mark)
+    return printable(" ".join(filter(None, parts)))
+
+
+def _remedy_lines(findings: list[ListedFinding], verbose: bool) -> Iterator[str]:
+    """Yield the distinct remedies of the unwaived findings, ready to paste."""
+    remedies = list(dict.fromkeys(f.remedy for f in findings if f.remedy and not f.waived))
+    if remedies:
+        yield from ("", "Once your code handles a reason, allow it at the end of substrate.toml:")
+    for remedy in remedies if verbose else remedies[:_REMEDIES_SHOWN]:
+        # Not `splitlines`, which would also split at a Unicode separator in a model's name.
+        yield from (f"  {printable(line)}" for line in remedy.split("\n"))
+
+
+def proof_lines(result: ProofResult) -> Iterator[str]:
+    """Yield a row for each composition of rules, what was not checked, and the totals."""
+    width = max((len(_composition(pair)) for pair in result.pairs), default=0)
+    for pair in result.pairs:
+        yield from map(printable, _pair_lines(pair, width))
+    if result.never_fire:
+        yield printable(f"Never fired, on any input tried: {', '.join(result.never_fire)}")
+    if result.not_checked:
+        rules = ", ".join(result.not_checked)
+        yield printable(f"Not checked without a `reference`: the SQL of {rules}")
+    if not result.samples:
+        yield "Nothing was checked."
+        return
+    mismatches = f"{result.mismatches:,} mismatch{'' if result.mismatches == 1 else 'es'}"
+    yield f"{counted(len(result.pairs), 'composition')}, {result.samples:,} samples, {mismatches}."
+
+
+def _pair_lines(pair: ProvedPair, width: int) -> Iterator[str]:
+    agreement = f"{pair.mismatches:,} differ from" if pair.mismatches else "all match"
+    reference = "built-in Python" if pair.reference == "built-in" else pair.reference
+    counts = f"{pair.samples:>7,} samples, {agreement} {reference}"
+    yield f"{pair.shape:<10}  {_composition(pair):<{width}}  {counts}"
+    if not pair.every_combination:
+        yield "  too many combinations of boundary values to try them all: a sample was tried"
+    if found := pair.counterexample:
+        yield f"  smallest input: {json.dumps(found.input, ensure_ascii=False)}"
+        yield f"  the chain:      {found.expected}"
+        yield f"  the reference:  {found.actual}"
+
+
+def _composition(pair: ProvedPair) -> str:
+    return (" + " if pair.shape == "parallel" else " → ").join(pair.rules)

@@ -1,0 +1,21 @@
+"""The lines with which `verify`, `audit` and `run` all end."""
+
+from collections.abc import Iterator
+
+from substrate_pipeline.reports.formatting import counted, printable
+from substrate_pipeline.reports.wording import totals, waiver_text
+from substrate_pipeline.results.calls import VerifyResult
+from substrate_pipeline.results.plans import AuditResult
+from substrate_pipeline.results.verdicts import Overview
+
+_WAIVERS_SHOWN = 3
+
+
+def closing_lines(result: VerifyResult | AuditResult | Overview) -> Iterator[str]:
+    """Yield the first stale waivers, and then the counts of findings."""
+    stale = result.stale_waivers
+    for waiver in stale[:_WAIVERS_SHOWN]:
+        yield printable(f"stale waiver: {waiver_text(waiver)}")
+    if len(stale) > _WAIVERS_SHOWN:
+        yield f"… and {counted(len(stale) - _WAIVERS_SHOWN, 'more stale waiver')} (--json)"
+    yield totals(result) + "."

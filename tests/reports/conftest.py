@@ -3,27 +3,36 @@
 import json
 import shutil
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
 from substrate_pipeline.partitions.survey import record_look
 from substrate_pipeline.pipeline.overview import overview
 from substrate_pipeline.project import Project
-from tests.reports.overviews import HOSTILE
+from tests.reports.overviews import DATA, HOSTILE, varied
 from tests.support.steps import run_steps
 
-DATA = Path(__file__).parents[2] / "data"
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    """The sample project, as if it had been run from the repository's root."""
+    project = Project.open(tmp_path_factory.mktemp("store"), DATA / "substrate.toml")
+    return varied(run_steps(project), folder=str(DATA.parent))
 
 
 @pytest.fixture(scope="session")
-def sample_project(tmp_path_factory):
-    return Project.open(tmp_path_factory.mktemp("store"), DATA / "substrate.toml")
-
-
-@pytest.fixture(scope="session")
-def sample(sample_project):
-    return run_steps(sample_project) | {"folder": str(DATA.parent)}
+def second_run(tmp_path_factory):
+    """The samples, run again after a chain was edited, a finding was waived and a plan was fixed."""
+    data = shutil.copytree(DATA, tmp_path_factory.mktemp("second") / "data")
+    first = datetime.now(UTC)
+    run_steps(Project.open(data / "store", data / "substrate.toml"), first)
+    chain, waivers = data / "chain.toml", data / "waivers.toml"
+    chain.write_text(chain.read_text().replace("max_attempts = 2", "max_attempts = 3"))
+    waiver = '[[waiver]]\nrule = "wrong_model"\nsubject = "req-39c0df362bea#1"\nreason = "Known."\n'
+    waivers.write_text(f"{waivers.read_text()}\n{waiver}")
+    shutil.copytree(data / "plans/v3/harbour_ferry", data / "plans/v4/harbour_ferry")
+    project = Project.open(data / "store", data / "substrate.toml")
+    return run_steps(project, first + timedelta(hours=25))
 
 
 @pytest.fixture(scope="session")

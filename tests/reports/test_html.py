@@ -1,11 +1,19 @@
 import html
 import re
+from datetime import date
 
 import pytest
 
 from substrate_pipeline.catalog import all_rules
-from substrate_pipeline.reports.html import MOST, html_report
-from tests.reports.overviews import findings_of, named, with_a_million_findings, with_many_plans
+from substrate_pipeline.reports.html import MOST, Segment, finish_chart, html_report
+from substrate_pipeline.results.verdicts import DayFinishes
+from tests.reports.overviews import (
+    findings_of,
+    named,
+    varied,
+    with_a_million_findings,
+    with_many_plans,
+)
 
 
 def shown(overview):
@@ -14,18 +22,18 @@ def shown(overview):
     return " ".join(html.unescape(re.sub("<[^>]+>", " ", body)).split())
 
 
-def test_it_leads_with_the_totals_and_the_news(sample):
+def test_it_leads_with_the_totals_and_the_changes(sample):
     lead = shown(sample).partition("worst first")[0]
-    assert f"{sample['unwaived']['error']} errors" in lead
-    for change in sample["news"]:
-        assert change["causes"][0]["detail"] in lead
+    assert f"{sample.unwaived.error} errors" in lead
+    for change in sample.changes:
+        assert change.causes[0].detail in lead
 
 
 def test_every_finding_is_shown_with_its_rules_advice(sample):
-    text = shown(sample | {"news": []})
+    text = shown(varied(sample, changes=[]))
     for finding in findings_of(sample):
-        assert finding["message"] in text
-        assert all_rules()[finding["rule"]].advice in text
+        assert finding.message in text
+        assert all_rules()[finding.rule].advice in text
 
 
 @pytest.mark.parametrize(
@@ -41,11 +49,11 @@ def test_every_finding_is_shown_with_its_rules_advice(sample):
     ],
 )
 def test_a_quiet_night_still_shows_the_evidence(sample, expected):
-    assert expected in shown(sample | {"news": []})
+    assert expected in shown(varied(sample, changes=[]))
 
 
 def test_paths_are_relative_to_the_project(sample):
-    assert sample["folder"] + "/" not in html_report(sample)
+    assert sample.folder + "/" not in html_report(sample)
 
 
 @pytest.mark.parametrize(
@@ -67,14 +75,14 @@ def test_what_was_never_audited_is_not_called_clean(unaudited):
     text = shown(unaudited)
     assert "not audited Stale: its run has not finished" in text
     assert "clean" not in text
-    assert unaudited["status"] == "stale"
+    assert unaudited.status == "stale"
 
 
-def test_a_failed_run_and_a_silent_source_come_before_the_news(ragged):
-    broken = named(ragged, "broken") | {"failed": True}
-    lead = shown(ragged | {"plans": [broken]}).partition("in the 24 hours")[0]
+def test_a_failed_run_and_a_silent_source_come_before_the_changes(ragged):
+    broken = varied(named(ragged, "broken"), failed=True)
+    lead = shown(varied(ragged, plans=[broken])).partition("in the 24 hours")[0]
     assert "app : no call since 2026-03-04" in lead
-    assert f"broken : {broken['findings'][0]['message']}" in lead
+    assert f"broken : {broken.findings[0].message}" in lead
 
 
 @pytest.mark.parametrize(
@@ -82,20 +90,21 @@ def test_a_failed_run_and_a_silent_source_come_before_the_news(ragged):
     [("http://127.0.0.1:3000/", ["http://127.0.0.1:3000/runs/r1"]), (None, []), ("data:,", [])],
 )
 def test_a_change_links_to_its_run_while_the_ui_is_up(sample, ui_url, links):
-    page = html_report(sample | {"ui_url": ui_url, "news": [sample["news"][0] | {"run_id": "r1"}]})
+    change = varied(sample.changes[0], run_id="r1")
+    page = html_report(varied(sample, ui_url=ui_url, changes=[change]))
     assert re.findall('href="([^"]*/runs/[^"]*)"', page) == links
 
 
 def test_text_that_cannot_be_encoded_is_made_visible(sample):
-    source = sample["sources"][0] | {"name": "a\ud800\u202eb"}
-    assert rb"a\ud800\u202eb" in html_report(sample | {"sources": [source]}).encode()
+    source = varied(sample.sources[0], name="a\ud800\u202eb")
+    assert rb"a\ud800\u202eb" in html_report(varied(sample, sources=[source])).encode()
 
 
 def test_each_of_a_thousand_plans_has_a_row_and_a_few_open_in_full(sample):
     page = html_report(with_many_plans(sample, 1000))
     assert page.count('id="plan-') == 1000
-    assert page.count('<details id="plan-') == MOST["plans"]
-    assert f"and {1000 - MOST['changes']} more; see <code>substrate why" in page
+    assert page.count('<details id="plan-') == MOST.plans_in_full
+    assert f"and {1000 - MOST.changes} more; see <code>substrate why" in page
     assert len(page) < 2_000_000
 
 
@@ -104,3 +113,42 @@ def test_a_million_findings_are_counted_and_hide_no_rare_one(sample):
     assert "wrong_model × 1,000,000" in text
     assert "and 999,000 more; see `substrate verify" in text
     assert "the log shows no retry" in text
+
+
+def test_a_later_run_shows_what_it_resolved_waived_and_changed(second_run):
+    text = shown(second_run)
+    assert "error → warning harbour_ferry plan" in text
+    assert "resolved signal_lost lost `charging_window_minutes`" in text
+    assert "waived wrong_model" in text
+    assert "calls changed" in text
+
+
+def test_a_length_that_drifted_is_in_tokens(ragged):
+    source = named(ragged, "app")
+    drift = varied(source.drifted[0], measure="typical output length", before=1.2, after=1234.6)
+    text = shown(varied(ragged, sources=[varied(source, drifted=[drift])]))
+    assert "typical output length 1 token 1,235 tokens" in text
+
+
+def test_the_page_knows_when_it_turns_stale(ragged):
+    assert '<body data-stale-at="2026-03-11T02:00:00+00:00">' in html_report(ragged)
+    assert "The last full run that it knows of was at 2026-03-10 00:00 UTC." in shown(ragged)
+
+
+def chart_of(days):
+    return finish_chart([DayFinishes(day=day, finishes=counts) for day, counts in days.items()])
+
+
+def test_bars_share_a_scale_and_a_silent_day_is_a_gap():
+    chart = chart_of({"2026-03-01": {"stop": 200}, "2026-03-03": {"stop": 80, "length": 20}})
+    assert [bar.segments for bar in chart.bars[-3:]] == [
+        [Segment("stop", 0, 100)],
+        [],
+        [Segment("length", 90, 10), Segment("stop", 50, 40)],
+    ]
+    assert chart.totals == {"stop": 280, "length": 20}
+
+
+def test_one_call_from_a_wrong_clock_does_not_stretch_the_axis():
+    chart = chart_of({"1970-01-01": {"stop": 1}, "2026-03-01": {"stop": 9}})
+    assert [bar.day for bar in chart.bars] == [date(1970, 1, 1), date(2026, 3, 1)]

@@ -1,4 +1,4 @@
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
@@ -41,7 +41,7 @@ def test_the_corpus_renders_with_no_error_and_no_request(corpus, tmp_path, tab, 
     overview = run_steps(project)
     page = show(overview)
     unfold_all(page)
-    assert page.locator("table.map:visible").count() == len(overview["plans"]) > 0
+    assert page.locator("table.map:visible").count() == len(overview.plans) > 0
     assert page.locator("svg.chart:visible").count() == len(logs)
     assert tab.errors == []
     assert tab.requests == [page.url]
@@ -59,7 +59,7 @@ def test_markup_from_logs_and_plans_is_shown_as_text(hostile, tab, show):
 
 
 def test_a_page_left_open_turns_stale_and_loses_its_green(sample, tab, show):
-    tab.page.clock.install(time=datetime.fromisoformat(sample["stale_at"]) - timedelta(hours=1))
+    tab.page.clock.install(time=sample.stale_at - timedelta(hours=1))
     page = show(sample)
     colour = "badge => getComputedStyle(badge).color"
     green = page.locator(".clean").first.evaluate(colour)
@@ -70,7 +70,7 @@ def test_a_page_left_open_turns_stale_and_loses_its_green(sample, tab, show):
 
 
 def test_a_page_opened_late_is_stale_at_once(ragged, show):
-    assert not ragged["overdue"]
+    assert not ragged.overdue
     assert show(ragged).get_by_role("alert").is_visible()
 
 

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 from substrate_pipeline.reports import junit
-from tests.reports.overviews import SCRIPT, named, with_a_million_findings, with_many_plans
+from tests.reports.overviews import SCRIPT, named, varied, with_a_million_findings, with_many_plans
 
 
 def parsed(overview):
@@ -12,8 +12,8 @@ def parsed(overview):
 
 def test_errors_fail_waived_ones_are_skipped_and_warnings_pass(sample):
     suites = parsed(sample)
-    assert len(suites.findall(".//failure")) == sample["unwaived"]["error"]
-    assert len(suites.findall(".//system-out")) == sample["unwaived"]["warning"]
+    assert len(suites.findall(".//failure")) == sample.unwaived.error
+    assert len(suites.findall(".//system-out")) == sample.unwaived.warning
     (skipped,) = suites.findall(".//skipped")
     assert skipped.get("message").startswith("waived: Accepted as chance")
 
@@ -42,7 +42,7 @@ def test_a_clean_plan_is_a_passing_case(sample):
 def test_stale_is_a_failure(ragged, unaudited):
     assert "no call since" in parsed(ragged).find(".//failure[@type='stale']").text
     assert parsed(unaudited).get("failures") == "3"
-    assert parsed(unaudited | {"plans": []}).get("failures") == "1"
+    assert parsed(varied(unaudited, plans=[])).get("failures") == "1"
 
 
 def test_a_stale_waiver_is_shown_and_passes(ragged):
@@ -58,7 +58,7 @@ def test_unlisted_errors_are_one_more_failure(sample):
 
 def test_every_plan_fails_even_when_findings_are_cut(sample, monkeypatch):
     monkeypatch.setattr(junit, "MOST_FINDINGS", 10)
-    suites = parsed(with_many_plans(sample, 20) | {"sources": []})
+    suites = parsed(varied(with_many_plans(sample, 20), sources=[]))
     for suite in suites:
         assert [case.get("name").split(":")[0] for case in suite].count("signal_lost") == 1
         assert suite.find("testcase[@name='further findings (error)']/failure") is not None
@@ -72,7 +72,7 @@ def test_markup_stays_text(hostile):
 @pytest.mark.parametrize("odd", ["\x00", "\x1b", "\ud800", "\uffff", "]]>", '"', "&"])
 def test_any_character_makes_valid_xml_and_no_two_cases_share_a_name(sample, odd):
     source = named(sample, "dispatcher")
-    finding = source["findings"][0] | {"subject": odd, "message": odd, "file": odd}
-    source = source | {"name": odd, "findings": [finding, finding]}
-    (suite,) = parsed(sample | {"sources": [source], "plans": []})
+    finding = varied(source.findings[0], subject=odd, message=odd, file=odd)
+    source = varied(source, name=odd, findings=[finding, finding])
+    (suite,) = parsed(varied(sample, sources=[source], plans=[]))
     assert len({case.get("name") for case in suite}) == 2

@@ -1,29 +1,36 @@
 import pytest
 
 from substrate_pipeline.reports import selection
-from tests.reports.overviews import named, with_many_plans
+from substrate_pipeline.results.findings import FindingTotals, ListedFinding, Unwaived
+from tests.reports.overviews import named, varied, with_many_plans
+
+DRIFT = ListedFinding(rule="drift", severity="warning", subject="s", message="m")
 
 
 @pytest.mark.parametrize(("room", "share"), [(1000, 100), (50, 24), (3, 1), (0, 1)])
 def test_small_groups_leave_their_room_to_large_ones(room, share):
-    groups = [selection.RuleGroup("r", "error", size, [{}] * size) for size in (2, 100, 100)]
+    groups = [selection.FindingGroup("r", "error", size, [DRIFT] * size) for size in (2, 100, 100)]
     assert selection.fair_share(groups, room) == share
 
 
 def test_a_clean_plan_that_changed_is_shown_before_yet_another_bad_one(sample):
-    plans = [*with_many_plans(sample, 9)["plans"], named(sample, "library_solar")]
-    news = [{"lane": "plan", "name": "library_solar"}, {"lane": "source", "name": "plan_8"}]
-    shown = selection.worst_and_changed(plans, news, 4)
+    plans = [*with_many_plans(sample, 9).plans, named(sample, "library_solar")]
+    changes = [
+        varied(sample.changes[0], lane="plan", name="library_solar"),
+        varied(sample.changes[0], lane="source", name="plan_8"),
+    ]
+    shown = selection.worst_and_changed(plans, changes, 4)
     assert shown == {"library_solar", "plan_0", "plan_1", "plan_2"}
 
 
 def test_waived_findings_are_counted_even_when_none_is_listed():
-    verdict = {
-        "findings": [{"rule": "drift", "severity": "warning"}],
-        "finding_counts": {"drift": 5000},
-        "waived_counts": {"drift": 3000},
-    }
-    groups = selection.rule_groups(verdict)
+    totals = FindingTotals(
+        findings=[DRIFT],
+        finding_counts={"drift": 5000},
+        waived_counts={"drift": 3000},
+        unwaived=Unwaived(error=0, warning=2000),
+    )
+    groups = selection.finding_groups(totals)
     assert [(group.state, group.count) for group in groups] == [("warning", 2000), ("waived", 3000)]
 
 

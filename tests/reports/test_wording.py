@@ -1,6 +1,9 @@
 import pytest
 
 from substrate_pipeline.reports import wording
+from substrate_pipeline.results.history import ChangeItem
+from substrate_pipeline.results.plans import RiskBand
+from tests.reports.overviews import varied
 
 
 @pytest.mark.parametrize(
@@ -14,19 +17,49 @@ from substrate_pipeline.reports import wording
     ],
 )
 def test_the_shared_folder(files, folder):
-    assert wording.shared_folder([{}, *({"file": file} for file in files)]) == folder
+    items = [ChangeItem(subject="s", file=file) for file in (None, *files)]
+    assert wording.shared_folder(items) == folder
 
 
 @pytest.mark.parametrize(("folder", "place"), [("/a", "bc/x:3"), ("/a/b", "/a/bc/x:3")])
 def test_a_place_is_relative_only_under_the_folder(folder, place):
-    assert wording.place_under(folder, {"file": "/a/bc/x", "line": 3}) == place
-
-
-def test_clipping_counts_the_escapes_too():
-    assert wording.clipped("\x00" * 5, 10) == r"\x00\x00\…"
+    assert wording.place_under(folder, ChangeItem(subject="s", file="/a/bc/x", line=3)) == place
 
 
 @pytest.mark.parametrize(("before", "text"), [("clean", "clean → error"), ("error", "still error")])
-def test_a_change_of_status(before, text):
-    change = {"before": {"status": before}, "after": {"status": "error"}}
+def test_a_change_of_status(sample, before, text):
+    first = sample.changes[0]
+    old, new = (varied(first.after, status=status) for status in (before, "error"))
+    change = varied(first, before=old, after=new)
     assert wording.status_change(change) == text
+
+
+@pytest.mark.parametrize(
+    ("fields", "text"),
+    [
+        ({"after": "retry"}, "retry"),
+        ({"before": "accept", "after": "retry"}, "accept ⇒ retry"),
+        ({"before": "kept", "version": "v2"}, "in version v2: kept ⇒ gone"),
+    ],
+)
+def test_what_became_of_a_call_or_a_signal(fields, text):
+    assert wording.transition(ChangeItem(subject="s", **fields)) == text
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "unearned", "text"),
+    [
+        (None, None, False, "not checked"),
+        ("doom", "doom", False, "doom, as before"),
+        (None, "viable", False, "viable"),
+        ("doom", None, False, "doom → not checked"),
+        ("doom", "viable", True, "doom → viable, UNEARNED"),
+    ],
+)
+def test_how_the_risk_band_moved(before, after, unearned, text):
+    band = RiskBand(before=before, after=after, unearned=unearned, causes=[])
+    assert wording.band_text(band, unearned_mark="UNEARNED") == text
+
+
+def test_a_source_with_no_calls_is_not_taken_for_a_plan(sample):
+    assert wording.audited_text(varied(sample.sources[0].headline, calls=0)) == "0 calls"

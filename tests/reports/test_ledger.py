@@ -1,22 +1,35 @@
+import json
+
 import pytest
 
-from substrate_pipeline.plans.api import ledger_records
-from substrate_pipeline.reports.ledger_markdown import ledger_markdown, with_ledger
-from tests.plans.builders import entry, value, write_version
+from substrate_pipeline.reports.ledger import ledger_markdown, with_ledger
 
+SECRETS = dict.fromkeys(("label", "comment", "source_text"), "Secret")
 PLAN = {
-    "key_values": [
-        value("a", 31337, "EUR", label="Secret", comment="Secret", source_text="Secret")
-    ],
+    "key_values": [{"id": "a", "value": 31337, "unit": "EUR", **SECRETS}],
     "derived_questions": [
-        entry("Q", output_name="b", formula_hint=" b = a - c ", depends_on=["c", "", 1, "a"]),
-        entry("c", output_name="a", formula_hint=" "),
+        {
+            "id": "Q",
+            "output_name": "b",
+            "formula_hint": " b = a - c ",
+            "depends_on": ["c", "", 1, "a"],
+        },
+        {"id": "c", "output_name": "a", "formula_hint": " "},
     ],
 }
 
 
-def test_the_layout_keeps_names_and_structure_only(tmp_path):
-    text = ledger_markdown(ledger_records(write_version(tmp_path, PLAN)))
+@pytest.fixture
+def ledger_of(substrate, tmp_path):
+    def ledger_of(plan):
+        (tmp_path / "parameters.json").write_text(json.dumps(plan))
+        return substrate("ledger", "--prior", tmp_path).stdout
+
+    return ledger_of
+
+
+def test_the_layout_keeps_names_and_structure_only(ledger_of):
+    text = ledger_of(PLAN)
     preamble, signals = text.split("\n\n## Signals\n\n")
     assert preamble.startswith("# Prior Signal Ledger (advisory)\n\n")
     assert preamble.count("\n\n") == 3
@@ -34,9 +47,9 @@ def test_an_empty_ledger_says_so():
 
 
 @pytest.mark.parametrize("digest", ["# Plan\n\nBread.", "# Plan\n\nBread.\n\n---\n"])
-def test_a_new_ledger_replaces_the_last(tmp_path, digest):
-    plan = {"key_values": [entry("a\n# Not a heading")]}
-    old, new = ledger_markdown(ledger_records(write_version(tmp_path, plan))), ledger_markdown([])
+def test_a_new_ledger_replaces_the_last(ledger_of, digest):
+    plan = {"key_values": [{"id": "a\n# Not a heading"}]}
+    old, new = ledger_of(plan), ledger_markdown([])
     expected = f"# Plan\n\nBread.\n\n---\n\n{new}"
     assert with_ledger(digest, new) == expected
     assert with_ledger(with_ledger(digest, old), new) == expected

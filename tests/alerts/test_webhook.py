@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 import threading
 import traceback
@@ -6,10 +7,15 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from substrate_pipeline.reports import webhook
-from substrate_pipeline.reports.webhook import WebhookError, post_changes
+from substrate_pipeline.alerts import webhook
+from substrate_pipeline.alerts.webhook import WebhookError, post_changes, webhook_text
+from substrate_pipeline.project import Project
+from substrate_pipeline.results.history import Cause
+from tests.reports.overviews import DATA, varied, with_many_plans
+from tests.support.steps import run_steps
 
 SECRET = "T0ken"
+SLACK_LIMIT = 4000
 
 
 class Hook(BaseHTTPRequestHandler):
@@ -24,6 +30,11 @@ class Hook(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    return run_steps(Project.open(tmp_path_factory.mktemp("store"), DATA / "substrate.toml"))
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +68,7 @@ def failure(*arguments):
 
 def test_all_changes_go_in_one_slack_message(server, sample):
     server.answers = [(204, {})]
-    post(server.url, sample["news"])
+    post(server.url, sample.changes)
     ((kind, body),) = server.received
     assert kind == "application/json"
     assert list(json.loads(body)) == ["text"]
@@ -71,7 +82,7 @@ def test_no_change_sends_nothing(server):
 
 def test_a_busy_server_is_tried_again_but_not_waited_for_long(server, sample, pauses):
     server.answers = [(503, {}), (429, {"Retry-After": "3600"}), (200, {})]
-    post(server.url, sample["news"])
+    post(server.url, sample.changes)
     assert len(server.received) == 3
     assert pauses == [webhook.FIRST_PAUSE_SECONDS, webhook.LONGEST_PAUSE_SECONDS]
 
@@ -80,9 +91,9 @@ def test_a_busy_server_is_tried_again_but_not_waited_for_long(server, sample, pa
     ("status", "tries", "told"),
     [(500, 3, "500, after 3 tries"), (404, 1, "404"), (302, 1, "not followed"), (307, 1, "307")],
 )
-def test_only_a_passing_fault_is_retried(server, sample, status, tries, told):
+def test_only_a_temporary_failure_is_retried(server, sample, status, tries, told):
     server.answers = [(status, {"Location": server.url})] * 9
-    assert told in failure(server.url, sample["news"])
+    assert told in failure(server.url, sample.changes)
     assert len(server.received) == tries
 
 
@@ -93,7 +104,7 @@ def test_a_silent_or_closed_port_fails_after_its_retries(sample, listens, told):
         if listens:
             port.listen()
         message = failure(
-            f"http://127.0.0.1:{port.getsockname()[1]}/{SECRET}", sample["news"], 0.05
+            f"http://127.0.0.1:{port.getsockname()[1]}/{SECRET}", sample.changes, 0.05
         )
     assert told in message
     assert message.endswith("after 3 tries")
@@ -101,5 +112,43 @@ def test_a_silent_or_closed_port_fails_after_its_retries(sample, listens, told):
 
 @pytest.mark.parametrize("spoil", ["{} x", "{}é", "x{}"])
 def test_a_malformed_url_is_not_repeated(server, sample, spoil):
-    assert "not a valid HTTP URL" in failure(spoil.format(server.url), sample["news"])
+    assert "not a valid HTTP URL" in failure(spoil.format(server.url), sample.changes)
     assert server.received == []
+
+
+def test_new_errors_come_first_with_their_cause_and_run(sample):
+    changes = [varied(change, run_id="r1") for change in sample.changes]
+    title, head, cause, error, *_ = webhook_text(changes, "http://127.0.0.1:3000").splitlines()
+    assert f"{sample.unwaived.error} new errors" in title
+    assert head.startswith("• source `dispatcher_buggy`: first audit, error")
+    assert head.endswith("(<http://127.0.0.1:3000/runs/r1|run>)")
+    assert "new calls from 'solve_history_buggy.jsonl'" in cause
+    assert "wrong_model" in error
+
+
+def test_a_long_night_is_cut_and_counted(sample):
+    text = webhook_text(with_many_plans(sample, 1000).changes, None)
+    assert len(text) < SLACK_LIMIT
+    assert f"and {1000 - text.count('•')} more" in text
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "<!channel>",
+        "@here",
+        "<http://a.example|b>",
+        "www.a.example",
+        "` *b* `",
+        "a\n*b*",
+        "&" * 999,
+    ],
+    ids=lambda said: said[:20],
+)
+def test_text_cannot_ping_link_or_format(sample, said):
+    change = varied(sample.changes[0], name=said, causes=[Cause(ingredient="log", detail=said)] * 9)
+    body = webhook_text([change], None).partition("\n")[2]
+    assert body.startswith("•")
+    assert len(body) < SLACK_LIMIT
+    assert not re.search(r"[<>]|@\w|://|\.example", body)
+    assert "*" not in re.sub("`[^`\n]*`", "", body)

@@ -1,0 +1,89 @@
+"""No type checker reads the templates, so every branch and attribute in them is tried here."""
+
+from dataclasses import fields
+from datetime import timedelta
+
+import jinja2
+from jinja2 import nodes
+from jinja2.visitor import NodeTransformer
+
+from substrate_pipeline.reports import html
+from tests.reports.overviews import named, varied
+
+
+class Probes(jinja2.BaseLoader, NodeTransformer):
+    """Loads the templates with a probe around every condition and every attribute."""
+
+    def __init__(self, loader):
+        self.loader, self.places, self.untried = loader, [], set()
+
+    def load(self, environment, name, globals=None):
+        source, self.name = self.loader.get_source(environment, name)[0], name
+        code = environment.compile(self.visit(environment.parse(source)), name)
+        return environment.template_class.from_code(environment, code, globals)
+
+    def visit(self, node):
+        self.generic_visit(node)
+        if isinstance(node, nodes.If | nodes.CondExpr):
+            node.test = self.probed(node.test, "branched", {True, False})
+        if isinstance(node, nodes.For):
+            node.iter = self.probed(node.iter, "branched", {True, False} if node.else_ else {True})
+        return self.probed(node, "read", {"read"}) if isinstance(node, nodes.Getattr) else node
+
+    def probed(self, node, probe, results):
+        number = len(self.places)
+        self.places.append(f"{self.name}:{node.lineno}")
+        self.untried |= {(number, result) for result in results}
+        call = nodes.Call(nodes.Name(probe, "load"), [nodes.Const(number), node], [], None, None)
+        return call.set_lineno(node.lineno)
+
+    def branched(self, number, value):
+        self.untried.discard((number, bool(value)))
+        return value
+
+    def read(self, number, value):
+        # Even StrictUndefined lets a misspelt attribute through a test such as `is none`.
+        assert not isinstance(value, jinja2.Undefined), self.places[number]
+        self.untried.discard((number, "read"))
+        return value
+
+
+def with_rare_cases(sample):
+    source, plan = named(sample, "dispatcher_buggy"), named(sample, "harbour_ferry")
+    blank = dict.fromkeys(("attempt", "model", "max_tokens", "finish_reason"))
+    attempts = {id_: [varied(a, **blank) for a in each] for id_, each in source.attempts.items()}
+    day_after = source.days[0].day + timedelta(days=1)
+    unknown = varied(plan.findings[0], rule="from_a_later_release")
+    details = [varied(detail, successors=["a", "b"]) for detail in plan.latest.details]
+    gates = [varied(gate, prior_name="old", failing=True) for gate in plan.latest.gates]
+    return varied(
+        sample,
+        overdue=True,
+        ui_url="http://127.0.0.1:3000",
+        changes=[varied(sample.changes[0], name="removed", run_id="r1")],
+        sources=[
+            varied(source, attempts=attempts, open_since=day_after),
+            varied(source, name="silent", days=[]),
+            varied(source, name="unread", totals=None, days=[], failed=True),
+        ],
+        plans=[
+            varied(plan, latest=varied(plan.latest, details=details, gates=gates)),
+            varied(plan, name="no_gates", latest=varied(plan.latest, gates=[])),
+            varied(plan, name="later", findings=[unknown], finding_counts={unknown.rule: 1}),
+        ],
+    )
+
+
+def test_every_branch_renders_and_every_attribute_exists(
+    sample, second_run, ragged, unaudited, monkeypatch
+):
+    environment = html.templates.__wrapped__()
+    environment.loader = probes = Probes(environment.loader)
+    environment.globals.update(branched=probes.branched, read=probes.read)
+    monkeypatch.setattr(html, "templates", lambda: environment)
+    overviews = [sample, second_run, ragged, unaudited, with_rare_cases(sample)]
+    for limits in (html.MOST, html.Limits(*(1 for _ in fields(html.Limits)))):
+        monkeypatch.setattr(html, "MOST", limits)
+        for overview in overviews:
+            html.html_report(overview)
+    assert [(probes.places[number], result) for number, result in probes.untried] == []

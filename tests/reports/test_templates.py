@@ -1,6 +1,6 @@
 """No type checker reads the templates, so every branch and attribute in them is tried here."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import timedelta
 
 import jinja2
@@ -49,11 +49,15 @@ class Probes(jinja2.BaseLoader, NodeTransformer):
 
 
 def with_rare_cases(sample):
+    """Return the sample with what none of the recorded projects has."""
     source, plan = named(sample, "dispatcher_buggy"), named(sample, "harbour_ferry")
     blank = dict.fromkeys(("attempt", "model", "max_tokens", "finish_reason"))
     attempts = {id_: [varied(a, **blank) for a in each] for id_, each in source.attempts.items()}
     day_after = source.days[0].day + timedelta(days=1)
     unknown = varied(plan.findings[0], rule="from_a_later_release")
+    warnings = [varied(unknown, severity="warning")] * 6
+    mixed = [varied(unknown, severity="error"), *warnings]
+    unfinished = [varied(source.days[0], finishes={"none": 1})]
     details = [varied(detail, successors=["a", "b"]) for detail in plan.latest.details]
     gates = [varied(gate, prior_name="old", failing=True) for gate in plan.latest.gates]
     return varied(
@@ -62,14 +66,15 @@ def with_rare_cases(sample):
         ui_url="http://127.0.0.1:3000",
         changes=[varied(sample.changes[0], name="removed", run_id="r1")],
         sources=[
-            varied(source, attempts=attempts, open_since=day_after),
+            varied(source, attempts=attempts, open_since=day_after, days=unfinished),
             varied(source, name="silent", days=[]),
             varied(source, name="unread", totals=None, days=[], failed=True),
         ],
         plans=[
             varied(plan, latest=varied(plan.latest, details=details, gates=gates)),
             varied(plan, name="no_gates", latest=varied(plan.latest, gates=[])),
-            varied(plan, name="later", findings=[unknown], finding_counts={unknown.rule: 1}),
+            varied(plan, name="mixed", findings=mixed, finding_counts={unknown.rule: 7}),
+            varied(plan, name="warned", findings=warnings, finding_counts={unknown.rule: 6}),
         ],
     )
 
@@ -82,8 +87,10 @@ def test_every_branch_renders_and_every_attribute_exists(
     environment.globals.update(branched=probes.branched, read=probes.read)
     monkeypatch.setattr(html, "templates", lambda: environment)
     overviews = [sample, second_run, ragged, unaudited, with_rare_cases(sample)]
-    for limits in (html.MOST, html.Limits(*(1 for _ in fields(html.Limits)))):
+    one_of_each = html.Limits(*(1 for _ in fields(html.Limits)))
+    for limits in (html.MOST, replace(one_of_each, rows=2)):
         monkeypatch.setattr(html, "MOST", limits)
         for overview in overviews:
             html.html_report(overview)
-    assert [(probes.places[number], result) for number, result in probes.untried] == []
+    untried = sorted(f"{probes.places[number]} {result}" for number, result in probes.untried)
+    assert not untried, "\n".join(untried)

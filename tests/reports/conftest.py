@@ -22,7 +22,7 @@ def sample(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def second_run(tmp_path_factory):
-    """The samples, run again after a chain was edited, a finding was waived and a plan was fixed."""
+    """The samples, run again after an edit to the chain, a new waiver and a new plan version."""
     data = shutil.copytree(DATA, tmp_path_factory.mktemp("second") / "data")
     first = datetime.now(UTC)
     run_steps(Project.open(data / "store", data / "substrate.toml"), first)

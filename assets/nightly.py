@@ -10,9 +10,9 @@ from substrate_assets.workspace import Workspace, register
 from substrate_pipeline.config import Schedule
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.hashes import hash_of
-from substrate_pipeline.partitions.survey import Survey, record_look, survey
 from substrate_pipeline.pipeline.history import HISTORY
 from substrate_pipeline.pipeline.lanes import mark_unfinished
+from substrate_pipeline.pipeline.scan import Scan, record_scan, scan
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store.store import Store
 
@@ -43,11 +43,11 @@ def nightly(lane: Lane, settings: Schedule) -> dg.ScheduleDefinition:
         project, now = substrate.project(), datetime.now(UTC)
         night = context.scheduled_execution_time.isoformat()
         try:
-            found = survey(project, lane, now)
+            found = scan(project, lane, now)
         except InputError as error:
             # The tick goes on, so that the report follows and shows the problem.
             context.log.error(str(error))
-            found = Survey([])
+            found = Scan([])
         register(context.instance, lane, found.names)
         project.store.create()
         for name in found.due:
@@ -56,7 +56,7 @@ def nightly(lane: Lane, settings: Schedule) -> dg.ScheduleDefinition:
             f"{lane}-tick", {"night": night, "at": now, "runs": len(found.due)}
         )
         if [tick["night"] for tick in _ticks(project.store)] == [night] * len(JOBS):
-            record_look(project, now)
+            record_scan(project, now)
         for name in found.due:
             yield dg.RunRequest(name, partition_key=name, tags={_NIGHT_TAG: night})
         if not found.due:

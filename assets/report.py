@@ -2,8 +2,9 @@
 
 import dagster as dg
 
-from substrate_assets.tables import column_schema, finding_check
+from substrate_assets.tables import Result, column_schema, finding_check
 from substrate_assets.workspace import Workspace, as_of
+from substrate_pipeline.alerts.webhook import WebhookError
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.pipeline.overview import SCAN_EXPECTED_EVERY
@@ -14,9 +15,7 @@ from substrate_pipeline.pipeline.report import (
     report_page,
     send_alerts,
 )
-from substrate_pipeline.reports.audit_text import Result
 from substrate_pipeline.reports.markdown import markdown_report
-from substrate_pipeline.reports.webhook import WebhookError
 
 _PROBLEMS_NAMED = 10
 _SPEC = dg.AssetSpec(

@@ -20,8 +20,8 @@ from substrate_assets.signals import exit_on_signal
 from substrate_assets.worker_runs import WorkerRuns
 from substrate_assets.workspace import AS_OF_TAG, register
 from substrate_pipeline.errors import StoreError
-from substrate_pipeline.partitions.survey import Survey, record_look, survey
 from substrate_pipeline.pipeline.lanes import mark_unfinished
+from substrate_pipeline.pipeline.scan import Scan, record_scan, scan
 from substrate_pipeline.project import Project
 from substrate_pipeline.results.history import Lane
 
@@ -87,14 +87,14 @@ def _quiet_instance(project: Project) -> Iterator[dg.DagsterInstance]:
 def _find_due(
     project: Project, instance: dg.DagsterInstance, only_plan: str | None, now: datetime
 ) -> list[Due]:
-    surveys: dict[Lane, Survey] = {"plan": Survey([only_plan], [only_plan])} if only_plan else {}
-    surveys = surveys or {lane: survey(project, lane, now) for lane in JOBS}
+    surveys: dict[Lane, Scan] = {"plan": Scan([only_plan], [only_plan])} if only_plan else {}
+    surveys = surveys or {lane: scan(project, lane, now) for lane in JOBS}
     for lane, found in surveys.items():
         register(instance, lane, found.names)
     due = [Due(lane, name) for lane, found in surveys.items() for name in found.due]
     for partition in due:
         mark_unfinished(project.partition(*partition))
-    record_look(project, None if only_plan else now)
+    record_scan(project, None if only_plan else now)
     return due
 
 

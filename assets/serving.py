@@ -19,7 +19,7 @@ from substrate_assets.project import build_definitions
 from substrate_assets.running import Progress
 from substrate_assets.workspace import Workspace, register
 from substrate_pipeline.errors import InputError, StoreError, describe_os_error
-from substrate_pipeline.partitions.survey import survey
+from substrate_pipeline.pipeline.scan import scan
 from substrate_pipeline.project import Project
 
 _GRACE_SECONDS = 8
@@ -53,7 +53,7 @@ def _prepare(project: Project) -> None:
         if dagster_home(project).is_relative_to(project.store.root):
             fail_orphans(instance, lambda run: CLI_TAG not in run.tags)
         for lane in JOBS:
-            register(instance, lane, survey(project, lane, datetime.now(UTC)).names)
+            register(instance, lane, scan(project, lane, datetime.now(UTC)).names)
 
 
 def _supervise(project: Project, host: str, port: int, on_ready: Callable[[], None]) -> None:

@@ -16,8 +16,8 @@ from substrate_pipeline.pipeline.history import changes, describe
 from substrate_pipeline.pipeline.lanes import GRAPHS, after_step, unfinished
 from substrate_pipeline.pipeline.steps import AnyStep
 from substrate_pipeline.project import Project
-from substrate_pipeline.reports.findings_text import place, totals
 from substrate_pipeline.reports.markdown import change_markdown
+from substrate_pipeline.reports.wording import place, totals
 from substrate_pipeline.results.findings import FindingTotals, Severity
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.results.verdicts import Overview, Verdict

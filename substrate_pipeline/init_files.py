@@ -16,7 +16,7 @@ from substrate_pipeline.errors import InputError
 from substrate_pipeline.pipeline.steps import Subject
 from substrate_pipeline.pipeline.verify import in_memory, read_logs
 from substrate_pipeline.plans.api import require_plans
-from substrate_pipeline.reports.terminal import counted
+from substrate_pipeline.reports.formatting import counted
 
 _WAIVERS = Path("waivers.toml")
 _WAIVERS_TEXT = """\

@@ -9,7 +9,7 @@ import typer
 
 from substrate_pipeline.cli import checks, pipeline
 from substrate_pipeline.errors import InputError, StoreError, describe_error
-from substrate_pipeline.reports.terminal import printable
+from substrate_pipeline.reports.formatting import printable
 
 app = typer.Typer(
     help="Audit a system with an LLM in the middle, from the files it already writes.",

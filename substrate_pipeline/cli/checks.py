@@ -11,7 +11,7 @@ import typer
 from substrate_pipeline.cli import options as o
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import read_text
-from substrate_pipeline.reports.terminal import counted, printable
+from substrate_pipeline.reports.formatting import counted, printable
 
 if TYPE_CHECKING:
     from substrate_pipeline.findings.baseline import WaiverFiles
@@ -38,7 +38,7 @@ def verify(
     from substrate_pipeline.config import find_config, load_config
     from substrate_pipeline.findings.baseline import WaiverFiles
     from substrate_pipeline.pipeline.verify import verify as verify_logs
-    from substrate_pipeline.reports.verify_text import verify_lines
+    from substrate_pipeline.reports.text.calls import verify_lines
 
     settings = load_config(find_config(config))
     waiver_files = WaiverFiles(waivers or settings.waivers, write_baseline)
@@ -77,7 +77,7 @@ def audit(
     from substrate_pipeline.config import find_config, load_config
     from substrate_pipeline.findings.baseline import WaiverFiles
     from substrate_pipeline.pipeline.audit import audit as audit_pair
-    from substrate_pipeline.reports.audit_text import audit_lines
+    from substrate_pipeline.reports.text.plans import audit_lines
 
     waiver_files = WaiverFiles(waivers or load_config(find_config(config)).waivers, write_baseline)
     result = audit_pair(prior, current, digest, waiver_files, o.moment(as_of).date())
@@ -98,7 +98,7 @@ def ledger(
 ) -> None:
     """Write the Prior Signal Ledger of a plan's version."""
     from substrate_pipeline.plans.api import ledger_records
-    from substrate_pipeline.reports.ledger_markdown import ledger_markdown, with_ledger
+    from substrate_pipeline.reports.ledger import ledger_markdown, with_ledger
     from substrate_pipeline.store.atomic import replace_file
 
     markdown = ledger_markdown(ledger_records(prior))
@@ -123,7 +123,7 @@ def prove(
     from substrate_pipeline.findings.finding import as_table
     from substrate_pipeline.findings.totals import totals_of
     from substrate_pipeline.findings.waivers import waive
-    from substrate_pipeline.reports.proof_text import proof_lines
+    from substrate_pipeline.reports.text.calls import proof_lines
 
     proved = proof.prove(load_chain(chain))
     totals = totals_of(waive(as_table(proved.findings), [], date.min))

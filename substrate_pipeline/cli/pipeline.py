@@ -13,7 +13,7 @@ import typer
 
 from substrate_pipeline.cli import options as o
 from substrate_pipeline.errors import InputError, StoreError
-from substrate_pipeline.reports.terminal import counted, printable
+from substrate_pipeline.reports.formatting import counted, printable
 
 Logs = Annotated[
     list[str] | None,
@@ -77,15 +77,17 @@ def run(
     from substrate_assets.running import run_changed
     from substrate_pipeline.pipeline.overview import overview
     from substrate_pipeline.pipeline.report import report_page
-    from substrate_pipeline.reports.run_text import run_lines, run_result
+    from substrate_pipeline.reports.text.verdicts import run_lines, run_result
+    from substrate_pipeline.results.verdicts import Materialized
 
     ran = run_changed(project, plan, pretended, _progress)
     latest = overview(project.store, o.moment(as_of))
-    result = run_result(latest, ran.materialized)
+    materialized = Materialized(**ran.materialized)
+    result = run_result(latest, materialized)
     page = str(_near(report_page(project.store)))
     is_found = not store and not (config and project.config.store)
     option = "" if is_found else f" --store {shlex.quote(str(_near(project.store.root)))}"
-    o.show(result, as_json, lambda: run_lines(latest, ran.materialized, page, option))
+    o.show(result, as_json, lambda: run_lines(latest, materialized, page, option))
     if ran.failures:
         raise StoreError(ran.failures[0])
     [unwaived] = [it.unwaived for it in latest.plans if it.name == plan] or [latest.unwaived]
@@ -108,7 +110,7 @@ def why(
         raise InputError("give --plan NAME, or --source NAME with an optional --request ID")
     from substrate_pipeline.pipeline import why as history
     from substrate_pipeline.project import Project
-    from substrate_pipeline.reports.why_text import why_lines
+    from substrate_pipeline.reports.text.verdicts import why_lines
 
     project = Project.open(store, config, resume=True)
     result = history.why(project, "plan" if plan else "source", plan or source or "", request)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.alerts.webhook import WebhookError, post_changes
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.pipeline.overview import overview
 from substrate_pipeline.pipeline.scan import record_scan
@@ -15,7 +16,6 @@ from substrate_pipeline.pipeline.source.changes import CHAIN, CONTRACT
 from substrate_pipeline.pipeline.verdict import CODE
 from substrate_pipeline.project import Project
 from substrate_pipeline.reports.html import html_report
-from substrate_pipeline.reports.webhook import WebhookError, post_changes
 from substrate_pipeline.results.history import (
     STATUSES,
     Change,

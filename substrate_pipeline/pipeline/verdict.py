@@ -74,7 +74,7 @@ class Audited(ABC):
 
     @abstractmethod
     def explain(self, ingredient: str, items: pl.DataFrame) -> str:
-        """Say how one of the lane's ingredients, or time, led to these rows. Empty if it did not."""
+        """Say how one of the lane's ingredients, or time, led to these rows, if it did."""
 
     def changed_since(self, before: Mapping[str, str]) -> set[str]:
         """Return the names of the lane's ingredients that differ from the last verdict's."""

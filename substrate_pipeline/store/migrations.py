@@ -74,7 +74,7 @@ def _from_format_1(partition: Partition, transaction: Transaction) -> None:
     if verdict and "snapshots" in verdict:
         _keep_snapshots(partition, transaction, verdict.pop("snapshots"))
         _drop_unfinished_change(partition, transaction, verdict["change"])
-        # These hashes covered Substrate's own defaults too, so they cannot be compared with new ones.
+        # These covered Substrate's own defaults too, so they cannot be compared with new hashes.
         for name in ("contract", "substrate.toml"):
             verdict["ingredients"].pop(name, None)
         logs = reading["files"] if reading else []

@@ -28,15 +28,15 @@ def _folder(tmp_path, monkeypatch):
     ],
 )
 def test_the_files_of_a_pattern(pattern, with_rotated, expected):
-    found = find_logs([Path(pattern)] * 2, with_rotated=with_rotated)
-    assert found.paths == [Path("logs", name) for name in expected]
+    found = find_logs([pattern] * 2, with_rotated=with_rotated)
+    assert [log.name for log in found.logs] == [f"logs/{name}" for name in expected]
 
 
 @pytest.mark.parametrize(
     ("pattern", "problem"), [("logs/*.csv", "no such file"), ("logs/pipe.log", "read only once")]
 )
 def test_a_pattern_that_a_store_cannot_use(pattern, problem):
-    (missing,) = find_logs([Path(pattern)], with_rotated=True).missing
+    (missing,) = find_logs([pattern], with_rotated=True).missing
     assert problem in missing.problem
 
 

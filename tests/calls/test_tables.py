@@ -1,9 +1,9 @@
+from dataclasses import asdict
 from datetime import date
 
 import polars as pl
 import pytest
 
-from substrate_pipeline.calls.accounts import rejected_lines
 from substrate_pipeline.calls.drift import ContractDrift, contract_drift
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.rejects import RejectedLines
@@ -31,7 +31,9 @@ def frames(tmp_path_factory):
     log, content = Log(tmp_path_factory.mktemp("log")), as_lines([FLAT, FLAT, 1, 2])
     calls, file = log.read(content)
     samples = contract_samples(log.checked(content))
-    made = calls, rejected_lines([file], date(2026, 6, 1)), samples, contract_drift(samples)
+    shared = {"file": file.file, "day": date(2026, 6, 1), "present": True, "lineage": file.file_id}
+    rejected = RejectedLines.of(shared | asdict(reject) for reject in file.rejects)
+    made = calls, rejected, samples, contract_drift(samples)
     return {table: table.checked(frame) for table, frame in zip(WRONG_VALUES, made, strict=True)}
 
 

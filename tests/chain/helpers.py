@@ -5,8 +5,10 @@ from pathlib import Path
 from substrate_pipeline.calls.contracts import meaning
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.chain.chain_file import load_chain, parse_chain
+from substrate_pipeline.chain.linking import link
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.chain.verdicts import judge
+from substrate_pipeline.chain.what_if import what_if
 from substrate_pipeline.findings.finding import Findings
 from tests.support.steps import read_logs
 
@@ -66,11 +68,17 @@ def live_calls(name="solve_history"):
     return read_logs([ROOT / "data" / "logs" / f"{name}.jsonl"]).calls
 
 
-def judged(frame, policy, as_of=LATER, **options):
-    judgement = judge(frame, policy, as_of=as_of, pending=10 * MINUTE, **options)
+def judged(frame, policy, as_of=LATER, link_by_order=False):
+    linked = link(frame, link_by_order=link_by_order)
+    judgement = judge(linked, policy, as_of=as_of, pending=10 * MINUTE)
     ChainVerdicts.checked(judgement.verdicts)
     Findings.checked(judgement.findings)
     return judgement
+
+
+def changes(frame, new, old, link_by_order=False):
+    """What `--against` prints."""
+    return what_if([link(frame, link_by_order=link_by_order)], new, old).as_json()
 
 
 def outcomes(*rows, policy=ESCALATION, **options):

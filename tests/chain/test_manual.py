@@ -12,8 +12,7 @@ from substrate_pipeline.chain.rules import built_ins
 from substrate_pipeline.chain.rules.base import ChainRule
 from substrate_pipeline.chain.rules.sql import FUNCTIONS
 from substrate_pipeline.chain.verdict_table import DOUBTS, OUTCOMES
-from substrate_pipeline.chain.what_if import what_if
-from tests.chain.helpers import ROOT, calls, chain
+from tests.chain.helpers import ROOT, calls, chain, changes
 
 MANUAL = (ROOT / "docs" / "chains.md").read_text(encoding="utf-8")
 
@@ -52,7 +51,7 @@ def test_every_rule_and_setting_has_its_row():
 
 
 def test_every_word_is_explained():
-    keys = what_if(calls(), chain(), chain()).keys() - {"transitions", "examples"}
+    keys = changes(calls(), chain(), chain()).keys() - {"transitions", "examples"}
     words = (*FUNCTIONS, *OUTCOMES, *DOUBTS, *keys)
     assert [word for word in words if f"`{word}`" not in MANUAL] == []
 

@@ -7,8 +7,7 @@ import pytest
 
 from substrate_pipeline.chain.inference import infer_chain
 from substrate_pipeline.chain.trace import trace
-from substrate_pipeline.chain.what_if import what_if
-from tests.chain.helpers import LIVE, NOON, call, calls, chain, judged
+from tests.chain.helpers import LIVE, NOON, call, calls, chain, changes, judged
 from tests.chain.witnesses.test_simulated_dispatcher import POLICY
 
 OWN = """
@@ -45,6 +44,6 @@ def test_any_log_can_be_judged(policy, link_by_order):
     assert forward.verdicts.equals(backward.verdicts.reverse())
     assert forward.findings.equals(backward.findings)
     assert "mismatched" not in forward.verdicts["reference"]
-    assert what_if(frame, chain(policy), chain(), **options)["max_extra_tokens"] >= 0
+    assert changes(frame, chain(policy), chain(), **options)["max_extra_tokens"] >= 0
     assert len(trace(frame, chain(policy), **options)) == frame.height
     assert chain(infer_chain(frame, **options).toml).rules()

@@ -30,7 +30,7 @@ def test_the_buggy_log_gives_exactly_its_19_wrong_decisions():
 
 def test_the_clean_log_gives_none():
     judgement = judged(live_calls(), chain(LIVE))
-    summary = summarize(judgement.verdicts)
+    summary = summarize(judgement.verdicts).as_json()
     assert judgement.findings.is_empty()
     assert summary["chain"]["decisions"] == {"accept": 43, "retry": 42, "give_up": 12}
     assert summary["production"]["as_expected"] == summary["production"]["models_checked"] == 102
@@ -46,7 +46,7 @@ def test_production_is_not_held_to_the_default_chain(name):
 def test_one_evening(corpus):
     frame = read_logs([corpus / "logs/cases/one-evening.jsonl"]).calls
     verdicts = judged(frame, load_chain(None)).verdicts
-    assert summarize(verdicts)["chain"] == {
+    assert summarize(verdicts).as_json()["chain"] == {
         "matched": 38,
         "mismatched": 0,
         "not_checked": 0,
@@ -66,7 +66,7 @@ def test_a_finding_says_where_and_what():
 
 def test_the_users_sql_without_a_function_is_not_checked():
     policy = chain(ESCALATION + 'when = "max_tokens < 500"')
-    counts = summarize(judged(calls(call(None, "length")), policy).verdicts)["chain"]
+    counts = summarize(judged(calls(call(None, "length")), policy).verdicts).as_json()["chain"]
     assert (policy.witness, counts["matched"], counts["not_checked"]) == ("none", 0, 1)
 
 

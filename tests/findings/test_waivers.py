@@ -5,8 +5,7 @@ import pytest
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.baseline import append_waivers, baseline
 from substrate_pipeline.findings.finding import Finding, as_table
-from substrate_pipeline.findings.tally import tally
-from substrate_pipeline.findings.totals import LISTED_PER_RULE
+from substrate_pipeline.findings.totals import LISTED_PER_RULE, totals_of
 from substrate_pipeline.findings.waivers import read_waivers, waive
 
 TODAY = date(2026, 3, 10)
@@ -71,7 +70,7 @@ def test_a_baseline_accepts_todays_findings_and_no_later_ones(tmp_path):
 
 def test_counts_are_full_and_waived_findings_cannot_crowd_out_a_new_one(waivers):
     findings = as_table([changed()] * (LISTED_PER_RULE + 5) + [changed("new")])
-    result = tally(waive(findings, waivers(ENTRY), TODAY))
+    result = totals_of(waive(findings, waivers(ENTRY), TODAY)).as_json()
     assert result["finding_counts"] == {"value_changed": LISTED_PER_RULE + 6}
     assert result["unwaived"] == {"error": 0, "warning": 1}
     assert (len(result["findings"]), result["findings"][0]["subject"]) == (LISTED_PER_RULE, "new")

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from substrate_pipeline.errors import StoreError
-from substrate_pipeline.partitions import staging
+from substrate_pipeline.store import memory
 from tests.support.logs import DATA, after, append, call, log_project, table, truncated
 from tests.support.steps import run_steps
 
@@ -119,11 +119,11 @@ def test_a_full_disk_while_staging_is_not_blamed_on_the_log(tmp_path, monkeypatc
 
     append(tmp_path / "logs" / "app.jsonl", call("a"))
     with monkeypatch.context() as full:
-        full.setattr(staging, "ROWS_IN_MEMORY", 0)
-        full.setattr(staging.pl.DataFrame, "write_ipc", write_ipc)
+        full.setattr(memory, "ROWS_IN_MEMORY", 0)
+        full.setattr(memory.pl.DataFrame, "write_ipc", write_ipc)
         with pytest.raises(StoreError, match="No space left"):
             run_steps(log_project(tmp_path), after(hours=1))
-    assert run_steps(log_project(tmp_path), after(hours=1))["sources"][0]["summary"]["calls"] == 1
+    assert run_steps(log_project(tmp_path), after(hours=1)).sources[0].totals.calls == 1
 
 
 @pytest.mark.slow

@@ -20,9 +20,7 @@ def log(tmp_path):
 @pytest.fixture
 def night(tmp_path):
     def run(settings="", **span):
-        return run_steps(log_project(tmp_path, settings), after(**span or {"hours": 1}))["sources"][
-            0
-        ]
+        return run_steps(log_project(tmp_path, settings), after(**span or {"hours": 1})).sources[0]
 
     return run
 
@@ -39,7 +37,7 @@ def test_an_append_reads_only_the_new_lines_and_rewrites_only_their_day(
     monkeypatch.setattr(LogReader, "read", lambda *a: readings.append(read(*a)) or readings[-1])
     append(log, call("b"))
 
-    assert night()["summary"]["calls"] == 4
+    assert night().totals.calls == 4
     assert [sum(reading.resumed_from.lines.values()) for reading in readings] == [3]
     assert table(tmp_path / "store", "call_fixtures")["line"].to_list() == [1, 2, 3, 4]
     assert len(stamps) == 5
@@ -78,10 +76,10 @@ def test_the_store_holds_what_verify_reads_even_when_it_spills(tmp_path, log, ni
 )
 def test_a_stream_split_over_two_nights_completes_one_call(log, night, first, last):
     append(log, json.dumps(first) + "\n")
-    assert "missing_finish_reason" in night()["finding_counts"]
+    assert "missing_finish_reason" in night().finding_counts
     append(log, json.dumps(last) + "\n")
-    summary = night(days=1)["summary"]
-    assert (summary["calls"], summary["input_tokens"], summary["finding_counts"]) == (1, 7, {})
+    summary = night(days=1).totals
+    assert (summary.calls, summary.input_tokens, summary.finding_counts) == (1, 7, {})
 
 
 @pytest.mark.parametrize(
@@ -89,10 +87,10 @@ def test_a_stream_split_over_two_nights_completes_one_call(log, night, first, la
 )
 def test_a_retry_may_come_after_midnight_in_the_next_file_and_run(log, night, at, expected):
     append(log, truncated("r", after(hours=11, minutes=59)))
-    assert night(hours=12)["summary"]["production"]["pending"] == 1
+    assert night(hours=12).totals.production.pending == 1
     log.rename(log.with_suffix(".jsonl.1"))
     append(log, call("r", at, attempt=2, max_tokens=400) if at else call("other"))
-    assert night(hours=13)["finding_counts"] == expected
+    assert night(hours=13).finding_counts == expected
 
 
 def test_a_new_mapping_replaces_the_earlier_reading(tmp_path, log, night):
@@ -100,10 +98,10 @@ def test_a_new_mapping_replaces_the_earlier_reading(tmp_path, log, night):
         log,
         json.dumps({"prompt_tokens": 3, "why": "stop", "when": "2026-03-01", "ref": "x"}) + "\n",
     )
-    assert night()["summary"]["sampled"] == 0
+    assert night().totals.sampled == 0
     fields = 'finish_reason = "why"\ntime = "when"\nid = "ref"\ninput_tokens = "prompt_tokens"'
-    summary = night(f"[formats.mine.fields]\n{fields}")["summary"]
-    assert (summary["calls"], summary["sampled"]) == (1, 1)
+    summary = night(f"[formats.mine.fields]\n{fields}").totals
+    assert (summary.calls, summary.sampled) == (1, 1)
     assert table(tmp_path / "store", "chain_verdicts")["day"].cast(str).to_list() == ["2026-03-01"]
 
 
@@ -112,18 +110,18 @@ def test_a_named_file_brings_its_rotated_siblings(tmp_path, log):
     log.with_name("app.jsonl.1.gz").write_bytes(gzip.compress(call("old").encode()))
     append(log.with_name("app.jsonl.bak"), call("unrelated"))
     project = Project.open(tmp_path / "store", logs={"app": str(log)})
-    assert run_steps(project, NOON)["sources"][0]["summary"]["calls"] == 2
+    assert run_steps(project, NOON).sources[0].totals.calls == 2
 
 
 def test_a_bad_line_is_open_until_it_is_repaired(log, night):
     append(log, call("a"), "{oops\n")
-    [finding] = night()["findings"]
-    assert (finding["rule"], finding["file"], finding["line"]) == ("unreadable_line", str(log), 2)
+    [finding] = night().findings
+    assert (finding.rule, finding.file, finding.line) == ("unreadable_line", str(log), 2)
     log.rename(rotated := log.with_suffix(".jsonl.1"))
-    assert [finding["file"] for finding in night()["findings"]] == [str(rotated)]
+    assert [finding.file for finding in night().findings] == [str(rotated)]
     rotated.write_text(call("a") + call("b"))
     repaired = night()
-    assert (repaired["status"], repaired["summary"]["calls"]) == ("clean", 2)
+    assert (repaired.status, repaired.totals.calls) == ("clean", 2)
 
 
 def test_calls_outlive_their_logs_and_the_missing_logs_are_a_finding(log, night):
@@ -131,7 +129,7 @@ def test_calls_outlive_their_logs_and_the_missing_logs_are_a_finding(log, night)
     night()
     log.unlink()
     verdict = night()
-    assert (verdict["summary"]["calls"], verdict["finding_counts"]) == (1, {"unreadable_input": 1})
+    assert (verdict.totals.calls, verdict.finding_counts) == (1, {"unreadable_input": 1})
 
 
 def test_a_deleted_day_is_read_again_or_else_named(tmp_path, log, night):
@@ -139,18 +137,18 @@ def test_a_deleted_day_is_read_again_or_else_named(tmp_path, log, night):
     night()
     day = log_project(tmp_path).partition("source", "app").path(CallFixtures, "2026-03-10")
     day.unlink()
-    assert night()["summary"]["calls"] == 2
+    assert night().totals.calls == 2
     day.unlink()
     log.write_text(call("b"))
-    [finding] = night()["findings"]
-    assert (finding["file"], finding["rule"]) == (str(day), "unreadable_input")
-    assert "no longer hold 1 of its calls" in finding["message"]
+    [finding] = night().findings
+    assert (finding.file, finding.rule) == (str(day), "unreadable_input")
+    assert "no longer hold 1 of its calls" in finding.message
     append(log, call("c", after(days=1)))
-    assert night(days=1)["finding_counts"] == {"unreadable_input": 1}
+    assert night(days=1).finding_counts == {"unreadable_input": 1}
 
 
 def test_a_loop_of_links_is_a_finding_and_the_other_files_are_read(log, night):
     append(log, call("a"))
     log.with_name("loop.jsonl").symlink_to("loop.jsonl")
     verdict = night()
-    assert (verdict["summary"]["calls"], verdict["finding_counts"]) == (1, {"unreadable_input": 1})
+    assert (verdict.totals.calls, verdict.finding_counts) == (1, {"unreadable_input": 1})

@@ -18,9 +18,9 @@ def log(tmp_path):
 
 
 def test_a_source_that_stops_logging_turns_stale(tmp_path, log):
-    assert run_steps(log_project(tmp_path), after(hours=25))["status"] == "clean"
+    assert run_steps(log_project(tmp_path), after(hours=25)).status == "clean"
     latest = run_steps(log_project(tmp_path), after(hours=27))
-    assert (latest["status"], latest["ran"]["source"]) == ("stale", ["app"])
+    assert (latest.status, latest["ran"]["source"]) == ("stale", ["app"])
     assert latest["news"][0]["causes"] == [
         {"ingredient": "time", "detail": "no call since 2026-03-10 12:00 UTC"}
     ]
@@ -30,31 +30,31 @@ def test_a_source_that_stops_logging_turns_stale(tmp_path, log):
 def test_a_night_that_did_not_run_is_stale_and_a_quiet_one_is_not(tmp_path, log):
     project = log_project(tmp_path, "stale_after_hours = 0")
     run_steps(project, NOON)
-    assert overview(project.store, after(hours=25))["status"] == "clean"
-    assert overview(project.store, after(hours=27))["status"] == "stale"
+    assert overview(project.store, after(hours=25)).status == "clean"
+    assert overview(project.store, after(hours=27)).status == "stale"
     quiet = run_steps(project, after(hours=27))
-    assert (quiet["status"], quiet["ran"]["source"]) == ("clean", [])
+    assert (quiet.status, quiet["ran"]["source"]) == ("clean", [])
 
 
 @pytest.mark.parametrize(("problem", "status"), [(None, "stale"), ("disk on fire", "error")])
 def test_a_run_that_did_not_finish_is_never_green(tmp_path, log, problem, status):
     run_steps(project := log_project(tmp_path), NOON)
     mark_unfinished(project.partition("source", "app"), problem)
-    assert overview(project.store, NOON)["status"] == status
-    assert run_steps(project, NOON)["status"] == "clean"
+    assert overview(project.store, NOON).status == status
+    assert run_steps(project, NOON).status == "clean"
 
 
 @pytest.mark.parametrize(("days_later", "status"), [(6, "error"), (7, "clean")])
 def test_a_finding_closes_when_newer_calls_leave_it_behind(tmp_path, log, days_later, status):
     append(log, call("b", finish_reason="eos"), call("c", after(days=days_later)))
-    [source] = run_steps(log_project(tmp_path), after(days=days_later))["sources"]
-    assert source["status"] == status
-    assert source["summary"]["finding_counts"] == {"undocumented_finish_reason": 1}
+    [source] = run_steps(log_project(tmp_path), after(days=days_later)).sources
+    assert source.status == status
+    assert source.totals.finding_counts == {"undocumented_finish_reason": 1}
 
 
 def test_a_call_from_a_wrong_clock_closes_nothing(tmp_path, log):
     append(log, call("b", finish_reason="eos"), call("c", after(days=900)))
-    assert run_steps(log_project(tmp_path), NOON)["status"] == "error"
+    assert run_steps(log_project(tmp_path), NOON).status == "error"
 
 
 def test_only_a_plans_latest_pair_is_open_and_a_bad_plan_stops_no_other(tmp_path):
@@ -62,14 +62,14 @@ def test_only_a_plans_latest_pair_is_open_and_a_bad_plan_stops_no_other(tmp_path
     shutil.copytree(plans / "v3/harbour_ferry", plans / "v10/harbour_ferry")
     (plans / "v3/library_solar/parameters.json").write_text("{\n  oops")
     latest = run_steps(Project.open(tmp_path / "store", plans=plans))
-    ferry, solar, meals = latest["plans"]
-    assert (ferry["unwaived"]["error"], len(ferry["audits"]), len(meals["audits"])) == (0, 3, 2)
-    assert (solar["findings"][0]["rule"], solar["findings"][0]["line"]) == ("unreadable_input", 2)
+    ferry, solar, meals = latest.plans
+    assert (ferry.unwaived.error, len(ferry.audits), len(meals.audits)) == (0, 3, 2)
+    assert (solar.findings[0].rule, solar.findings[0].line) == ("unreadable_input", 2)
 
 
 def test_a_missing_plans_folder_is_an_error(tmp_path):
     latest = run_steps(Project.open(tmp_path / "store", plans=tmp_path / "nowhere"))
-    assert (latest["status"], latest["finding_counts"]) == ("error", {"unreadable_input": 1})
+    assert (latest.status, latest.finding_counts) == ("error", {"unreadable_input": 1})
 
 
 def test_a_waiver_that_matches_nothing_is_reported(tmp_path, log):
@@ -79,8 +79,8 @@ def test_a_waiver_that_matches_nothing_is_reported(tmp_path, log):
     )
     (tmp_path / "waivers.toml").write_text(waiver.format("a") + waiver.format("b"))
     latest = run_steps(log_project(tmp_path), NOON)
-    assert [stale["subject"] for stale in latest["stale_waivers"]] == ["a#1"]
-    assert (latest["status"], latest["sources"][0]["findings"][0]["waived"]) == ("clean", True)
+    assert [stale.subject for stale in latest.stale_waivers] == ["a#1"]
+    assert (latest.status, latest.sources[0].findings[0].waived) == ("clean", True)
 
 
 def test_alerts_are_for_new_errors_and_changed_verdicts_once(tmp_path, log):
@@ -106,20 +106,20 @@ def test_alerts_are_for_new_errors_and_changed_verdicts_once(tmp_path, log):
 
 def test_a_call_with_no_time_closes_nothing_and_keeps_its_source_fresh(tmp_path, log):
     append(log, call("b", finish_reason="eos"), call("c", None))
-    [source] = run_steps(log_project(tmp_path), after(days=10))["sources"]
-    assert (source["status"], source["stale"]) == ("error", None)
+    [source] = run_steps(log_project(tmp_path), after(days=10)).sources
+    assert (source.status, source.stale) == ("error", None)
 
 
 def test_open_days_with_nothing_to_check_are_an_error(tmp_path, log):
     append(log, call("b", after(days=20), finish_reason=None, error="down"))
     latest = run_steps(log_project(tmp_path), after(days=20))
-    assert latest["finding_counts"] == {"nothing_checked": 1}
+    assert latest.finding_counts == {"nothing_checked": 1}
 
 
 def test_a_run_as_of_the_future_does_not_outlive_the_next_run(tmp_path, log):
     append(log, truncated("r"))
-    assert run_steps(log_project(tmp_path), after(days=9))["status"] == "error"
-    assert run_steps(log_project(tmp_path), after(minutes=1))["status"] == "clean"
+    assert run_steps(log_project(tmp_path), after(days=9)).status == "error"
+    assert run_steps(log_project(tmp_path), after(minutes=1)).status == "clean"
 
 
 def test_a_broken_chain_is_not_due_for_ever_on_a_pending_retry(tmp_path, log):
@@ -135,8 +135,8 @@ def test_settings_that_cannot_be_read_are_an_error_in_the_report(tmp_path, log, 
     run_steps(project := log_project(tmp_path), NOON)
     (tmp_path / file).write_text("oops")
     latest = publish_report(Project.open(project.store.root, resume=True), NOON)
-    assert latest["status"] == "error"
-    assert latest["plans"][0]["findings"][0]["file"] == str(tmp_path / file)
+    assert latest.status == "error"
+    assert latest.plans[0].findings[0].file == str(tmp_path / file)
 
 
 def test_a_plan_that_vanishes_is_stale_for_a_day_and_pruning_is_no_alert(tmp_path):
@@ -145,7 +145,7 @@ def test_a_plan_that_vanishes_is_stale_for_a_day_and_pruning_is_no_alert(tmp_pat
     def night(days):
         project = Project.open(tmp_path / "store", plans=plans)
         latest = run_steps(project, after(days=days))
-        statuses = {plan["name"]: plan["status"] for plan in latest["plans"]}
+        statuses = {plan.name: plan.status for plan in latest.plans}
         return statuses.get("school_meals"), alert_once(project.store, latest, lambda changes: None)
 
     assert night(0) == ("error", 2)
@@ -166,4 +166,4 @@ def test_a_baseline_does_not_cover_a_later_use_of_a_request_id(tmp_path, log):
     append_waivers(tmp_path / "waivers.toml", entries)
     append(log, call("1", after(days=1), finish_reason="eos"))
     latest = run_steps(log_project(tmp_path), after(days=1))
-    assert (latest["unwaived"]["error"], sum(latest["waived_counts"].values())) == (1, 1)
+    assert (latest.unwaived.error, sum(latest.waived_counts.values())) == (1, 1)

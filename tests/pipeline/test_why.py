@@ -71,16 +71,16 @@ def test_a_broken_chain_is_a_finding_until_it_is_repaired(tmp_path, change):
 def test_a_changed_contract_judges_stored_calls_again(change):
     newest, causes = change('[[contracts]]\nfinish_reasons = { eos = "stop" }')
     assert causes == {"contract": "the contract changed; 1 call now differs"}
-    assert (newest["before"]["status"], newest["after"]["status"]) == ("error", "clean")
+    assert (newest["before"].status, newest["after"].status) == ("error", "clean")
 
 
 def test_a_waiver_and_then_its_expiry(tmp_path, change):
     (tmp_path / "waivers.toml").write_text(WAIVER + "expires = 2026-03-10")
     newest, causes = change()
-    assert (list(causes), newest["after"]["status"]) == (["waivers"], "clean")
+    assert (list(causes), newest["after"].status) == (["waivers"], "clean")
     newest, causes = change(hours=12)
     assert causes == {"time": "a waiver expired: undocumented_finish_reason `odd#1`"}
-    assert newest["after"]["status"] == "error"
+    assert newest["after"].status == "error"
 
 
 def test_time_passing_judges_a_pending_call(log, change):
@@ -116,7 +116,7 @@ def test_a_request_is_followed_through_each_rule(tmp_path, change):
     told = why(log_project(tmp_path), "source", "app", "r")
     first, second = told["attempts"]
     assert (first["line"], first["rules"][0]["wrote"]["next_max_tokens"]) == (1, 200)
-    assert [finding["rule"] for finding in first["findings"]] == ["wrong_budget"]
+    assert [finding["rule"] for finding in first.findings] == ["wrong_budget"]
     assert (second["decision"], second["rules"][0]["fired"]) == ("accept", False)
     assert [c["causes"][0]["ingredient"] for c in told["changes"]] == ["chain"]
     with pytest.raises(InputError, match="no request or call"):

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from substrate_pipeline.partitions.survey import record_look
 from substrate_pipeline.pipeline.overview import overview
+from substrate_pipeline.pipeline.scan import record_scan
 from substrate_pipeline.project import Project
 from tests.reports.overviews import DATA, HOSTILE, varied
 from tests.support.steps import run_steps
@@ -82,5 +82,5 @@ def ragged(tmp_path_factory):
 def unaudited(tmp_path):
     """Plans that a run has found, but not yet audited."""
     project = Project.open(tmp_path / "store", plans=DATA / "plans")
-    record_look(project, None)
+    record_scan(project, None)
     return overview(project.store, datetime.now(UTC))

@@ -209,7 +209,7 @@ class StoredCalls:
         homes = sightings.group_by("call_key").agg(
             home=pl.coalesce(_DAY.filter("is_timed").min(), _DAY.min())
         )
-        leaving = sightings.join(homes, on="call_key").filter(_DAY != pl.col("home"))
+        leaving = sightings.join(homes, on="call_key").filter(_DAY.ne(pl.col("home")))
         leaving = leaving.select("call_key", "day").unique()
 
         earlier = self._origins.read([_UNTIMED]).select("line_key", was="day").unique("line_key")

@@ -152,9 +152,13 @@ def _closed_days(io: StepIO, since: date, waivers: list[Waiver]) -> RunningTotal
     days = {d: p.hash for d, p in io.parts(SourceFindings).items() if d < since.isoformat()}
     saved, today = io.load(Closed), io.as_of.date()
     totals, counted = RunningTotals(), {}
-    if saved and saved.days.items() <= days.items() and io.parts(LISTED_CLOSED):
-        if saved.waivers == _hash_in_force(waivers, saved.counts, today):
-            totals, counted = RunningTotals(saved.counts, io.read(LISTED_CLOSED)), saved.days
+    if (
+        saved
+        and io.parts(LISTED_CLOSED)
+        and saved.days.items() <= days.items()
+        and saved.waivers == _hash_in_force(waivers, saved.counts, today)
+    ):
+        totals, counted = RunningTotals(saved.counts, io.read(LISTED_CLOSED)), saved.days
     for batch in batches_of(io, SourceFindings, days.keys() - counted.keys()):
         totals.add(waive(io.read(SourceFindings, batch), waivers, today), is_open=False)
     io.publish(LISTED_CLOSED, totals.listed)

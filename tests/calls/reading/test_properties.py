@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from substrate_pipeline.calls.checks import contract_findings
+from substrate_pipeline.calls.logs import find_logs
 from substrate_pipeline.calls.reading import json_lines
 from substrate_pipeline.calls.reading.assembly import as_calls, merge, number_repeats
 from substrate_pipeline.calls.reading.careful import CarefulReader
@@ -51,12 +52,12 @@ def logs(draw):
     return ("\n".join(lines) + draw(st.sampled_from(["\n", "\r\n", ""]))).encode()
 
 
-def read(path, worth_a_shape, block_bytes=2**20, checkpoints=()):
+def read(path, worth_a_shape, block_bytes=2**20):
     fragments = [FRAGMENTS.to_frame()]
     reader = LogReader(fragments.append, {}, worth_a_shape=worth_a_shape)
     with mock.patch.object(json_lines, "BLOCK_BYTES", block_bytes):
-        file = reader.read(path, checkpoints)
-    reader.finish()
+        file = reader.read(find_logs([str(path)]).logs[0], "id")
+    fragments += [frame.drop("span") for frame in reader.span_fragments]
     return as_calls(number_repeats(pl.concat(fragments))).sort("call_key"), file
 
 

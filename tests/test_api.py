@@ -22,6 +22,7 @@ COMMANDS = {
     "why": "--plan --source --request --config --store --verbose -v --json",
     "report": "--config --store --format --out --as-of",
     "baseline": "--config --store --out",
+    "check-store": "--config --store",
     "prove": f"--chain {GATE}",
     "ledger": "--prior --append-to",
     "worker": "--config --store --name --concurrency",

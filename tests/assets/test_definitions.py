@@ -5,11 +5,10 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 import pytest
 
-from substrate_assets.lineage import DERIVED, PARENTS
 from substrate_pipeline import dagster_definitions
-from substrate_pipeline.partitions.plan_steps import FROM_FILES
+from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.plans.api import PlanGates
-from tests.support.logs import DATA, append, call, truncated
+from tests.support.logs import DATA, append, call, table, truncated
 
 pytestmark = pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")
 
@@ -55,20 +54,68 @@ def test_our_assets_merge_into_another_project_each_fully_described(definitions)
     theirs = dg.Definitions(assets=[dg.asset(name="theirs", deps=["audit_report"])(lambda: 1)])
     dg.Definitions.validate_loadable(dg.Definitions.merge(theirs, definitions))
     specs = definitions.resolve_all_asset_specs()
-    assert len(specs) == 15
+    assert len(specs) == 17
     for spec in specs:
         assert spec.description.startswith("One row per")
         assert spec.code_version
         assert all(column.description for column in spec.metadata["dagster/column_schema"].columns)
-        assert bool(spec.metadata["dagster/column_lineage"].deps_by_column) == bool(spec.deps)
 
 
-@pytest.mark.parametrize("table", DERIVED)
-def test_column_lineage_names_real_columns(table):
-    upstream = {column for parent in PARENTS[table] for column in parent.dtypes()}
-    for columns, sources in DERIVED[table].items():
-        assert set(columns.split()) <= {"*", *table.dtypes()}
-        assert set(sources.split()) <= upstream
+def test_the_graph_is_the_one_that_the_steps_declare(definitions):
+    deps = {
+        spec.key.path[-1]: {dep.asset_key.path[-1] for dep in spec.deps}
+        for spec in definitions.resolve_all_asset_specs()
+    }
+    assert deps.pop("audit_report") == {"source_history", "plan_history"}
+    assert deps == {
+        step.name: {parent.name for parent in parents}
+        for graph in GRAPHS.values()
+        for step, parents in graph.parents.items()
+    }
+    assert deps["chain_verdicts"] == {"call_fixtures", "dispatch_chain"}
+
+
+def written(store):
+    return {path: path.stat().st_mtime_ns for path in store.rglob("*.parquet")}
+
+
+@pytest.mark.parametrize(
+    ("job", "key", "lane"),
+    [("audit_source", "dispatcher", "source"), ("audit_plan", "harbour_ferry", "plan")],
+)
+def test_an_asset_alone_writes_only_its_own_table(folder, launch, job, key, lane):
+    launch(job, key)
+    append(folder / "logs/solve_history.jsonl", truncated("x", LIVE_DAY - timedelta(1)), "{oops\n")
+    (folder / "chain.toml").write_text((folder / "chain.toml").read_text().replace("4", "2"))
+    shutil.copytree(folder / "plans/v1/harbour_ferry", folder / "plans/v4/harbour_ferry")
+
+    def tables_written_by(step):
+        before = written(folder / "store")
+        result = launch(job, key, asset_selection=[dg.AssetKey(step.name)])
+        assert versions(result).keys() == {step.name}
+        return {path.parts[-3] for path, _ in before.items() ^ written(folder / "store").items()}
+
+    # No asset sees the edits before those above it have.
+    for step in reversed(GRAPHS[lane].steps):
+        assert not step.inputs or tables_written_by(step) == set()
+    for step in GRAPHS[lane].steps:
+        assert tables_written_by(step) == {step.name}
+
+
+def test_no_verdict_is_recorded_over_tables_that_are_behind(folder, launch):
+    launch("audit_source", "dispatcher")
+    append(folder / "logs/solve_history.jsonl", truncated("x", LIVE_DAY - timedelta(1)))
+    keys = [dg.AssetKey(name) for name in ("raw_logs", "call_fixtures")]
+    launch("audit_source", "dispatcher", asset_selection=keys)
+    alone = launch("audit_source", "dispatcher", asset_selection=[dg.AssetKey("source_history")])
+    assert failed_checks(alone) == {NO_ERROR}
+    assert table(folder / "store", "source_history")["change"].max() == 1
+
+
+def test_an_asset_whose_parent_was_never_made_points_to_its_job(launch):
+    key = [dg.AssetKey("contract_drift")]
+    with pytest.raises(dg.Failure, match=r"needs contract_samples.*launch the job audit_source"):
+        launch("audit_source", "dispatcher", asset_selection=key)
 
 
 def test_the_schedule_is_on_and_follows_the_config(folder):
@@ -99,16 +146,14 @@ def test_a_finding_fails_its_check_and_the_assets_still_materialize(folder, laun
     log = folder / "logs/solve_history.jsonl"
     log.unlink() if lines is None else append(log, *lines)
     result = launch("audit_source", "dispatcher", tags={"substrate/as_of": "2026-12-26T00:00Z"})
-    assert (len(versions(result)), failed_checks(result)) == (8, checks)
+    assert (len(versions(result)), failed_checks(result)) == (9, checks)
 
 
 def test_a_table_that_breaks_its_model_is_not_published_and_blocks_the_rest(
     folder, launch, monkeypatch
 ):
-    make = FROM_FILES[PlanGates]
-    monkeypatch.setitem(
-        FROM_FILES, PlanGates, lambda files: make(files).with_columns(pass_rate=2.0)
-    )
+    make = PlanGates.of
+    monkeypatch.setattr(PlanGates, "of", lambda rows: make(rows).with_columns(pass_rate=2.0))
     result = launch("audit_plan", "library_solar", raise_on_error=False)
     assert versions(result).keys() == {"plan_files", "signal_ledgers", "source_claims"}
     assert not (folder / "store/plan_gates").exists()

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from substrate_pipeline.chain.inference import infer_chain
+from substrate_pipeline.chain.linking import link
 from substrate_pipeline.chain.trace import trace
 from tests.chain.helpers import LIVE, NOON, call, calls, chain, changes, judged
 from tests.chain.witnesses.test_simulated_dispatcher import POLICY
@@ -45,5 +46,5 @@ def test_any_log_can_be_judged(policy, link_by_order):
     assert forward.findings.equals(backward.findings)
     assert "mismatched" not in forward.verdicts["reference"]
     assert changes(frame, chain(policy), chain(), **options)["max_extra_tokens"] >= 0
-    assert len(trace(frame, chain(policy), **options)) == frame.height
+    assert len(trace(link(frame, **options), chain(policy))) == frame.height
     assert chain(infer_chain(frame, **options).toml).rules()

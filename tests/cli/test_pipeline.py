@@ -140,4 +140,4 @@ def test_init_links_by_a_named_key_and_a_wrong_key_is_no_pass(substrate, tmp_pat
     config = tmp_path / "substrate.toml"
     config.write_text(config.read_text().replace('"trace_id"', '"trace"'))
     assert substrate("verify", "app.jsonl", *chain, "--strict").returncode == 1
-    assert run_steps(Project.open())["finding_counts"]["nothing_checked"] == 1
+    assert run_steps(Project.open()).finding_counts["nothing_checked"] == 1

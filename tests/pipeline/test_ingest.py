@@ -6,10 +6,10 @@ import pytest
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.reading import json_lines
 from substrate_pipeline.calls.reading.log_file import LogReader
-from substrate_pipeline.partitions import staging
 from substrate_pipeline.project import Project
+from substrate_pipeline.store import memory
 from tests.support.logs import NOON, after, append, call, log_project, table, truncated
-from tests.support.steps import read_logs, run_steps
+from tests.support.steps import due, read_logs, run_steps
 
 
 @pytest.fixture
@@ -30,17 +30,17 @@ def test_an_append_reads_only_the_new_lines_and_rewrites_only_their_day(
 ):
     append(log, call("old", after(days=-5)), call("middle", after(days=-2)), call("a"))
     night()
-    stamps = {
-        path: path.stat().st_mtime_ns for path in (tmp_path / "store").rglob("*03-05.parquet")
-    }
+    stamps = {path: path.stat().st_mtime_ns for path in (tmp_path / "store").rglob("*03-05.*")}
     read, readings = LogReader.read, []
-    monkeypatch.setattr(LogReader, "read", lambda *a: readings.append(read(*a)) or readings[-1])
+    monkeypatch.setattr(
+        LogReader, "read", lambda *a, **k: readings.append(read(*a, **k)) or readings[-1]
+    )
     append(log, call("b"))
 
     assert night().totals.calls == 4
-    assert [sum(reading.resumed_from.lines.values()) for reading in readings] == [3]
+    assert [(it.was_resumed, sum(it.continues.lines.values())) for it in readings] == [(True, 3)]
     assert table(tmp_path / "store", "call_fixtures")["line"].to_list() == [1, 2, 3, 4]
-    assert len(stamps) == 5
+    assert len(stamps) == 3
     assert all(path.stat().st_mtime_ns == stamp for path, stamp in stamps.items())
 
 
@@ -48,15 +48,17 @@ def test_touching_a_log_makes_nothing_due(tmp_path, log):
     append(log, call("a"))
     run_steps(log_project(tmp_path), NOON)
     log.touch()
-    assert run_steps(log_project(tmp_path), NOON)["ran"]["source"] == []
+    assert due(log_project(tmp_path), NOON) == []
 
 
 def test_the_store_holds_what_verify_reads_even_when_it_spills(tmp_path, log, night, monkeypatch):
     monkeypatch.setattr(json_lines, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(staging, "ROWS_IN_MEMORY", 8)
+    monkeypatch.setattr(memory, "ROWS_IN_MEMORY", 8)
     append(log, *(call(n % 17, after(days=-(n % 17 % 3))) for n in range(40)), call("x", None))
     night()
-    stored = table(tmp_path / "store", "call_fixtures").drop("source", "day").sort("line")
+    stored = (
+        table(tmp_path / "store", "call_fixtures").drop("source", "day", "file_id").sort("line")
+    )
     assert stored.height == 41
     assert stored.equals(read_logs([log]).calls.select(stored.columns).sort("line"))
 

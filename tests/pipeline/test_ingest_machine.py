@@ -10,8 +10,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
-from substrate_pipeline.pipeline.source.ingest import ingest
+from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES
+from substrate_pipeline.pipeline.source.raw_logs import RAW_LOGS
 from tests.support.logs import NOON, after, call, log_project, table
+from tests.support.steps import run_step
 
 FIRST_LINE = '{"event": "started"}\n'
 
@@ -134,8 +136,8 @@ class Logs(RuleBasedStateMachine):
     @rule()
     def read(self):
         self.nights += 1
-        with self.project.partition("source", "app").locked() as partition:
-            ingest(self.project, partition, after(days=self.nights))
+        for step in (RAW_LOGS, CALL_FIXTURES):
+            run_step(self.project, "source", "app", step, after(days=self.nights))
         self.seen.update(*self.files.values())
         stored = table(self.project.store.root, "call_fixtures")
         names = [] if stored is None else stored["model"].fill_null(stored["served_model"])

@@ -8,7 +8,7 @@ from substrate_pipeline.pipeline.overview import overview, store_baseline
 from substrate_pipeline.pipeline.report import alert_once, publish_report
 from substrate_pipeline.project import Project
 from tests.support.logs import DATA, NOON, after, append, call, log_project, truncated
-from tests.support.steps import run_steps
+from tests.support.steps import due, run_steps
 
 
 @pytest.fixture
@@ -19,12 +19,13 @@ def log(tmp_path):
 
 def test_a_source_that_stops_logging_turns_stale(tmp_path, log):
     assert run_steps(log_project(tmp_path), after(hours=25)).status == "clean"
+    assert due(log_project(tmp_path), after(hours=27)) == ["app"]
     latest = run_steps(log_project(tmp_path), after(hours=27))
-    assert (latest.status, latest["ran"]["source"]) == ("stale", ["app"])
-    assert latest["news"][0]["causes"] == [
+    assert latest.status == "stale"
+    assert latest.changes[0].as_json()["causes"] == [
         {"ingredient": "time", "detail": "no call since 2026-03-10 12:00 UTC"}
     ]
-    assert run_steps(log_project(tmp_path), after(hours=50))["ran"]["source"] == []
+    assert due(log_project(tmp_path), after(hours=50)) == []
 
 
 def test_a_night_that_did_not_run_is_stale_and_a_quiet_one_is_not(tmp_path, log):
@@ -32,8 +33,8 @@ def test_a_night_that_did_not_run_is_stale_and_a_quiet_one_is_not(tmp_path, log)
     run_steps(project, NOON)
     assert overview(project.store, after(hours=25)).status == "clean"
     assert overview(project.store, after(hours=27)).status == "stale"
-    quiet = run_steps(project, after(hours=27))
-    assert (quiet.status, quiet["ran"]["source"]) == ("clean", [])
+    assert due(project, after(hours=27)) == []
+    assert run_steps(project, after(hours=27)).status == "clean"
 
 
 @pytest.mark.parametrize(("problem", "status"), [(None, "stale"), ("disk on fire", "error")])
@@ -127,7 +128,7 @@ def test_a_broken_chain_is_not_due_for_ever_on_a_pending_retry(tmp_path, log):
     run_steps(log_project(tmp_path), NOON)
     (tmp_path / "chain.toml").write_text("oops")
     run_steps(log_project(tmp_path), after(hours=1))
-    assert run_steps(log_project(tmp_path), after(hours=2))["ran"]["source"] == []
+    assert due(log_project(tmp_path), after(hours=2)) == []
 
 
 @pytest.mark.parametrize("file", ["waivers.toml", "substrate.toml"])

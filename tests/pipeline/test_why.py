@@ -4,11 +4,11 @@ import shutil
 import pytest
 
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.partitions import source_verdict
-from substrate_pipeline.partitions.why import why
+from substrate_pipeline.pipeline.lanes import GRAPHS
+from substrate_pipeline.pipeline.why import why
 from substrate_pipeline.project import Project
 from tests.support.logs import CHAIN, DATA, after, append, call, log_project, table, truncated
-from tests.support.steps import run_steps
+from tests.support.steps import due, run_step, run_steps
 
 WAIVER = '[[waiver]]\nrule = "undocumented_finish_reason"\nsubject = "odd#1"\nreason = "Known."\n'
 
@@ -29,7 +29,7 @@ def change(tmp_path, log):
     def run(settings="", **span):
         project = log_project(tmp_path, settings)
         run_steps(project, after(**span or {"hours": 2}))
-        newest = why(project, "source", "app")["changes"][0]
+        newest = why(project, "source", "app").as_json()["changes"][0]
         return newest, {cause["ingredient"]: cause["detail"] for cause in newest["causes"]}
 
     return run
@@ -71,16 +71,16 @@ def test_a_broken_chain_is_a_finding_until_it_is_repaired(tmp_path, change):
 def test_a_changed_contract_judges_stored_calls_again(change):
     newest, causes = change('[[contracts]]\nfinish_reasons = { eos = "stop" }')
     assert causes == {"contract": "the contract changed; 1 call now differs"}
-    assert (newest["before"].status, newest["after"].status) == ("error", "clean")
+    assert (newest["before"]["status"], newest["after"]["status"]) == ("error", "clean")
 
 
 def test_a_waiver_and_then_its_expiry(tmp_path, change):
     (tmp_path / "waivers.toml").write_text(WAIVER + "expires = 2026-03-10")
     newest, causes = change()
-    assert (list(causes), newest["after"].status) == (["waivers"], "clean")
+    assert (list(causes), newest["after"]["status"]) == (["waivers"], "clean")
     newest, causes = change(hours=12)
     assert causes == {"time": "a waiver expired: undocumented_finish_reason `odd#1`"}
-    assert newest["after"].status == "error"
+    assert newest["after"]["status"] == "error"
 
 
 def test_time_passing_judges_a_pending_call(log, change):
@@ -92,7 +92,7 @@ def test_time_passing_judges_a_pending_call(log, change):
 
 
 def test_a_new_release(log, change, monkeypatch):
-    monkeypatch.setattr(source_verdict, "code_version", lambda lane: "next")
+    monkeypatch.setitem(vars(GRAPHS["source"]), "code_version", "next")
     append(log, call("a"))
     assert list(change()[1]) == [str(log), "code"]
 
@@ -104,23 +104,23 @@ def test_a_new_release(log, change, monkeypatch):
 def test_what_changes_nothing_adds_nothing(tmp_path, log, file, text):
     (tmp_path / file).write_text(text)
     project = log_project(tmp_path)
-    assert run_steps(project, after(hours=2))["ran"]["source"] == []
-    with project.partition("source", "app").locked() as partition:
-        source_verdict.record_source(project, partition, after(hours=3))
+    assert due(project, after(hours=2)) == []
+    for step in GRAPHS["source"].steps:
+        run_step(project, "source", "app", step, after(hours=3))
     assert table(project.store.root, "source_history")["change"].unique().to_list() == [1]
 
 
 def test_a_request_is_followed_through_each_rule(tmp_path, change):
     (tmp_path / "chain.toml").write_text(CHAIN.replace("4", "2"))
     change()
-    told = why(log_project(tmp_path), "source", "app", "r")
+    told = why(log_project(tmp_path), "source", "app", "r").as_json()
     first, second = told["attempts"]
     assert (first["line"], first["rules"][0]["wrote"]["next_max_tokens"]) == (1, 200)
-    assert [finding["rule"] for finding in first.findings] == ["wrong_budget"]
+    assert [finding["rule"] for finding in first["findings"]] == ["wrong_budget"]
     assert (second["decision"], second["rules"][0]["fired"]) == ("accept", False)
     assert [c["causes"][0]["ingredient"] for c in told["changes"]] == ["chain"]
     with pytest.raises(InputError, match="no request or call"):
-        why(log_project(tmp_path), "source", "app", "absent")
+        why(log_project(tmp_path), "source", "app", "absent").as_json()
 
 
 def test_an_edited_plan_file(tmp_path):
@@ -134,7 +134,7 @@ def test_an_edited_plan_file(tmp_path):
     file.write_text(json.dumps(plan))
     run_steps(project)
 
-    newest, first = why(project, "plan", "ferry")["changes"]
+    newest, first = why(project, "plan", "ferry").as_json()["changes"]
     [cause] = newest["causes"]
     assert cause["ingredient"] == "58/ferry/parameters.json"
     assert cause["detail"].startswith(
@@ -167,5 +167,5 @@ def test_a_warning_that_becomes_an_error_is_new(tmp_path):
     # With its gates unknown, any lost signal may have fed one.
     (plans / "v2/school_meals/montecarlo.json").unlink()
     run_steps(project)
-    new = why(project, "plan", "school_meals")["changes"][0]["new"]
+    new = why(project, "plan", "school_meals").as_json()["changes"][0]["new"]
     assert ("delivery_van_count", "error") in [(item["subject"], item["severity"]) for item in new]

@@ -4,9 +4,9 @@ import pyarrow.dataset
 import pytest
 
 from substrate_pipeline.errors import StoreError
-from substrate_pipeline.partitions.plan_verdict import PLAN_TABLES
-from substrate_pipeline.partitions.source_verdict import SOURCE_TABLES
+from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.pipeline.report import AuditReport
+from substrate_pipeline.pipeline.steps import Occasion, StepIO
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Store
@@ -32,7 +32,7 @@ WRONG_VALUES = {
     "plan_findings": [{"message": ""}],
     "plan_history": [{"level": "call-ish"}, {"causes": None}],
 }
-TABLES = {model.table_name(): model for model in (*SOURCE_TABLES, *PLAN_TABLES)}
+STEPS = {step.name: (lane, step) for lane, graph in GRAPHS.items() for step in graph.steps}
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def filled(tmp_path_factory):
 
 
 def test_every_table_has_a_wrong_value_to_refuse():
-    assert WRONG_VALUES.keys() == TABLES.keys()
+    assert WRONG_VALUES.keys() == STEPS.keys()
 
 
 @pytest.mark.parametrize(
@@ -56,16 +56,24 @@ def test_every_table_has_a_wrong_value_to_refuse():
 )
 def test_a_wrong_value_is_refused_and_nothing_is_published(filled, monkeypatch, name, wrong):
     monkeypatch.setenv("PANDERA_VALIDATION_ENABLED", "False")
-    model = TABLES[name]
-    place = ("source", "app") if model in SOURCE_TABLES else ("plan", "harbour_ferry")
-    with Partition(filled, *place).locked() as partition:
-        good, before = partition.read_all(model), partition.signature([model])
+    lane, step = STEPS[name]
+    model, partition = (
+        step.table,
+        Partition(filled, lane, "app" if lane == "source" else "harbour_ferry"),
+    )
+    with partition.locked(), partition.transaction():
+        good, before = partition.read(model), partition.parts(model)
         model.checked(good)
         bad = good.with_columns(pl.lit(v, good.schema[c]).alias(c) for c, v in wrong.items())
-        for part in (partition.parts(model)[0], "new"):
+        io = StepIO(step, partition, None, Occasion(NOON))
+        for part in (next(iter(before)), "new"):
             with pytest.raises(InvalidTableError):
-                partition.publish(model, bad, part)
-        assert partition.signature([model]) == before
+                io.publish(model, bad, part)
+        if "day" in bad and not bad["day"].has_nulls():
+            with pytest.raises(InvalidTableError):
+                io.publish_days(model, bad, before)
+    assert not partition.is_touched(model)
+    assert partition.parts(model) == before
 
 
 def test_the_report_table_refuses_a_clean_verdict_with_an_error():
@@ -75,7 +83,7 @@ def test_the_report_table_refuses_a_clean_verdict_with_an_error():
         AuditReport.checked(AuditReport.of([row | {"errors": 1}]))
 
 
-@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize("name", STEPS)
 def test_other_readers_open_each_table_whole(filled, name):
     rows, pattern = table(filled.root, name).height, f"{filled.root}/{name}/**/*.parquet"
     assert rows > 0
@@ -98,11 +106,11 @@ def test_a_damaged_file_is_named_even_on_a_quiet_night(tmp_path, name, damage):
     with pytest.raises(StoreError, match=f"^{file}: damaged"):
         run_steps(log_project(tmp_path), NOON)
     file.unlink()
-    assert run_steps(log_project(tmp_path), NOON)["sources"][0]["summary"]["sampled"] == 1
+    assert run_steps(log_project(tmp_path), NOON).sources[0].totals.sampled == 1
 
 
 def test_a_store_of_a_later_format_is_refused_untouched(tmp_path):
-    (tmp_path / "format.json").write_text('{"format": 2}')
-    with pytest.raises(StoreError, match="has format 2, but this release reads format 1"):
+    (tmp_path / "format.json").write_text('{"format": 3}')
+    with pytest.raises(StoreError, match="has format 3, but this release reads formats up to 2"):
         Store(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["format.json"]

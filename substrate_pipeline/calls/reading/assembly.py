@@ -41,8 +41,10 @@ def merge(fragments: pl.DataFrame) -> pl.DataFrame:
     repeated = fragments["call_key"].is_duplicated()
     merged = {name: field.merge(pl.col(name)) for name, field in STORED.items()}
     del merged["call_key"]
-    calls = fragments.filter(repeated).with_columns(REASON_RANK).group_by("call_key").agg(**merged)
-    return pl.concat([fragments.filter(~repeated), calls.select(fragments.columns)])
+    rows = fragments.with_row_index("row")
+    groups = rows.filter(repeated).with_columns(REASON_RANK).group_by("call_key")
+    calls = groups.agg(pl.col("row").first(), **merged).select(rows.columns)
+    return pl.concat([rows.filter(~repeated), calls]).sort("row").drop("row")
 
 
 def as_calls(fragments: pl.DataFrame) -> pl.DataFrame:

@@ -18,7 +18,7 @@ from substrate_pipeline.calls.reading.csv_export import read_csv
 from substrate_pipeline.calls.reading.documents import is_document, read_document
 from substrate_pipeline.calls.reading.fast import WORTH_A_SHAPE, FastReader
 from substrate_pipeline.calls.reading.fragments import FRAGMENTS, as_fragments
-from substrate_pipeline.calls.reading.json_lines import BLOCK_BYTES, Position, read_json_lines
+from substrate_pipeline.calls.reading.json_lines import Position, read_json_lines
 from substrate_pipeline.calls.reading.opening import head_of, open_log
 from substrate_pipeline.calls.reading.parquet_export import read_parquet
 from substrate_pipeline.calls.reading.recognition import Recogniser
@@ -27,6 +27,7 @@ from substrate_pipeline.records import Record
 
 _Prepared = tuple[Batch, dict[str, pl.DataFrame]]
 _KEYS_REMEMBERED = 200
+_BYTES_HASHED_AT_ONCE = 2**20
 
 
 class Checkpoint(Record):
@@ -199,7 +200,7 @@ def _longest_match(
     alike = [c for c in checkpoints if c.head == xxhash.xxh3_64_hexdigest(head[: c.offset])]
     longest, after, probe = None, Position(), Position()
     for checkpoint in sorted(alike, key=lambda checkpoint: checkpoint.offset):
-        while data := stream.read(min(BLOCK_BYTES, checkpoint.offset - probe.offset)):
+        while data := stream.read(min(_BYTES_HASHED_AT_ONCE, checkpoint.offset - probe.offset)):
             probe.advance(data)
         if probe.hasher.hexdigest() == checkpoint.hash:
             longest, after.offset, after.hasher = checkpoint, probe.offset, probe.hasher.copy()
@@ -228,7 +229,7 @@ def _checkpoint_whole(
     """Give the reading a checkpoint that only recognises the log once it has grown."""
     position, last = Position(), b""
     stream.seek(0)
-    while data := stream.read(BLOCK_BYTES):
+    while data := stream.read(_BYTES_HASHED_AT_ONCE):
         position.advance(data)
         last = data[-1:]
     # A record that is cut short may pass for a call, and so may the lines after an open quote.

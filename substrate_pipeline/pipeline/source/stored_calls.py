@@ -251,10 +251,9 @@ class StoredCalls:
             self._io.publish(CALL_INDEX, rows, part)
 
     def _publish(self, calls: pl.DataFrame, days: list[str]) -> None:
-        order = ("day", "started_at", "file", "line", "call_key")
-        times = calls["started_at"]
-        if times.has_nulls() or not (times.diff().dt.total_microseconds() > 0).all():
-            calls = calls.sort(order)
+        # Most logs are in this order already, and finding that out is cheaper than sorting.
+        if calls["started_at"].has_nulls() or not calls["started_at"].is_sorted():
+            calls = calls.sort("day", "started_at", maintain_order=True)
         self._io.publish_days(CallFixtures, calls, days)
         self._describe(calls, days)
 

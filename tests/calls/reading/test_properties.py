@@ -52,11 +52,11 @@ def logs(draw):
     return ("\n".join(lines) + draw(st.sampled_from(["\n", "\r\n", ""]))).encode()
 
 
-def read(path, worth_a_shape, block_bytes=2**20):
+def read(path, worth_a_shape, block_bytes=2**20, checkpoints=()):
     fragments = [FRAGMENTS.to_frame()]
     reader = LogReader(fragments.append, {}, worth_a_shape=worth_a_shape)
     with mock.patch.object(json_lines, "BLOCK_BYTES", block_bytes):
-        file = reader.read(find_logs([str(path)]).logs[0], "id")
+        file = reader.read(find_logs([str(path)]).logs[0], "id", checkpoints)
     fragments += [frame.drop("span") for frame in reader.span_fragments]
     return as_calls(number_repeats(pl.concat(fragments))).sort("call_key"), file
 
@@ -120,7 +120,7 @@ def test_a_log_that_grows_gives_the_calls_of_the_whole(log, name):
         calls, file = read(log.write(as_lines(rows[:end])), 1, checkpoints=checkpoints)
         stored.append(calls)
         checkpoints = [file.checkpoint] if file.checkpoint else checkpoints
-    assert file.resumed_from
+    assert file.was_resumed
     assert file.lines.total() == len(rows)
     whole, _ = read(log.write(rows), 1)
     assert_frame_equal(merge(pl.concat(stored)).sort("call_key"), whole)

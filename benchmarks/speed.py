@@ -1,7 +1,8 @@
 """Substrate beside its peers, as whole processes, interleaved: `python -m benchmarks.speed DIR`.
 
-DIR keeps the generated files, about 9 GB with the store. Give `verify`, `small` or `store` after
-it to run only those groups.
+DIR keeps the generated files, about 10 GB with the stores. Give the names of some groups after it
+to run only those: `verify`, `small`, `large`, `store`, `history` or `plan`. If `SUBSTRATE_PEER` is
+the Python of another release's environment, `plan` compares this release with that one.
 """
 
 import json
@@ -19,6 +20,7 @@ from typing import Any
 from benchmarks.generate import DATA, flat_rows, nested_rows, write_log, write_plans
 
 ROUNDS = 5
+ROWS_PER_DAY = 5000
 SUBSTRATE = (sys.executable, "-m", "substrate_pipeline")
 CHAIN = ("--chain", DATA / "chain.toml")
 _CONVERT = (
@@ -109,6 +111,18 @@ def small(folder: Path) -> None:
         row(name, took[name], "`import polars, pandera.polars`", took["imports"])
 
 
+def large(folder: Path) -> None:
+    month = write_log(folder / "month.jsonl", flat_rows(10**7, days=30))
+    took = interleaved(
+        {
+            "ours": lambda: timed(*SUBSTRATE, "verify", month, *CHAIN, "--json"),
+            "DuckDB": lambda: timed(sys.executable, "-c", _CONVERT, month, folder / "out"),
+        },
+        rounds=3,
+    )
+    row("`verify`, 10M rows over 30 days", took["ours"], "DuckDB", took["DuckDB"])
+
+
 def store(folder: Path) -> None:
     month = write_log(folder / "month.jsonl", flat_rows(10**7, days=30))
     tenth = write_log(folder / "tenth.jsonl", flat_rows(10**6, days=30))
@@ -148,11 +162,75 @@ def store(folder: Path) -> None:
     row("`run`, nothing changed", took["quiet"], "`import dagster`", took["import"])
 
 
+def history(folder: Path) -> None:
+    """One more row, in a log of its own, on stores with the same traffic each day."""
+
+    def growing(days: int) -> Callable[[], Timing]:
+        logs, into = folder / f"{days}-days", folder / f"{days}-days-store"
+        logs.mkdir(exist_ok=True)
+        write_log(logs / "old.jsonl", flat_rows(days * ROWS_PER_DAY, days=days))
+        new_rows, live = flat_rows(1000, first_day=days - 1, seed=5), logs / "live.jsonl"
+        live.unlink(missing_ok=True)
+        shutil.rmtree(into, ignore_errors=True)
+        command = (*SUBSTRATE, "run", "--logs", f"app={logs}", *CHAIN, "--store", into)
+        timed(*command)
+
+        def one_more_row() -> Timing:
+            with live.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(next(new_rows)) + "\n")
+            return timed(*command)
+
+        return one_more_row
+
+    took = interleaved({"365": growing(365), "36": growing(36)}, rounds=7)
+    row("`run`, one more row on 365 days", took["365"], "on 36 days", took["36"])
+
+
+def plan(folder: Path) -> None:
+    """Twenty changed plans, so that the start of the process counts for little."""
+    plans = write_plans(folder / "few-plans", 20)
+
+    def changed(python: str, into: Path) -> Callable[[], Timing]:
+        command = (
+            python,
+            "-P",
+            "-m",
+            "substrate_pipeline",
+            "run",
+            "--plans",
+            plans,
+            "--store",
+            into,
+        )
+        shutil.rmtree(into, ignore_errors=True)
+        timed(*command)
+
+        def edit_and_run() -> Timing:
+            for file in plans.glob("v3/*/parameters.json"):
+                document = json.loads(file.read_text(encoding="utf-8"))
+                document["key_values"][0]["value"] += 1
+                file.write_text(json.dumps(document), encoding="utf-8")
+            return timed(*command)
+
+        return edit_and_run
+
+    work = {"ours": changed(sys.executable, folder / "plan-store")}
+    if other := os.environ.get("SUBSTRATE_PEER"):
+        peer, work["peer"] = "the other release", changed(other, folder / "peer-store")
+    else:
+        peer, work["peer"] = (
+            "`import dagster`",
+            lambda: timed(sys.executable, "-c", "import dagster"),
+        )
+    took = interleaved(work)
+    row("`run`, 20 changed plans", took["ours"], peer, took["peer"])
+
+
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         raise SystemExit(__doc__)
     (workspace := Path(sys.argv[1]).resolve()).mkdir(parents=True, exist_ok=True)
     print("| Work | Substrate | Peak | Peer | Its time | Ratio |\n|---|---|---|---|---|---|")
-    for group in (verify, small, store):
+    for group in (verify, small, large, store, history, plan):
         if group.__name__ in (sys.argv[2:] or [group.__name__]):
             group(workspace)

@@ -54,7 +54,7 @@ class Step(Generic[S]):
     inputs: tuple[Product, ...]
     """All that it may read of other steps' outputs."""
     version: int
-    """Raise it when the same inputs give other outputs. `tests/pipeline/golden` enforces that."""
+    """Raise it when the same inputs give other outputs. A golden test holds it to that."""
     function: Callable[["StepIO", S], object]
     settings: Callable[[Subject], S]
     """Picks all that it may know of the config. A change in that makes the step outdated."""

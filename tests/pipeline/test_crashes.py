@@ -18,21 +18,14 @@ from tests.support.steps import run_steps
 
 SETTINGS = 'plans = "plans"'
 NIGHT = """
-import os, pathlib, signal, sys
+import pathlib, sys
 from substrate_pipeline.project import Project
+from tests.support.crashes import die_at_rename
 from tests.support.logs import after
 from tests.support.steps import run_steps
 
-folder, survivable = pathlib.Path(sys.argv[1]), int(sys.argv[2])
-rename = pathlib.Path.replace
-
-def replace(*paths):
-    global survivable
-    if (survivable := survivable - 1) == -1:
-        os.kill(os.getpid(), signal.SIGKILL)
-    return rename(*paths)
-
-pathlib.Path.replace = replace
+folder = pathlib.Path(sys.argv[1])
+die_at_rename(int(sys.argv[2]))
 run_steps(Project.open(folder / "store", folder / "substrate.toml"), after(days=1))
 """
 

@@ -1,20 +1,47 @@
 """`format_1/store` is what the first release made of `format_1/inputs`. Never write it again."""
 
+import itertools
+import json
 import shutil
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
+import duckdb
+import polars as pl
 import pytest
 
-from tests.support.logs import after, append, call, table
+from substrate_pipeline.pipeline.report import alert_once
+from substrate_pipeline.pipeline.why import why
+from substrate_pipeline.project import Project
+from tests.support.logs import DATA, after, append, call, table
+from tests.support.steps import run_steps
 
 FORMAT_1 = Path(__file__).with_name("format_1")
 LATER = ("--as-of", after(hours=3).isoformat())
+UPGRADE = """
+import pathlib, sys
+from substrate_pipeline.pipeline.lanes import open_for_writing
+from substrate_pipeline.store.store import Store
+from tests.support.crashes import die_at_rename
+
+die_at_rename(int(sys.argv[2]))
+open_for_writing(Store(pathlib.Path(sys.argv[1])))
+"""
 
 
 @pytest.fixture
 def store(tmp_path):
+    """The store and its inputs, as if the first release had run in this folder."""
     shutil.copytree(FORMAT_1, tmp_path, dirs_exist_ok=True)
+    for state in tmp_path.glob("store/state/**/*.json"):
+        state.write_text(state.read_text().replace("/srv/audit", str(tmp_path)))
     return tmp_path / "store"
+
+
+def project_of(store):
+    return Project.open(store, store.with_name("inputs") / "substrate.toml")
 
 
 def test_its_history_and_report_open(substrate, store):
@@ -46,3 +73,87 @@ def test_a_run_on_it_loses_and_doubles_nothing(substrate, store, logs_remain):
     assert now.select(stored.columns).sort("call_key").equals(stored.sort("call_key"))
     assert table(store, "source_history")["change"].unique().sort().to_list() == [1, 2, 3]
     assert result["sources"]["app"]["finding_counts"]["missed_retry"] == 1
+
+
+def test_reading_it_writes_nothing(substrate, store):
+    before = {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
+    told = substrate("why", "--source", "app", "--request", "c", "--store", store, "--json").json
+    assert [finding["rule"] for finding in told["attempts"][0]["findings"]] == ["missed_retry"]
+    assert substrate("report", "--store", store, *LATER).returncode == 0
+    assert substrate("check-store", "--store", store).returncode == 0
+    assert {path: path.read_bytes() for path in store.rglob("*") if path.is_file()} == before
+
+
+def test_an_upgrade_alone_is_no_change_and_no_alert(store):
+    history = [table(store, f"{lane}_history") for lane in ("source", "plan")]
+    latest = run_steps(project_of(store), after(hours=3))
+    assert all(
+        map(
+            pl.DataFrame.equals, history, [table(store, f"{x}_history") for x in ("source", "plan")]
+        )
+    )
+    assert alert_once(project_of(store).store, latest, print) == 0
+    assert table(store, "call_fixtures")["file_id"].null_count() == 0
+
+
+def test_its_findings_can_be_put_in_a_baseline(substrate, store):
+    assert substrate("baseline", "--store", store, "--out", "accepted.toml").returncode == 0
+    ran = substrate("run", "--store", store, "--waivers", "accepted.toml", *LATER, "--json")
+    assert ran.json["unwaived"] == {"error": 0, "warning": 0}
+
+
+def test_a_format_that_comes_with_the_upgrade_reaches_its_calls(store):
+    warm_up = '[formats.warm_up]\nis_call = false\nmatch = [{ request_id = ["d", "!"] }, { model = "m-1", ts = "!", id = "!" }]'
+    append(store.with_name("inputs") / "substrate.toml", warm_up)
+    totals = run_steps(project_of(store), after(hours=3)).sources[0].totals
+    assert (totals.calls, "undocumented_finish_reason" in totals.finding_counts) == (6, False)
+
+
+def test_its_chain_findings_stay_while_its_chain_is_broken(store):
+    (store.with_name("inputs") / "chain.toml").write_text("oops")
+    counts = run_steps(project_of(store), after(hours=3)).sources[0].finding_counts
+    assert (counts["missed_retry"], counts["unreadable_input"]) == (1, 1)
+
+
+def test_a_source_that_is_no_longer_audited_gains_the_new_columns_too(store):
+    append(log := store.with_name("other.jsonl"), call("x"))
+    run_steps(Project.open(store, logs={"other": str(log)}), after(hours=3))
+    calls = duckdb.read_parquet(f"{store}/call_fixtures/**/*.parquet")
+    assert calls.aggregate("source, count(*), count(file_id)").order("source").fetchall() == [
+        ("app", 9, 0),
+        ("other", 1, 1),
+    ]
+
+
+def assert_whole(store):
+    """With its log gone, it keeps its calls, findings and history, and reports only the log."""
+    [first_report] = why(project_of(store), "plan", "ferry").changes
+    latest = run_steps(project_of(store), after(hours=3))
+    for name in ("call_fixtures", "source_findings", "plan_findings", "plan_history"):
+        was = table(FORMAT_1 / "store", name).drop("file", strict=False)
+        assert sorted(map(str, table(store, name)[was.columns].rows())) == sorted(
+            map(str, was.rows())
+        )
+    assert latest.plans[0].changes[0].change == first_report.change
+    newest, *earlier = why(project_of(store), "source", "app").changes
+    assert [(change.after.calls, change.after.errors) for change in earlier] == [(9, 2), (7, 1)]
+    assert [item.rule for item in newest.new] == ["unreadable_input"]
+    assert [item.rule for item in newest.resolved] == ["unreadable_line"]
+    assert (newest.after.calls, newest.changed) == (9, [])
+    assert json.loads((store / "format.json").read_text()).keys() == {"format", "columns"}
+
+
+@pytest.mark.slow
+def test_a_kill_at_each_rename_of_the_migration(store):
+    (store.with_name("inputs") / "app.jsonl").unlink()
+    saved = shutil.copytree(store, store.with_name("saved"))
+    for survivable in itertools.count():
+        shutil.rmtree(store)
+        shutil.copytree(saved, store)
+        command = [sys.executable, "-c", UPGRADE, str(store), str(survivable)]
+        status = subprocess.run(command, cwd=DATA.parent).returncode
+        assert_whole(store)
+        if status != -signal.SIGKILL:
+            break
+    assert status == 0
+    assert survivable > 15

@@ -8,6 +8,7 @@ import pytest
 from docs.generate import PAGES, current_text
 from substrate_pipeline.config import load_config
 from substrate_pipeline.findings.waivers import read_waivers
+from substrate_pipeline.pipeline.lanes import GRAPHS
 from tests.support.logs import DATA
 
 ROOT = DATA.parent
@@ -43,6 +44,18 @@ def test_the_architecture_page_names_real_files():
     names = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
     assert names
     assert [name for name in names if not any((ROOT / "substrate_pipeline").rglob(name))] == []
+
+
+def test_the_architecture_page_has_the_graph_that_the_steps_declare():
+    page = (ROOT / "docs/architecture.md").read_text().partition("## Layers")[0]
+    rows = re.findall(r"(?m)^\|[^|]*\| `(\w+)` \|(.*)\|$", page)
+    told = {asset: set(re.findall(r"`(\w+)`", parents)) for asset, parents in rows}
+    assert told.pop("audit_report") == {graph.verdict_step.name for graph in GRAPHS.values()}
+    assert told == {
+        step.name: {parent.name for parent in parents}
+        for graph in GRAPHS.values()
+        for step, parents in graph.parents.items()
+    }
 
 
 def test_the_toml_examples_load(tmp_path):

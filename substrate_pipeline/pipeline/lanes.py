@@ -5,16 +5,12 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from substrate_pipeline.errors import describe_error
-from substrate_pipeline.pipeline.graph import Graph
 from substrate_pipeline.pipeline.plan import steps as plan
 from substrate_pipeline.pipeline.plan.verdict import PLAN_HISTORY
-from substrate_pipeline.pipeline.source.contracts import CONTRACT_DRIFT, CONTRACT_SAMPLES
-from substrate_pipeline.pipeline.source.decisions import CHAIN_VERDICTS, DISPATCH_CHAIN
-from substrate_pipeline.pipeline.source.findings import SOURCE_FINDINGS
-from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES, REJECTED_LINES
-from substrate_pipeline.pipeline.source.raw_logs import RAW_LOGS
+from substrate_pipeline.pipeline.receipts import run_step
+from substrate_pipeline.pipeline.source.findings import UP_TO_FINDINGS
 from substrate_pipeline.pipeline.source.verdict import SOURCE_HISTORY
-from substrate_pipeline.pipeline.steps import AnyStep, Subject
+from substrate_pipeline.pipeline.steps import AnyStep, Graph, Subject
 from substrate_pipeline.project import Project
 from substrate_pipeline.records import Record
 from substrate_pipeline.results.history import Lane
@@ -23,12 +19,7 @@ from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Store
 
 GRAPHS: dict[Lane, Graph] = {
-    "source": Graph(
-        (
-            *(RAW_LOGS, CALL_FIXTURES, REJECTED_LINES, CONTRACT_SAMPLES, CONTRACT_DRIFT),
-            *(DISPATCH_CHAIN, CHAIN_VERDICTS, SOURCE_FINDINGS, SOURCE_HISTORY),
-        )
-    ),
+    "source": Graph((*UP_TO_FINDINGS.declared, SOURCE_HISTORY)),
     "plan": Graph(
         (
             *(plan.PLAN_FILES_STEP, plan.SIGNAL_LEDGERS, plan.PLAN_GATES, plan.SOURCE_CLAIMS),
@@ -73,10 +64,11 @@ def after_step(
     with project.partition(lane, name).locked() as partition:
         try:
             graph = GRAPHS[lane]
-            if not graph.run(step, partition, subject_of(project, name), as_of, run_id):
-                mark_unfinished(partition)
-            elif step is graph.verdict_step:
+            has_run = run_step(graph, step, partition, subject_of(project, name), as_of, run_id)
+            if has_run and step is graph.verdict_step:
                 partition.state.forget(_UNFINISHED)
+            elif not has_run and not unfinished(partition):
+                mark_unfinished(partition)
             yield partition
         except Exception as error:
             mark_unfinished(partition, describe_error(error))

@@ -9,13 +9,14 @@ from pydantic import Field
 from substrate_pipeline.errors import InputError, StoreError
 from substrate_pipeline.findings.waivers import Waiver
 from substrate_pipeline.pipeline.lanes import GRAPHS, subject_of, unfinished
+from substrate_pipeline.pipeline.receipts import outdated_steps
 from substrate_pipeline.plans.api import require_plans
 from substrate_pipeline.project import Project
 from substrate_pipeline.records import Moment, Record
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store.store import Store
 
-_SAVED_AS = "look"
+_SAVED_AS = "look"  # The name that stores have it under.
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ def _plans(project: Project) -> tuple[dict[str, list[Path]], InputError | None]:
 def _is_due(project: Project, lane: Lane, name: str, as_of: datetime) -> bool:
     partition, subject = project.partition(lane, name), subject_of(project, name)
     try:
-        return bool(unfinished(partition)) or any(GRAPHS[lane].outdated(partition, subject, as_of))
+        return bool(unfinished(partition)) or any(
+            outdated_steps(GRAPHS[lane], partition, subject, as_of)
+        )
     except (StoreError, OSError):
         # Its own run names the problem, and stops nothing else.
         return True

@@ -1,9 +1,10 @@
-"""A step, which is declared once, and the view of a partition that its function is handed."""
+"""A step, the graph that steps make, and the view of a partition that a step is handed."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
@@ -87,6 +88,34 @@ class Step(Generic[S]):
 
 
 AnyStep = Step[Any]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Some steps, with the order that their inputs and outputs imply."""
+
+    declared: tuple[AnyStep, ...]
+
+    @cached_property
+    def parents(self) -> dict[AnyStep, list[AnyStep]]:
+        """For each step, the steps that make its inputs."""
+        makers = {product: step for step in self.declared for product in step.outputs}
+        return {s: list(dict.fromkeys(makers[p] for p in s.inputs)) for s in self.declared}
+
+    @cached_property
+    def steps(self) -> list[AnyStep]:
+        """All the steps, each after its parents."""
+        return list(TopologicalSorter(self.parents).static_order())
+
+    @property
+    def verdict_step(self) -> AnyStep:
+        """The last step, which in a whole lane records the verdict."""
+        return self.steps[-1]
+
+    @cached_property
+    def code_version(self) -> str:
+        """A hash of all the steps' versions, which is a verdict's ingredient `code`."""
+        return hash_of({step.name: step.code_version for step in self.steps})[:16]
 
 
 def no_settings(_: Subject) -> None:

@@ -15,9 +15,7 @@ from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.baseline import WaiverFiles
 from substrate_pipeline.findings.totals import RunningTotals
 from substrate_pipeline.findings.waivers import matching, stale_waivers, waive
-from substrate_pipeline.pipeline.source.contracts import CONTRACT_DRIFT, CONTRACT_SAMPLES
 from substrate_pipeline.pipeline.source.decisions import (
-    CHAIN_VERDICTS,
     DISPATCH_CHAIN,
     ChainFile,
     Decisions,
@@ -26,12 +24,12 @@ from substrate_pipeline.pipeline.source.decisions import (
     stored_chain,
 )
 from substrate_pipeline.pipeline.source.findings import (
-    SOURCE_FINDINGS,
+    UP_TO_FINDINGS,
     open_findings,
     source_totals,
 )
-from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES, REJECTED_LINES, Reading
-from substrate_pipeline.pipeline.source.raw_logs import listed
+from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES, Reading
+from substrate_pipeline.pipeline.source.raw_logs import RAW_LOGS, listed
 from substrate_pipeline.pipeline.steps import AnyStep, Occasion, StepIO, Subject, need
 from substrate_pipeline.results.calls import VerifyResult
 from substrate_pipeline.store.memory import MemoryPartition
@@ -53,8 +51,8 @@ def verify(
             raise problem.error()
         old_chain = against and load_chain(against)
         read_logs(place, subject, as_of)
-        steps = REJECTED_LINES, CONTRACT_SAMPLES, CONTRACT_DRIFT, CHAIN_VERDICTS, SOURCE_FINDINGS
-        run_in_memory(place, subject, as_of, *steps)
+        done = DISPATCH_CHAIN, RAW_LOGS, CALL_FIXTURES
+        run_in_memory(place, subject, as_of, *(s for s in UP_TO_FINDINGS.steps if s not in done))
         if problem := need(place, Decisions).problem:
             raise problem.error()
 

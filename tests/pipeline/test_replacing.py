@@ -12,9 +12,9 @@ from substrate_pipeline import verify_logs
 from substrate_pipeline.calls import formats, logs
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.pipeline import lanes
-from substrate_pipeline.pipeline.graph import Graph
 from substrate_pipeline.pipeline.report import alert_once
 from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES
+from substrate_pipeline.pipeline.steps import Graph
 from substrate_pipeline.project import Project
 from tests.support.logs import NOON, after, append, call, log_project, table, truncated
 from tests.support.steps import due, run_steps

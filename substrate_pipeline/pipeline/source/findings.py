@@ -10,10 +10,29 @@ from substrate_pipeline.calls.drift import ContractDrift, drift_findings, drift_
 from substrate_pipeline.calls.rejects import RejectedLines, reject_findings
 from substrate_pipeline.findings.finding import Findings, as_table
 from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, unreadable_file
-from substrate_pipeline.pipeline.source.contracts import CONTRACT_FINDINGS
-from substrate_pipeline.pipeline.source.decisions import CHAIN_FINDINGS, ChainFile, Decisions
-from substrate_pipeline.pipeline.source.ingest import Reading
-from substrate_pipeline.pipeline.steps import Step, StepIO, batches, batches_of, need, no_settings
+from substrate_pipeline.pipeline.source.contracts import (
+    CONTRACT_DRIFT,
+    CONTRACT_FINDINGS,
+    CONTRACT_SAMPLES,
+)
+from substrate_pipeline.pipeline.source.decisions import (
+    CHAIN_FINDINGS,
+    CHAIN_VERDICTS,
+    DISPATCH_CHAIN,
+    ChainFile,
+    Decisions,
+)
+from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES, REJECTED_LINES, Reading
+from substrate_pipeline.pipeline.source.raw_logs import RAW_LOGS
+from substrate_pipeline.pipeline.steps import (
+    Graph,
+    Step,
+    StepIO,
+    batches,
+    batches_of,
+    need,
+    no_settings,
+)
 from substrate_pipeline.results.calls import SourceTotals
 from substrate_pipeline.results.findings import FindingTotals
 from substrate_pipeline.store.products import AnyTable, Readable
@@ -130,3 +149,10 @@ SOURCE_FINDINGS = Step(
     function=_gather,
     settings=no_settings,
 )
+UP_TO_FINDINGS = Graph(
+    (
+        *(RAW_LOGS, CALL_FIXTURES, REJECTED_LINES, CONTRACT_SAMPLES, CONTRACT_DRIFT),
+        *(DISPATCH_CHAIN, CHAIN_VERDICTS, SOURCE_FINDINGS),
+    )
+)
+"""The steps that `verify` and `run` share."""

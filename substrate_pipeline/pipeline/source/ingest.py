@@ -109,8 +109,10 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
     lost = {day: count for day, count in had.items() if count > rows[day]}
     strays = [log.name for log in listing.logs if log.is_stray]
     problems = [*unread_files(files, strays), *(_lost(io, d, n - rows[d]) for d, n in lost.items())]
-    old_way = {file.file for file in files if file.problem and is_new_way}
-    old_way |= set(last.read_the_old_way) if last and not is_new_way else set()
+    old_way = set(last.read_the_old_way if last else ())
+    if last and is_new_way:
+        old_way |= {log.name for log in last.logs if log.lines.get("call")}
+        old_way &= {file.file for file in files if file.problem}
     untimed_came = sum(day.untimed for day in calls.days.values()) > untimed_before
     io.save(
         Reading(

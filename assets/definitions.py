@@ -7,7 +7,7 @@ import os
 
 import dagster as dg
 
-from substrate_assets.project import build_definitions
+from substrate_assets.build_definitions import build_definitions
 from substrate_assets.workspace import Workspace
 
 _workspace = Workspace(

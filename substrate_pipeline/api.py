@@ -61,7 +61,7 @@ def dagster_definitions(config: AnyPath, *, store: AnyPath | None = None) -> "De
 
     They use the resource key `substrate`, and read `config` afresh in every step.
     """
-    from substrate_assets.project import build_definitions
+    from substrate_assets.build_definitions import build_definitions
     from substrate_assets.workspace import Workspace
     from substrate_pipeline.project import Project
 

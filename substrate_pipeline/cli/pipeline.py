@@ -74,7 +74,7 @@ def run(
     project.require_inputs(plan)
     pretended = o.moment(as_of) if as_of else None
 
-    from substrate_assets.running import run_changed
+    from substrate_assets.launch.run_command import run_changed
     from substrate_pipeline.pipeline.overview import overview
     from substrate_pipeline.pipeline.report import report_page
     from substrate_pipeline.reports.text.verdicts import run_lines, run_result
@@ -187,7 +187,7 @@ def ui(
     project = Project.open(store, config, resume=True)
     project.require_inputs()
 
-    from substrate_assets.serving import serve
+    from substrate_assets.launch.ui_command import serve
 
     serve(project, host, port, _progress)
 
@@ -203,7 +203,7 @@ def worker(
     ] = 1,
 ) -> None:
     """Do a cluster's work on this machine."""
-    from substrate_assets.cluster import become_worker
+    from substrate_assets.launch.worker_command import become_worker
     from substrate_pipeline.project import Project
 
     project = Project.open(store, config, resume=True)

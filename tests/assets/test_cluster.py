@@ -3,25 +3,35 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import uuid
 from contextlib import ExitStack
+from functools import cache
 from importlib.util import find_spec
+from itertools import pairwise
 
 import dagster as dg
 import psutil
 import pytest
 
-from substrate_assets.lost_runs import watch_workers
-from substrate_assets.presence import Presence
+from substrate_assets.automation import watch_workers
+from substrate_assets.launch.presence import Presence
+from substrate_assets.launch.run_records import CELERY_TASK_TAG
 from substrate_assets.workspace import Workspace
+from substrate_pipeline.hashes import hash_of
 from tests.support import services
 from tests.support.gated import PLANS, SOURCES, GatedProject, tables
-from tests.support.services import PASSWORD, command, ended, run_command, wait_for
+from tests.support.services import PASSWORD, command, ended, programs_on, run_command, wait_for
 
 pytestmark = pytest.mark.slow
 FROM_ENVIRONMENT = '[cluster]\npostgres_env = "TEST_POSTGRES"\nredis_env = "TEST_REDIS"\n'
+ONE_AT_A_TIME = f"{FROM_ENVIRONMENT}parallel = 1\n"
+PROGRESS = [
+    *("[1/4] source east", "[2/4] source west"),
+    *("[3/4] plan harbour_ferry", "[4/4] plan library_solar"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +86,30 @@ def start_workers(project, store, tmp_path):
 
 
 @pytest.fixture
+def instance(project, store, monkeypatch):
+    """Opens the cluster's instance, which exists once a worker has started."""
+    driver = os.environ["TEST_POSTGRES"].replace("://", "+psycopg2://")
+    monkeypatch.setenv("SUBSTRATE_POSTGRES_URL", driver)
+    with ExitStack() as stack:
+        yield cache(lambda: stack.enter_context(dg.DagsterInstance.from_config(f"{store}/dagster")))
+
+
+def audits(instance):
+    """The records of the runs of sources and plans, oldest first."""
+    records = instance().get_run_records(ascending=True)
+    return [record for record in records if record.dagster_run.job_name != "report"]
+
+
+def statuses(instance):
+    return [record.dagster_run.status.value for record in audits(instance)]
+
+
+def wait_for_a_full_queue(project, instance):
+    wait_for(project.held, "the first source")
+    wait_for(lambda: statuses(instance) == ["STARTED", *["QUEUED"] * 3], "three runs to queue")
+
+
+@pytest.fixture
 def embedded(project, substrate, tmp_path):
     """What one machine makes of the same files."""
     ran = substrate(*project.run(tmp_path / "embedded", project.configure("embedded.toml", "")))
@@ -97,6 +131,163 @@ def test_two_workers_share_the_work_and_match_one_machine(project, store, start_
     assert (json.loads(ran.stdout), tables(store)) == embedded
     written = [path for path in store.parent.rglob("*") if path.is_file()]
     assert not [path for path in written if PASSWORD.encode() in path.read_bytes()]
+
+
+def test_runs_wait_in_dagsters_queue_for_their_turn(project, store, start_workers, instance):
+    project.configure("substrate.toml", ONE_AT_A_TIME)
+    start_workers("a", "b")
+    project.close_gate()
+    with command(*project.run(store)) as process:
+        wait_for_a_full_queue(project, instance)
+        project.open_gate()
+        ran = ended(process)
+    assert (ran.returncode, ran.stderr.splitlines()) == (0, PROGRESS)
+    runs = audits(instance)
+    queued = instance().fetch_run_status_changes(dg.DagsterEventType.RUN_ENQUEUED, 10).records
+    assert {event.run_id for event in queued} == {run.dagster_run.run_id for run in runs}
+    assert all(earlier.end_time <= later.start_time for earlier, later in pairwise(runs))
+    # A daemon records each schedule and sensor that it sees, before it ticks any.
+    assert not instance().all_instigator_state()
+    assert not programs_on(store, "dagster-daemon")
+
+
+def test_the_uis_daemon_serves_the_queue_while_it_runs(
+    project, store, start_workers, instance, tmp_path
+):
+    project.configure("substrate.toml", f"{ONE_AT_A_TIME}[schedule]\ncron = '0 0 29 2 *'\n")
+    start_workers("a")
+    project.close_gate()
+    where = "--config", project.config, "--store", store
+    with services.ui(tmp_path / "ui.log", *where) as (ui, _), command(*project.run(store)) as run:
+        wait_for_a_full_queue(project, instance)
+        assert [daemon.ppid() for daemon in programs_on(store, "dagster-daemon")] == [ui.pid]
+        wait_for(lambda: len(instance().all_instigator_state()) == 4, "the schedules and sensors")
+        ui.terminate()
+        assert ui.wait(60) == 0
+        project.open_gate()
+        ran = ended(run)
+    assert (ran.returncode, ran.stderr.splitlines()) == (0, PROGRESS)
+    # The command's own daemon, which took over, has forgotten none of them.
+    assert len(instance().all_instigator_state()) == 4
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_an_ended_command_leaves_no_daemon_and_its_runs_are_cancelled(
+    project, store, start_workers, instance, number
+):
+    project.configure("substrate.toml", ONE_AT_A_TIME)
+    start_workers("a")
+    project.close_gate()
+    with command(*project.run(store)) as process:
+        wait_for_a_full_queue(project, instance)
+        assert programs_on(store, "dagster-daemon")
+        process.send_signal(number)
+        ran = ended(process)
+    wait_for(lambda: not programs_on(store, "dagster-daemon"), "its daemon to end")
+    if number == signal.SIGINT:
+        assert (ran.returncode, statuses(instance)) == (130, ["CANCELED"] * 4)
+    with command(*project.run(store)) as process:
+        wait_for(lambda: len(statuses(instance)) > 4, "the next command's runs")
+        project.open_gate()
+        assert ended(process).returncode == 0
+    assert statuses(instance) == ["CANCELED"] * 4 + ["SUCCESS"] * 4
+
+
+def test_no_worker_begins_the_runs_of_a_killed_command(project, store, start_workers, instance):
+    start_workers("a")
+    project.close_gate()
+    with command(*project.run(store)) as process:
+        wait_for(lambda: statuses(instance) == ["STARTED", *["STARTING"] * 3], "all to be sent")
+        wait_for(lambda: CELERY_TASK_TAG in audits(instance)[-1].dagster_run.tags, "the last one")
+        process.kill()
+    project.open_gate()
+    wait_for(lambda: all(run.dagster_run.is_finished for run in audits(instance)), "them to end")
+    assert statuses(instance) == ["SUCCESS", *["CANCELED"] * 3]
+
+
+def test_a_dagster_home_of_the_users_with_no_daemon_gets_one(project, store, start_workers):
+    start_workers("a")
+    home = shutil.copytree(store / "dagster", project.folder / "home")
+    ran = run_command(*project.run(store), "--plan", PLANS[1], env={"DAGSTER_HOME": str(home)})
+    assert (ran.returncode, ran.stderr) == (0, f"[1/1] plan {PLANS[1]}\n")
+
+
+def test_the_report_is_written_when_every_worker_dies(project, store, start_workers, instance):
+    project.configure("substrate.toml", ONE_AT_A_TIME)
+    workers = start_workers("a")
+    project.close_gate()
+    with command(*project.run(store)) as process:
+        wait_for_a_full_queue(project, instance)
+        workers["a"].kill()
+        ran = ended(process)
+    assert (ran.returncode, statuses(instance)) == (2, ["FAILURE"] * 4)
+    assert "source east: worker a stopped" in ran.stderr.splitlines()[-1]
+    assert "no worker is running" in (store / "report.html").read_text()
+
+
+def test_a_run_that_hangs_times_out_and_the_wait_for_a_turn_does_not_count(
+    project, store, start_workers, tmp_path
+):
+    log = tmp_path / "a.log"
+    project.configure("substrate.toml", f"{ONE_AT_A_TIME}timeout_minutes = 0.9\n")
+    start_workers("a")
+    project.close_gate()
+    with command(*project.run(store)) as process:
+        wait_for(lambda: "'west'" in log.read_text(), "the worker to be freed for the next source")
+        project.open_gate()
+        ran = ended(process)
+    assert ran.returncode == 2
+    assert ran.stderr.endswith("source east: it took longer than cluster.timeout_minutes (0.9)\n")
+    assert json.loads(ran.stdout)["materialized"] == {"sources": ["west"], "plans": PLANS}
+
+
+def test_a_run_that_redis_loses_fails(project, store, start_workers, instance):
+    from redis import Redis
+
+    start_workers("a")
+    project.close_gate()
+    with command(*project.run(store)) as process, Redis.from_url(os.environ["TEST_REDIS"]) as redis:
+        wait_for(project.held, "the first source")
+        [queue] = wait_for(lambda: redis.keys(f"substrate-{hash_of(str(store))[:12]}*"), "a queue")
+        wait_for(lambda: redis.llen(queue) == 3, "three runs to wait in Redis")
+        redis.delete(queue)
+        project.open_gate()
+        ran = ended(process)
+    assert (ran.returncode, statuses(instance)) == (2, ["SUCCESS", *["FAILURE"] * 3])
+    assert "source west: it left the queue, but no worker took it" in ran.stderr
+
+
+@pytest.mark.parametrize("server", ["Postgres", "Redis"])
+def test_a_server_that_goes_down_is_one_line(project, store, start_workers, monkeypatch, server):
+    project.configure("substrate.toml", ONE_AT_A_TIME)
+    with ExitStack() as servers:
+        if server == "Redis":
+            monkeypatch.setenv("TEST_REDIS", servers.enter_context(services.redis()))
+        else:
+            url = servers.enter_context(services.postgres())
+            monkeypatch.setenv("TEST_POSTGRES", f"{url}/postgres")
+        start_workers("a")
+        project.close_gate()
+        with command(*project.run(store)) as process:
+            assert process.stderr.readline() == f"{PROGRESS[0]}\n"
+            servers.close()
+            assert server in refusal(ended(process))
+    assert not (store / "report.html").exists()
+    assert not programs_on(store, "dagster-daemon")
+
+
+def test_a_failed_step_is_named_and_odd_names_are_queued(project, store, start_workers):
+    names = ["a...b", "line\nbreak", 'x|"y\\', "[0] \N{GRINNING FACE}"]
+    for name in names:
+        shutil.copytree(project.folder / "plans/v3" / PLANS[1], project.folder / "plans/v3" / name)
+    start_workers("a")
+    first = run_command(*project.run(store))
+    assert json.loads(first.stdout)["materialized"]["plans"] == sorted(PLANS + names)
+    damaged = next((store / "call_fixtures" / "east").glob("*.parquet"))
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    ran = run_command(*project.run(store))
+    assert ran.returncode == 2
+    assert ran.stderr.splitlines()[-1].startswith(f"substrate: source east: {damaged}")
 
 
 def test_a_killed_worker_loses_nothing_once_retried(project, store, start_workers, embedded):

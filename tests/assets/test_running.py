@@ -43,9 +43,15 @@ def test_json_is_alone_on_stdout_and_progress_on_stderr(undisturbed):
 
 
 def test_one_machine_needs_no_celery():
-    script = "import sys, substrate_assets.running; print(*sys.modules)"
+    script = "import sys, substrate_assets.launch.run_command; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"celery", "redis", "dagster_postgres"} & set(imported)
+
+
+def test_a_worker_forks_before_it_imports_polars():
+    script = "import sys, substrate_assets.launch.worker_command; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "polars" not in imported
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

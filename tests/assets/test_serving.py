@@ -1,21 +1,19 @@
 """The real daemon, web server and browser."""
 
 import json
-import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 
 import dagster as dg
-import psutil
 import pytest
 
 from tests.support.browser import browser_tab
 from tests.support.logs import DATA, table
+from tests.support.services import free_port, processes_on, programs_on, run_command, ui
 
 pytestmark = pytest.mark.slow
 COMMAND = (sys.executable, "-m", "substrate_pipeline")
@@ -27,15 +25,6 @@ def eventually(condition, seconds=300):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.5)
     return result
-
-
-def working_in(folder):
-    return [
-        process
-        for process in psutil.process_iter(["environ", "status"])
-        if (process.info["environ"] or {}).get("SUBSTRATE_STORE", "").startswith(str(folder))
-        and process.info["status"] != psutil.STATUS_ZOMBIE
-    ]
 
 
 @pytest.fixture
@@ -53,23 +42,15 @@ def folder(tmp_path, monkeypatch):
 @contextmanager
 def serving(folder, stop_with):
     """Gives the UI's address and instance, and on the way out checks that no process is left."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with (folder / "ui.log").open("w") as log:
-        ui = subprocess.Popen(
-            [*COMMAND, "ui", "--port", str(port)], cwd=folder, stderr=log, stdout=log
-        )
-    try:
-        eventually(lambda: "Serving" in (folder / "ui.log").read_text() or ui.poll() is not None)
-        assert ui.poll() is None, (folder / "ui.log").read_text()
-        with dg.DagsterInstance.from_config(str(folder / ".substrate/dagster")) as instance:
-            yield f"http://127.0.0.1:{port}", instance
-        assert len(working_in(folder)) >= 3
-        assert "DEBUG" not in (folder / "ui.log").read_text()
-    finally:
-        os.kill(ui.pid, stop_with)
-        assert ui.wait(60) == 0
-    eventually(lambda: not working_in(folder), seconds=5)
+    store, log = folder / ".substrate", folder / "ui.log"
+    with ui(log, cwd=folder) as (server, url):
+        with dg.DagsterInstance.from_config(str(store / "dagster")) as instance:
+            yield url, instance
+        assert len(processes_on(store)) >= 3
+        server.send_signal(stop_with)
+        assert server.wait(60) == 0
+    eventually(lambda: not processes_on(store), seconds=5)
+    assert log.read_text() == f"Serving {url}; Ctrl-C stops it.\n"
 
 
 def launched(instance, job, **filters):
@@ -146,3 +127,24 @@ def test_one_plan_is_run_again_from_the_browser_and_the_page_shows_why(folder):
     ]
     assert len(others) >= 7
     assert all(path.stat().st_mtime_ns == stamp for path, stamp in others.items())
+
+
+@pytest.mark.parametrize("program", ["dagster-daemon", "dagster-webserver"])
+def test_it_says_which_program_died_and_stops_the_others(folder, program):
+    store, log = folder / ".substrate", folder / "ui.log"
+    with ui(log, cwd=folder) as (server, _):
+        [process] = programs_on(store, program)
+        assert process.environ()["DAGSTER_DISABLE_TELEMETRY"] == "1"
+        process.kill()
+        assert server.wait(60) == 2
+    assert log.read_text().splitlines()[-1].endswith(f"{program} ended with status -9")
+    eventually(lambda: not processes_on(store), seconds=5)
+
+
+def test_a_store_has_one_ui_and_a_killed_one_leaves_no_process(folder):
+    with ui(folder / "ui.log", cwd=folder) as (server, url):
+        second = run_command("ui", "--port", free_port(), cwd=folder)
+        assert second.returncode == 2
+        assert f"its UI is already running, at {url}" in second.stderr
+        server.kill()
+        eventually(lambda: not processes_on(folder / ".substrate"), seconds=5)

@@ -64,6 +64,36 @@ def run_command(*arguments, **options):
         return ended(process)
 
 
+def processes_on(store):
+    """The live processes that a command started for this store, workers included."""
+    return [
+        process
+        for process in psutil.process_iter(["environ", "status", "cmdline"])
+        if (process.info["environ"] or {}).get("SUBSTRATE_STORE") == str(store)
+        and process.info["status"] != psutil.STATUS_ZOMBIE
+    ]
+
+
+def programs_on(store, name):
+    """Those of them that run one of Dagster's programs."""
+    return [p for p in processes_on(store) if repr(name) in " ".join(p.info["cmdline"] or ())]
+
+
+@contextmanager
+def ui(log, *arguments, **options):
+    """Yields the process of `substrate ui` and its address, once it says that it is ready."""
+    port = free_port()
+    with (
+        log.open("w") as output,
+        command(
+            "ui", "--port", port, *arguments, stdout=output, stderr=output, **options
+        ) as server,
+    ):
+        wait_for(lambda: "Serving" in log.read_text() or server.poll() is not None, "the UI")
+        assert server.poll() is None, log.read_text()
+        yield server, f"http://127.0.0.1:{port}"
+
+
 def postgres_folder():
     """Debian keeps the server's programs off the PATH."""
     found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), shutil.which("initdb")]

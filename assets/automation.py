@@ -1,0 +1,168 @@
+"""What Dagster's daemon starts by itself: the nightly schedules and the sensors."""
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple, cast
+
+import dagster as dg
+
+from substrate_assets.launch.presence import CLI_TAG, Presence
+from substrate_assets.launch.run_records import (
+    JOBS,
+    OPEN,
+    REPORT_JOB,
+    fail_lost_runs,
+    find_runs,
+)
+from substrate_assets.workspace import Workspace, register
+from substrate_pipeline.config import Schedule
+from substrate_pipeline.errors import InputError
+from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.pipeline.history import HISTORY
+from substrate_pipeline.pipeline.lanes import mark_unfinished
+from substrate_pipeline.pipeline.scan import record_scan, scan
+from substrate_pipeline.results.history import Lane
+from substrate_pipeline.store.store import Store
+
+NIGHT_TAG = "substrate/night"
+_REPORT_ASSET = dg.AssetKey("audit_report")
+# If one lane's scan or runs never appear, the report goes ahead without them and shows that.
+_PATIENCE_SECONDS = 600
+
+
+class _Tick(NamedTuple):
+    """What one tick of a schedule found. Dagster keeps it as an observation of the report."""
+
+    night: str
+    runs: int
+    timestamp: float
+
+
+def nightly(lane: Lane, settings: Schedule) -> dg.ScheduleDefinition:
+    """Return the schedule that scans one lane's inputs and requests a run for each that is due."""
+    status = dg.DefaultScheduleStatus
+
+    @dg.schedule(
+        name=f"nightly_{lane}s",
+        job_name=JOBS[lane],
+        cron_schedule=settings.cron or f"{settings.at.minute} {settings.at.hour} * * *",
+        execution_timezone=settings.timezone,
+        default_status=status.RUNNING if settings.enabled else status.STOPPED,
+        description=f"Finds new {lane}s, and runs those that changed or that time made due.",
+    )
+    def tick(
+        context: dg.ScheduleEvaluationContext, substrate: Workspace
+    ) -> Iterator[dg.RunRequest | dg.SkipReason]:
+        project, instance, now = substrate.project(), context.instance, datetime.now(UTC)
+        night = context.scheduled_execution_time.isoformat()
+        try:
+            found = scan(project, lane, now)
+            names, due = found.names, found.due
+        except InputError as error:
+            # The tick goes on, so that the report follows and shows the problem.
+            context.log.error(str(error))
+            names, due = [], []
+        register(instance, lane, names)
+        project.store.create()
+        for name in due:
+            mark_unfinished(project.partition(lane, name))
+        _record_tick(instance, lane, night, len(due))
+        if [each.night for each in _latest_ticks(instance)] == [night] * len(JOBS):
+            record_scan(project, now)
+        for name in due:
+            yield dg.RunRequest(name, partition_key=name, tags={NIGHT_TAG: night})
+        if not due:
+            yield dg.SkipReason(f"Looked at {len(names):,} {lane}s; none has changed.")
+
+    return tick
+
+
+@dg.sensor(
+    job_name=REPORT_JOB,
+    minimum_interval_seconds=10,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+    description="Runs the report after a night's runs, or a re-run, have ended, even in failure.",
+)
+def report_when_done(
+    context: dg.SensorEvaluationContext, substrate: Workspace
+) -> dg.RunRequest | dg.SkipReason:
+    """Request the report when there is a new scan or result, and no audit is still to come.
+
+    An automation condition cannot do this. On a quiet night no asset changes, so it could only
+    follow the clock, and would not wait for the scans or for the runs that they are about to
+    request. It also misses a cancelled run, and can miss a partition's second failure in a row.
+    """
+    store, instance = substrate.project().store, context.instance
+    if not store.exists:
+        return dg.SkipReason("Nothing has been audited yet.")
+    # Read first: a run that ends after this changes it again.
+    ticks = _latest_ticks(instance)
+    latest = hash_of([each.timestamp for each in ticks], _latest_results(instance))
+    if latest == context.cursor:
+        return dg.SkipReason("The report is up to date.")
+    if _night_is_starting(instance, ticks) or _runs_remain(store, instance):
+        return dg.SkipReason("Waiting for the sources and plans to finish.")
+    context.update_cursor(latest)
+    return dg.RunRequest()
+
+
+@dg.sensor(
+    minimum_interval_seconds=15,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+    description="Fails the runs whose worker died, so that the report does not wait for them.",
+)
+def watch_workers(context: dg.SensorEvaluationContext, substrate: Workspace) -> dg.SkipReason:
+    """Fail the runs whose worker died. This sensor never requests a run."""
+    lost = fail_lost_runs(substrate.project(), context.instance)
+    return dg.SkipReason(f"Runs that lost their worker: {lost}.")
+
+
+def _record_tick(instance: dg.DagsterInstance, lane: Lane, night: str, runs: int) -> None:
+    # Dagster's own record of ticks can be read only through its web server.
+    found: dict[str, str | int] = {"scanned": f"{lane}s", "night": night, "runs": runs}
+    instance.report_runless_asset_event(dg.AssetObservation(_REPORT_ASSET, metadata=found))
+
+
+def _latest_ticks(instance: dg.DagsterInstance) -> list[_Tick]:
+    """Return the latest scan of each lane that was scanned lately, the newest first."""
+    ticks: dict[object, _Tick] = {}
+    for record in instance.fetch_observations(_REPORT_ASSET, limit=10).records:
+        observation = cast(dg.AssetObservation, record.asset_observation)
+        found = {key: entry.value for key, entry in observation.metadata.items()}
+        if "scanned" in found:
+            tick = _Tick(cast(str, found["night"]), cast(int, found["runs"]), record.timestamp)
+            ticks.setdefault(found["scanned"], tick)
+    return list(ticks.values())
+
+
+def _night_is_starting(instance: dg.DagsterInstance, ticks: list[_Tick]) -> bool:
+    """Return whether a lane has yet to be scanned tonight, or a requested run to be created."""
+    if not ticks or time.time() > ticks[0].timestamp + _PATIENCE_SECONDS:
+        return False
+    tonight = [each for each in ticks if each.night == ticks[0].night]
+    created = find_runs(instance, dg.RunsFilter(tags={NIGHT_TAG: ticks[0].night}))
+    return len(tonight) < len(JOBS) or len(created) < sum(each.runs for each in tonight)
+
+
+def _runs_remain(store: Store, instance: dg.DagsterInstance) -> bool:
+    # With no command running, an open run that a command started was killed with it.
+    return Presence(store).is_running("run") or any(
+        run.job_name in JOBS.values() and CLI_TAG not in run.tags
+        for run in find_runs(instance, dg.RunsFilter(statuses=OPEN))
+    )
+
+
+def _latest_results(instance: dg.DagsterInstance) -> list[object]:
+    """Return values that change whenever a verdict is recorded or an audit ends without one."""
+    ended = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
+    failed = [
+        record.dagster_run.run_id
+        for job in JOBS.values()
+        for record in instance.get_run_records(
+            dg.RunsFilter(job_name=job, statuses=ended), limit=1, order_by="update_timestamp"
+        )
+    ]
+    keys = (dg.AssetKey(table.table_name()) for table in HISTORY.values())
+    events = (instance.get_latest_materialization_event(key) for key in keys)
+    return [*failed, *(event and event.timestamp for event in events)]

@@ -1,0 +1,1 @@
+"""What `substrate run`, `substrate ui` and `substrate worker` need to start Dagster."""

@@ -1,10 +1,9 @@
 """Chain-diff: the chain replayed over recorded calls, against its reference and production."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import cast
+from datetime import date, datetime, timedelta
 
 import polars as pl
 
@@ -20,7 +19,6 @@ from substrate_pipeline.chain.witnesses.disagreements import (
 from substrate_pipeline.chain.witnesses.production import judge_production, production_findings
 from substrate_pipeline.chain.witnesses.replay import Distinct, chain_inputs
 from substrate_pipeline.findings.finding import Findings
-from substrate_pipeline.records import Record
 from substrate_pipeline.results.calls import DecisionTotals, ProductionCounts, ReferenceCounts
 
 _DECIDED = ("decision", "next_max_tokens", "next_model", "reference_decision", "reference")
@@ -57,51 +55,53 @@ def judge(linked: pl.DataFrame, chain: Chain, *, as_of: datetime, pending: timed
     return Judged(verdicts, pl.concat(findings).sort("file", "line", "rule", maintain_order=True))
 
 
-def summarize(verdicts: pl.DataFrame) -> DecisionTotals:
-    """Count some verdicts. `chain` counts the sampled calls, and `production` counts all."""
-    sampled = verdicts.select("reference", "decision").filter(verdicts["sampled"])
-    doubts = verdicts["doubt"].filter(verdicts["production"] == "cannot_tell")
+def summarize(verdicts: pl.DataFrame) -> dict[date, DecisionTotals]:
+    """Count each day's verdicts. `chain` counts the sampled calls, and `production` counts all."""
+    doubt = pl.when(pl.col("production") == "cannot_tell").then("doubt")
+    kinds = verdicts.group_by("day", "sampled", "reference", "decision", "production", doubt).agg(
+        calls=pl.len(),
+        models_checked=pl.col("wrong_model").count(),
+        wasted=pl.col("wasted_tokens").sum(),
+    )
+    days: dict[date, Counter[str]] = defaultdict(Counter)
+    for (
+        day,
+        sampled,
+        reference,
+        decision,
+        production,
+        doubt_,
+        calls,
+        models,
+        wasted,
+    ) in kinds.rows():
+        names = [production, doubt_, *((reference, decision) if sampled else ())]
+        days[day].update(dict.fromkeys(filter(None, names), calls))
+        days[day].update(models_checked=models, wasted_tokens=wasted)
+    return {day: _totals(counts) for day, counts in sorted(days.items())}
+
+
+def add_up(totals: Iterable[DecisionTotals]) -> DecisionTotals:
+    """Return the totals of several days together."""
+    counts = Counter[str]()
+    for each in totals:
+        for name, value in (*each.chain, *each.production):
+            counts.update(value if isinstance(value, dict) else {name: value})
+    return _totals(counts)
+
+
+def _totals(counts: Counter[str]) -> DecisionTotals:
+    """Sort counts into their records. No name stands for two things."""
+
+    def of(names: Iterable[str], *, zeros: bool = True) -> dict[str, int]:
+        return {name: counts[name] for name in names if zeros or counts[name]}
+
     return DecisionTotals(
-        chain=ReferenceCounts(
-            **dict.fromkeys(COMPARISONS, 0) | _counts(sampled["reference"]),
-            decisions=_counts(sampled["decision"]),
-        ),
+        chain=ReferenceCounts(**of(COMPARISONS), decisions=of(DECISIONS, zeros=False)),
         production=ProductionCounts(
-            **dict.fromkeys(OUTCOMES, 0) | _counts(verdicts["production"]),
-            models_checked=verdicts["wrong_model"].count(),
-            wasted_tokens=int(verdicts["wasted_tokens"].sum()),
-            doubts=_counts(doubts),
+            **of((*OUTCOMES, "models_checked", "wasted_tokens")), doubts=of(DOUBTS, zeros=False)
         ),
     )
-
-
-def add_up(totals: Sequence[DecisionTotals]) -> DecisionTotals:
-    """Return the totals of several days as `summarize` would give them for all their calls."""
-    chains, productions = [t.chain for t in totals], [t.production for t in totals]
-
-    def numbers(records: Sequence[Record], names: Iterable[str]) -> dict[str, int]:
-        return {name: sum(getattr(record, name) for record in records) for name in names}
-
-    def counts(several: Iterable[dict[str, int]], names: Iterable[str]) -> dict[str, int]:
-        total = sum(map(Counter[str], several), Counter[str]())
-        return {name: total[name] for name in names if total[name]}
-
-    return DecisionTotals(
-        chain=ReferenceCounts(
-            **numbers(chains, COMPARISONS),
-            decisions=counts((c.decisions for c in chains), DECISIONS),
-        ),
-        production=ProductionCounts(
-            **numbers(productions, (*OUTCOMES, "models_checked", "wasted_tokens")),
-            doubts=counts((p.doubts for p in productions), DOUBTS),
-        ),
-    )
-
-
-def _counts(values: pl.Series) -> dict[str, int]:
-    """Count the members of an Enum that occur, in their own order."""
-    totals = {name: int((values == name).sum()) for name in cast(pl.Enum, values.dtype).categories}
-    return {name: total for name, total in totals.items() if total}
 
 
 def _comparison() -> pl.Expr:

@@ -44,8 +44,9 @@ class Buckets:
             frames += [
                 pl.read_ipc(f.read_bytes(), columns=wanted) for f in self._files.get(name, ())
             ]
-            frames += self._held.get(name, ())
-        return pl.concat(frame.select(wanted) for frame in frames or [self._schema.to_frame()])
+            held = self._held.get(name, [])
+            frames += [frame[wanted] for frame in held] if columns else held
+        return pl.concat(frames) if frames else self._schema.to_frame()[wanted]
 
     def remove(self, name: str) -> None:
         """Forget a name and its rows."""
@@ -114,4 +115,6 @@ class MemoryPartition:
         self._records[type(record)] = record
 
     def _buckets(self, table: AnyTable) -> Buckets:
-        return self._tables.setdefault(table, Buckets(table.dtypes(), self.scratch))
+        if table not in self._tables:
+            self._tables[table] = Buckets(table.dtypes(), self.scratch)
+        return self._tables[table]

@@ -7,7 +7,7 @@ from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.chain.chain_file import load_chain, parse_chain
 from substrate_pipeline.chain.linking import link
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
-from substrate_pipeline.chain.verdicts import judge
+from substrate_pipeline.chain.verdicts import add_up, judge, summarize
 from substrate_pipeline.chain.what_if import what_if
 from substrate_pipeline.findings.finding import Findings
 from tests.support.steps import read_logs
@@ -74,6 +74,10 @@ def judged(frame, policy, as_of=LATER, link_by_order=False):
     ChainVerdicts.checked(judgement.verdicts)
     Findings.checked(judgement.findings)
     return judgement
+
+
+def totals(verdicts):
+    return add_up(summarize(verdicts).values()).as_json()
 
 
 def changes(frame, new, old, link_by_order=False):

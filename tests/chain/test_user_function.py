@@ -1,21 +1,29 @@
 import pytest
 
-from substrate_pipeline.chain.verdicts import summarize
 from substrate_pipeline.errors import InputError
-from tests.chain.helpers import DECIDE, ESCALATION, call, calls, judged, live_calls, with_function
+from tests.chain.helpers import (
+    DECIDE,
+    ESCALATION,
+    call,
+    calls,
+    judged,
+    live_calls,
+    totals,
+    with_function,
+)
 
 
 def test_a_function_that_follows_the_chain_matches(tmp_path):
     policy = with_function(tmp_path, DECIDE)
     judgement = judged(live_calls(), policy)
     assert policy.witness == "dispatch.py:decide"
-    assert summarize(judgement.verdicts).as_json()["chain"]["matched"] == 97
+    assert totals(judgement.verdicts)["chain"]["matched"] == 97
     assert judgement.findings.is_empty()
 
 
 def test_one_that_is_off_by_one_is_caught_on_real_calls(tmp_path):
     judgement = judged(live_calls(), with_function(tmp_path, DECIDE.replace(">= 2", "> 2")))
-    assert summarize(judgement.verdicts).as_json()["chain"]["mismatched"] == 12
+    assert totals(judgement.verdicts)["chain"]["mismatched"] == 12
     assert set(judgement.findings["rule", "expected", "actual"].rows()) == {
         ("reference_disagrees", "give_up", "retry with 384 tokens")
     }

@@ -5,10 +5,20 @@ import pytest
 
 from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
-from substrate_pipeline.chain.verdicts import summarize
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.tables import InvalidTableError
-from tests.chain.helpers import ESCALATION, LIVE, NOON, ROOT, call, calls, chain, judged, live_calls
+from tests.chain.helpers import (
+    ESCALATION,
+    LIVE,
+    NOON,
+    ROOT,
+    call,
+    calls,
+    chain,
+    judged,
+    live_calls,
+    totals,
+)
 from tests.support.steps import read_logs
 
 RULE_OF_BUG = {
@@ -30,7 +40,7 @@ def test_the_buggy_log_gives_exactly_its_19_wrong_decisions():
 
 def test_the_clean_log_gives_none():
     judgement = judged(live_calls(), chain(LIVE))
-    summary = summarize(judgement.verdicts).as_json()
+    summary = totals(judgement.verdicts)
     assert judgement.findings.is_empty()
     assert summary["chain"]["decisions"] == {"accept": 43, "retry": 42, "give_up": 12}
     assert summary["production"]["as_expected"] == summary["production"]["models_checked"] == 102
@@ -46,7 +56,7 @@ def test_production_is_not_held_to_the_default_chain(name):
 def test_one_evening(corpus):
     frame = read_logs([corpus / "logs/cases/one-evening.jsonl"]).calls
     verdicts = judged(frame, load_chain(None)).verdicts
-    assert summarize(verdicts).as_json()["chain"] == {
+    assert totals(verdicts)["chain"] == {
         "matched": 38,
         "mismatched": 0,
         "not_checked": 0,
@@ -66,7 +76,7 @@ def test_a_finding_says_where_and_what():
 
 def test_the_users_sql_without_a_function_is_not_checked():
     policy = chain(ESCALATION + 'when = "max_tokens < 500"')
-    counts = summarize(judged(calls(call(None, "length")), policy).verdicts).as_json()["chain"]
+    counts = totals(judged(calls(call(None, "length")), policy).verdicts)["chain"]
     assert (policy.witness, counts["matched"], counts["not_checked"]) == ("none", 0, 1)
 
 

@@ -28,7 +28,7 @@ from substrate_pipeline.findings.finding import Findings
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.source.stored_calls import StoredDay
-from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, batches, by_day, need
+from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, batches, need
 from substrate_pipeline.records import Moment, Problem, Record
 from substrate_pipeline.results.calls import DecisionTotals
 from substrate_pipeline.store.products import Readable, Saved, WorkTable
@@ -100,7 +100,7 @@ class LinkedDays:
         self._numbers = {day: number for number, day in enumerate(self._names)}
         self._known = known_sharing or {}
         self.sharing: dict[str, bool] = {}
-        self._requests = lru_cache(2 * LINKED_DAYS + 2)(self._read_requests)
+        self._requests = lru_cache(LINKED_DAYS + 2)(self._read_requests)
         self._from_zero = counting_from_zero(days.values())
 
     def made_from(self, day: str) -> object:
@@ -139,22 +139,26 @@ class LinkedDays:
         return [other for other in near if other != day and self._share(*sorted((day, other)))]
 
     def _share(self, earlier: str, later: str) -> bool:
-        pair = self._days[earlier].hash[:12] + " " + self._days[later].hash[:12]
-        if pair not in self.sharing:
-            known = self._known.get(pair)
-            self.sharing[pair] = self._overlap(earlier, later) if known is None else known
+        if (pair := self._pair(earlier, later)) not in self.sharing:
+            self._compare_with_the_days_before(later)
         return self.sharing[pair]
 
-    def _overlap(self, earlier: str, later: str) -> bool:
-        ours, theirs = self._requests(earlier), self._requests(later)
-        if ours.is_empty() or theirs.is_empty():
-            return False
-        places = theirs.search_sorted(ours).clip(upper_bound=len(theirs) - 1)
-        return bool((theirs.gather(places) == ours).any())
+    def _pair(self, earlier: str, later: str) -> str:
+        return f"{self._days[earlier].hash[:12]} {self._days[later].hash[:12]}"
 
-    def _read_requests(self, day: str) -> pl.Series:
-        requests = self._place.read(CallFixtures, [day], ["request_id"])["request_id"]
-        return requests.drop_nulls().hash().sort()
+    def _compare_with_the_days_before(self, day: str) -> None:
+        number = self._numbers[day]
+        pairs = {d: self._pair(d, day) for d in self._names[max(number - LINKED_DAYS, 0) : number]}
+        self.sharing |= {pair: self._known.get(pair, False) for pair in pairs.values()}
+        if unknown := [earlier for earlier, pair in pairs.items() if pair not in self._known]:
+            before = pl.concat(map(self._requests, unknown), rechunk=False)
+            is_shared = before["request"].is_in(self._requests(day)["request"].implode())
+            for earlier in before["day"].filter(is_shared).unique():
+                self.sharing[pairs[str(earlier)]] = True
+
+    def _read_requests(self, day: str) -> pl.DataFrame:
+        calls = self._place.read(CallFixtures, [day], ["day", "request_id"]).drop_nulls()
+        return pl.DataFrame({"day": calls["day"], "request": calls["request_id"].hash()})
 
 
 def counting_from_zero(days: Iterable[StoredDay]) -> set[str]:
@@ -219,15 +223,15 @@ def _judge_days(io: StepIO, settings: DecisionSettings) -> None:
             result = judge(calls, chain, as_of=at, pending=pending)
             io.publish_days(ChainVerdicts, result.verdicts, days)
             io.publish_days(CHAIN_FINDINGS, result.findings, days)
-            for day, verdicts in by_day(result.verdicts).items():
-                due_at = verdicts.select(pl.col("due_at").min()).item()
-                judged[day] = _JudgedDay(at=at, due_at=due_at, totals=summarize(verdicts))
+            due = dict(result.verdicts.group_by("day").agg(pl.col("due_at").min()).rows())
+            for day, counts in summarize(result.verdicts).items():
+                judged[str(day)] = _JudgedDay(at=at, due_at=due[day], totals=counts)
             waiting -= {*days}
         io.due_at = min((day.due_at for day in judged.values() if day.due_at), default=None)
     except InputError as error:
         problem = Problem.of(error)
         io.postpone(waiting)
-    totals = add_up([day.totals for day in judged.values()])
+    totals = add_up(day.totals for day in judged.values())
     io.save(Decisions(totals=totals, problem=problem, days=judged, sharing=stored.sharing))
 
 

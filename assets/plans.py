@@ -48,5 +48,7 @@ _CHECKS = {
     "files_are_current": "The files are still as they were read.",
 }
 ASSETS = lane_assets(
-    "plan", {steps.PRESERVATION_AUDITS: Display(_audits, _CHECKS), PLAN_HISTORY: Display(_history)}
+    "plan",
+    {steps.PRESERVATION_AUDITS: Display(_audits, _CHECKS), PLAN_HISTORY: Display(_history)},
+    together=(steps.SIGNAL_LEDGERS, steps.PLAN_GATES, steps.SOURCE_CLAIMS),
 )

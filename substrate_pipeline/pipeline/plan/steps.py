@@ -50,6 +50,8 @@ class Audits(Saved):
     """What reports show of a plan's audits."""
 
     saved_as = "audits"
+    hashes: dict[str, str]
+    """Those of the files that were audited, as in `ListedFiles`."""
     versions: list[str]
     pairs: list[VersionPair]
     signal_map: dict[str, dict[str, str]]
@@ -124,7 +126,9 @@ def _audit(io: StepIO, _: None) -> None:
     io.publish(AUDIT_FINDINGS, as_table(made.findings))
     pairs = [pair.model_copy(update={"claims": None}) for pair in made.pairs]
     versions = sorted(set(files["version"]), key=natural_order)
-    io.save(Audits(versions=versions, pairs=pairs, signal_map=made.signal_map))
+    io.save(
+        Audits(hashes=_hashes(files), versions=versions, pairs=pairs, signal_map=made.signal_map)
+    )
 
 
 PLAN_FILES_STEP = Step(

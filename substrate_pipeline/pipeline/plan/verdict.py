@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from substrate_pipeline.pipeline.history import PlanHistory, as_rows, differences
-from substrate_pipeline.pipeline.plan.steps import Audits, ListedFiles, PlanFindings, open_findings
+from substrate_pipeline.pipeline.plan.steps import Audits, PlanFindings, open_findings
 from substrate_pipeline.pipeline.steps import Step, StepIO, need
 from substrate_pipeline.pipeline.verdict import (
     SEEN_FINDINGS,
@@ -62,7 +62,7 @@ def _record_verdict(io: StepIO, waivers: Path | None) -> None:
             "fates": latest.fates if latest else {},
         },
         items=_signal_changes(io),
-        ingredients=need(io, ListedFiles).hashes,
+        ingredients=audits.hashes,
         files_before=last.ingredients if last else {},
         newest_version=audits.versions[-1],
     )
@@ -116,7 +116,7 @@ def _effect(file: str, verb: str, items: pl.DataFrame) -> str:
 
 PLAN_HISTORY = Step(
     outputs=(PlanHistory, SavedPlanVerdict, SEEN_SIGNALS, SEEN_FINDINGS),
-    inputs=(ListedFiles, PreservationAudits, Audits, PlanFindings),
+    inputs=(PreservationAudits, Audits, PlanFindings),
     version=1,
     function=_record_verdict,
     settings=lambda subject: subject.config.waivers,

@@ -103,7 +103,8 @@ def test_its_findings_can_be_put_in_a_baseline(substrate, store):
 
 
 def test_a_format_that_comes_with_the_upgrade_reaches_its_calls(store):
-    warm_up = '[formats.warm_up]\nis_call = false\nmatch = [{ request_id = ["d", "!"] }, { model = "m-1", ts = "!", id = "!" }]'
+    match = '[{ request_id = ["d", "!"] }, { model = "m-1", ts = "!", id = "!" }]'
+    warm_up = f"[formats.warm_up]\nis_call = false\nmatch = {match}"
     append(store.with_name("inputs") / "substrate.toml", warm_up)
     totals = run_steps(project_of(store), after(hours=3)).sources[0].totals
     assert (totals.calls, "undocumented_finish_reason" in totals.finding_counts) == (6, False)

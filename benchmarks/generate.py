@@ -20,9 +20,13 @@ def flat_rows(count: int, days: int = 1, first_day: int = 0, seed: int = 1) -> I
     return islice(_attempts(days * 86400 / count, first_day, random.Random(seed)), count)
 
 
-def _attempts(seconds_apart: float, first_day: int, rng: random.Random) -> Iterator[Row]:
+def _words(rng: random.Random) -> list[str]:
     words = ["".join(rng.choices(_LETTERS, k=rng.randint(2, 9))) for _ in range(5000)]
-    words += ['"quoted"', "line\nbreak", "café"] * 20
+    return words + ['"quoted"', "line\nbreak", "café"] * 20
+
+
+def _attempts(seconds_apart: float, first_day: int, rng: random.Random) -> Iterator[Row]:
+    words = _words(rng)
     start, made = FIRST_DAY + timedelta(days=first_day), 0
     while True:
         request, budget = f"req-{rng.getrandbits(48):012x}", rng.choice([128, 256, 512, 1024])
@@ -52,30 +56,85 @@ def _attempts(seconds_apart: float, first_day: int, rng: random.Random) -> Itera
             budget *= 4
 
 
-def nested_rows(count: int) -> Iterator[Row]:
-    rng = random.Random(2)
-    for row in flat_rows(count):
-        prompt, completion = row["prompt_tokens"] or 1, row["completion_tokens"] or 1
-        message = {"role": "assistant", "content": (row["preview"] or "") * 2, "refusal": None}
-        reason = row["finish_reason"] or "stop"
-        yield {
-            "id": f"chatcmpl-{rng.getrandbits(116):029x}",
-            "object": "chat.completion",
-            "created": int(datetime.fromisoformat(row["ts"]).timestamp()),
-            "model": "gpt-4.1-mini-2025-04-14",
-            "choices": [
-                {"index": 0, "message": message, "logprobs": None, "finish_reason": reason}
-            ],
-            "usage": {
-                "prompt_tokens": prompt,
-                "completion_tokens": completion,
-                "total_tokens": prompt + completion,
-                "prompt_tokens_details": {"cached_tokens": prompt // 2, "audio_tokens": 0},
-                "completion_tokens_details": {"reasoning_tokens": 0, "audio_tokens": 0},
+def _text(rng: random.Random, words: list[str], shortest: int, longest: int) -> str:
+    return " ".join(rng.choices(words, k=rng.randint(shortest, longest)))
+
+
+def _completion(rng: random.Random, words: list[str], row: Row) -> Row:
+    prompt, completion = row["prompt_tokens"] or 1, row["completion_tokens"] or 1
+    reason, message = row["finish_reason"] or "stop", {"role": "assistant", "content": None}
+    if reason == "stop" and rng.random() < 0.3:
+        call = {"name": "look_up", "arguments": json.dumps({"query": _text(rng, words, 2, 8)})}
+        calls = [{"id": f"call_{rng.getrandbits(64):x}", "type": "function", "function": call}]
+        reason, message["tool_calls"] = "tool_calls", calls * rng.randint(1, 3)
+    else:
+        message["content"] = _text(rng, words, 5, 120)
+    return {
+        "id": f"chatcmpl-{rng.getrandbits(116):029x}",
+        "object": "chat.completion",
+        "created": int(datetime.fromisoformat(row["ts"]).timestamp()),
+        "model": "gpt-4.1-mini-2025-04-14",
+        "choices": [{"index": 0, "message": message, "logprobs": None, "finish_reason": reason}],
+        "usage": {
+            "prompt_tokens": prompt,
+            "completion_tokens": completion,
+            "total_tokens": prompt + completion,
+            "prompt_tokens_details": {"cached_tokens": prompt // 2, "audio_tokens": 0},
+            "completion_tokens_details": {"reasoning_tokens": 0, "audio_tokens": 0},
+        },
+        "system_fingerprint": "fp_a1f23ee882",
+    }
+
+
+def _messages(rng: random.Random, words: list[str], most: int) -> list[Row]:
+    roles = ["system", *(["user", "assistant"] * 7)][: rng.randint(2, most)]
+    return [{"role": role, "content": _text(rng, words, 10, 180)} for role in roles]
+
+
+def request_rows(count: int) -> Iterator[Row]:
+    """Requests with 2 to 15 messages and up to 4 tools, each with its response or its error."""
+    rng = random.Random(6)
+    words = _words(rng)
+    tools = [
+        {
+            "type": "function",
+            "function": {
+                "name": f"tool_{number}",
+                "description": _text(rng, words, 10, 30),
+                "parameters": {
+                    "type": "object",
+                    "properties": {word: {"type": "string"} for word in rng.sample(words[:99], 4)},
+                },
             },
-            "service_tier": "default",
-            "system_fingerprint": "fp_a1f23ee882",
         }
+        for number in range(12)
+    ]
+    for row in flat_rows(count):
+        request = {"model": "gpt-4.1-mini", "max_tokens": row["max_tokens"]}
+        request |= {"temperature": rng.choice([0, 0.2, 0.7]), "messages": _messages(rng, words, 15)}
+        request |= {"tools": rng.sample(tools, n)} if (n := rng.randint(0, 4)) else {}
+        logged = {key: row[key] for key in ("ts", "request_id", "attempt")}
+        logged |= {"seconds": round(rng.lognormvariate(0, 1), 3), "request": request}
+        if "error" in row:
+            yield logged | {"response": None, "error": {"message": row["error"], "code": 408}}
+        else:
+            yield logged | {"response": _completion(rng, words, row)}
+
+
+def litellm_rows(count: int) -> Iterator[Row]:
+    """LiteLLM's own payloads, with other ids, times, prompts and responses."""
+    rng = random.Random(7)
+    words = _words(rng)
+    lines = Path(__file__).with_name("litellm.jsonl").read_text(encoding="utf-8").splitlines()
+    success, failure = map(json.loads, lines)
+    for row in flat_rows(count):
+        response, began = _completion(rng, words, row), datetime.fromisoformat(row["ts"])
+        own = {"id": response["id"], "trace_id": row["request_id"], "model": "gpt-4.1-mini"}
+        own |= {"startTime": began.timestamp(), "endTime": began.timestamp() + rng.random()}
+        own |= {"messages": _messages(rng, words, 2)}
+        own |= {"model_parameters": {"max_tokens": row["max_tokens"]}}
+        counts = {key: n for key, n in response["usage"].items() if key.endswith("tokens")}
+        yield failure | own if "error" in row else success | own | counts | {"response": response}
 
 
 def write_log(path: Path, rows: Iterator[Row], bad_share: float = 0) -> Path:

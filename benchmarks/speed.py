@@ -1,10 +1,11 @@
 """Substrate beside its peers, as whole processes, interleaved: `python -m benchmarks.speed DIR`.
 
-DIR keeps the generated files, about 10 GB with the stores. Give the names of some groups after it
-to run only those: `verify`, `small`, `large`, `store`, `history` or `plan`. If `SUBSTRATE_PEER` is
-the Python of another release's environment, `plan` compares this release with that one.
+DIR keeps the generated files, about 11 GB with the stores. Give the names of some groups after it
+to run only those: `verify`, `files`, `small`, `large`, `store`, `history` or `plan`. If
+`SUBSTRATE_PEER` is the Python of another release's environment, `plan` compares the two releases.
 """
 
+import compileall
 import json
 import os
 import shutil
@@ -17,7 +18,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.generate import DATA, flat_rows, nested_rows, write_log, write_plans
+from benchmarks.generate import DATA, flat_rows, litellm_rows, request_rows, write_log, write_plans
 
 ROUNDS = 5
 ROWS_PER_DAY = 5000
@@ -75,10 +76,12 @@ def row(work: str, ours: Timing, peer_name: str, peer: Timing) -> None:
 def verify(folder: Path) -> None:
     flat = write_log(folder / "flat.jsonl", flat_rows(10**6, days=3))
     dirty = write_log(folder / "dirty.jsonl", flat_rows(10**6, days=3), bad_share=0.001)
-    nested = write_log(folder / "nested.jsonl", nested_rows(300_000))
+    litellm = write_log(folder / "litellm.jsonl", litellm_rows(58_000))
+    requests = write_log(folder / "requests.jsonl", request_rows(42_000))
+    _verify("`verify`, 300 MB of LiteLLM rows", litellm, litellm)
+    _verify("`verify`, 300 MB of requests and responses", requests, requests)
     _verify("`verify`, 1M flat rows", flat, flat, *CHAIN)
     _verify("`verify`, 0.1% bad lines", dirty, flat, *CHAIN)
-    _verify("`verify`, 300k nested rows", nested, nested)
 
 
 def _verify(work: str, log: Path, clean: Path, *options: object) -> None:
@@ -86,14 +89,28 @@ def _verify(work: str, log: Path, clean: Path, *options: object) -> None:
         {
             "ours": lambda: timed(*SUBSTRATE, "verify", log, *options, "--json"),
             "DuckDB": lambda: timed(sys.executable, "-c", _CONVERT, clean, log.with_name("out")),
-            "stdlib": lambda: timed(sys.executable, "-m", "benchmarks.stdlib_peer", log),
         }
     )
-    ours, plain = took["ours"].json, took["stdlib"].json
+    ours, plain = took["ours"].json, timed(sys.executable, "-m", "benchmarks.stdlib_peer", log).json
     if any(ours[key] != plain[key] for key in plain):
         raise SystemExit(f"{work}: {ours['finding_counts']} is not the peer's result, {plain}")
-    for peer in ("DuckDB", "stdlib"):
-        row(work, took["ours"], peer, took[peer])
+    row(work, took["ours"], "DuckDB", took["DuckDB"])
+
+
+def files(folder: Path) -> None:
+    """The same rows in 3,000 files and in one."""
+    whole, many = write_log(folder / "joined.jsonl", flat_rows(300_000)), folder / "many"
+    many.mkdir(exist_ok=True)
+    lines = whole.read_bytes().splitlines(keepends=True)
+    for number in range(3000):
+        (many / f"{number:04}.jsonl").write_bytes(
+            b"".join(lines[number * 100 : number * 100 + 100])
+        )
+    logs = {"many": many, "one": whole}
+    took = interleaved(
+        {n: lambda p=p: timed(*SUBSTRATE, "verify", p, *CHAIN) for n, p in logs.items()}
+    )
+    row("`verify`, 3,000 files of 100 rows", took["many"], "one file", took["one"])
 
 
 def small(folder: Path) -> None:
@@ -230,7 +247,9 @@ if __name__ == "__main__":
     if len(sys.argv) < 2:
         raise SystemExit(__doc__)
     (workspace := Path(sys.argv[1]).resolve()).mkdir(parents=True, exist_ok=True)
+    # As an install does, even where Python is told to write no bytecode.
+    compileall.compile_dir(DATA.with_name("substrate_pipeline"), quiet=1)
     print("| Work | Substrate | Peak | Peer | Its time | Ratio |\n|---|---|---|---|---|---|")
-    for group in (verify, small, large, store, history, plan):
+    for group in (verify, files, small, large, store, history, plan):
         if group.__name__ in (sys.argv[2:] or [group.__name__]):
             group(workspace)

@@ -1,12 +1,12 @@
 """What one would write without Substrate: the same checks on the generated logs, in plain Python.
 
-It knows these two layouts and this one policy, and does no drift test and no table validation.
+It knows these three layouts and this one policy, and does no drift test and no table validation.
 """
 
 import json
 import sys
 from collections import Counter, defaultdict
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,6 @@ def verify(path: Path) -> dict[str, Any]:
     found: list[tuple[str, int]] = []
     finishes: Counter[tuple[object, ...]] = Counter()
     requests: dict[str, dict[int, tuple[Any, ...]]] = defaultdict(dict)
-    seen = set()
     with path.open("rb") as file:
         for line, text in enumerate(file, 1):
             try:
@@ -27,14 +26,9 @@ def verify(path: Path) -> dict[str, Any]:
             except ValueError:
                 found.append(("unreadable_line", line))
                 continue
-            if "choices" in row:
-                if row["id"] in seen:
-                    continue
-                seen.add(row["id"])
-                row |= row["usage"] | {"finish_reason": row["choices"][0]["finish_reason"]}
-            day = (
-                datetime.fromisoformat(row["ts"]).date() if "ts" in row else row["created"] // 86400
-            )
+            if "response" in row:
+                row = _flattened(row)
+            day = datetime.fromisoformat(row["ts"]).date()
             finishes[day, row["model"], row["finish_reason"]] += 1
             found += [(rule, line) for rule in _contract(row)]
             if "request_id" in row:
@@ -50,6 +44,17 @@ def verify(path: Path) -> dict[str, Any]:
             elif retry and retry[1] != budget * FACTOR:
                 found.append(("wrong_budget", line))
     return {"calls": finishes.total(), "finding_counts": Counter(rule for rule, _ in found)}
+
+
+def _flattened(row: dict[str, Any]) -> dict[str, Any]:
+    request, response = row.get("request") or row["model_parameters"], row["response"] or {}
+    return response.get("usage", {"completion_tokens": None}) | {
+        "ts": row.get("ts") or datetime.fromtimestamp(row["startTime"], UTC).isoformat(),
+        "model": request.get("model") or row["model"],
+        "max_tokens": request["max_tokens"],
+        "finish_reason": response["choices"][0]["finish_reason"] if response else None,
+        "error": row.get("error") or row.get("error_str"),
+    }
 
 
 def _contract(row: dict[str, Any]) -> list[str]:

@@ -22,8 +22,8 @@ def verify_logs(
 ) -> dict[str, Any]:
     """Check logs as `substrate verify` does, and return the object that `--json` prints.
 
-    `logs` is a file, folder or glob, or several. No config is read unless one is given.
-    `as_of` stands for now, and is UTC if it has no zone.
+    `logs` is a file, folder or glob, local or `s3://`, or several.
+    No config is read unless one is given. `as_of` stands for now, and is UTC if it has no zone.
     Raises `InputError` if nothing can be read.
     """
     from substrate_pipeline.config import load_config
@@ -70,7 +70,9 @@ def dagster_definitions(config: AnyPath, *, store: AnyPath | None = None) -> "De
 
 
 def _path(path: AnyPath | None) -> Path | None:
-    return None if path is None else Path(path)
+    from substrate_pipeline.calls.logs import require_local
+
+    return None if path is None else require_local(Path(path))
 
 
 def _utc(moment: datetime | None) -> datetime:

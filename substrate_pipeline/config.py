@@ -11,7 +11,7 @@ from pydantic import Field
 
 from substrate_pipeline.calls.contracts import ModelContract, Provider
 from substrate_pipeline.calls.formats import UserFormat
-from substrate_pipeline.calls.logs import is_url
+from substrate_pipeline.calls.logs import is_url, require_local
 from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.files import read_toml
 from substrate_pipeline.settings import Settings, Several
@@ -34,7 +34,9 @@ def _clock(value: Any) -> Any:
 class Source(Settings):
     """One service's logs."""
 
-    logs: Several = Field(min_length=1, description="A file, folder or glob, or a list of them.")
+    logs: Several = Field(
+        min_length=1, description="A file, folder or glob, local or `s3://`, or a list of them."
+    )
     chain: Path | None = Field(None, description="The policy that its dispatcher should follow.")
     provider: Provider | None = Field(None, description="Overrides the top-level `provider`.")
     request_key: str | None = Field(None, description="Overrides the top-level `request_key`.")
@@ -163,7 +165,8 @@ def load_config(path: Path | None) -> Config:
     config._written = {key.lower(): value for key, value in written.items()}
 
     def beside(relative: Path | str | None) -> Path | None:
-        return None if relative is None else path.parent / Path(relative).expanduser()
+        local = None if relative is None else require_local(Path(relative))
+        return local and path.parent / local.expanduser()
 
     sources = {
         name: source.model_copy(

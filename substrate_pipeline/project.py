@@ -50,7 +50,7 @@ def named_logs(arguments: list[str]) -> dict[str, str]:
     for argument in arguments:
         name, is_named, path = argument.partition("=")
         if not is_named or not name or "/" in name or Path(argument).exists():
-            name, path = source_name(Path(argument)), argument
+            name, path = source_name(argument), argument
         name = name.encode(errors="replace").decode() or "logs"
         if name in logs:
             raise InputError(f"two sources are called `{name}`; name them as --logs NAME=PATH")

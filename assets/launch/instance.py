@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 import dagster as dg
 import sqlalchemy
-import yaml  # type: ignore[import-untyped]
+import yaml
 
 from substrate_pipeline.config import Cluster
 from substrate_pipeline.errors import InputError, StoreError

@@ -10,7 +10,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import IO
 
-import yaml  # type: ignore[import-untyped]
+import yaml
 
 from substrate_assets.launch.instance import child_environment, dagster_home
 from substrate_pipeline.errors import StoreError

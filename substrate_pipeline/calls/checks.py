@@ -1,6 +1,5 @@
 """The checks of each call against its provider's contract, and the findings that they raise."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -14,15 +13,13 @@ from substrate_pipeline.calls.contracts import (
     matches,
 )
 from substrate_pipeline.calls.fixtures import call_subject
+from substrate_pipeline.calls.formats import all_formats
+from substrate_pipeline.calls.model_names import is_substitute
 from substrate_pipeline.findings.finding import Findings, Rule
 
 _REASON, _FINISH, _BUDGET = pl.col("finish_reason"), pl.col("finish"), pl.col("max_tokens")
 _SPENT, _INPUT, _OUTPUT = map(pl.col, ("budgeted_tokens", "input_tokens", "output_tokens"))
-_PREFIX = re.compile(r"^(.*/)?((us|eu|apac|global)\.)?((anthropic|amazon|meta|mistral|cohere)\.)?")
-_SNAPSHOT = re.compile(
-    r"[-@_:](20\d\d-?\d\d-?\d\d|\d\d-20\d\d|[01]\d-[0-3]\d|\d{4}|0\d\d)(?![\w.])"
-)
-_DECORATION = re.compile(r"[-:@](latest|preview|exp)(?![\w.])|-v\d+:\d+$|\.gguf$|[-.]0$")
+_IS_SILENT = _REASON.is_null() & pl.col("error").is_null()
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +95,7 @@ MISSING_FINISH_REASON = Check(
     "warning",
     meaning="The call has neither a finish reason nor an error, so its answer may be cut short.",
     advice="Log the finish reason, and treat a stream that ends without one as failed.",
-    fails=_REASON.is_null() & pl.col("error").is_null(),
+    fails=pl.when(~pl.col("reason_is_unrecorded")).then(_IS_SILENT),
     message=pl.lit("no finish reason, and no error was logged"),
 )
 USAGE_INCONSISTENT = Check(
@@ -169,6 +166,7 @@ def check_calls(calls: pl.DataFrame, extensions: Sequence[ModelContract]) -> pl.
     """
     allowed = [e.applies() & _REASON.is_in(list(e.finish_reasons)) for e in extensions]
     documented = [_documents(name) for name in calls["contract"].unique()]
+    calls = calls.with_columns(reason_is_unrecorded=reason_is_unrecorded(calls))
     return (
         _with_substituted(calls, extensions)
         .with_columns(
@@ -179,6 +177,26 @@ def check_calls(calls: pl.DataFrame, extensions: Sequence[ModelContract]) -> pl.
         .with_columns(check.fails.alias(check.name) for check in CHECKS)
         .collect()
     )
+
+
+def reason_is_unrecorded(calls: pl.DataFrame) -> pl.Series:
+    """Return which calls lack a finish reason only because their log does not record one.
+
+    That is so for some tools' formats, and where no call in a log's day has one, unless they are
+    streams. `calls` must hold whole days.
+    """
+    is_silent = calls.select(_IS_SILENT).to_series()
+    if not is_silent.any():
+        return is_silent
+    formats = all_formats({}).items()
+    never = [name for name, format_ in formats if not format_.records_reasons]
+    loggers = [name for name, format_ in formats if format_.contract in (ANY, "otel")]
+    streams = [name for name, format_ in formats if format_.streamed]
+    # A provider's own response has a reason, so one without shows no habit of the logger.
+    is_telling = (_IS_SILENT.sum() > 1) | pl.col("format").is_in(loggers)
+    in_no_call = ((_REASON.count() == 0) & is_telling).over("day", "file_id", "format")
+    is_habit = pl.col("format").is_in(never) | (in_no_call & ~pl.col("format").is_in(streams))
+    return calls.select(_IS_SILENT & is_habit).to_series()
 
 
 def contract_findings(checked: pl.DataFrame) -> pl.DataFrame:
@@ -236,27 +254,3 @@ def _with_substituted(calls: pl.DataFrame, extensions: Sequence[ModelContract]) 
     ]
     pairs = pairs.with_columns(substituted=~pl.any_horizontal(False, *intended) & pl.lit(differs))
     return calls.lazy().join(pairs.lazy(), on=names, how="left", maintain_order="left")
-
-
-def is_substitute(sent: str, served: str) -> bool | None:
-    """Return whether another model answered than the one that was sent.
-
-    Return None if `sent` is a bare alias such as `fast`, which does not say what should answer.
-    """
-    (sent_family, pinned), (served_family, snapshot) = (
-        _family_and_snapshot(sent),
-        _family_and_snapshot(served),
-    )
-    if sent.endswith("-latest") and sent_family == re.sub(r"-\d+(?![^-])", "", served_family):
-        return False
-    if sent_family != served_family:
-        return None if sent_family.isalpha() else True
-    return bool(pinned and snapshot and pinned != snapshot)
-
-
-def _family_and_snapshot(name: str) -> tuple[str, str]:
-    """Return the model's family, and its snapshot if the name has one."""
-    name = _PREFIX.sub("", name.strip().lower())
-    snapshot = "".join(_SNAPSHOT.findall(name)).replace("-", "")
-    family = _DECORATION.sub("", _SNAPSHOT.sub("", name))
-    return re.sub(r"[._:]", "-", family), snapshot

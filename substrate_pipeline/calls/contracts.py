@@ -27,18 +27,21 @@ class Contract(Settings):
     flat_rows_include: Several = ()
     names: Several = ()
     models: str | None = None
+    ids: str | None = None
     openai_shaped: bool = False
     is_provider: bool = True
     ignores_case: bool = False
     cached: Counted = "inside"
     reasoning: Counted = "inside"
     added_reasoning_uses_budget: bool = False
+    reasoning_is_unbudgeted: bool = False
 
 
 class Contracts(Settings):
     """The content of `contracts.toml`."""
 
     version: int
+    failures: Several
     known_spellings: dict[str, Finish]
     api: dict[str, Contract]
 

@@ -5,7 +5,7 @@ is parsed, how fragments merge, its column in `call_fixtures`, its use in a chai
 row in the manual.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -69,6 +69,8 @@ class Field:
     """Its usual paths in a row of any format, and in each wrapper around the response."""
     in_flat_rows: tuple[str, ...] = ()
     """Its paths in the `flat` format, which formats that name no contract fall back on."""
+    is_summed: bool = False
+    """Whether the numbers at all its paths are added up. Otherwise the first value is taken."""
     computed: pl.Expr | None = None
     """Its final value, from the parsed fields of the same row."""
     merge: Callable[[pl.Expr], pl.Expr] = first_given
@@ -84,6 +86,13 @@ class Field:
     def key(self) -> str:
         """The name under which formats map it."""
         return self.mapped_as or self.name
+
+    def text_of(self, texts: Iterable[str]) -> str | None:
+        """Return its text in one row, given those at its paths."""
+        given = [text for text in texts if text not in self.kind.blanks]
+        if self.is_summed and given and all(t.isascii() and t.isdigit() for t in given):
+            return str(sum(map(int, given)))
+        return given[0] if given else None
 
 
 # Columns are in this order, so a new stored field goes last.
@@ -101,7 +110,7 @@ FIELDS = (
     Field(
         "call_id",
         values.TEXT,
-        logged="The provider's id for the call. Rows that share one are one call.",
+        logged="The provider's id for the call. Rows that share one, and agree, are one call.",
         stored="The provider's id for the call.",
         mapped_as="id",
         # A plain `id` is as often a row number or a request's key, so it identifies nothing here.
@@ -126,7 +135,7 @@ FIELDS = (
         in_any_row=(
             *("ts", "timestamp", "@timestamp", "started_at", "start_time", "request_time"),
             *("created_at", "created", "datetime", "logged_at", "asctime", "date", "time"),
-            "request.timestamp",
+            *("request.timestamp", "processed_time"),
         ),
     ),
     Field(
@@ -218,11 +227,8 @@ FIELDS = (
         values.COUNT,
         logged="How many answers were asked for.",
         in_any_row=(
-            "request.n",
-            "request.*.n",
-            "request.*.candidate_count",
-            "params.n",
-            "kwargs.n",
+            *("request.best_of", "request.*.best_of", "request.n", "request.*.n"),
+            *("request.*.candidate_count", "params.n", "kwargs.n"),
         ),
     ),
     Field(
@@ -331,6 +337,18 @@ FIELDS = (
         logged="The input tokens that server-side tools added, on top of `input_tokens`.",
     ),
     Field(
+        "step_input_tokens",
+        values.TOKENS,
+        logged="The input tokens of each step that the server took, such as a compaction.",
+        is_summed=True,
+    ),
+    Field(
+        "step_output_tokens",
+        values.TOKENS,
+        logged="The output tokens of each of those steps.",
+        is_summed=True,
+    ),
+    Field(
         "unbudgeted",
         values.SWITCH,
         logged="Anything that lets the output pass the budget, such as a second answer.",
@@ -356,12 +374,24 @@ FIELDS = (
         merge=largest,
         in_rules="response",
     ),
+    Field(
+        "tool_call",
+        values.SWITCH,
+        logged="Anything that shows a tool call, where the finish reason would be a normal stop.",
+    ),
+    Field("opens", values.SWITCH, logged="Anything that only a stream's first row has."),
     Field("done", values.SWITCH, logged="True on a stream's last row."),
+    Field("choice", values.TEXT, logged="Which of several answers a chunk is part of, from 0."),
+    Field(
+        "running_total",
+        values.TEXT,
+        logged="A count that each call raises. A row that repeats it is no further call.",
+    ),
     Field(
         "error",
         values.ERROR,
         logged="The error, if the call failed.",
-        stored=f"The logged error, cut to {LONGEST_ERROR} characters.",
+        stored=f"The logged error, with keys masked, cut to {LONGEST_ERROR} characters.",
         in_any_row=(
             *("error.message", "error.type", "error.*", "error", "error_message", "error_type"),
             *("exception", "response.error.message", "response.error"),

@@ -3,19 +3,25 @@
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from pathlib import Path
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Protocol
 from urllib.parse import quote, unquote_to_bytes
 
+from substrate_pipeline.calls import s3
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import file_signature, path_text
 from substrate_pipeline.records import Record
 
-_LOG_NAME = re.compile(r"(?i)\.(jsonl|ndjson|json|log|csv|tsv|parquet)([.-].*)?$|\.gz$")
-_ROTATED = r"([.-]\d[\d_.-]*)?(\.gz)?"
+_COMPRESSED = r"\.(?:gz|xz|bz2|zstd?)"
+_ROTATED = rf"([.-]\d[\d_.-]*)?({_COMPRESSED})?"
+_NO_KIND = re.compile(rf"{_COMPRESSED}|\.[\d_-]*")
+_LOG_NAME = re.compile(rf"(?i)\.(jsonl|ndjson|json|log|csv|tsv|parquet)([.-].*)?$|{_COMPRESSED}$")
+_RECORDINGS = (".har", ".eval")
+_STRAYS = (".yaml", ".yml", ".txt", ".out")
 
 
 class Log(Record):
@@ -33,7 +39,7 @@ class Log(Record):
     written_on: date | None
     """The UTC day on which it was last changed."""
     is_stray: bool
-    """Whether it is a `.json` file that merely lies in a folder of logs, and may be anything."""
+    """Whether it merely lies in a folder of logs and may be anything, as a `.json` or `.txt`."""
 
     def open(self) -> BinaryIO:
         """Return its bytes as a stream. Raises OSError."""
@@ -73,14 +79,19 @@ class LocalFiles:
             raise InputError(problem, path_text(path))
         if with_rotated and not path.is_dir():
             matched += _rotated(path)
-        files = [file for each in matched for file in (_walk(each) if each.is_dir() else [each])]
+        named = {str(each): each.is_dir() for each in matched}
+        files = [
+            file
+            for name, is_folder in named.items()
+            for file in (_walk(name) if is_folder else [(name, os.path.realpath(name))])
+        ]
         if outside:
-            files = [file for file in files if not _target(file).is_relative_to(outside)]
+            inside = f"{outside}/"
+            files = [(name, real) for name, real in files if not f"{real}/".startswith(inside)]
         if not files:
             problem = "holds no log file" if matched else "no such file, and no file matches it"
             raise InputError(problem, path_text(path))
-        named = set(matched)
-        return [_described(f, f not in named and f.suffix.lower() == ".json") for f in files]
+        return [_described(n, real, n not in named and _is_stray(n)) for n, real in files]
 
     def open(self, log: Log) -> BinaryIO:
         """Return a file's bytes as a stream. Raises OSError."""
@@ -91,13 +102,62 @@ class LocalFiles:
         return file_signature(_path(log)) if os.path.lexists(_path(log)) else None
 
 
-STORAGES: dict[str, Storage] = {"": LocalFiles()}
+class S3Objects:
+    """Logs on S3. A pattern is `s3://bucket/` and then a key, a folder or a glob."""
+
+    def find(self, pattern: str, *, with_rotated: bool, outside: Path | None) -> list[Log]:
+        """Return the objects that a pattern stands for. Raises InputError if there are none."""
+        if re.match(r"s3://[^/]*:.*@", pattern):
+            problem = "give keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the URL"
+            raise InputError(problem, f"s3://{pattern.rpartition('@')[2]}")
+        bucket, key = _bucket_and_key(pattern)
+        try:
+            found = [*_objects(bucket, key, with_rotated)]
+        except OSError as error:
+            raise InputError(str(error), pattern) from None
+        if not found:
+            raise InputError("no such object, and no log lies under it or matches it", pattern)
+        return [
+            Log(
+                name=(url := f"s3://{bucket}/{each.key}"),
+                url=url,
+                target=url,
+                signature=each.signature,
+                size_bytes=each.size_bytes,
+                written_on=each.written_on,
+                is_stray=not is_named and _is_stray(each.key),
+            )
+            for each, is_named in found
+        ]
+
+    def open(self, log: Log) -> BinaryIO:
+        """Return an object's bytes as a stream. Raises OSError."""
+        return s3.open_object(*_bucket_and_key(log.url), log.signature)
+
+    def signature(self, log: Log) -> str | None:
+        """Return the signature that an object was listed with.
+
+        Asking again would cost a request for each. One that has changed shows in the next listing.
+        """
+        return log.signature
+
+
+STORAGES: dict[str, Storage] = {"": LocalFiles(), "s3": S3Objects()}
 
 
 def is_url(pattern: str) -> bool:
     """Return whether a pattern names logs that are not local files."""
     scheme, separator, _ = pattern.partition("://")
     return bool(scheme and separator) and scheme in STORAGES
+
+
+def require_local(path: Path | None) -> Path | None:
+    """Return a path that is not a log's. Raises InputError if it was written as a URL."""
+    if path and len(path.parts) > 1 and is_url(scheme := f"{path.parts[0]}//"):
+        raise InputError(
+            "must be a local path; only logs can be remote", scheme + "/".join(path.parts[1:])
+        )
+    return path
 
 
 def storage_of(pattern: str) -> Storage:
@@ -130,29 +190,70 @@ def find_logs(
     return FoundLogs(sorted(by_target.values(), key=lambda log: log.name.split("/")), missing)
 
 
-def source_name(pattern: Path) -> str:
+def kind_suffix(name: str) -> str:
+    """Return a lower-case suffix, without rotation and compression: `.csv` for `a.CSV.1.xz`."""
+    for part in reversed(name.rpartition("/")[2].lower().split(".")[1:]):
+        suffix = "." + re.sub(r"-\d[\d_-]*$", "", part)
+        if not _NO_KIND.fullmatch(suffix):
+            return suffix
+    return ""
+
+
+def source_name(pattern: str | Path) -> str:
     """Return a source's default name, which is its file's stem or its folder's name."""
-    if pattern.is_dir():
-        return pattern.resolve().name
-    if pattern.exists() or not glob.has_magic(str(pattern)):
-        return Path(re.sub(r"(?i)\.gz$", "", pattern.name)).stem
-    stem = re.split(r"[*?\[.]", pattern.name)[0].rstrip("-_")
-    return stem or source_name(pattern.parent)
+    if is_url(str(pattern)):
+        return _url_name(str(pattern))
+    path = Path(pattern)
+    if path.is_dir():
+        return path.resolve().name
+    if path.exists() or not glob.has_magic(str(path)):
+        return _stem(path.name)
+    return _glob_stem(path.name) or source_name(path.parent)
 
 
-def _described(path: Path, is_stray: bool) -> Log:
+def _url_name(url: str) -> str:
+    folder, _, name = url.rstrip("/").rpartition("/")
+    if folder.endswith(":/"):
+        return name.rpartition("@")[2]
+    if glob.has_magic(name):
+        return _glob_stem(name) or _url_name(f"{folder}/")
+    return _stem(name) if _is_log_name(name) and not url.endswith("/") else name
+
+
+def _stem(name: str) -> str:
+    return PurePosixPath(re.sub(rf"(?i){_COMPRESSED}$", "", name)).stem
+
+
+def _glob_stem(name: str) -> str:
+    return re.split(r"[*?\[.]", name)[0].rstrip("-_")
+
+
+def _is_log_name(name: str) -> bool:
+    """Return whether a file of this name is taken from a folder."""
+    if name.startswith("."):
+        return False
+    return bool(_LOG_NAME.search(name)) or kind_suffix(name) in _RECORDINGS + _STRAYS
+
+
+def _is_stray(name: str) -> bool:
+    # A `.json` that was rotated or compressed is a log for sure.
+    return name.lower().endswith(".json") or kind_suffix(name) in _STRAYS
+
+
+def _described(path: str, real_path: str, is_stray: bool) -> Log:
     try:
-        stat = path.stat()
+        stat = os.stat(path)  # noqa: PTH116 - Making a Path costs more than the call.
         size, day = stat.st_size, datetime.fromtimestamp(stat.st_mtime, UTC).date()
+        # What `file_signature` gives, without its second stat.
+        signature = f"{size} {stat.st_ino} {stat.st_mtime_ns} {stat.st_ctime_ns}"
     except (OSError, ValueError, OverflowError):
-        size, day = None, None
-    # Quoted, since a file's name need not be UTF-8.
-    url, target = (quote(os.fsencode(each)) for each in (path, _target(path)))
+        size, day, signature = None, None, file_signature(Path(path))
     return Log(
-        name=path_text(path),
-        url=url,
-        target=target,
-        signature=file_signature(path),
+        name=path if path.isascii() else path_text(Path(path)),
+        # Quoted, since a file's name need not be UTF-8.
+        url=quote(os.fsencode(path)),
+        target=quote(os.fsencode(real_path)),
+        signature=signature,
         size_bytes=size,
         written_on=day,
         is_stray=is_stray,
@@ -161,11 +262,6 @@ def _described(path: Path, is_stray: bool) -> Log:
 
 def _path(log: Log) -> Path:
     return Path(os.fsdecode(unquote_to_bytes(log.url)))
-
-
-def _target(path: Path) -> Path:
-    # `Path.resolve` raises on a loop of links, which reading the file reports better.
-    return Path(os.path.realpath(path))
 
 
 def _glob(pattern: Path) -> list[Path]:
@@ -181,13 +277,77 @@ def _rotated(path: Path) -> list[Path]:
     return [sibling for sibling in siblings if rotated.fullmatch(sibling.name)]
 
 
-def _walk(folder: Path) -> list[Path]:
-    files: list[Path] = []
-    refused: list[OSError] = []
-    for parent, folders, names in os.walk(folder, onerror=refused.append):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        logs = (name for name in names if _LOG_NAME.search(name) and not name.startswith("."))
+def _walk(folder: str) -> Iterator[tuple[str, str]]:
+    """Yield the path of each log below a folder, and that path with its links resolved."""
+    # `Path.resolve` raises on a loop of links, which reading the file reports better.
+    real_folder = os.path.realpath(folder)
+    try:
+        with os.scandir(folder) as listing:
+            entries = [entry for entry in listing if not entry.name.startswith(".")]
+    except OSError:
+        # Reading a folder that cannot be listed reports why.
+        yield folder, real_folder
+        return
+    for entry in entries:
+        path = entry.path.removeprefix("./")
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk(path)
+        elif not _is_log_name(entry.name):
+            continue
+        elif entry.is_file(follow_symlinks=False):
+            yield path, f"{real_folder.rstrip('/')}/{entry.name}"
         # Opening a pipe would wait for a writer.
-        files += [file for name in logs if not (file := Path(parent, name)).is_fifo()]
-    # Reading a folder that cannot be listed reports why.
-    return files + [Path(error.filename) for error in refused]
+        elif not (os.path.isdir(path) or _is_pipe(path)):  # noqa: PTH112 - It never raises.
+            yield path, os.path.realpath(path)
+
+
+def _is_pipe(path: str) -> bool:
+    return os.path.exists(path) and Path(path).is_fifo()  # noqa: PTH110 - It never raises.
+
+
+def _bucket_and_key(url: str) -> tuple[str, str]:
+    bucket, _, key = url.removeprefix("s3://").partition("/")
+    return bucket, key
+
+
+def _objects(bucket: str, key: str, with_rotated: bool) -> Iterator[tuple[s3.Listed, bool]]:
+    """Yield a pattern's objects, and whether it names each or only a folder above it."""
+    folder = key if not key or key.endswith("/") else f"{key}/"
+    # As with files, a name that exists is taken as it is spelt, brackets and all.
+    found = [
+        (each, False)
+        for each in s3.list_objects(bucket, folder)
+        if _is_log_below(each.key.removeprefix(folder))
+    ]
+    if not found and key != folder:
+        named = re.compile(re.escape(key) + (_ROTATED if with_rotated else ""))
+        beside = s3.list_objects(bucket, key, recursive=False)
+        found = [(each, True) for each in beside if named.fullmatch(each.key)]
+    yield from found or (_globbed_objects(bucket, key) if glob.has_magic(key) else ())
+
+
+def _globbed_objects(bucket: str, pattern: str) -> Iterator[tuple[s3.Listed, bool]]:
+    steps = pattern.rstrip("/").split("/")
+    for each in s3.list_objects(bucket, re.split(r"[*?\[]", pattern)[0]):
+        rests = set(_left_over(steps, each.key.split("/")))
+        if "" in rests and not pattern.endswith("/") and not each.key.endswith("/"):
+            yield each, True
+        elif any(map(_is_log_below, rests)):
+            yield each, False
+
+
+def _left_over(steps: list[str], parts: list[str]) -> Iterator[str]:
+    """Yield the rest of a key after each start of it that a glob's steps match."""
+    if not steps:
+        yield "/".join(parts)
+    elif steps[0] == "**":
+        yield from _left_over(steps[1:], parts)
+        if parts and not parts[0].startswith("."):
+            yield from _left_over(steps, parts[1:])
+    elif parts and fnmatchcase(parts[0], steps[0]):
+        is_hidden = parts[0].startswith(".") and not steps[0].startswith(".")
+        yield from () if is_hidden else _left_over(steps[1:], parts[1:])
+
+
+def _is_log_below(relative_key: str) -> bool:
+    return "/." not in f"/{relative_key}" and _is_log_name(relative_key.rpartition("/")[2])

@@ -53,6 +53,12 @@ class ContractSamples(Table):
     checks: Annotated[pl.List, _CHECK_COUNTS] = pa.Field(
         description="For each check, how many calls had the fields for it, and how many failed it."
     )
+    cached_tokens: int = pa.Field(
+        nullable=True, ge=0, description="How many of their input tokens were read from a cache."
+    )
+    reasoning_tokens: int = pa.Field(
+        nullable=True, ge=0, description="How many of their output tokens were reasoning."
+    )
 
     class Config:
         unique = BIN
@@ -80,6 +86,8 @@ def contract_samples(checked: pl.DataFrame) -> pl.DataFrame:
         "violated": pl.col("violated").sum(),
         "untimed": pl.col("started_at").null_count(),
         "newest": pl.col("started_at").max(),
+        "cached_tokens": pl.col("cached_tokens").sum(),
+        "reasoning_tokens": pl.col("reasoning_tokens").sum(),
     }
     for side in ("input", "output"):
         tokens = pl.col(f"{side}_tokens")
@@ -124,6 +132,8 @@ def summarize(samples: pl.DataFrame) -> CallTotals:
         finish_reasons=_calls_by(sampled, "finish_reason"),
         input_tokens=int(samples["input_tokens"].sum()),
         output_tokens=int(samples["output_tokens"].sum()),
+        cached_tokens=int(samples["cached_tokens"].sum()),
+        reasoning_tokens=int(samples["reasoning_tokens"].sum()),
         contract=ContractCounts(passed=size - violated, violated=violated),
         pass_rate_at_least=pass_rate_at_least(size - violated, size),
         held_to=_calls_by(sampled, "contract"),

@@ -10,6 +10,7 @@ from typing import get_args
 import polars as pl
 
 from substrate_pipeline.calls.contracts import Finish
+from substrate_pipeline.calls.masking import masked
 from substrate_pipeline.dates import parse_moment
 
 FINISHES: tuple[str, ...] = get_args(Finish)
@@ -108,7 +109,8 @@ def _parse_counts(text: pl.Series) -> Parsed:
     numbers = counts(text)
     if numbers.null_count() == text.null_count():
         return numbers, None
-    why = pl.format(text.name + " is `{}`, which is no count", pl.first().str.head(40))
+    shown = pl.lit(_masked(text.cast(pl.String).set(numbers.is_not_null(), None))).str.head(40)
+    why = pl.format(text.name + " is `{}`, which is no count", shown)
     return numbers, text.to_frame().select(pl.when(numbers.is_null()).then(why)).to_series()
 
 
@@ -116,8 +118,13 @@ def _parse_budgets(text: pl.Series) -> Parsed:
     """Read counts, where a negative or infinite one is no mistake but means no limit."""
     numbers, unread = _parse_counts(text)
     if unread is not None:
-        unread = unread.set(text.str.contains(_NO_LIMIT).fill_null(False), None)
+        unread = unread.set(text.cast(pl.String).str.contains(_NO_LIMIT).fill_null(False), None)
     return numbers, unread
+
+
+def _masked(text: pl.Series) -> pl.Series:
+    changed = {was: now for was in text.drop_nulls().unique() if (now := masked(was)) != was}
+    return text.replace(changed) if changed else text
 
 
 def _parse_truths(text: pl.Series) -> Parsed:
@@ -128,7 +135,9 @@ TEXT = Kind("text", pl.String(), examples=("some text",))
 MODEL = Kind("model name", pl.String(), examples=("some-model",))
 REASON = Kind("finish reason", pl.String())
 FINISH = Kind("normalized finish reason", pl.String(), allowed=FINISHES)
-ERROR = Kind("error text", pl.String(), blanks=_OFF, examples=("an error",))
+ERROR = Kind(
+    "error text", pl.String(), lambda text: (_masked(text), None), _OFF, examples=("an error",)
+)
 SWITCH = Kind("switch", pl.String(), blanks=_OFF)
 """On where it has any text, and off where it is null."""
 TRUTH = Kind("truth value", pl.Boolean(), _parse_truths, examples=(True, False))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from substrate_pipeline.cli import options as o
+from substrate_pipeline.cli.progress_bar import progress_bar
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import read_text
 from substrate_pipeline.reports.formatting import counted, printable
@@ -20,7 +21,9 @@ _PLAN_VERSION = "A parameters.json, or its folder, which brings its sibling file
 
 
 def verify(
-    logs: Annotated[list[str], typer.Argument(metavar="LOG", help="Files, folders or globs.")],
+    logs: Annotated[
+        list[str], typer.Argument(metavar="LOG", help="Files, folders or globs, local or s3://.")
+    ],
     chain: o.ChainFile = None,
     against: Annotated[
         Path | None, o.file_option("--against", help="An older chain: show what would change.")
@@ -35,6 +38,7 @@ def verify(
     as_json: o.Json = False,
 ) -> None:
     """Check logs against each provider's contract and your chain."""
+    _import_pandera_alone()
     from substrate_pipeline.config import find_config, load_config
     from substrate_pipeline.findings.baseline import WaiverFiles
     from substrate_pipeline.pipeline.verify import verify as verify_logs
@@ -42,7 +46,8 @@ def verify(
 
     settings = load_config(find_config(config))
     waiver_files = WaiverFiles(waivers or settings.waivers, write_baseline)
-    result = verify_logs(logs, settings, o.moment(as_of), waiver_files, chain, against)
+    with progress_bar():
+        result = verify_logs(logs, settings, o.moment(as_of), waiver_files, chain, against)
     _announce_baseline(waiver_files)
     o.show(result, as_json, lambda: verify_lines(result, verbose=verbose))
     o.exit_on_findings(result.unwaived, strict, fail_on)
@@ -130,6 +135,16 @@ def prove(
     result = proved.result(totals)
     o.show(result, as_json, lambda: proof_lines(result))
     o.exit_on_findings(result.unwaived, strict, fail_on)
+
+
+def _import_pandera_alone() -> None:
+    """Keep pandera from importing Hypothesis, which takes longer than a small log does."""
+    if "hypothesis" not in sys.modules:
+        sys.modules["hypothesis"] = None  # type: ignore[assignment]
+        try:
+            import pandera.backends.polars.builtin_checks  # noqa: F401
+        finally:
+            del sys.modules["hypothesis"]
 
 
 def _announce_baseline(files: "WaiverFiles") -> None:

@@ -23,9 +23,16 @@ class Level(StrEnum):
     WARNING = "warning"
 
 
+def local(path: Path | None) -> Path | None:
+    """Refuse a URL, which would be taken for a local folder called `s3:`."""
+    from substrate_pipeline.calls.logs import require_local
+
+    return require_local(path)
+
+
 def file_option(*names: str, help: str) -> Any:
     """Declare an option that names a file."""
-    return typer.Option(*names, metavar="FILE", help=help, readable=False)
+    return typer.Option(*names, metavar="FILE", help=help, readable=False, callback=local)
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
@@ -53,7 +60,9 @@ AsOf = Annotated[
 ]
 StoreDir = Annotated[
     Path | None,
-    typer.Option("--store", metavar="DIR", help="Default: the config's, else ./.substrate."),
+    typer.Option(
+        "--store", metavar="DIR", help="Default: the config's, else ./.substrate.", callback=local
+    ),
 ]
 
 

@@ -12,18 +12,22 @@ from typing import Annotated
 import typer
 
 from substrate_pipeline.cli import options as o
+from substrate_pipeline.cli.progress_bar import progress_bar
 from substrate_pipeline.errors import InputError, StoreError
 from substrate_pipeline.reports.formatting import counted, printable
 
 Logs = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="[NAME=]PATH", help="A file, folder or glob that is one source. Repeat for more."
+        metavar="[NAME=]PATH",
+        help="One source's file, folder or glob, local or s3://. Repeat for more.",
     ),
 ]
 Plans = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="The folder of <version>/<plan>/.", readable=False),
+    typer.Option(
+        metavar="DIR", help="The folder of <version>/<plan>/.", readable=False, callback=o.local
+    ),
 ]
 
 
@@ -80,7 +84,8 @@ def run(
     from substrate_pipeline.reports.text.verdicts import run_lines, run_result
     from substrate_pipeline.results.verdicts import Materialized
 
-    ran = run_changed(project, plan, pretended, _progress)
+    with progress_bar():
+        ran = run_changed(project, plan, pretended, _progress)
     latest = overview(project.store, o.moment(as_of))
     materialized = Materialized(**ran.materialized)
     result = run_result(latest, materialized)

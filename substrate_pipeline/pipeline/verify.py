@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
 
-from substrate_pipeline.calls.logs import find_logs, source_name
+from substrate_pipeline.calls.logs import find_logs, source_name, storage_of
 from substrate_pipeline.catalog import could_match
 from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.what_if import what_if
@@ -112,10 +112,16 @@ def _subject(logs: Sequence[str], config: Config, chain: Path | None) -> Subject
     """Return the logs as a source, with the settings of the configured one that they belong to."""
     if not logs:
         raise InputError("no log was given")
-    name, source = source_name(Path(logs[0])), Source(logs=tuple(logs))
-    given = {log.target for log in find_logs(logs).logs} if config.sources else set()
+    name, source = source_name(logs[0]), Source(logs=tuple(logs))
+    found = find_logs(logs if config.sources else ())
+    if found.missing:
+        raise found.missing[0]
+    given = {log.target for log in found.logs}
+    storages = {storage_of(log) for log in logs}
     for known_name, known in config.sources.items():
-        if given and given <= {log.target for log in find_logs(known.logs, with_rotated=True).logs}:
+        # Checking a local file must not wait for another source's bucket.
+        patterns = [pattern for pattern in known.logs if storage_of(pattern) in storages]
+        if given and given <= {log.target for log in find_logs(patterns, with_rotated=True).logs}:
             name, source = known_name, known
             break
     source = config.completed(source.model_copy(update={"logs": tuple(logs), "chain": chain}))

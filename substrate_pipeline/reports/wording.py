@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from pathlib import PurePath
 from typing import Protocol
 from urllib.parse import quote
 
@@ -54,7 +53,9 @@ def place_under(folder: str, item: Located) -> str:
 def shared_folder(items: Iterable[Located]) -> str:
     """Return the deepest folder that holds the files of all the items, or "" if there is none."""
     files = {item.file for item in items if item.file is not None}
-    folders = map(str, PurePath(min(files, default="")).parents)
+    # Not as a Path, which would join the two slashes of a URL.
+    steps = min(files, default="").split("/")
+    folders = ("/".join(steps[:end]) for end in reversed(range(len(steps))) if steps[end - 1])
     return next((f for f in folders if all(file.startswith(f"{f}/") for file in files)), "")
 
 

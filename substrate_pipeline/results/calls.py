@@ -40,6 +40,8 @@ class CallTotals(Record):
     finish_reasons: dict[str, int]
     input_tokens: int
     output_tokens: int
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
     contract: ContractCounts
     pass_rate_at_least: float | None
     held_to: dict[str, int]

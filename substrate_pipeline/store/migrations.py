@@ -136,7 +136,7 @@ def _reading_of(partition: Partition, old: dict[str, Any]) -> dict[str, Any]:
             "hash": log["digest"],
             "lines": log["lines"],
             "first_reject": next(iter(log["rejects"]), None),
-            "other_keys": log["other_keys"],
+            "others": {"keys": log["other_keys"]},
             "checkpoint": (checkpoint := log["checkpoint"])
             and checkpoint
             | {"file_id": log["lineage"], "hash": checkpoint["digest"], "is_resumable": True},

@@ -4,8 +4,9 @@ import tomllib
 
 import pytest
 
-from substrate_pipeline.calls.checks import ALLOW_IT, CHECKS, is_substitute
+from substrate_pipeline.calls.checks import ALLOW_IT, CHECKS
 from substrate_pipeline.calls.contracts import ANY, contracts, documented_reasons, meaning
+from substrate_pipeline.calls.model_names import is_substitute
 from tests.calls.helpers import FLAT, SAMPLES, completion
 
 CLAUDE, GEMINI = SAMPLES["anthropic"][0], SAMPLES["gemini_snake"][1]
@@ -61,7 +62,7 @@ CASES = {
         ],
     },
     "missing_finish_reason": {
-        True: [completion(None), FLAT | {"finish_reason": " "}, {"model": "m", "error": None}],
+        True: [completion(None), FLAT | {"finish_reason": " "}, {"ts": FLAT["ts"], "model": "m"}],
         False: [FLAT, {"model": "m", "error": "timeout"}],
     },
     "usage_inconsistent": {
@@ -117,7 +118,7 @@ CASES = {
 @pytest.mark.parametrize("rule", [check.name for check in CHECKS])
 def test_a_rule(log, rule):
     cases = [(row, fails) for fails, rows in CASES[rule].items() for row in rows]
-    assert [(row, log.checked([row])[rule].item()) for row, _ in cases] == cases
+    assert [(row, log.checked([row, FLAT])[rule][0]) for row, _ in cases] == cases
     assert rule in log.findings(CASES[rule][True][:1])["rule"]
 
 
@@ -145,7 +146,7 @@ def test_an_allowed_reason_holds_for_its_model_only(log):
         (completion("abort"), {"provider": "vllm"}),
         (completion("abort"), {"contracts": [{"model": "gpt-*", "provider": "vllm"}]}),
         (completion(usage=ON_TOP), {"provider": "xai"}),
-        (sent(completion(), model="prod-1"), {"contracts": [{"served_as": "gpt-*"}]}),
+        (sent(completion(), model="o3-mini"), {"contracts": [{"served_as": "gpt-*"}]}),
     ],
 )
 def test_a_setting_clears_a_finding(log, row, settings):
@@ -172,6 +173,15 @@ def test_a_configured_provider_narrows_flat_rows(log):
         ("gpt-4o-2024-08-06", "gpt-4o-2024-05-13", True),
         ("claude-sonnet-4", "claude-sonnet-4-5-20250929", True),
         ("fast", "gpt-4o", None),
+        ("support-bot-2", "gpt-4o-2024-08-06", None),
+        ("gpt4o-eastus2", "gpt-4o-2024-08-06", False),
+        ("gpt-4o-prod", "gpt-4o-mini", None),
+        ("gpt-35-turbo", "gpt-3.5-turbo-0125", False),
+        ("us-gov.anthropic.claude-opus-4-6-v1", "claude-opus-4-6", False),
+        ("jp.anthropic.claude-opus-4-6-v1", "claude-haiku-4-5", True),
+        ("arn:aws:bedrock:eu-west-1:1:application-inference-profile/a1b2", "claude-opus-4-6", None),
+        ("o1-preview", "o1-2024-12-17", True),
+        ("house-7b", "shed-1b", True),
     ],
 )
 def test_a_snapshot_is_no_substitute(sent_, served, expected):

@@ -1,8 +1,12 @@
 """Real logs, against the truth in their manifests."""
 
+import codecs
 import json
+import lzma
 
 import pytest
+
+from substrate_pipeline import InputError, verify_logs
 
 
 def projected(result, truth):
@@ -12,12 +16,40 @@ def projected(result, truth):
     return {key: projected(result.get(key, 0), part) for key, part in truth.items()}
 
 
-@pytest.mark.parametrize("folder", ["cases", "live", "public"])
-def test_every_log_gives_its_truth(substrate, corpus, folder):
-    logs = corpus / "logs"
-    for name, entry in json.loads((logs / folder / "manifest.json").read_text()).items():
-        chain = ["--chain", logs / entry["chain"]] if "chain" in entry else []
-        ran = substrate("verify", logs / folder / name, *chain, "--json", "--strict")
-        assert projected(ran.json, entry["truth"]) == entry["truth"], name
-        assert ran.json["rejected"] == 0, name
-        assert folder != "public" or ran.returncode == 0, name
+def entries(corpus, folder):
+    manifest = json.loads((corpus / "logs" / folder / "manifest.json").read_text())
+    return [(corpus / "logs" / folder / name, entry) for name, entry in manifest.items()]
+
+
+@pytest.mark.parametrize("folder", ["cases", "live", "public", "spec", "exports", "dispatchers"])
+def test_every_log_gives_its_truth(corpus, folder):
+    for log, entry in entries(corpus, folder):
+        if entry.get("refused"):
+            with pytest.raises(InputError, match="each row sums many calls"):
+                verify_logs(log)
+            continue
+        # A LiteLLM config is no chain, and requests are not counted.
+        chain = entry.get("chain", "").endswith(".toml") and corpus / "logs" / entry["chain"]
+        truth = {key: part for key, part in entry["truth"].items() if key != "requests"}
+        if decisions := truth.get("finding_counts", {}).pop("chain", None):
+            truth["chain"] = decisions
+        result = verify_logs(log, chain=chain or None)
+        assert projected(result, truth) == truth, log.name
+        assert result["rejected"] == 0, log.name
+        assert folder not in ("public", "dispatchers") or not result["unwaived"]["error"], log.name
+
+
+def rewritten(data):
+    yield codecs.BOM_UTF8 + data.replace(b"\n", b"\r\n")
+    yield lzma.compress(b"\n" + data.rstrip())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", ["spec", "exports"])
+def test_a_log_reads_the_same_however_it_is_saved(corpus, tmp_path, folder):
+    for log, entry in entries(corpus, folder):
+        truth = {key: part for key, part in entry.get("truth", {}).items() if type(part) is int}
+        for data in rewritten(log.read_bytes()) if truth else ():
+            (copy := tmp_path / log.name).write_bytes(data)
+            result = verify_logs(copy)
+            assert (projected(result, truth), result["rejected"]) == (truth, 0), log.name

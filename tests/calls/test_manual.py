@@ -28,7 +28,7 @@ def test_the_mapping_example(log):
 
 
 def test_the_extension_example(log):
-    routed = {"request": {"model": "prod-chat"}, "response": completion("abort")}
+    routed = {"request": {"model": "gpt-4-turbo"}, "response": completion("abort")}
     assert log.findings([completion("eos", model="meta-llama/L3"), routed], **EXTENSION).is_empty()
 
 

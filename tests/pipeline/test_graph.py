@@ -141,7 +141,7 @@ def test_a_comment_recomputes_nothing_and_an_edited_format_is_a_new_release(tmp_
     for file in [*package.rglob("*.py"), *package.rglob("*.toml")]:
         append(file, "\n# A comment.\n")
     assert substrate("run")["materialized"] == {"sources": [], "plans": []}
-    flat = package / "calls/formats/flat.toml"
+    flat = package / "calls/formats/other/flat.toml"
     flat.write_text('read_as = { stop = "halt" }\n' + flat.read_text())
     assert substrate("run")["materialized"] == {
         "sources": ["dispatcher", "dispatcher_buggy"],

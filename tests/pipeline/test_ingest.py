@@ -4,7 +4,7 @@ import json
 import pytest
 
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.reading import json_lines
+from substrate_pipeline.calls.reading.files import json_lines
 from substrate_pipeline.calls.reading.log_file import LogReader
 from substrate_pipeline.project import Project
 from substrate_pipeline.store import memory

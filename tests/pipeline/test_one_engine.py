@@ -167,7 +167,7 @@ def test_any_log_in_any_pieces(tmp_path, nights, monkeypatch, kind, seed):
     rng = random.Random(f"{kind} {seed}")
     kinds = ["request", "request", "twins"]
     if kind == "json lines":
-        kinds += ["stream", "stream_without_ids", "nested_spans", "noise"]
+        kinds += ["stream", "stream_without_ids", "nested_spans", "noise", "reused_id"]
     groups = Traffic(rng).groups(kinds)
     nights.settings = rng.choice(["", "", 'request_key = "request_id"'])
 

@@ -102,7 +102,7 @@ def test_a_redaction_is_no_new_call_and_no_new_error(log, night):
 def test_a_stream_ends_after_the_log_with_its_start_was_deleted(tmp_path, log, night):
     append(log, chunk("c", NOON))
     night()
-    log.write_text(chunk("c", after(days=1), finish_reason="stop"))
+    log.write_text(chunk("c", after(minutes=1), finish_reason="stop"))
     night(days=1)
     stored = table(tmp_path / "store", "call_fixtures")
     assert stored.select("started_at", "finish_reason").rows() == [(NOON, "stop")]

@@ -1,5 +1,6 @@
-"""Real processes for tests: the command, Postgres and Redis, each stopped when its block ends."""
+"""Real processes for tests: the command and servers, each stopped when its block ends."""
 
+import json
 import os
 import shutil
 import signal
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -138,6 +139,37 @@ def redis():
     ):
         wait_for(lambda: _listens(port), "Redis")
         yield f"redis://:{PASSWORD}@127.0.0.1:{port}/0"
+
+
+@contextmanager
+def seaweedfs():
+    """Yields the URL of its S3 gateway, which takes the key `substrate` with `PASSWORD`."""
+    names = [f"{s}.port{p}" for s in ("master", "volume", "filer", "s3") for p in ("", ".grpc")]
+    with ExitStack() as held:
+        # All held at once, so that they differ.
+        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in names]
+        ports = {name: each.getsockname()[1] for name, each in zip(names, sockets, strict=True)}
+    keys = {"accessKey": "substrate", "secretKey": PASSWORD}
+    user = {"name": "substrate", "credentials": [keys], "actions": ["Admin", "Read", "Write"]}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "s3.json").write_text(json.dumps({"identities": [user]}))
+        options = [
+            *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-dir=."),
+            *("-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=1000"),
+            *("-volume.minFreeSpace=0", "-s3", "-s3.config=s3.json", "-s3.port.iceberg=0"),
+            *(f"-{name}.localSocket={folder}/{name}.sock" for name in ("filer", "s3")),
+            *(f"-{name}={port}" for name, port in ports.items()),
+        ]
+        log = Path(folder, "log")
+        with (
+            log.open("w") as output,
+            started(
+                ["weed", "server", *options], cwd=folder, stdout=output, stderr=output
+            ) as server,
+        ):
+            wait_for(lambda: _listens(ports["s3.port"]) or server.poll() is not None, "SeaweedFS")
+            assert server.poll() is None, log.read_text()
+            yield f"http://127.0.0.1:{ports['s3.port']}"
 
 
 def _listens(port):

@@ -78,8 +78,17 @@ class Traffic:
     def stream(self, name, at):
         yield at, chunk(name, self.rng.choice([at, at, None]))
         if self.rng.random() < 0.9:
-            at = self.later(at, 9)
+            at += timedelta(seconds=self.rng.choice([0, 90]))
             yield at, chunk(name, self.rng.choice([at, at, None]), finish_reason="stop")
+
+    def reused_id(self, name, at):
+        """Calls that share a short id: at once, across midnight, days apart, or logged twice."""
+        for _ in range(self.rng.randint(1, 3)):
+            number = next(self.numbers)
+            fields = {"response_id": self.rng.choice("xy"), "prompt_tokens": number + 1}
+            line = call(f"{name}-{number}", self.rng.choice([at, at, at, None]), **fields)
+            yield from [(at, line)] * self.rng.choice([1, 1, 2])
+            at = self.later(at, 2)
 
     def stream_without_ids(self, name, at):
         rows = [{"done": False, "response": name}, {"done": True, "done_reason": "stop"}]

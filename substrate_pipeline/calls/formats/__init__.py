@@ -1,4 +1,4 @@
-"""Log formats. Each is one TOML file in this folder that says where a row's fields are."""
+"""Log formats. Each is one TOML file below this folder that says where a row's fields are."""
 
 import re
 import tomllib
@@ -65,7 +65,8 @@ class Format(Settings):
             {"$error": ("*",)},
         ),
         description="Conditions, one of which a row must meet. Each maps a path, or a `$field`, "
-        "to its allowed values, to `*` (present) or to `!` (absent).",
+        "to `*` (present), to `!` (absent), or to its allowed values, in which `*` is any text and "
+        "`#` a whole number.",
     )
     match_weakly: tuple[Condition, ...] = pydantic.Field(
         (), description="Conditions tried after every format's `match`, and not under a wrapper."
@@ -84,6 +85,20 @@ class Format(Settings):
         (), description="Where this path is present, a row with no `answer` was empty."
     )
     is_call: bool = pydantic.Field(True, description="False for rows to count and pass over.")
+    passed_over_as: str | None = pydantic.Field(
+        None, description="What such rows are, to say when a log has nothing else."
+    )
+    calls_in: Several = pydantic.Field(
+        (),
+        description="Paths to search. In a call, a response found there completes it; "
+        "in another row, each one is a call.",
+    )
+    describes: str | None = pydantic.Field(
+        None, description="A format whose later rows take the fields of this one's rows."
+    )
+    records_reasons: bool = pydantic.Field(
+        True, description="False for a tool that leaves the finish reason out of healthy calls."
+    )
     extends: str | None = pydantic.Field(None, description="A built-in format to start from.")
     order: int = pydantic.Field(
         -10, description="A lower number is tried first. The built-in formats have -9 to 10."
@@ -92,7 +107,7 @@ class Format(Settings):
 
 @cache
 def _declarations() -> dict[str, dict[str, Any]]:
-    files = sorted(Path(__file__).parent.glob("*.toml"))
+    files = sorted(Path(__file__).parent.glob("*/*.toml"))
     declared = {file.stem: tomllib.loads(file.read_text(encoding="utf-8")) for file in files}
     flat = {key: field.in_flat_rows for key, field in LOGGED.items() if field.in_flat_rows}
     declared["flat"]["fields"] = flat

@@ -1,4 +1,4 @@
-"""Assembles fragments into calls: finds those that belong together, and merges them.
+"""Merges the fragments of a call.
 
 Merging is idempotent, so reading a line twice does no harm.
 """
@@ -6,13 +6,9 @@ Merging is idempotent, so reading a line twice does no harm.
 import polars as pl
 
 from substrate_pipeline.calls.fields import REASON_RANK, STORED
-from substrate_pipeline.calls.formats import Format
 
 # Any odd constant would do. Stores hold the keys it makes, so it must never change.
 _NEXT_OCCURRENCE = 0x9E3779B97F4A7C15
-_FROM_FIRST_ROW = ("call_key", "line_key", "call_id", "started_at", "day", "line", "item")
-_REASON, _OUTPUT = pl.col("finish_reason"), pl.col("output_tokens")
-_ENDS = pl.any_horizontal(pl.col("finish_reason", "error", "done").is_not_null())
 
 
 def number_repeats(fragments: pl.DataFrame) -> pl.DataFrame:
@@ -34,16 +30,19 @@ def number_repeats(fragments: pl.DataFrame) -> pl.DataFrame:
     ).drop("item")
 
 
-def merge(fragments: pl.DataFrame) -> pl.DataFrame:
-    """Merge the fragments that share a `call_key`, in their order, as each field declares."""
-    if fragments["call_key"].n_unique() == fragments.height:
+def merge(fragments: pl.DataFrame, by: str = "call_key") -> pl.DataFrame:
+    """Merge the fragments that agree in one column, in their order, as each field declares."""
+    if fragments[by].n_unique() == fragments.height:
         return fragments
-    repeated = fragments["call_key"].is_duplicated()
-    merged = {name: field.merge(pl.col(name)) for name, field in STORED.items()}
-    del merged["call_key"]
+    repeated = fragments[by].is_duplicated()
     rows = fragments.with_row_index("row")
-    groups = rows.filter(repeated).with_columns(REASON_RANK).group_by("call_key")
-    calls = groups.agg(pl.col("row").first(), **merged).select(rows.columns)
+    merged = {
+        name: STORED[name].merge(pl.col(name)) if name in STORED else pl.col(name).first()
+        for name in rows.columns
+        if name != by
+    }
+    groups = rows.filter(repeated).with_columns(REASON_RANK).group_by(by)
+    calls = groups.agg(**merged).select(rows.columns)
     return pl.concat([rows.filter(~repeated), calls]).sort("row").drop("row")
 
 
@@ -54,50 +53,12 @@ def as_calls(fragments: pl.DataFrame) -> pl.DataFrame:
     return merge(fragments.sort("started_at", "file", "line", nulls_last=True, maintain_order=True))
 
 
-class Streams:
-    """Joins the rows of streams that carry no id: each continues the unfinished call before it.
+def joined(fragments: pl.DataFrame) -> pl.DataFrame:
+    """Merge the fragments that the reader gave one place, number the repeats, and drop `item`.
 
-    One instance serves one file, and carries its open calls from one block to the next.
+    What comes of that is a whole call, unless another place has more under the same id.
     """
-
-    def __init__(self) -> None:
-        self._open: dict[str, pl.DataFrame] = {}
-
-    @property
-    def unfinished(self) -> bool:
-        """Whether a stream is still waiting for more rows."""
-        return any(rows.height for rows in self._open.values())
-
-    def join(self, fragments: pl.DataFrame, name: str, format_: Format) -> pl.DataFrame:
-        """Give each row the identity of its stream's first row."""
-        if not format_.streamed:
-            return fragments
-        stands_alone = fragments["whole_stream"].is_not_null()
-        if not format_.id_on_first_row:
-            stands_alone |= fragments["call_id"].is_not_null()
-        if stands_alone.all():
-            return fragments
-        carried = self._open.get(name, fragments.clear())
-        rows = pl.concat([carried, fragments.filter(~stands_alone).sort("line", "item")])
-        # Where a format has no ids at all, at least two models are never one stream.
-        lane = ["request_id", "attempt", *(() if "id" in format_.fields else ("served_model",))]
-        # Some streams send their usage in a row of its own, after the finish reason.
-        awaits_usage = _REASON.is_not_null() & _OUTPUT.is_null() & pl.col("done").is_null()
-        awaits_usage &= not format_.id_on_first_row
-        only_usage = ~_ENDS & _OUTPUT.is_not_null() & pl.col("has_answer").is_null()
-        rows = rows.with_columns(
-            trails=only_usage & awaits_usage.shift(fill_value=False).over(lane)
-        ).with_columns(closes=_ENDS | pl.col("trails"))
-        follows_a_close = pl.col("closes").shift(fill_value=True).over(lane) & ~pl.col("trails")
-        opens = pl.col("call_id").is_not_null() | follows_a_close
-        rows = (
-            rows.with_columns(first_row=pl.when(opens).then(pl.int_range(pl.len())))
-            .with_columns(pl.col("first_row").forward_fill().over(lane))
-            .with_columns(pl.col(_FROM_FIRST_ROW).gather("first_row"))
-        )
-        last_rows = rows.unique(lane, keep="last", maintain_order=True)
-        self._open[name] = last_rows.filter(~pl.col("closes") | awaits_usage).select(
-            fragments.columns
-        )
-        joined = rows.slice(carried.height).select(fragments.columns)
-        return pl.concat([joined, fragments.filter(stands_alone)])
+    if fragments["call_key"].n_unique() == fragments.height:
+        return fragments.drop("item")
+    place = pl.struct("call_key", "file", "line", "item").hash()
+    return number_repeats(merge(fragments.with_columns(place=place), "place").drop("place"))

@@ -1,20 +1,21 @@
-"""What reading a stretch of a file gives: its calls' fields as text, and every other line."""
+"""What reading a stretch of a log gives: its calls' fields, and what became of every other line."""
 
+import json
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-import polars as pl
 import xxhash
 
-from substrate_pipeline.calls.fields import LOGGED
+from substrate_pipeline.calls.reading.json_values import TOO_DEEP
+from substrate_pipeline.calls.reading.recognition import Binding, Recogniser, Row
+from substrate_pipeline.calls.reading.search import Found, Search
 
-PLACE = {"line": pl.Int64, "item": pl.Int64, "line_key": pl.UInt64}
 LINE_KINDS = ("call", "not_a_call", "rejected", "unfinished")
-
-
-def blanks(field_name: str) -> tuple[str, ...]:
-    """Return the texts that stand for no value in this field."""
-    return LOGGED[field_name].kind.blanks
+ROWS_PER_BATCH = 20_000
+Columns = dict[str, list[Any]]
+"""Rows of one format, as a list for each field: text, or whole numbers for a count."""
 
 
 def key_of(content: bytes) -> int:
@@ -31,22 +32,98 @@ class Reject:
     line_key: int
 
 
+@dataclass(frozen=True, slots=True)
+class OtherRows:
+    """Rows that are no calls, and that all have the keys of `example`."""
+
+    lines: Sequence[int]
+    line_keys: Sequence[int]
+    example: Any
+    binding: Binding
+
+
 @dataclass
 class Batch:
     """What one stretch of a log holds."""
 
-    rows: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
-    """By format: `PLACE`, and a text column for each field that is present."""
+    columns: list[tuple[str, Columns]] = field(default_factory=list)
+    """Calls that were read in bulk, with their format."""
+    rows: list[Row] = field(default_factory=list)
+    """Fragments of the other calls."""
+    ordered_rows: list[Row] = field(default_factory=list)
+    """Fragments that must still go through `Streams`."""
+    others: list[OtherRows] = field(default_factory=list)
+    former_keys: list[tuple[int, int]] = field(default_factory=list)
+    """Each line that holds a list of calls, with the keys under which a store may have those."""
     rejects: list[Reject] = field(default_factory=list)
     lines: Counter[str] = field(default_factory=Counter)
-    other_keys: set[str] = field(default_factory=set)
-    passed_over: list[tuple[int, int, int]] = field(default_factory=list)
-    """The `PLACE` of each row that is no call."""
-    has_known_others: bool = False
-    """Whether a format with `is_call = false` recognised one of those."""
     spans: list[tuple[str, str, str]] = field(default_factory=list)
-    """Each span of a trace, call or not: its id, its parent's id and its start."""
+    has_text: bool = False
 
-    def add(self, format_name: str, rows: pl.DataFrame) -> None:
-        """Add rows that were recognised as one format."""
-        self.rows.setdefault(format_name, []).append(rows)
+    def reject(self, line: int, reason: str, text: str, lines: int = 1) -> None:
+        """Record a line that cannot be read. It may be the first of several `lines`."""
+        key = key_of(f"{line} {text}".encode(errors="replace"))
+        self.rejects.append(Reject(line, reason, key))
+        self.lines["rejected"] += 1
+        self.lines["not_a_call"] += lines - 1
+
+    def add(self, recogniser: Recogniser, value: Any, text: str, place: "Place") -> None:
+        """Add the calls in an object or a list of them. Their identity comes from `text`."""
+        search = Search(recogniser, self.spans)
+        line_key = key_of(text.encode(errors="replace"))
+        try:
+            if type(value) is dict:
+                found = search.calls_in(value)
+            else:
+                found = search.calls_among(value, 0, are_rows=not place.follows_text)
+            found = [call for call in found if call.binding.is_sure or not place.follows_text]
+            keys = [_key_within(call) if call.origin else line_key for call in found]
+        except RecursionError:
+            self.reject(place.line, TOO_DEEP, text, place.lines)
+            return
+        for item, (call, key) in enumerate(zip(found, keys, strict=True), place.first_item):
+            call.complete(place.known, place.known)
+            where = {"line": place.line_of(call.origin), "item": item, "line_key": key}
+            rows = self.ordered_rows if call.awaits_order else self.rows
+            rows += (fragment | where for fragment in call.fragments)
+        place.first_item += len(found)
+        is_call = any(call.binding.is_call for call in found)
+        self.lines["call" if is_call else "not_a_call"] += place.lines
+        if not is_call:
+            bindings = [call.binding for call in found] + search.passed_over
+            binding = next((each for each in bindings if each.is_sure), None)
+            last = bindings[-1] if bindings else Binding()
+            self.others.append(OtherRows([place.line], [line_key], value, binding or last))
+        elif any(call.origin for call in found):
+            # Store format 1 numbered a list's rows, and its responses, on from the line's key.
+            count = len(found) + len(search.passed_over)
+            steps = {*range(count), *range(0, count * 2**32, 2**32)}
+            self.former_keys += [(place.line, (line_key + step) % 2**64) for step in steps]
+
+
+@dataclass
+class Place:
+    """Where a value is in its log, and what is known of it from there."""
+
+    line: int
+    lines: int = 1
+    """How many lines it counts as."""
+    first_item: int = 0
+    """The number for its first call, which tells apart the calls that share a line."""
+    follows_text: bool = False
+    known: Row = field(default_factory=dict)
+    """Fields for a call that lacks them, such as the time in a logger's prefix."""
+    object_lines: Mapping[int, int] = field(default_factory=dict)
+    """In a value over many lines, the line of each object by its `id`."""
+
+    def line_of(self, origin: Row | None) -> int:
+        """Return the line on which an object within the value begins."""
+        return self.object_lines.get(id(origin), self.line) if origin else self.line
+
+
+def _key_within(call: Found) -> int:
+    """Return a key that stays the same when the list around a call grows."""
+    if span := call.get("span"):
+        return key_of(span.encode())
+    content = [call.origin, call.get("time"), call.get("request_id")]
+    return key_of(json.dumps(content, default=bytes.hex).encode())

@@ -1,7 +1,11 @@
 """Turns the text of a row's fields into a fragment: what that one row says of a call."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import repeat
+from typing import Any
 
 import polars as pl
 import xxhash
@@ -10,28 +14,131 @@ from substrate_pipeline.calls.contracts import ANY, contract_named, contracts, m
 from substrate_pipeline.calls.fields import FIELDS, LOGGED
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import Format
+from substrate_pipeline.calls.reading.batch import Columns
+from substrate_pipeline.calls.reading.json_values import LONGEST_VALUE, as_text
+from substrate_pipeline.calls.reading.recognition import Row
 from substrate_pipeline.calls.reading.usage import COUNTS, with_usage, with_usage_problem
 
 FRAGMENTS = pl.Schema([*CallFixtures.dtypes().items(), ("item", pl.Int64)])
-"""The columns of a call, and the fragment's place among those that share its line."""
-_MARKS = ("span", "whole_stream")
+"""The columns of a call, and its number among the calls that begin on its line."""
+PLACE = {"line": pl.Int64, "item": pl.Int64, "line_key": pl.UInt64}
+ROWS_AT_ONCE = 125_000
+_ROWS_WORTH_A_FRAME = 1000
+_NUMBERS = PLACE | {"log": pl.UInt32, "rank": pl.UInt32}
 _NO_TEXT = pl.lit(None, pl.String)
 _ENUM_MEMBER = re.compile(r"<?(?:\w+\.)*\w*Reason\.(\w+)(?:: (?:'(\w+)'|\d+)>)?")
+_FIRST_OF_A_LIST = re.compile(r"""\[\s*["']([\w-]+)["']""")
 _COMPUTED = {field.name: field.computed for field in FIELDS if field.computed is not None}
 # A finding names only a row's first unreadable field, so those that matter most come first.
 _PARSING_ORDER = tuple(dict.fromkeys((*COUNTS, "time", "max_tokens", *LOGGED)))
 
 
-def as_fragments(
+class FragmentMaker:
+    """Gathers rows from any number of logs, and hands them on as fragments in large frames.
+
+    Polars works on one frame in another thread while the next one's lines are being parsed.
+    """
+
+    def __init__(
+        self,
+        keep: Callable[[pl.DataFrame], None],
+        formats: Mapping[str, Format],
+        provider: str | None,
+    ) -> None:
+        self._keep, self._formats, self._provider = keep, formats, provider
+        self._pool = ThreadPoolExecutor(1)
+        self._waiting: deque[Future[pl.DataFrame]] = deque()
+        self._logs: dict[tuple[str, str], int] = {}
+        self._frames: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        self._lists: dict[tuple[str, ...], Columns] = {}
+        self._rows = 0
+
+    def add(
+        self, bulk: Iterable[tuple[str, Columns]], rows: list[Row], file: str, file_id: str
+    ) -> None:
+        """Take one log's rows: those that are columns already, by format, and single ones."""
+        log = self._logs.setdefault((file, file_id), len(self._logs))
+        for name, columns in (*bulk, *_as_columns(rows)):
+            count = len(columns["line"])
+            self._rows += count
+            if count >= _ROWS_WORTH_A_FRAME:
+                self._frames[name].append(_as_frame(columns, log))
+                continue
+            held = self._lists.setdefault((name, *columns), defaultdict(list))
+            for key, values in columns.items():
+                held[key] += values
+            held["log"] += repeat(log, count)
+        if self._rows >= ROWS_AT_ONCE:
+            self._submit()
+            while len(self._waiting) > 2 or (self._waiting and self._waiting[0].done()):
+                self._keep(self._waiting.popleft().result())
+
+    def flush(self) -> None:
+        """Hand on all that was taken."""
+        self._submit()
+        while self._waiting:
+            self._keep(self._waiting.popleft().result())
+
+    def _submit(self) -> None:
+        for (name, *_), columns in self._lists.items():
+            self._frames[name].append(_as_frame(columns))
+        if self._frames:
+            self._waiting.append(self._pool.submit(self._made, self._frames, list(self._logs)))
+        self._logs, self._frames, self._lists, self._rows = {}, defaultdict(list), {}, 0
+
+    def _made(
+        self, by_format: dict[str, list[pl.DataFrame]], logs: list[tuple[str, str]]
+    ) -> pl.DataFrame:
+        names, ids = (pl.lit(pl.Series(each)).gather("log") for each in zip(*logs, strict=True))
+        made = [
+            fragments
+            for name, frames in by_format.items()
+            for fragments in _as_fragments(
+                pl.concat(frames, how="diagonal_relaxed", rechunk=True),
+                name,
+                self._formats[name],
+                self._provider,
+            )
+        ]
+        fragments = pl.concat(made)
+        if len(made) > 1 or not fragments["line"].is_sorted():
+            fragments = fragments.sort("log", "line", "item", "rank")
+        return fragments.with_columns(file=names, file_id=ids).select(*FRAGMENTS, "span")
+
+
+def _as_columns(rows: list[Row]) -> Iterator[tuple[str, Columns]]:
+    by_format: dict[str, list[Row]] = defaultdict(list)
+    for rank, row in enumerate(rows):
+        by_format[row["format"]].append(row | {"rank": rank})
+    for name, alike in by_format.items():
+        keys = sorted(set[str]().union(*alike) & {*LOGGED, *_NUMBERS, "span"})
+        yield name, {key: [row.get(key) for row in alike] for key in keys}
+
+
+def _as_frame(columns: Columns, log: int | None = None) -> pl.DataFrame:
+    frame = pl.DataFrame([_as_series(name, values) for name, values in columns.items()])
+    if log is None:
+        return frame
+    return frame.hstack([pl.Series("log", [log], pl.UInt32).new_from_index(0, frame.height)])
+
+
+def _as_series(name: str, values: Any) -> pl.Series:
+    if name in _NUMBERS:
+        return pl.Series(name, values, _NUMBERS[name])
+    first = next((value for value in values if value is not None), None)
+    try:
+        return pl.Series(name, values, pl.Int64 if type(first) is int else pl.String)
+    except (TypeError, OverflowError):
+        return pl.Series(name, [v if v is None else as_text(v) for v in values], pl.String)
+
+
+def _as_fragments(
     rows: pl.DataFrame, name: str, format_: Format, provider: str | None
 ) -> Iterator[pl.DataFrame]:
-    """Yield the rows of one format as fragments, in one frame for each way of counting tokens.
-
-    They lack `file` and `file_id`, and keep the marks by which streams and spans are joined.
-    """
+    """Yield the rows of one format as fragments, in one frame for each way of counting tokens."""
     rows = _with_reasons(_with_contracts(_with_values(rows), format_, provider), format_)
     rows = rows.with_columns(**_COMPUTED, format=pl.lit(name))
-    rows = rows.with_columns(call_key=_call_keys(rows))
+    rows = rows.with_columns(call_key=id_keys(rows["call_id"], rows["line_key"]))
     conventions = rows["counted_as"].unique()
     for counted_as in conventions:
         same = rows if len(conventions) == 1 else rows.filter(counted_as=counted_as)
@@ -39,7 +146,9 @@ def as_fragments(
             same.lazy(), contracts().api[counted_as], loosely=format_.contract == ANY
         )
         kept = [column for column in FRAGMENTS if column not in ("file", "file_id")]
-        yield with_usage_problem(usage.select(*kept, *_MARKS, "done").collect(engine="in-memory"))
+        yield with_usage_problem(
+            usage.select(*kept, "span", "log", "rank").collect(engine="in-memory")
+        )
 
 
 def _with_reasons(rows: pl.DataFrame, format_: Format) -> pl.DataFrame:
@@ -49,32 +158,45 @@ def _with_reasons(rows: pl.DataFrame, format_: Format) -> pl.DataFrame:
     reasons = {text: _reason(text, format_) for text in logged.drop_nulls().unique()}
     meanings = {text: reason and meaning(reason) for text, reason in reasons.items()}
     respelt = {text: reason for text, reason in reasons.items() if text != reason}
-    return rows.with_columns(
+    rows = rows.with_columns(
         finish_reason=logged.replace(respelt) if respelt else logged,
         finish=logged.replace_strict(meanings, default=None, return_dtype=pl.String),
     )
+    if rows["tool_call"].count():
+        # Some APIs have no reason of their own for a tool call.
+        stops_for_a_tool = (pl.col("finish") == "stop") & pl.col("tool_call").is_not_null()
+        finish = pl.when(stops_for_a_tool).then(pl.lit("tool_call")).otherwise("finish")
+        rows = rows.with_columns(finish=finish)
+    if failures := [reason for reason in reasons.values() if reason in contracts().failures]:
+        failure = pl.when(pl.col("finish_reason").is_in(failures)).then("finish_reason")
+        rows = rows.with_columns(pl.col("error").fill_null(failure))
+    return rows
 
 
 def _reason(text: str, format_: Format) -> str | None:
-    """Return the API's own value, also where it was logged as a member of an SDK's enum."""
+    """Return the API's own value, also where it was logged in a list or as an enum's member."""
     text = text.strip()
+    if first := _FIRST_OF_A_LIST.match(text):
+        text = first[1]
     if member := _ENUM_MEMBER.fullmatch(text):
         text = member[2] or member[1]
     return format_.read_as.get(text, text) or None
 
 
-def _call_keys(rows: pl.DataFrame) -> pl.Series:
-    if rows["call_id"].null_count() == rows.height:
-        return rows["line_key"]
-    ids = rows["call_id"].fill_null("").cast(pl.Binary).to_list()
-    keys = pl.Series(list(map(xxhash.xxh3_64_intdigest, ids)), dtype=pl.UInt64)
-    return keys.zip_with(rows["call_id"].is_not_null(), rows["line_key"])
+def id_keys(ids: pl.Series, otherwise: pl.Series) -> pl.Series:
+    """Return a hash of each provider's id, or the other key where there is no id."""
+    if ids.null_count() == len(ids):
+        return otherwise
+    texts = ids.fill_null("").cast(pl.Binary).to_list()
+    keys = pl.Series(list(map(xxhash.xxh3_64_intdigest, texts)), dtype=pl.UInt64)
+    return keys.zip_with(ids.is_not_null(), otherwise)
 
 
 def _with_values(rows: pl.DataFrame) -> pl.DataFrame:
     """Parse every field that formats may map, and note the first that cannot be read."""
     parsed: dict[str, pl.Series | pl.Expr] = {}
     unread: dict[str, list[pl.Expr]] = {"usage_problem": [_NO_TEXT], "field_problem": [_NO_TEXT]}
+    rows = pl.DataFrame([_cleaned(column) for column in rows])
     present = set(rows.columns)
     for key in _PARSING_ORDER:
         field = LOGGED[key]
@@ -84,11 +206,22 @@ def _with_values(rows: pl.DataFrame) -> pl.DataFrame:
         parsed[field.name], reasons = field.kind.parse(rows[key])
         if reasons is not None:
             unread["usage_problem" if key in COUNTS else "field_problem"].append(pl.lit(reasons))
+    marks = {"span": _NO_TEXT, "item": pl.lit(None, pl.Int64), "rank": pl.lit(None, pl.UInt32)}
     return rows.with_columns(
-        *(_NO_TEXT.alias(mark) for mark in _MARKS if mark not in present),
+        *(null.alias(mark) for mark, null in marks.items() if mark not in present),
         **parsed,
         **{column: pl.coalesce(reasons) for column, reasons in unread.items()},
-    )
+    ).with_columns(pl.col("item").fill_null(0))
+
+
+def _cleaned(column: pl.Series) -> pl.Series:
+    """Take the blanks out of a field's text, and cut what is too long."""
+    if column.name not in LOGGED or column.dtype != pl.String:
+        return column
+    if (is_blank := column.is_in(LOGGED[column.name].kind.blanks)).any():
+        column = column.set(is_blank.fill_null(False), None)
+    is_long = column.str.len_bytes() > LONGEST_VALUE
+    return column.str.head(LONGEST_VALUE) if is_long.any() else column
 
 
 def _with_contracts(rows: pl.DataFrame, format_: Format, provider: str | None) -> pl.DataFrame:
@@ -102,14 +235,26 @@ def _with_contracts(rows: pl.DataFrame, format_: Format, provider: str | None) -
         counted_as = pl.coalesce(named, pl.lit(provider or ANY))
     elif format_.contract == "openai":
         alike = [name for name in api if api[name].openai_shaped]
-        by_model = [
-            pl.when(pl.col("served_model").str.contains(pattern)).then(pl.lit(name))
+        by_name = [
+            pl.when(pl.col(column).str.contains(pattern)).then(pl.lit(name))
             for name in alike
-            if (pattern := api[name].models)
+            for column, pattern in (("served_model", api[name].models), ("call_id", api[name].ids))
+            if pattern
         ]
         other_server = pl.when(named.is_in(alike) & (named != "openai")).then(named)
-        shape = pl.coalesce(other_server, *by_model, shape)
+        shape = pl.coalesce(other_server, *by_name, shape)
         counted_as = pl.lit(provider) if provider in alike else shape
     rewritten = pl.col("native_finish_reason").is_not_null()
     contract = pl.when(rewritten).then(named.fill_null(ANY)).otherwise(shape)
-    return rows.with_columns(contract=contract, counted_as=counted_as)
+    free = {name: each.models for name, each in api.items() if each.reasoning_is_unbudgeted}
+    model = pl.coalesce("served_model", "model")
+    is_free = pl.any_horizontal(
+        named.is_in(list(free)),
+        provider in free,
+        *(model.str.contains(p) for p in free.values() if p),
+    )
+    return rows.with_columns(
+        contract=contract,
+        counted_as=counted_as,
+        reasoning_is_unbudgeted=is_free if rows["reasoning_tokens"].count() else False,
+    )

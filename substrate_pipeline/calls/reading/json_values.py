@@ -1,53 +1,77 @@
-"""Parses JSON within the limits, and opens the lists and strings in which a row holds others."""
+"""Parses JSON wherever it is: as a line, after a text prefix, or inside a string."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import orjson
+import msgspec
 
-MAX_NESTING = 200
 LONGEST_VALUE = 500
-STREAM_LISTS = ("response", "responses", "chunks", "events", "stream")
-EXPORT_LISTS = ("data", "calls", "records", "rows", "results", "items", "logs")
+TOO_DEEP = "nested too deeply"
+TOO_DENSE = "holds millions of tiny objects or lists, which is past the limit"
+_MOST_TINY_CONTAINERS = 500_000
+_BYTES_PER_CONTAINER = 32
+_DEEPEST_STRING = 8
+_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 _OBJECT_OPENING = re.compile(r'\{\s*"')
+_OPENING_AFTER_TEXT = re.compile(r'(?:\[\s*)?\{\s*"|"\{\\"')
+_GOES_ON_AS_JSON = re.compile(r'\s*(?:[\]}]|,\s*["{])')
+_MESSAGE_KEYS = frozenset(("log", "message", "msg", "@message", "line", "body", "textPayload"))
+_EVENT_STREAM = ("data:", "event:", "id:", ":")
 # Python refuses to convert an integer of thousands of digits, and no field could use one.
 _LENIENT = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 20 else float(text))
 
 
-class TooDeepError(ValueError):
-    """A value is nested more than `MAX_NESTING` levels deep."""
-
-    def __init__(self) -> None:
-        super().__init__(f"nested more than {MAX_NESTING} levels deep")
+class LimitError(ValueError):
+    """A value is past a limit, so more of it would not make it readable."""
 
 
-def parse_line(text: str) -> Any:
-    """Return the line's JSON value, or raise a ValueError that says why it has none."""
+def parse(text: str) -> Any:
+    """Return the text's JSON value, or raise a ValueError that says why it has none."""
+    require_sparse(text)
+    # Python's own writer gives NaN and half an emoji, which only its own parser takes.
+    with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
+        return msgspec.json.decode(text)
     try:
-        return _within_nesting(orjson.loads(text), text)
-    except orjson.JSONDecodeError as error:
-        if "depth" in error.msg:
-            raise TooDeepError from None
-    # Python's own writer gives NaN and half an emoji, which orjson refuses.
-    try:
-        value, length = parse_start(text)
+        value, end = parse_from(text, 0)
     except json.JSONDecodeError as error:
         raise ValueError(f"{describe(error)} at column {error.colno}") from None
-    if text[length:].strip():
-        raise ValueError(f"invalid JSON: extra data at column {length + 1}")
+    if text[end:].strip():
+        raise ValueError(f"invalid JSON: extra data at column {end + 1}")
     return value
 
 
-def parse_start(text: str) -> tuple[Any, int]:
-    """Return the JSON value that `text` starts with, and the length of its text."""
+def is_valid(text: str) -> bool:
+    """Return whether a text is JSON, without building its values."""
     try:
-        value, length = _LENIENT.raw_decode(text)
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return False
+    return True
+
+
+def parse_from(text: str, start: int) -> tuple[Any, int]:
+    """Return the JSON value that begins at `start`, and where it ends."""
+    try:
+        return _LENIENT.raw_decode(text, start)
     except RecursionError:
-        raise TooDeepError from None
-    return _within_nesting(value, text[:length]), length
+        raise LimitError(TOO_DEEP) from None
+
+
+def require_sparse(text: str) -> None:
+    """Raise LimitError if parsing the text would take many times its size in memory."""
+
+    def is_dense(part: str) -> bool:
+        most = max(_MOST_TINY_CONTAINERS, len(text) // _BYTES_PER_CONTAINER)
+        return part.count("{") + part.count("[") > most
+
+    if len(text) <= _MOST_TINY_CONTAINERS or not is_dense(text):
+        return
+    # Brackets in a string cost nothing, but strings by the million are slow to pass over.
+    if text.count('"') > 2 * _MOST_TINY_CONTAINERS or is_dense(_STRING.sub("", text)):
+        raise LimitError(TOO_DENSE)
 
 
 def describe(error: json.JSONDecodeError) -> str:
@@ -55,45 +79,67 @@ def describe(error: json.JSONDecodeError) -> str:
     return "invalid JSON: " + error.msg.removesuffix(" at").removesuffix(" starting").lower()
 
 
+def values_after_text(text: str) -> Iterator[Any]:
+    """Yield each JSON object or list of objects in a line of text.
+
+    Raises ValueError at one that is broken, or that is only a piece of a line cut at its start.
+    """
+    require_sparse(text)
+    end = 0
+    while opening := _OPENING_AFTER_TEXT.search(text, end):
+        try:
+            value, end = parse_from(text, opening.start())
+        except json.JSONDecodeError as error:
+            raise ValueError(f"{describe(error)} at column {error.colno}") from None
+        if _GOES_ON_AS_JSON.match(text, end):
+            raise ValueError(f"invalid JSON: extra data at column {end + 1}")
+        yield parse(value) if type(value) is str else value
+
+
 def as_text(value: Any) -> str:
     """Return a value as the text that a field is parsed from, cut to `LONGEST_VALUE`."""
     if type(value) is str:
         text = value[:LONGEST_VALUE]
         return text if text.isascii() else text.encode(errors="replace").decode()
+    if value is None:
+        return "null"
     return str(value).lower() if type(value) is bool else str(value)[:LONGEST_VALUE]
 
 
-def _within_nesting(value: Any, text: str) -> Any:
-    if len(text) <= 2 * MAX_NESTING or text.count("[") + text.count("{") <= MAX_NESTING:
-        return value
-    level = [value]
-    for _ in range(MAX_NESTING + 1):
-        holders = [held for held in level if type(held) in (dict, list)]
-        if not holders:
-            return value
-        level = [item for h in holders for item in (h.values() if type(h) is dict else h)]
-    raise TooDeepError
-
-
-def list_key(row: dict[str, Any], keys: Iterable[str]) -> str | None:
-    """Return the first of `keys` under which the row holds a list of objects."""
-    for key in keys:
-        items = row.get(key)
-        if type(items) is list and items and type(items[0]) is dict:
-            return key
-    return None
-
-
 def holds_json(value: Any) -> bool:
-    """Return whether a value is a string that starts like a JSON object."""
-    return type(value) is str and _OBJECT_OPENING.match(value) is not None
+    """Return whether a value is a string in which a JSON object may begin."""
+    return type(value) is str and _OBJECT_OPENING.search(value) is not None
 
 
-def with_json_opened(value: Any) -> Any:
-    """Return the value with each string that holds a JSON object replaced by that object."""
-    if type(value) is dict:
-        return {key: with_json_opened(item) for key, item in value.items()}
-    if holds_json(value):
-        with suppress(ValueError):
-            return parse_line(value)
-    return value
+def opened(text: str, *, is_message: bool = False) -> Any:
+    """Return what a string holds as JSON, JSON Lines or server-sent events, or else the string.
+
+    In a logger's message, the JSON may also follow some text.
+    """
+    stripped = text.strip()
+    with suppress(ValueError):
+        if stripped.startswith(("{", "[")):
+            return parse(stripped)
+    if stripped.startswith(("{", *_EVENT_STREAM)):
+        values = []
+        for line in stripped.split("\n"):
+            with suppress(ValueError):
+                if (payload := line.removeprefix("data:").strip()).startswith("{"):
+                    values.append(parse(payload))
+        # One line of a stream is a row like any other, and more of the stream may follow it.
+        return values[0] if len(values) == 1 else values or text
+    with suppress(ValueError):
+        if is_message and (values := list(values_after_text(stripped))):
+            return values[-1]
+    return text
+
+
+def with_json_opened(row: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+    """Return a row with the JSON in its strings parsed. Lists are not looked into."""
+    result = dict(row)
+    for key, value in row.items():
+        if holds_json(value):
+            result[key] = opened(value, is_message=key in _MESSAGE_KEYS)
+        elif type(value) is dict and depth < _DEEPEST_STRING:
+            result[key] = with_json_opened(value, depth + 1)
+    return result

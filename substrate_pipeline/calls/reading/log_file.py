@@ -1,49 +1,43 @@
 """One log, of any kind, to fragments and rejects; from its start or from a checkpoint."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import BinaryIO
 
 import polars as pl
-import xxhash
 
 from substrate_pipeline.calls.formats import Format
-from substrate_pipeline.calls.logs import Log
+from substrate_pipeline.calls.logs import Log, kind_suffix
 from substrate_pipeline.calls.reading import spans
-from substrate_pipeline.calls.reading.assembly import Streams, number_repeats
-from substrate_pipeline.calls.reading.batch import PLACE, Batch, Reject
-from substrate_pipeline.calls.reading.csv_export import read_csv
-from substrate_pipeline.calls.reading.documents import is_document, read_document
-from substrate_pipeline.calls.reading.fast import WORTH_A_SHAPE, FastReader
-from substrate_pipeline.calls.reading.fragments import FRAGMENTS, as_fragments
-from substrate_pipeline.calls.reading.json_lines import Position, read_json_lines
-from substrate_pipeline.calls.reading.opening import head_of, open_log
-from substrate_pipeline.calls.reading.parquet_export import read_parquet
+from substrate_pipeline.calls.reading.assembly import number_repeats
+from substrate_pipeline.calls.reading.batch import ROWS_PER_BATCH, Batch, Reject
+from substrate_pipeline.calls.reading.checkpoints import (
+    Checkpoint,
+    Position,
+    hash_of_head,
+    matches,
+    position_at_end,
+)
+from substrate_pipeline.calls.reading.files.csv_export import read_csv
+from substrate_pipeline.calls.reading.files.documents import is_document, read_document, read_yaml
+from substrate_pipeline.calls.reading.files.json_lines import blocks, read_blocks
+from substrate_pipeline.calls.reading.files.layout import Layout
+from substrate_pipeline.calls.reading.files.opening import head_of, open_log
+from substrate_pipeline.calls.reading.files.parquet_export import parquet_blocks
+from substrate_pipeline.calls.reading.files.text_lines import TextLines
+from substrate_pipeline.calls.reading.fragments import FRAGMENTS, PLACE, FragmentMaker
+from substrate_pipeline.calls.reading.other_rows import OtherRowsSeen
+from substrate_pipeline.calls.reading.progress import Progress
 from substrate_pipeline.calls.reading.recognition import Recogniser
+from substrate_pipeline.calls.reading.streams import Streams
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.records import Record
 
-_Prepared = tuple[Batch, dict[str, pl.DataFrame]]
-_KEYS_REMEMBERED = 200
-_BYTES_HASHED_AT_ONCE = 2**20
-
-
-class Checkpoint(Record):
-    """The bytes that were read from a log's start. It is found again by content, not by name."""
-
-    file_id: str
-    offset: int
-    head: str
-    """A hash of the first few of those bytes, which rules most other logs out at once."""
-    hash: str
-    is_resumable: bool
-    """Whether reading can go on from here. If not, a log that has grown is read from its start."""
-    lines: dict[str, int]
-    other_keys: list[str]
-    unsettled_from: int | None = None
-    """The first line that may read differently once more is written, such as a CSV's last."""
+MOST_REJECTS = 100_000
+"""Past this many in one reading of a log, rejected lines are only counted."""
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 @dataclass
@@ -55,10 +49,7 @@ class FileReading:
     """Stays the same while the log only grows, whatever it is renamed to."""
     lines: Counter[str] = field(default_factory=Counter)
     rejects: list[Reject] = field(default_factory=list)
-    other_keys: set[str] = field(default_factory=set)
-    has_known_rows: bool = False
-    """Whether any format recognised a row, as a call or as something else."""
-    last_call_line: int = 0
+    others: OtherRowsSeen = field(default_factory=OtherRowsSeen)
     problem: InputError | None = None
     continues: Checkpoint | None = None
     """The earlier reading whose bytes the log still begins with."""
@@ -67,9 +58,14 @@ class FileReading:
     line_keys: pl.Series | None = field(default=None, compare=False)
     """With `list_keys`, the key of each row that was read, whether or not it is a call."""
 
+    @property
+    def has_known_rows(self) -> bool:
+        """Whether any format recognised a row, as a call or as something else."""
+        return bool(self.lines["call"] or self.others.formats)
+
 
 class LogReader:
-    """Reads logs and hands their fragments to `keep`, but for those of spans.
+    """Reads logs and hands their fragments to `keep`, at the latest on `flush`.
 
     Whether a span is a call depends on other spans, so they are left in `spans` and
     `span_fragments`.
@@ -81,13 +77,15 @@ class LogReader:
         formats: Mapping[str, Format],
         provider: str | None = None,
         request_key: str | None = None,
-        worth_a_shape: int = WORTH_A_SHAPE,
+        total_bytes: int = 0,
     ) -> None:
         self._keep = keep
-        self._provider = provider
+        self.progress = Progress(total_bytes)
         self._recogniser = Recogniser(formats, request_key)
-        self._fast = FastReader(self._recogniser, worth_a_shape)
+        self._layout = Layout(self._recogniser)
+        self._maker = FragmentMaker(self._hand_over, self._recogniser.formats, provider)
         self._places: list[pl.DataFrame] | None = None
+        self._spans: list[tuple[str, str, str]] = []
         self.spans: list[pl.DataFrame] = []
         self.span_fragments: list[pl.DataFrame] = []
 
@@ -107,14 +105,20 @@ class LogReader:
         reading = FileReading(log.name, file_id)
         self._places = [pl.DataFrame(schema=PLACE)] if list_keys else None
         try:
-            with open_log(log) as stream:
+            with open_log(log, self.progress.watch) as stream:
                 self._read(stream, checkpoints, resume, reading)
         except InputError as error:
             reading.problem = InputError(error.problem, reading.file, error.line)
+        self.progress.finish(log.size_bytes or 0)
         if self._places:
             unnamed = pl.concat(self._places).with_columns(call_key=0, call_id=None, file=0)
             reading.line_keys = number_repeats(unnamed)["line_key"]
         return reading
+
+    def flush(self) -> None:
+        """Hand over all fragments that are still held back."""
+        self._maker.flush()
+        self._tabulate_spans()
 
     def _read(
         self,
@@ -123,103 +127,115 @@ class LogReader:
         resume: bool,
         reading: FileReading,
     ) -> None:
-        head, streams = head_of(stream), Streams()
-        reading.continues, position = _longest_match(stream, head, checkpoints)
-        if reading.continues:
+        head, position = head_of(stream), Position()
+        if begins_with := list(matches(stream, head, checkpoints)):
+            reading.continues, position = begins_with[-1]
             reading.file_id = reading.continues.file_id
         stream.seek(0)
-        if batches := self._other_kind(stream, reading.file, head):
+        if batches := self._whole_file(stream, reading.file, head):
+            streams = Streams(self._recogniser.formats)
             for batch in batches:
-                self._take(self._prepare(batch), reading, streams)
+                self._take(batch, reading, streams)
             _checkpoint_whole(stream, head, reading, may_be_cut=True)
-            return
-        if resume and reading.continues and reading.continues.is_resumable:
+        elif resume and reading.continues and reading.continues.is_resumable:
             reading.was_resumed, reading.lines = True, Counter(reading.continues.lines)
-            reading.other_keys = set(reading.continues.other_keys)
-            position.line = reading.lines.total()
+            reading.others = deepcopy(reading.continues.others)
             stream.seek(position.offset)
+            self._read_lines(stream, head, position, reading)
         else:
-            position = Position()
-        settled = dict(reading.lines)
-        blocks = read_json_lines(stream, position, self._recogniser, self._fast, self._prepare)
-        for prepared, finished in blocks:
-            self._take(prepared, reading, streams)
-            if finished:
-                settled = dict(reading.lines)
+            self._read_lines(stream, head, Position(), reading)
+
+    def _whole_file(self, stream: BinaryIO, name: str, head: bytes) -> Iterator[Batch] | None:
+        """Return the batches of a kind of file that can only be read from its start."""
+        if head.startswith(b"PAR1"):
+            text = TextLines(self._recogniser, is_json=True)
+            return (
+                batch for batch, _ in read_blocks(parquet_blocks(stream), 1, self._layout, text)
+            )
+        if kind_suffix(name) in (".csv", ".tsv"):
+            return read_csv(stream, self._recogniser)
+        if is_document(head) and (kind_suffix(name) != ".log" or head.lstrip().startswith(b"[")):
+            return read_document(stream, self._recogniser)
+        if kind_suffix(name) in (".yaml", ".yml"):
+            return read_yaml(stream, self._recogniser)
+        return None
+
+    def _read_lines(
+        self, stream: BinaryIO, head: bytes, position: Position, reading: FileReading
+    ) -> None:
+        text = TextLines(self._recogniser, is_json=kind_suffix(reading.file) in _JSON_SUFFIXES)
+        streams, last_is_call = Streams(self._recogniser.formats), False
+        settled, first_line = None, reading.lines.total() + 1
+        for batch, is_whole in read_blocks(
+            blocks(stream, position), first_line, self._layout, text
+        ):
+            if not is_whole:
+                settled, last_is_call = (
+                    _checkpoint(head, position, reading),
+                    batch.lines["call"] > 0,
+                )
+            self._take(batch, reading, streams)
         # Later lines can belong with these, so such a log is read from its start again.
-        if streams.unfinished or reading.lines["call"] > settled.get("call", 0):
+        if text.is_waiting or streams.awaits_more(reading.lines.total()) or last_is_call:
+            text.finish(batch := Batch())
+            reading.lines += batch.lines
             _checkpoint_whole(stream, head, reading, may_be_cut=False)
         else:
-            reading.checkpoint = _checkpoint(head, position, reading, settled)
+            reading.checkpoint = settled or _checkpoint(head, position, reading)
 
-    def _other_kind(self, stream: BinaryIO, name: str, head: bytes) -> Iterator[Batch] | None:
-        if head.startswith(b"PAR1"):
-            return read_parquet(stream, self._recogniser, self._fast)
-        if re.search(r"(?i)\.[ct]sv([.-][\d.-]*(gz)?)?$", name):
-            return read_csv(stream, self._recogniser)
-        return read_document(stream, self._recogniser) if is_document(head) else None
-
-    def _prepare(self, batch: Batch) -> _Prepared:
-        fragments = {}
-        for name, frames in batch.rows.items():
-            rows = pl.concat(frames, how="diagonal", rechunk=True)
-            format_ = self._recogniser.formats[name]
-            fragments[name] = pl.concat(as_fragments(rows, name, format_, self._provider))
-        batch.rows.clear()
-        return batch, fragments
-
-    def _take(self, prepared: _Prepared, reading: FileReading, streams: Streams) -> None:
-        batch, by_format = prepared
+    def _take(self, batch: Batch, reading: FileReading, streams: Streams) -> None:
+        batch.ordered_rows.sort(key=itemgetter("line", "item"))
+        formats = self._recogniser.formats
+        lines = [
+            r["line"] for r in (*batch.rows, *batch.ordered_rows) if formats[r["format"]].is_call
+        ]
+        lines += [columns["line"][end] for _, columns in batch.columns for end in (0, -1)]
+        reading.others.add(batch.others, min(lines, default=0), max(lines, default=0))
+        reading.others.has_text |= batch.has_text
         reading.lines += batch.lines
-        reading.rejects += batch.rejects
-        reading.has_known_rows |= batch.has_known_others or bool(by_format)
-        if len(reading.other_keys) < _KEYS_REMEMBERED:
-            reading.other_keys |= batch.other_keys
-        if batch.spans:
-            self.spans.append(spans.as_table(batch.spans))
+        reading.rejects += batch.rejects[: MOST_REJECTS - len(reading.rejects)]
         if self._places:
-            self._places.append(pl.DataFrame(batch.passed_over, PLACE, orient="row"))
-            self._places += [fragments.select(*PLACE) for fragments in by_format.values()]
-        for name, fragments in by_format.items():
-            fragments = streams.join(fragments, name, self._recogniser.formats[name])
-            fragments = fragments.with_columns(
-                file=pl.lit(reading.file), file_id=pl.lit(reading.file_id)
-            )
-            last_line = fragments.select(pl.col("line").max()).item() or 0
-            reading.last_call_line = max(reading.last_call_line, last_line)
-            if batch.spans:
-                self.span_fragments.append(fragments.drop_nulls("span").select(*FRAGMENTS, "span"))
-                fragments = fragments.filter(pl.col("span").is_null())
-            self._keep(fragments.select(*FRAGMENTS))
+            self._places.append(_places(batch))
+        self._spans += batch.spans
+        if len(self._spans) > ROWS_PER_BATCH:
+            self._tabulate_spans()
+        rows = [*batch.rows, *filter(None, map(streams.take, batch.ordered_rows))]
+        self._maker.add(batch.columns, rows, reading.file, reading.file_id)
+        self.progress.report()
+
+    def _tabulate_spans(self) -> None:
+        if self._spans:
+            self.spans.append(spans.as_table(self._spans))
+            self._spans = []
+
+    def _hand_over(self, fragments: pl.DataFrame) -> None:
+        if fragments["span"].count():
+            self.span_fragments.append(fragments.drop_nulls("span"))
+            fragments = fragments.filter(pl.col("span").is_null())
+        self._keep(fragments.select(*FRAGMENTS))
 
 
-def _longest_match(
-    stream: BinaryIO, head: bytes, checkpoints: Collection[Checkpoint]
-) -> tuple[Checkpoint | None, Position]:
-    """Return the longest checkpoint that the log still begins with, and the position after it."""
-    alike = [c for c in checkpoints if c.head == xxhash.xxh3_64_hexdigest(head[: c.offset])]
-    longest, after, probe = None, Position(), Position()
-    for checkpoint in sorted(alike, key=lambda checkpoint: checkpoint.offset):
-        while data := stream.read(min(_BYTES_HASHED_AT_ONCE, checkpoint.offset - probe.offset)):
-            probe.advance(data)
-        if probe.hasher.hexdigest() == checkpoint.hash:
-            longest, after.offset, after.hasher = checkpoint, probe.offset, probe.hasher.copy()
-    return longest, after
+def _places(batch: Batch) -> pl.DataFrame:
+    """Return the place of every row in a batch, whether or not it is a call."""
+    runs = [(columns["line"], columns["line_key"]) for _, columns in batch.columns]
+    runs += [(list(rows.lines), list(rows.line_keys)) for rows in batch.others]
+    places = [(line, 0, key) for lines, keys in runs for line, key in zip(lines, keys, strict=True)]
+    places += [(line, 0, key) for line, key in batch.former_keys]
+    places += map(itemgetter(*PLACE), (*batch.rows, *batch.ordered_rows))
+    return pl.DataFrame(places, PLACE, orient="row")
 
 
-def _checkpoint(
-    head: bytes, position: Position, reading: FileReading, lines: Mapping[str, int]
-) -> Checkpoint | None:
+def _checkpoint(head: bytes, position: Position, reading: FileReading) -> Checkpoint | None:
     if not position.offset:
         return None
     return Checkpoint(
         file_id=reading.file_id,
         offset=position.offset,
-        head=xxhash.xxh3_64_hexdigest(head[: position.offset]),
+        head=hash_of_head(head, position.offset),
         hash=position.hasher.hexdigest(),
         is_resumable=True,
-        lines=dict(lines),
-        other_keys=sorted(reading.other_keys),
+        lines=dict(reading.lines),
+        others=deepcopy(reading.others) if reading.others.shapes else replace(reading.others),
     )
 
 
@@ -227,15 +243,11 @@ def _checkpoint_whole(
     stream: BinaryIO, head: bytes, reading: FileReading, *, may_be_cut: bool
 ) -> None:
     """Give the reading a checkpoint that only recognises the log once it has grown."""
-    position, last = Position(), b""
-    stream.seek(0)
-    while data := stream.read(_BYTES_HASHED_AT_ONCE):
-        position.advance(data)
-        last = data[-1:]
+    position, has_final_newline = position_at_end(stream)
     # A record that is cut short may pass for a call, and so may the lines after an open quote.
     doubtful = [reject.line for reject in reading.rejects[:1]]
-    doubtful += [reading.last_call_line] if last != b"\n" and reading.last_call_line else []
+    doubtful += [] if has_final_newline else filter(None, [reading.others.last_call_line])
     unsettled_from = min(doubtful, default=None) if may_be_cut else None
-    if checkpoint := _checkpoint(head, position, reading, {}):
+    if checkpoint := _checkpoint(head, position, reading):
         update = {"is_resumable": False, "unsettled_from": unsettled_from}
         reading.checkpoint = checkpoint.model_copy(update=update)

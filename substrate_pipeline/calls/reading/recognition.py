@@ -7,24 +7,44 @@ worked out once for all rows that agree in those.
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from substrate_pipeline.calls.contracts import ANY
+from substrate_pipeline.calls.fields import LOGGED
 from substrate_pipeline.calls.formats import Condition, Format, all_formats, built_in
 from substrate_pipeline.calls.reading.json_values import as_text
 
 Path = tuple[str | int, ...]
 Leaves = dict[Path, Any]
+Row = dict[str, Any]
+Fits = frozenset[str]
+"""Those of the conditions' allowed values that one value fits."""
 
 DEEPEST_PATH = 10
-PRESENT, ABSENT = ("*",), ("!",)
-_DEEPEST_WRAPPER = 4
-_ITEMS_READ = 8
+DEEPEST_WRAPPER = 4
+ITEMS_READ = 8
+MOST_KEYS = 256
+"""An object that holds more objects than this, and nothing else, is searched as a list is."""
+PRESENT, ABSENT, NUMBER = ("*",), ("!",), "#"
 _KEY_SETS_REMEMBERED = 2**10
 # A logger's other counts may follow another convention than the response beside them.
-_SAFE_TO_BORROW = ("finish_reason", "input_tokens", "output_tokens")
+SAFE_TO_BORROW = ("finish_reason", "input_tokens", "output_tokens")
+_WORDS_OF_CALLS = tuple(
+    spelt
+    for word in ("reason", "token", "usage", "model", "error", "choices", "candidates", "span")
+    for spelt in (word, word.title(), word.upper())
+)
 _SEPARATORS = re.compile(r"[_\- ]")
+# Objects with many keys and no call. Passing over them makes wide rows much quicker to read.
+_BOOKKEEPING = re.compile(
+    r".*headers|hiddenparams|modelmapinformation|costbreakdown|usageobject|.*tokensdetails"
+    r"|responseformat|jsonschema"
+)
+_PROMPT = re.compile(
+    r"request(body|data)?|.*inputs?(\.value|bodyjson)?|.*messages|contents|prompts?|history"
+    r"|system|tools|toolcalls|functions|params|kwargs|headers"
+)
 
 
 @lru_cache(maxsize=2**14)
@@ -33,20 +53,39 @@ def spelling(key: str | int) -> str:
     return _SEPARATORS.sub("", str(key)).lower()
 
 
+@lru_cache(maxsize=2**14)
 def spelt(path: Path) -> str:
     """Return a path as its normalized keys, joined by dots."""
     return ".".join(map(spelling, path))
 
 
-def pattern(declared: str) -> str:
+@lru_cache(maxsize=2**12)
+def pattern(declared: str) -> re.Pattern[str]:
     """Return a regular expression for the normalized paths that a declared path stands for."""
-    return re.escape(spelling(declared)).replace(r"\*", "[^.]+")
+    return re.compile(re.escape(spelling(declared)).replace(r"\*", "[^.]+"))
+
+
+@lru_cache(maxsize=2**12)
+def is_in_prompt(path: Path) -> bool:
+    """Return whether a path leads into what was sent, where earlier answers may be quoted."""
+    return any(_PROMPT.fullmatch(spelling(key)) for key in path)
+
+
+@lru_cache(maxsize=2**12)
+def may_wrap(path: Path) -> bool:
+    """Return whether an object could hold a response, given the keys that lead to it."""
+    return not any(isinstance(key, int) or _BOOKKEEPING.fullmatch(spelling(key)) for key in path)
+
+
+def is_map(value: Row) -> bool:
+    """Return whether an object is a long list of objects under keys such as their ids."""
+    return len(value) > MOST_KEYS and all(type(item) is dict for item in value.values())
 
 
 class Level:
     """What a row holds under one wrapper key, or at its top, indexed by normalized path."""
 
-    def __init__(self, prefix: Path, values: Mapping[Path, str | None]) -> None:
+    def __init__(self, prefix: Path, values: Mapping[Path, Fits]) -> None:
         self.prefix = prefix
         self._values = values
         self._leaves: dict[str, list[Path]] = {}
@@ -63,7 +102,7 @@ class Level:
         found = []
         for path in declared:
             if "*" in path:
-                spellings = sorted(filter(re.compile(pattern(path)).fullmatch, self._leaves))
+                spellings = sorted(filter(pattern(path).fullmatch, self._leaves))
             else:
                 spellings = [spelling(path)]
             found += [leaf for one in spellings for leaf in self._leaves.get(one, ())]
@@ -79,16 +118,22 @@ class Level:
         """Return whether the declared paths pass one test of a format's condition."""
         if allowed in (PRESENT, ABSENT):
             return any(map(self.has, declared)) == (allowed == PRESENT)
-        return any(self._values.get(path) in allowed for path in self.find(declared))
+        return any(
+            self._values.get(p, frozenset()).intersection(allowed) for p in self.find(declared)
+        )
+
+    def is_like(self, other: "Level") -> bool:
+        """Return whether two levels lie side by side and have the same keys."""
+        return self.prefix[:-1] == other.prefix[:-1] and self._present == other._present
 
 
-def levels_of(paths: Iterable[Path], values: Mapping[Path, str | None]) -> dict[Path, Level]:
+def levels_of(paths: Iterable[Path], values: Mapping[Path, Fits]) -> dict[Path, Level]:
     """Return the row itself and each object in it that could wrap a response, outermost first."""
     levels: dict[Path, Level] = {(): Level((), values)}
     for path in paths:
-        for depth in range(min(len(path), _DEEPEST_WRAPPER + 1)):
+        for depth in range(min(len(path), DEEPEST_WRAPPER + 1)):
             prefix = path[:depth]
-            if prefix and isinstance(prefix[-1], int):
+            if not may_wrap(prefix):
                 break
             if prefix not in levels:
                 levels[prefix] = Level(prefix, values)
@@ -98,19 +143,41 @@ def levels_of(paths: Iterable[Path], values: Mapping[Path, str | None]) -> dict[
 
 @dataclass(frozen=True, eq=False)
 class Binding:
-    """Where each field is in rows with one set of keys. `format` is None if they are no calls."""
+    """Where each field is in rows with one set of keys. `format` is None if none matched."""
 
     format: str | None = None
     paths: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
     expects_answer: bool = False
     wrapper: Path = ()
+    is_call: bool = False
     is_sure: bool = False
     """Whether a format's `match` decided, and not a weak condition or the lack of any."""
+    siblings: tuple["Binding", ...] = ()
+    """Other responses in the same row, under other keys."""
 
     @property
     def may_hide_json(self) -> bool:
         """Whether the response could be in one of the row's strings."""
         return "finish_reason" not in self.paths
+
+    @cached_property
+    def is_bare_error(self) -> bool:
+        """Whether the row has a place for an error, and none for anything about an answer."""
+        return "error" in self.paths and self.paths.keys().isdisjoint(("id", *SAFE_TO_BORROW))
+
+    def fields(self, leaves: Leaves) -> Row:
+        """Return the text of each field that a row has a value for."""
+        fields = {}
+        for name, paths in self.paths.items():
+            if (text := LOGGED[name].text_of(_texts(leaves, paths))) is not None:
+                fields[name] = text
+        if "answer" in fields or self.expects_answer:
+            fields["answer"] = "true" if "answer" in fields else "false"
+        return fields
+
+
+def _texts(leaves: Leaves, paths: Iterable[Path]) -> list[str]:
+    return [as_text(value) for path in paths if (value := leaves[path]) is not None]
 
 
 def lay_over(
@@ -128,7 +195,7 @@ def lay_over(
     paths = {name: level.find(declared) for name, declared in format_.fields.items()}
     taken = {path for found in paths.values() for path in found}
     flat = built_in("flat").fields
-    borrowable = flat if format_.contract == ANY else _SAFE_TO_BORROW
+    borrowable = flat if format_.contract == ANY else SAFE_TO_BORROW
     beside = {name: flat[name] for name in borrowable if not paths.get(name)}
     for field_name, declared in (beside | built_in("envelope").fields).items():
         outer = [path for path in anywhere(declared) if path not in taken]
@@ -136,7 +203,8 @@ def lay_over(
     if request_key:
         paths["request_id"] = anywhere([request_key])
     bound = {name: tuple(dict.fromkeys(found)) for name, found in paths.items() if found}
-    return Binding(name, bound, any(map(level.has, format_.answer_in)), level.prefix)
+    expects_answer = any(map(level.has, format_.answer_in))
+    return Binding(name, bound, expects_answer, level.prefix, format_.is_call)
 
 
 @dataclass(frozen=True)
@@ -147,50 +215,70 @@ class _Matcher:
     tests: tuple[tuple[tuple[str, ...], tuple[str, ...]], ...]
     is_sure: bool
 
+    def fits(self, level: Level) -> bool:
+        return all(level.allows(*test) for test in self.tests)
+
 
 class Recogniser:
     """Recognises rows by the user's formats and the built-in ones, and remembers the answers."""
 
     def __init__(self, users: Mapping[str, Format], request_key: str | None = None) -> None:
         self.formats = all_formats(users)
-        self._request_key = request_key
+        self._users, self._request_key = users, request_key
         self._matchers = sorted(
             _matchers(self.formats, users), key=lambda matcher: not matcher.is_sure
         )
         tests = [test for matcher in self._matchers for test in matcher.tests]
-        paths = [path for several, _ in tests for path in several] + [request_key or ""]
-        for format_ in (*self.formats.values(), built_in("flat"), built_in("envelope")):
-            paths += [
-                p for several in (*format_.fields.values(), format_.answer_in) for p in several
-            ]
+        paths = {path for several, _ in tests for path in several} | {request_key or ""}
+        for format_ in (*self.formats.values(), built_in("envelope")):
+            paths.update(*format_.fields.values(), format_.answer_in)
         self._keys = {key for path in paths for key in spelling(path).split(".")}
-        # Only these lists are entered: prompts and tool definitions would swamp the rest.
-        self._lists = {
-            spelling(key) for path in paths for key in re.findall(r"([^.]+)\.(?=[\d*])", path)
-        }
+        self._tree: dict[str, Any] = {}
+        for path in paths:
+            branch = self._tree
+            for key in spelling(path).split("."):
+                branch = branch.setdefault(_any_index(key), {})
         by_value = [test for test in tests if test[1] not in (PRESENT, ABSENT)]
-        endings = "|".join({pattern(path) for several, _ in by_value for path in several})
+        endings = "|".join({pattern(path).pattern for several, _ in by_value for path in several})
         self._tested_path = re.compile(rf"(?:^|\.)(?:{endings})$")
         self._tested_values = {value for _, allowed in by_value for value in allowed}
+        self._globs = {
+            value: re.compile(".*".join(map(re.escape, value.split("*"))), re.IGNORECASE)
+            for value in self._tested_values
+            if "*" in value and value != "*"
+        } | {NUMBER: re.compile("[0-9]+")}
+        self.fits = lru_cache(2**12)(self._fits)
+        self.enters = lru_cache(2**14)(self._enters)
         self._sorted = lru_cache(_KEY_SETS_REMEMBERED)(self._sort_out)
         self._bind = lru_cache(_KEY_SETS_REMEMBERED)(self._first_match)
+        self._around = lru_cache(_KEY_SETS_REMEMBERED)(self._envelope_around)
 
-    def leaves(self, row: Mapping[str, Any]) -> Leaves:
-        """Flatten a row to its values by path, entering only the lists that a format names."""
+    def leaves(self, row: Row) -> Leaves:
+        """Flatten a row to its values by path. What no format could look into is one null."""
         found: Leaves = {}
         self._collect(row.items(), (), found)
         return found
 
-    def tested(self, leaves: Leaves) -> tuple[Path, ...]:
-        """Return the paths whose values may decide the format."""
-        return self._sorted(tuple(leaves))[1]
+    def may_hold_a_call(self, text: str) -> bool:
+        """Return False for JSON with none of the words that the built-in formats go by."""
+        return bool(self._users) or any(word in text for word in _WORDS_OF_CALLS)
+
+    def is_named(self, path: Path) -> bool:
+        """Return whether some format names a path, or one below it."""
+        return any(True for _ in self._branches(path))
+
+    def is_tested(self, path: Path) -> bool:
+        """Return whether the value at a path may decide the format."""
+        return self.is_named(path) and self._tested_path.search(spelt(path)) is not None
 
     def bind(self, leaves: Leaves) -> Binding:
         """Return the format of a flattened row, and where its fields are."""
         relevant, tested = self._sorted(tuple(leaves))
-        texts = [as_text(leaves[path]) for path in tested]
-        values = [text if text in self._tested_values else None for text in texts]
-        return self._bind(relevant, tuple(zip(tested, values, strict=True)))
+        return self._bind(relevant, tuple((p, self.fits(as_text(leaves[p]))) for p in tested))
+
+    def fields_around(self, leaves: Leaves, place: Path) -> Row:
+        """Return the fields that a row gives, under their usual names, around one of its places."""
+        return self._around(self._sorted(tuple(leaves))[0], place).fields(leaves)
 
     def _collect(self, items: Iterable[tuple[Any, Any]], above: Path, found: Leaves) -> None:
         for key, value in items:
@@ -198,34 +286,90 @@ class Recogniser:
             kind = type(value)
             if kind is not dict and kind is not list:
                 found[path] = value
-            elif not value or len(path) >= DEEPEST_PATH:
+            elif not value or not self.enters(path, kind):
                 found[path] = None
-            elif kind is dict:
-                self._collect(value.items(), path, found)
-            elif spelling(key).rpartition(".")[2] in self._lists:
-                self._collect(enumerate(value[:_ITEMS_READ]), path, found)
+            elif kind is list:
+                self._collect(enumerate(value[:ITEMS_READ]), path, found)
+            elif is_map(value):
+                found[path] = None
             else:
-                found[path] = None
+                self._collect(value.items(), path, found)
+
+    def _fits(self, text: str) -> Fits:
+        fitting = {allowed for allowed, glob in self._globs.items() if glob.fullmatch(text)}
+        return frozenset(fitting | self._tested_values & {text})
+
+    def _enters(self, path: Path, kind: type) -> bool:
+        """Return whether the object or list at a path is a wrapper, or is on a format's path."""
+        if kind is dict and len(path) <= DEEPEST_WRAPPER and may_wrap(path):
+            return True
+        goes_on = (b if kind is dict else b.keys() & {"0", "*"} for b in self._branches(path))
+        return len(path) < DEEPEST_PATH and any(goes_on)
+
+    def _branches(self, path: Path) -> Iterator[dict[str, Any]]:
+        """Yield how the formats' paths go on from this one, under each wrapper that it may have."""
+        for start in filter(
+            lambda n: may_wrap(path[:n]), range(min(len(path), DEEPEST_WRAPPER + 1))
+        ):
+            branches = [self._tree]
+            for key in map(_any_index, spelt(path[start:]).split(".")):
+                branches = [b[k] for b in branches for k in (key, "*") if k in b]
+            yield from branches
 
     def _sort_out(self, paths: tuple[Path, ...]) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
         """Return the paths that some format names, and those whose values one tests."""
         relevant = tuple(p for p in paths if not self._keys.isdisjoint(spelt(p).split(".")))
-        return relevant, tuple(p for p in relevant if self._tested_path.search(spelt(p)))
+        return relevant, tuple(filter(self.is_tested, relevant))
 
     def _first_match(
-        self, paths: tuple[Path, ...], values: tuple[tuple[Path, str | None], ...]
+        self, paths: tuple[Path, ...], values: tuple[tuple[Path, Fits], ...]
     ) -> Binding:
         levels = levels_of(paths, dict(values))
-        for matcher in self._matchers:
-            for level in levels.values() if matcher.is_sure else [levels[()]]:
-                if not all(level.allows(*test) for test in matcher.tests):
-                    continue
-                format_, binding = self.formats[matcher.format], Binding()
-                if format_.is_call:
-                    around = [levels[level.prefix[:n]] for n in range(len(level.prefix) + 1)]
-                    binding = lay_over(matcher.format, format_, around, self._request_key)
-                return replace(binding, is_sure=matcher.is_sure)
-        return Binding()
+        matches = (
+            self._bound(matcher, levels, level.prefix)
+            for matcher in self._matchers
+            for level in (levels.values() if matcher.is_sure else [levels[()]])
+            if matcher.fits(level)
+        )
+        first = next(matches, Binding())
+        if not first.is_call and first.wrapper and first.format not in self._users:
+            # An embedding, say, does not hide the answer that the same row holds beside it.
+            outside = (b for b in matches if b.wrapper[: len(first.wrapper)] != first.wrapper)
+            answered = (b for b in outside if b.is_call and b.is_sure and not b.may_hide_json)
+            first = next(answered, first)
+        return (
+            replace(first, siblings=tuple(self._siblings(first, levels)))
+            if first.is_call
+            else first
+        )
+
+    def _bound(self, matcher: _Matcher, levels: dict[Path, Level], wrapper: Path) -> Binding:
+        around = [levels[wrapper[:n]] for n in range(len(wrapper) + 1)]
+        binding = lay_over(matcher.format, self.formats[matcher.format], around, self._request_key)
+        return replace(binding, is_sure=matcher.is_sure)
+
+    def _siblings(self, first: Binding, levels: dict[Path, Level]) -> Iterator[Binding]:
+        taken = [first.wrapper]
+        for prefix, level in levels.items():
+            overlaps = any(prefix[: len(other)] == other[: len(prefix)] for other in taken)
+            if overlaps or is_in_prompt(prefix):
+                continue
+            matcher = next((m for m in self._matchers if m.is_sure and m.fits(level)), None)
+            if matcher is None or not self.formats[matcher.format].is_call:
+                continue
+            # A flat row's fields are often spread over several objects, which differ in their keys.
+            if self.formats[matcher.format].contract != ANY or level.is_like(levels[first.wrapper]):
+                taken.append(prefix)
+                yield self._bound(matcher, levels, prefix)
+
+    def _envelope_around(self, paths: tuple[Path, ...], place: Path) -> Binding:
+        levels = levels_of((path for path in paths if path[: len(place)] != place), {})
+        inside_out = [levels[place[:n]] for n in reversed(range(len(place))) if place[:n] in levels]
+        return lay_over("envelope", Format(contract="openai"), inside_out, self._request_key)
+
+
+def _any_index(key: str) -> str:
+    return "0" if key.isdigit() else key
 
 
 def _matchers(formats: Mapping[str, Format], users: Mapping[str, Format]) -> Iterator[_Matcher]:
@@ -233,6 +377,8 @@ def _matchers(formats: Mapping[str, Format], users: Mapping[str, Format]) -> Ite
         # With the envelope's fields, a user's format would claim any row that has an error.
         borrows = name not in users or format_.extends is not None
         fields = (built_in("envelope").fields if borrows else {}) | format_.fields
+        if not format_.is_call and name not in users and not format_.fields:
+            fields = built_in("flat").fields | fields
         for is_sure, conditions in ((True, format_.match), (False, format_.match_weakly)):
             yield from (_Matcher(name, tuple(_tests(c, fields)), is_sure) for c in conditions)
 

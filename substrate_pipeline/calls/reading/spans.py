@@ -1,48 +1,77 @@
-"""OTLP JSON: many spans to a line, and several nested spans to a call."""
+"""The spans of a trace, however it was exported, each as a row that formats can match."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
+from substrate_pipeline.calls.reading.json_values import as_text
+from substrate_pipeline.calls.reading.recognition import Row, spelling
 from substrate_pipeline.calls.values import instants
 
-_RESOURCES = ("resourceSpans", "resource_spans", "batches")
-_SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
-_FAILED = (2, "2", "STATUS_CODE_ERROR")
+_STARTS = ("starttimeunixnano", "starttime", "starttimestamp", "starttimens")
+_PARENTS = ("parentspanid", "parentid", "parentobservationid", "parentrunid")
+# Langfuse's observations and LangSmith's runs keep their fields beside their ids.
+_OWN_LAYOUTS = ("parentobservationid", "runtype", "dottedorder")
+_FAILED = re.compile(r"(?i)2|(status_?code[_.])?error")
+_LIST_AS_TEXT = re.compile(r"\[[\w\s'\",.-]*\]")
 
 
-def is_trace(row: Mapping[str, Any]) -> bool:
-    """Return whether a row is an OTLP export of spans."""
-    return any(key in resource for resource in _objects(row, *_RESOURCES) for key in _SCOPES)
+@dataclass(frozen=True)
+class Span:
+    """One span. Its name and its parent's each hold the trace's id too."""
+
+    name: str
+    parent: str
+    start: str
+    row: Row
+    """Its attributes, with `trace_id` and an object `span` that has what the span itself says."""
+    children: list[Any]
 
 
-def span_rows(trace: Mapping[str, Any]) -> Iterator[tuple[str, str, Any, dict[str, Any]]]:
-    """Yield each span's id, its parent's id, its start, and its attributes as a row."""
-    for resource in _objects(trace, *_RESOURCES):
-        for scope in _objects(resource, *_SCOPES):
-            for span in _objects(scope, "spans"):
-                trace_id = _first(span, "traceId", "trace_id")
-                own = _first(span, "spanId", "span_id")
-                row = {
-                    str(attribute.get("key")): _plain(attribute.get("value"))
-                    for attribute in _objects(span, "attributes")
-                    if str(attribute.get("key")).startswith(("gen_ai.", "llm.usage.", "error."))
-                }
-                start = _first(span, "startTimeUnixNano", "start_time_unix_nano")
-                name = f"{trace_id}/{own or start}"
-                if any(key.startswith("gen_ai.") for key in row):
-                    row["span"] = {"id": name, "trace": trace_id, "start": start}
-                    row["span"]["error"] = _error(span.get("status"))
-                else:
-                    row = {}
-                parent = _first(span, "parentSpanId", "parent_span_id")
-                yield name, f"{trace_id}/{parent}", start, row
+def is_span(row: Row) -> bool:
+    """Return whether a row's keys are those of a span."""
+    keys = set(map(spelling, row))
+    if "id" in keys and not keys.isdisjoint(_OWN_LAYOUTS):
+        return True
+    if keys.isdisjoint(("spanid", "context", "context.spanid")):
+        return False
+    if "attributes" in keys or any(key.startswith("attributes.") for key in keys):
+        return not keys.isdisjoint(_STARTS) or (
+            {"spanid", "traceid"} <= keys and "body" not in keys
+        )
+    return {"tags", "operationname"} <= keys or (
+        {"spanid", "traceid", "parentspanid"} <= keys
+        and ("starttimeunixnano" in keys or len(keys) == 3)
+    )
+
+
+def as_span(row: Row) -> Span:
+    """Return a row for which `is_span` holds as a span."""
+    own = {spelling(key): value for key, value in row.items()}
+    if type(own.get("context")) is dict:
+        own |= {f"context.{spelling(key)}": value for key, value in own["context"].items()}
+    trace = _id(_first(own, "traceid", "context.traceid"))
+    start = _first(own, *_STARTS)
+    name = f"{trace}/{_id(_first(own, 'spanid', 'context.spanid', 'id')) or start}"
+    parent = _first(own, *_PARENTS) or _first(_as_object(own.get("references")), "spanID")
+    has_own_layout = not own.keys().isdisjoint(_OWN_LAYOUTS)
+    fields = dict(row) if has_own_layout else _attributes(row, own)
+    fields["span"] = {"id": name, "start": start, "error": None if has_own_layout else _error(own)}
+    children = _first(own, "children", "childruns")
+    return Span(
+        as_text(name),
+        as_text(f"{trace}/{_id(parent)}"),
+        as_text(start),
+        fields | {"trace_id": trace},
+        children if type(children) is list else [],
+    )
 
 
 def as_table(spans: Sequence[tuple[str, str, str]]) -> pl.DataFrame:
-    """Return a batch's spans with the columns `span`, `parent` and `day`."""
+    """Return spans, each a name, a parent and a start, with the columns `span`, `parent`, `day`."""
     table = pl.DataFrame(spans, dict.fromkeys(("span", "parent", "start"), pl.String), orient="row")
     return table.select("span", "parent", day=instants(table["start"])[0].dt.date())
 
@@ -59,20 +88,42 @@ def ancestors(spans: pl.Series, family: pl.DataFrame) -> pl.Series:
 
 
 def _first(holder: Mapping[str, Any], *keys: str) -> Any:
-    return next((holder[key] for key in keys if key in holder), None)
+    return next((holder[key] for key in keys if holder.get(key) is not None), None)
 
 
-def _objects(holder: Any, *keys: str) -> list[dict[str, Any]]:
-    items = _first(holder, *keys) if type(holder) is dict else None
-    return [item for item in items if type(item) is dict] if type(items) is list else []
+def _id(value: Any) -> str | None:
+    return None if value is None else as_text(value).removeprefix("0x")
+
+
+def _as_object(value: Any) -> Row:
+    """Return an object, or the first one of a list. Anything else gives an empty one."""
+    first = value[0] if type(value) is list and value else value
+    return first if type(first) is dict else {}
+
+
+def _attributes(row: Row, own: Row) -> Row:
+    given = _first(own, "attributes", "tags")
+    if type(given) is list:
+        given = {as_text(a.get("key")): _plain(a.get("value")) for a in given if type(a) is dict}
+    # A table of spans has a column for each attribute.
+    columns = {k.partition(".")[2]: v for k, v in row.items() if k.startswith("attributes.")}
+    return {
+        key: re.findall(r"[\w.-]+", value) if _is_list_as_text(value) else value
+        for key, value in (_as_object(given) | columns).items()
+        if value is not None
+    }
+
+
+def _is_list_as_text(value: Any) -> bool:
+    return type(value) is str and _LIST_AS_TEXT.fullmatch(value) is not None
 
 
 def _plain(typed: Any) -> Any:
+    """Return the value in one of OTLP's objects such as `{"intValue": "5"}`."""
     value = _untyped(typed)
     if type(value) is dict:
-        return [_untyped(item) for item in _objects(value, "values")]
-    if type(value) is str and re.fullmatch(r"\[[\w\s'\",.-]*\]", value):
-        return re.findall(r"[\w.-]+", value)
+        items = value.get("values")
+        return list(map(_untyped, items)) if type(items) is list else None
     return value
 
 
@@ -80,6 +131,9 @@ def _untyped(typed: Any) -> Any:
     return next(iter(typed.values()), None) if type(typed) is dict else typed
 
 
-def _error(status: Any) -> Any:
-    failed = type(status) is dict and status.get("code") in _FAILED
-    return (status.get("message") or "the span failed") if failed else None
+def _error(own: Row) -> Any:
+    status = {spelling(key): value for key, value in _as_object(own.get("status")).items()}
+    code = _first(status, "code", "statuscode") or _first(own, "statuscode", "status")
+    if not _FAILED.fullmatch(as_text(code)):
+        return None
+    return _first(status | own, "description", "message", "statusmessage") or "the span failed"

@@ -13,8 +13,10 @@ COUNTS = (
     "cached_tokens",
     "cache_write_tokens",
     "tool_input_tokens",
+    "step_input_tokens",
+    "step_output_tokens",
 )
-_INPUT, _OUTPUT, _TOTAL, _REASONING, _CACHED, _WRITTEN, _TOOL_INPUT = map(pl.col, COUNTS)
+_INPUT, _OUTPUT, _TOTAL, _REASONING, _CACHED, _WRITTEN, _TOOL_INPUT = map(pl.col, COUNTS[:7])
 
 
 def with_usage(rows: pl.LazyFrame, contract: Contract, *, loosely: bool) -> pl.LazyFrame:
@@ -29,14 +31,18 @@ def with_usage(rows: pl.LazyFrame, contract: Contract, *, loosely: bool) -> pl.L
     reasoning_added = _is_added(contract.reasoning, loosely, reasoning, _OUTPUT, surplus, cache)
     with_reasoning = _OUTPUT.fill_null(0) + reasoning
     output = pl.when(reasoning_added & (reasoning > 0)).then(with_reasoning).otherwise(_OUTPUT)
-    several_answers = pl.col("unbudgeted").is_not_null() | (pl.col("choices").fill_null(1) > 1)
+    may_pass_budget = pl.col("unbudgeted").is_not_null() | (pl.col("choices").fill_null(1) > 1)
+    may_pass_budget |= _TOOL_INPUT.fill_null(0) > 0
     # Loggers write zeros for a failed call, and some SDKs for any count they were not given.
     is_usage = pl.sum_horizontal(COUNTS) > 0
+    is_free = pl.col("reasoning_is_unbudgeted") & (reasoning <= output)
+    budgeted = output if contract.added_reasoning_uses_budget else _OUTPUT
+    added_input = _TOOL_INPUT.fill_null(0) + cache * cache_added.cast(pl.Int64)
     counted = {
-        "input_tokens": _INPUT + _TOOL_INPUT.fill_null(0) + cache * cache_added.cast(pl.Int64),
-        "output_tokens": output,
-        "budgeted_tokens": pl.when(~several_answers).then(
-            output if contract.added_reasoning_uses_budget else _OUTPUT
+        "input_tokens": pl.max_horizontal(_INPUT, "step_input_tokens") + added_input,
+        "output_tokens": pl.max_horizontal(output, "step_output_tokens"),
+        "budgeted_tokens": pl.when(~may_pass_budget).then(
+            pl.when(is_free).then(output - reasoning).otherwise(budgeted)
         ),
         "total_tokens": pl.when(_TOTAL > 0).then(_TOTAL),
         "reasoning_tokens": _REASONING,

@@ -1,13 +1,16 @@
 """The step `source_findings`, and all that is found and counted about one source."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 
 import polars as pl
 
 from substrate_pipeline.calls import samples
+from substrate_pipeline.calls.checks import MISSING_FINISH_REASON
 from substrate_pipeline.calls.drift import ContractDrift, drift_findings, drift_summary
-from substrate_pipeline.calls.rejects import RejectedLines, reject_findings
+from substrate_pipeline.calls.formats import all_formats
+from substrate_pipeline.calls.rejects import RejectedLines, reject_findings, unrecognised_findings
 from substrate_pipeline.findings.finding import Findings, as_table
 from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, unreadable_file
 from substrate_pipeline.pipeline.source.contracts import (
@@ -81,13 +84,27 @@ def unusable_chain(decisions: Decisions) -> pl.DataFrame:
     return as_table([unreadable_file(decisions.problem.error())] if decisions.problem else [])
 
 
+def unrecognised_lines(reading: Reading) -> pl.DataFrame:
+    """Return a finding for each log whose calls gave way to unknown rows."""
+    return as_table(f for log in reading.logs for f in unrecognised_findings(log.name, log.others))
+
+
 def nothing_sampled(source: str, reading: Reading, since: date) -> pl.DataFrame:
-    """Return a finding if no call of the open days has a finish reason."""
+    """Return one finding if logs of the open days record no finish reasons, or hold no call."""
     recent = [stored for day, stored in reading.days.items() if day >= since.isoformat()]
-    if any(day.sampled for day in recent):
+    silent = sum((Counter(day.without_reasons) for day in recent), Counter[str]())
+    tools = {name for name, format_ in all_formats({}).items() if not format_.records_reasons}
+    if not any(day.sampled for day in recent) and not (silent and silent.keys() <= tools):
+        why = "no call has a finish reason" if recent else "no call was found"
+        what = "no contract" if recent else "nothing"
+        return as_table([NOTHING_CHECKED.finding(source, f"{why}, so {what} was checked")])
+    if not silent:
         return Findings.of()
-    why = "no call has a finish reason" if recent else "no call was found"
-    return as_table([NOTHING_CHECKED.finding(source, f"{why}, so nothing was checked")])
+    message = (
+        f"the {', '.join(sorted(silent))} rows record no finish reason for {silent.total():,} of "
+        "the calls, so how those ended was not checked"
+    )
+    return as_table([MISSING_FINISH_REASON.finding(source, message)])
 
 
 def nothing_linked(request_key: str | None, reading: Reading, decisions: Decisions) -> pl.DataFrame:
@@ -116,6 +133,7 @@ def open_findings(place: Readable, request_key: str | None, since: date) -> Iter
     yield pl.concat(
         [
             unreadable_logs(reading),
+            unrecognised_lines(reading),
             unusable_chain(decisions),
             nothing_sampled(place.name, reading, since),
             nothing_linked(request_key, reading, decisions),

@@ -1,6 +1,7 @@
 """The steps `call_fixtures` and `rejected_lines`, which read only what is new in the logs."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
@@ -11,7 +12,9 @@ from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import Format, all_formats, built_in
 from substrate_pipeline.calls.logs import Log
 from substrate_pipeline.calls.reading.batch import Reject
-from substrate_pipeline.calls.reading.log_file import Checkpoint, FileReading, LogReader
+from substrate_pipeline.calls.reading.checkpoints import Checkpoint, families
+from substrate_pipeline.calls.reading.log_file import FileReading, LogReader
+from substrate_pipeline.calls.reading.other_rows import OtherRowsSeen
 from substrate_pipeline.calls.rejects import RejectedLines, line_counts, unread_files
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.hashes import hash_of
@@ -44,7 +47,7 @@ class KnownLog(Record):
     """Of the bytes that were read. None if that is not known, or if reading them failed."""
     lines: dict[str, int]
     first_reject: Reject | None
-    other_keys: list[str]
+    others: OtherRowsSeen = Field(default_factory=OtherRowsSeen)
     checkpoint: Checkpoint | None
 
 
@@ -101,6 +104,7 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
         _replaced(files, is_new_way),
         live_ids={file.file_id for file in files},
         untimed_days={log.name: min(log.written_on or today, today) for log in listing.logs},
+        copies=lambda ids: logs.families(files, set(ids)),
     )
     _publish_current_rejects(io, files, logs.reread)
 
@@ -108,7 +112,8 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
     rows = {day: calls.days[day].rows if day in calls.days else 0 for day in had}
     lost = {day: count for day, count in had.items() if count > rows[day]}
     strays = [log.name for log in listing.logs if log.is_stray]
-    problems = [*unread_files(files, strays), *(_lost(io, d, n - rows[d]) for d, n in lost.items())]
+    unread = unread_files(files, all_formats(dict(settings.formats)), strays)
+    problems = [*unread, *(_lost(io, d, n - rows[d]) for d, n in lost.items())]
     old_way = set(last.read_the_old_way if last else ())
     if last and is_new_way:
         old_way |= {log.name for log in last.logs if log.lines.get("call")}
@@ -148,9 +153,10 @@ class _Logs:
         self.seen = last.logs_seen if last else 0
         self.reread: set[str] = set()
         """The ids of the logs that were read from their start."""
-        formats = dict(settings.formats)
-        self.reader = LogReader(self._keep, formats, settings.provider, settings.request_key)
+        formats, size = dict(settings.formats), sum(log.size_bytes or 0 for log in listing.logs)
+        self.reader = LogReader(self._keep, formats, settings.provider, settings.request_key, size)
         self._unnamed: list[pl.DataFrame] = []
+        self._families: dict[str, str] = {}
 
     def read(self, *, from_start: bool, list_keys: bool) -> list[FileReading]:
         """Return how each log read, now or when it was last read."""
@@ -160,12 +166,25 @@ class _Logs:
             known = unchanged.get(log.name)
             if known and not from_start:
                 files.append(_recalled(log, known))
+                self.reader.progress.finish(log.size_bytes or 0)
             elif log.signature_now() is not None:
                 file_id = known.file_id if known else self._new_id(log)
-                candidates = [] if known else list(checkpoints.values())
+                candidates = [] if known else checkpoints.values()
                 files.append(self._read(log, file_id, candidates, from_start, list_keys))
                 checkpoints.pop(files[-1].file_id, None)
+        self.reader.flush()
         return files
+
+    def families(self, files: list[FileReading], ids: set[str]) -> dict[str, str]:
+        """Return a name for each of these logs, which it shares with its copies and its starts."""
+        read = {
+            file.file_id: (self._by_name[file.file], file.checkpoint)
+            for file in files
+            if file.file_id in ids and file.checkpoint
+        }
+        if len(read) > 1 and not ids <= self._families.keys():
+            self._families = families(read)
+        return {file_id: self._families.get(file_id, file_id) for file_id in ids}
 
     def remembered(self, file: FileReading) -> KnownLog:
         """Return what the next night needs to know of a log."""
@@ -178,7 +197,7 @@ class _Logs:
             hash=self._listing.hashes.get(file.file) if is_settled else None,
             lines=dict(file.lines),
             first_reject=next(iter(file.rejects), None),
-            other_keys=sorted(file.other_keys),
+            others=file.others,
             checkpoint=file.checkpoint,
         )
 
@@ -204,17 +223,20 @@ class _Logs:
         self,
         log: Log,
         file_id: str,
-        checkpoints: list[Checkpoint],
+        checkpoints: Collection[Checkpoint],
         from_start: bool,
         list_keys: bool,
     ) -> FileReading:
-        self._unnamed.clear()
         file = self.reader.read(
             log, file_id, checkpoints, resume=not from_start, list_keys=list_keys
         )
         # A new line that repeats a stored one may be a further call; only its whole log can say.
-        if file.was_resumed and self._unnamed and self._calls.has_any(pl.concat(self._unnamed)):
-            file = self.reader.read(log, file.file_id)
+        if file.was_resumed:
+            self.reader.flush()
+            own = [each.filter(file_id=file.file_id) for each in self._unnamed]
+            if own and self._calls.has_any(pl.concat(own)):
+                file = self.reader.read(log, file.file_id)
+        self._unnamed.clear()
         if not file.was_resumed:
             self.reread.add(file.file_id)
         return file
@@ -222,8 +244,8 @@ class _Logs:
     def _keep(self, fragments: pl.DataFrame) -> None:
         self._calls.stage(fragments)
         if self._calls.days:
-            unnamed = fragments.select("call_key", "day").filter(fragments["call_id"].is_null())
-            self._unnamed.append(unnamed)
+            places = fragments.select("call_key", "day", "file_id")
+            self._unnamed.append(places.filter(fragments["call_id"].is_null()))
 
 
 def _is_new_way(last: Reading, setup: str, contents: dict[str, str]) -> bool:
@@ -249,7 +271,7 @@ def _recalled(log: Log, known: KnownLog) -> FileReading:
         known.file_id,
         Counter(known.lines),
         [known.first_reject] if known.first_reject else [],
-        set(known.other_keys),
+        known.others,
         checkpoint=known.checkpoint,
     )
 
@@ -303,7 +325,7 @@ CALL_FIXTURES = Step(
     outputs=(CallFixtures, Reading, CURRENT_REJECTS, CALL_INDEX, SPANS),
     inputs=(ListedLogs,),
     # The reader's version. Raising it has every log that remains read again.
-    version=2,
+    version=3,
     function=ingest,
     settings=_reader_settings,
     built_ins=_built_in_formats,

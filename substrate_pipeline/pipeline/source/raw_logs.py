@@ -10,7 +10,7 @@ import xxhash
 from pydantic import Field
 
 from substrate_pipeline.calls.logs import FoundLogs, Log, find_logs
-from substrate_pipeline.errors import describe_os_error
+from substrate_pipeline.calls.reading.files.opening import describe_log_error
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject
 from substrate_pipeline.records import Moment, Problem
 from substrate_pipeline.store.products import Saved
@@ -96,7 +96,7 @@ def _hashed(now: ListedLogs, last: ListedLogs | None) -> ListedLogs:
         try:
             hashes[log.name] = known.get((log.name, log.signature)) or _hash(log)
         except OSError as error:
-            unreadable[log.name] = describe_os_error(error)
+            unreadable[log.name] = describe_log_error(error)
     return now.model_copy(update={"hashes": hashes, "unreadable": unreadable})
 
 

@@ -8,13 +8,17 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import groupby
+from typing import NamedTuple
 
 import polars as pl
+from pydantic import Field
 
+from substrate_pipeline.calls.checks import reason_is_unrecorded
 from substrate_pipeline.calls.fixtures import CallFixtures
+from substrate_pipeline.calls.identity import FAR_APART, Copies, with_own_keys, with_twins_apart
 from substrate_pipeline.calls.reading import spans
-from substrate_pipeline.calls.reading.assembly import as_calls, number_repeats
-from substrate_pipeline.calls.reading.fragments import FRAGMENTS
+from substrate_pipeline.calls.reading.assembly import as_calls, joined
+from substrate_pipeline.calls.reading.fragments import FRAGMENTS, id_keys
 from substrate_pipeline.calls.reading.log_file import LogReader
 from substrate_pipeline.calls.restating import merge_into
 from substrate_pipeline.chain.linking import FIRST_NUMBERS
@@ -25,21 +29,23 @@ from substrate_pipeline.store.products import WorkTable
 
 SPAN_DAYS = 7
 """A span is matched with parents and children that start within this many days of it."""
-CALL_INDEX = WorkTable(
-    "call_index", {"call_key": pl.UInt64, "day": pl.Date, "is_timed": pl.Boolean}
-)
+CALL_INDEX = WorkTable("call_index", {"call_key": pl.UInt64, "id_key": pl.UInt64, "day": pl.Date})
 """The calls that a later line may belong to without naming their day: those with an id or with no
-time. A part covers up to ten days, and is named by all but the last digit of their dates."""
+time. `id_key` is the key that such a line is read with. A part covers up to ten days, and is named
+by all but the last digit of their dates."""
 SPANS = WorkTable(
     "spans",
     {"span": pl.String, "parent": pl.String, "day": pl.Date, "is_call": pl.Boolean}
-    | {"call_key": pl.UInt64},
+    | {"line_key": pl.UInt64},
 )
-"""Every span that was read, with the key of the stored call that was made from it, if any."""
+"""Every span that was read, with the `line_key` of the call that is stored for it, if any."""
 
-_KEY, _DAY = pl.col("call_key"), pl.col("day")
+_KEY, _LINE, _DAY = pl.col("call_key"), pl.col("line_key"), pl.col("day")
 _UNTIMED = str(None)
 _IS_INDEXED = pl.col("call_id").is_not_null() | pl.col("started_at").is_null()
+_IS_NEAR_MIDNIGHT = (pl.col("started_at") - FAR_APART).dt.date() != (
+    pl.col("started_at") + FAR_APART
+).dt.date()
 _ORIGIN = ("line_key", "file", "line", "day")
 
 
@@ -54,6 +60,8 @@ class StoredDay(Record):
     newest: Moment | None
     first_numbers: dict[str, tuple[int, int]]
     """For each log with calls on that day, how many of them are numbered 0, and how many 1."""
+    without_reasons: dict[str, int] = Field({})
+    """By format, the answered calls of the logs that recorded no finish reason on that day."""
 
 
 @dataclass(frozen=True)
@@ -76,13 +84,24 @@ class Replaced:
         return by_place | pl.col("line_key").is_in(self.line_keys.implode()).fill_null(False)
 
 
+class _Moves(NamedTuple):
+    arriving: dict[str, pl.DataFrame]
+    """By their day, the rows that were taken out. `was_stored` marks the stored ones."""
+    leaving: pl.DataFrame
+    """The key and the old day of each of those stored ones."""
+    shared: pl.Series
+    """One list of the keys that rows were read with on more than one day."""
+    taken: pl.Series
+    """The keys of the stored calls that have the id of a new row."""
+
+
 class StoredCalls:
     """The table `call_fixtures` during one ingest: `stage` fragments, then `file` them."""
 
     def __init__(self, io: StepIO, described: Mapping[str, StoredDay]) -> None:
         self._io = io
         self._staged = Buckets(FRAGMENTS, io.scratch)
-        self._named = [FRAGMENTS.to_frame().select("call_key", "day")]
+        self._named = [FRAGMENTS.to_frame().select("call_key", "day", is_near_midnight=False)]
         origin_columns = pl.Schema({name: CallFixtures.dtypes()[name] for name in _ORIGIN})
         self._origins = Buckets(origin_columns, io.scratch)
         parts = io.parts(CallFixtures)
@@ -95,8 +114,9 @@ class StoredCalls:
 
     def stage(self, fragments: pl.DataFrame) -> None:
         """Hold fragments by their day, so that memory need not hold a whole log."""
-        named = fragments.select("call_key", "day").filter(fragments["call_id"].is_not_null())
-        self._named.append(named.unique())
+        if fragments["call_id"].count():
+            named = fragments.select("call_key", "day", is_near_midnight=_IS_NEAR_MIDNIGHT)
+            self._named.append(named.filter(fragments["call_id"].is_not_null()).unique())
         for day, rows in by_day(fragments).items():
             self._staged.add(day, rows)
 
@@ -113,6 +133,7 @@ class StoredCalls:
         replaced: Replaced,
         live_ids: Collection[str],
         untimed_days: Mapping[str, date],
+        copies: Copies,
     ) -> None:
         """Merge all that was staged, and the reader's spans, into the stored days.
 
@@ -128,20 +149,23 @@ class StoredCalls:
             )
         if reader.spans:
             self._stage_innermost_spans(reader)
-        arriving, leaving = self._moves(untimed_days)
+        arriving, leaving, shared, taken = self._moves(untimed_days, live_ids)
         rows = {day: n for day, n in self._staged.rows.items() if day != _UNTIMED}
         for day in (*arriving, *by_day(leaving)):
             rows[day] = rows.get(day, 0) + (arriving[day].height if day in arriving else 0)
         rows = {d: n + (self.days[d].rows if d in self.days else 0) for d, n in rows.items()}
         for days in batches(rows):
             stored = _without(self._io.read(CallFixtures, days), leaving)
-            new = _without(number_repeats(self._staged.read(days)), leaving)
+            new = joined(self._staged.read(days))
             for day in days:
                 self._staged.remove(day)
             if moved := [arriving[day] for day in days if day in arriving]:
                 both = pl.concat(moved)
                 stored = pl.concat([stored, both.filter("was_stored").drop("was_stored")])
                 new = pl.concat([new, both.filter(~pl.col("was_stored")).drop("was_stored")])
+            new = with_own_keys(new, stored, live_ids, taken)
+            new = with_twins_apart(new, stored, live_ids, copies)
+            taken = pl.concat([taken, new["call_key"].filter(new["call_key"].is_in(shared))])
             new = self._with_origins(as_calls(new), days)
             self._publish(merge_into(stored, new, live_ids), days)
         self.days = dict(sorted(self.days.items()))
@@ -173,11 +197,11 @@ class StoredCalls:
         fragments = pl.concat(
             reader.span_fragments or [FRAGMENTS.to_frame().with_columns(span=pl.lit(""))]
         )
-        keys = fragments.select("span", "call_key").unique("span", keep="first")
+        keys = fragments.select("span", "line_key").unique("span", keep="first")
         new = (
             pl.concat(reader.spans)
             .join(keys, on="span", how="left", maintain_order="left")
-            .with_columns(_DAY.fill_null(self._io.as_of.date()), is_call=_KEY.is_not_null())
+            .with_columns(_DAY.fill_null(self._io.as_of.date()), is_call=_LINE.is_not_null())
         )
         reach = range(-SPAN_DAYS, SPAN_DAYS + 1)
         near = sorted({str(day + timedelta(step)) for day in new["day"].unique() for step in reach})
@@ -186,52 +210,70 @@ class StoredCalls:
         family = family.unique("span", keep="last", maintain_order=True)
         outer = spans.ancestors(family.filter("is_call")["span"], family)
         is_outer = pl.col("span").is_in(outer.implode())
-        superseded = stored.filter(is_outer).drop_nulls("call_key")
-        self._withdraw(by_day(superseded), _KEY.is_in(superseded["call_key"].implode()))
+        superseded = stored.filter(is_outer).drop_nulls("line_key")
+        self._withdraw(by_day(superseded), _LINE.is_in(superseded["line_key"].implode()))
         self.stage(fragments.filter(~is_outer).drop("span"))
-        family = family.with_columns(call_key=pl.when(~is_outer).then(_KEY))
+        family = family.with_columns(line_key=pl.when(~is_outer).then(_LINE))
         self._io.publish_days(SPANS, family, [*by_day(new), *by_day(superseded)])
 
-    def _moves(
-        self, untimed_days: Mapping[str, date]
-    ) -> tuple[dict[str, pl.DataFrame], pl.DataFrame]:
-        """Find the rows that belong to another day than the one they are under.
+    def _moves(self, untimed_days: Mapping[str, date], live_ids: Collection[str]) -> _Moves:
+        """Take out the rows that may belong to a call on another day, and find each one's day.
 
         A call's day is that of its earliest fragment with a time. If it has none, it stays where
-        it was first filed. Returns those rows by their new day, and the key and old day of each.
+        it was first filed.
         """
-        untimed = number_repeats(self._staged.read([_UNTIMED]))
-        named = pl.concat(self._named).drop_nulls("day").with_columns(is_timed=True)
+        untimed = joined(self._staged.read([_UNTIMED]))
+        named = pl.concat(self._named).drop_nulls("day")
         stored = self._look_up(pl.concat([named["call_key"], untimed["call_key"]]))
-        keys = pl.concat([named["call_key"], stored["call_key"], untimed["call_key"]]).sort()
-        contested = keys.filter(keys == keys.shift()).implode()
-        sightings = pl.concat([named.filter(_KEY.is_in(contested)), stored]).unique()
-        homes = sightings.group_by("call_key").agg(
-            home=pl.coalesce(_DAY.filter("is_timed").min(), _DAY.min())
-        )
-        leaving = sightings.join(homes, on="call_key").filter(_DAY.ne(pl.col("home")))
-        leaving = leaving.select("call_key", "day").unique()
+        sightings = pl.concat(
+            [named.select("call_key", "day"), stored.select(call_key="id_key", day="day")]
+        ).unique()
+        keys = pl.concat([sightings["call_key"], untimed["call_key"].unique()])
+        shared = keys.filter(keys.is_duplicated()).unique().implode()
+        has_no_time = _KEY.is_in(untimed["call_key"].implode())
 
+        movers = [self._under_their_logs_day(untimed, untimed_days)]
+        may_move = _KEY.is_in(shared) & (has_no_time | pl.col("is_near_midnight"))
+        held_days = stored.filter(pl.col("id_key").is_in(shared))
+        earlier = [CallFixtures.of()]
+        for day, those in by_day(held_days).items():
+            calls = self._io.read(CallFixtures, [day])
+            earlier.append(calls.filter(_KEY.is_in(those["call_key"].implode())))
+        held = pl.concat(earlier).with_columns(id_key=_KEY)
+        held = held.with_columns(id_key=id_keys(held["call_id"], held["call_key"]))
+        meets_no_time = _KEY.is_in(held.filter(pl.col("started_at").is_null())["id_key"].implode())
+        for day in by_day(named.filter(may_move | meets_no_time)):
+            rows = self._staged.read([day]).with_columns(is_near_midnight=_IS_NEAR_MIDNIGHT)
+            is_going = pl.col("call_id").is_not_null() & (may_move | meets_no_time)
+            self._staged.remove(day)
+            self._staged.add(day, rows.filter(~is_going).select(*FRAGMENTS))
+            movers.append(joined(rows.filter(is_going).select(*FRAGMENTS)))
+        new = pl.concat(movers)
+        held = held.filter(pl.col("id_key").is_in(new["call_key"].implode())).drop("id_key")
+
+        keyed = with_own_keys(new, held, live_ids, stored["call_key"].clear())
+        new = new.with_columns(call=keyed["call_key"], was_stored=False)
+        held = held.filter(_KEY.is_in(new["call"].implode()))
+        moved = pl.concat([held.with_columns(call=_KEY, was_stored=True), new])
+        is_timed = pl.col("started_at").is_not_null()
+        home = pl.coalesce(_DAY.filter(is_timed).min(), _DAY.filter("was_stored").min(), _DAY.min())
+        moved = moved.with_columns(day=home.over("call")).drop("call")
+        return _Moves(by_day(moved), held.select("call_key", "day"), shared, stored["call_key"])
+
+    def _under_their_logs_day(
+        self, untimed: pl.DataFrame, untimed_days: Mapping[str, date]
+    ) -> pl.DataFrame:
         earlier = self._origins.read([_UNTIMED]).select("line_key", was="day").unique("line_key")
         own_day = pl.col("file").replace_strict(untimed_days, return_dtype=pl.Date)
         untimed = untimed.join(earlier, on="line_key", how="left", maintain_order="left")
-        untimed = untimed.with_columns(day=pl.coalesce("was", own_day).min().over(_KEY)).drop("was")
-        movers = [untimed.with_columns(was_stored=False)]
-        for day, going in by_day(leaving).items():
-            is_going = _KEY.is_in(going["call_key"].implode())
-            staged = number_repeats(self._staged.read([day]).filter(is_going))
-            movers.append(staged.with_columns(was_stored=False))
-            held = self._io.read(CallFixtures, [day]).filter(is_going)
-            movers.append(held.with_columns(was_stored=True))
-        moved = pl.concat(movers).update(homes.rename({"home": "day"}), on="call_key")
-        return by_day(moved), leaving
+        return untimed.with_columns(day=pl.coalesce("was", own_day)).drop("was")
 
     def _look_up(self, keys: pl.Series) -> pl.DataFrame:
-        """Return the rows of the index that have these keys."""
+        """Return the rows of the index for the calls that lines with these keys may belong to."""
         found = [CALL_INDEX.of()]
         if len(keys):
             self._refresh_index()
-            wanted = _KEY.is_in(keys.implode())
+            wanted = pl.col("id_key").is_in(keys.implode())
             for parts in batches_of(self._io, CALL_INDEX, self._io.parts(CALL_INDEX)):
                 found.append(self._io.read(CALL_INDEX, parts).filter(wanted))
         return pl.concat(found)
@@ -245,9 +287,8 @@ class StoredCalls:
             calls = self._io.read(
                 CallFixtures, groups[part], ["call_key", "day", "call_id", "started_at"]
             )
-            rows = calls.filter(_IS_INDEXED).with_columns(
-                is_timed=pl.col("started_at").is_not_null()
-            )
+            rows = calls.filter(_IS_INDEXED)
+            rows = rows.with_columns(id_key=id_keys(rows["call_id"], rows["call_key"]))
             self._io.publish(CALL_INDEX, rows, part)
 
     def _publish(self, calls: pl.DataFrame, days: list[str]) -> None:
@@ -262,19 +303,34 @@ class StoredCalls:
         by_log = calls.select("day", **FIRST_NUMBERS).group_by("day", "log").sum()
         for day, log, zeros, ones in by_log.sort("log").rows():
             numbers.setdefault(day, {})[log] = zeros, ones
-        facts = calls.group_by("day").agg(
-            sampled=pl.col("finish").count(),
-            untimed=pl.col("started_at").null_count(),
-            indexed=_IS_INDEXED.sum(),
-            newest=pl.col("started_at").max(),
+        facts = {
+            "sampled": pl.col("finish").count(),
+            "untimed": pl.col("started_at").null_count(),
+            "indexed": _IS_INDEXED.sum(),
+            "newest": pl.col("started_at").max(),
+        }
+        # Grouping a large day by itself would take longer than all the sums.
+        is_one_day = len(days) == 1 and calls.height
+        by_date = (
+            calls.select(_DAY.first(), **facts)
+            if is_one_day
+            else calls.group_by("day").agg(**facts)
         )
+        silent: dict[date, dict[str, int]] = {}
+        by_format = calls.select("day", "format").filter(reason_is_unrecorded(calls))
+        for day, name, count in by_format.group_by("day", "format").len().sort("format").rows():
+            silent.setdefault(day, {})[name] = count
         for name in days:
             self.days.pop(name, None)
         parts = self._io.parts(CallFixtures)
-        for row in facts.to_dicts():
+        for row in by_date.to_dicts():
             hash_, rows = parts[str(day := row.pop("day"))]
             self.days[str(day)] = StoredDay(
-                hash=hash_, rows=rows, first_numbers=numbers[day], **row
+                hash=hash_,
+                rows=rows,
+                first_numbers=numbers[day],
+                without_reasons=silent.get(day, {}),
+                **row,
             )
 
 

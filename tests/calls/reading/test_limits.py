@@ -3,8 +3,8 @@ import tracemalloc
 
 import pytest
 
-from substrate_pipeline.calls.reading import json_lines, recognition
-from substrate_pipeline.calls.reading.json_values import MAX_NESTING
+from substrate_pipeline.calls.reading import recognition
+from substrate_pipeline.calls.reading.files import json_lines
 from tests.calls.helpers import FLAT, as_lines
 
 LINE = as_lines([FLAT])
@@ -18,10 +18,10 @@ def nested(levels, leaf="1"):
 @pytest.mark.parametrize("opening", [b"", b"[]\n"], ids=["lines", "document"])
 @pytest.mark.parametrize("leaf", ["1", "NaN"], ids=["strict", "lenient"])
 def test_every_parser_has_the_same_nesting_limit(log, opening, leaf):
-    depths = (MAX_NESTING, MAX_NESTING + 1, 100_000)
+    depths = (500, 2000, 100_000)
     calls, file = log.read(opening + b"".join(nested(n, leaf) for n in depths) + LINE)
     assert calls.height == 2
-    assert [reject.reason for reject in file.rejects] == ["nested more than 200 levels deep"] * 2
+    assert [reject.reason for reject in file.rejects] == ["nested too deeply"] * 2
 
 
 @pytest.mark.parametrize(

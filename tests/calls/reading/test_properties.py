@@ -1,7 +1,8 @@
-"""Whatever the bytes: no crash, every line counted, and one answer from both paths."""
+"""Whatever the bytes: no crash, every line counted, and the same calls in bulk as one by one."""
 
 import json
 import re
+from operator import attrgetter
 from unittest import mock
 
 import polars as pl
@@ -12,10 +13,10 @@ from polars.testing import assert_frame_equal
 
 from substrate_pipeline.calls.checks import contract_findings
 from substrate_pipeline.calls.logs import find_logs
-from substrate_pipeline.calls.reading import json_lines
-from substrate_pipeline.calls.reading.assembly import as_calls, merge, number_repeats
-from substrate_pipeline.calls.reading.careful import CarefulReader
-from substrate_pipeline.calls.reading.documents import is_document
+from substrate_pipeline.calls.reading.assembly import as_calls, joined, merge
+from substrate_pipeline.calls.reading.batch import Batch
+from substrate_pipeline.calls.reading.files import json_lines
+from substrate_pipeline.calls.reading.files.documents import is_document
 from substrate_pipeline.calls.reading.fragments import FRAGMENTS
 from substrate_pipeline.calls.reading.log_file import LogReader
 from substrate_pipeline.calls.samples import ContractSamples, contract_samples, summarize
@@ -28,6 +29,7 @@ TOKENS = [
     *["99999999999.50", "[]", "{}", "[1, 2]", '""', '" "', '"null"', '"12"', '"length"', '"é😀"'],
     *[r'"\\"', r'"\""', r'"\\\""', r'"\ud83d"', r'"\u0073top"', '"\t"', '"a, b: {c}"', '"load"'],
     *[f'"{"x" * 600}"', json.dumps(json.dumps(completion())), r'"\u007b\"done_reason\": 1}"'],
+    *[json.dumps([completion()]), json.dumps([[FLAT]]), json.dumps(completion()), '[1, {"a": 1}]'],
 ]
 VALUE = re.compile(r'(?<=: )(?:"(?:[^"\\]|\\.)*"|[\w.-]+)')
 
@@ -44,7 +46,7 @@ def mutations(draw, line):
 
 @st.composite
 def logs(draw):
-    """Runs of rows that are alike, so that a shape learnt from one meets the others' changes."""
+    """Runs of rows that are alike, so that a layout learnt from one meets the others' changes."""
     lines = []
     for row in draw(st.lists(st.sampled_from(ROWS), min_size=1, max_size=2)):
         line = json.dumps(draw(st.sampled_from([row, {"ts": 1780000000, "response": row}])))
@@ -52,25 +54,26 @@ def logs(draw):
     return ("\n".join(lines) + draw(st.sampled_from(["\n", "\r\n", ""]))).encode()
 
 
-def read(path, worth_a_shape, block_bytes=2**20, checkpoints=()):
+def read(path, worth_a_layout, block_bytes=2**20, checkpoints=()):
     fragments = [FRAGMENTS.to_frame()]
-    reader = LogReader(fragments.append, {}, worth_a_shape=worth_a_shape)
-    with mock.patch.object(json_lines, "BLOCK_BYTES", block_bytes):
+    reader = LogReader(fragments.append, {})
+    with mock.patch.multiple(json_lines, BLOCK_BYTES=block_bytes, WORTH_A_LAYOUT=worth_a_layout):
         file = reader.read(find_logs([str(path)]).logs[0], "id", checkpoints)
+    reader.flush()
     fragments += [frame.drop("span") for frame in reader.span_fragments]
-    return as_calls(number_repeats(pl.concat(fragments))).sort("call_key"), file
+    return as_calls(joined(pl.concat(fragments))).sort("call_key"), file
 
 
 def assert_paths_agree(path, block_bytes):
-    careful, careful_file = read(path, 10**9)
-    fast, fast_file = read(path, 1, block_bytes)
-    assert_frame_equal(fast, careful)
-    assert fast_file == careful_file
+    singly, in_bulk = read(path, 10**9), read(path, 1, block_bytes)
+    assert_frame_equal(in_bulk[0], singly[0])
+    facts = attrgetter("lines", "rejects", "problem", "others.last_call_line", "checkpoint.hash")
+    assert facts(in_bulk[1]) == facts(singly[1])
 
 
 @settings(max_examples=25)
 @given(content=logs(), block_bytes=st.sampled_from([2**20, 2**20, 1500]))
-def test_the_fast_path_and_the_careful_path_agree(log, content, block_bytes):
+def test_lines_read_the_same_in_bulk_and_one_by_one(log, content, block_bytes):
     assert_paths_agree(log.write(content), block_bytes)
 
 
@@ -87,8 +90,8 @@ def test_they_agree_with_a_block_for_each_line(log, name):
     assert_paths_agree(log.write(SAMPLES[name] * 2), 1)
 
 
-def test_the_fast_path_really_takes_ordinary_rows(log):
-    with mock.patch.object(CarefulReader, "read_line", side_effect=AssertionError):
+def test_ordinary_rows_are_really_read_in_bulk(log):
+    with mock.patch.object(Batch, "add", side_effect=AssertionError):
         assert read(log.write([FLAT, completion()] * 5), 1)[0].height == 10
 
 

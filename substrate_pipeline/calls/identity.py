@@ -1,0 +1,187 @@
+"""Which rows are the same call. An id is evidence of that, and other evidence can outweigh it.
+
+Servers reuse ids, proxies give all attempts one, and replicas write identical lines.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+import polars as pl
+import xxhash
+
+FAR_APART = timedelta(hours=1)
+"""Rows whose times differ by more than this are never the same call."""
+_CALLS_COMPARED = 8
+# An id with fewer random characters than this is drawn from a small set, as Ollama's are.
+_RANDOM_PART = re.compile(r"[^\W_]{12}|\w{8}-\w{4}-")
+_REQUEST, _USAGE = ("request_id", "attempt"), ("input_tokens", "output_tokens")
+_EVIDENCE = (
+    *("call_key", "line_key", "call_id", "file_id", "started_at", "format", "model"),
+    *("finish", "finish_reason", "error", *_REQUEST, *_USAGE),
+)
+_PROVISIONAL = (None, "queued", "in_progress")
+_TRACED = ("otel", "openinference", "langfuse", "langsmith")
+_Row = dict[str, Any]
+Copies = Callable[[Collection[str]], Mapping[str, str]]
+"""Given the ids of some logs, maps each to a name that it shares with its copies and its starts."""
+
+
+@dataclass(eq=False)
+class _Call:
+    """What is known of one call so far."""
+
+    known: _Row
+    may_be_restated: bool = False
+    """Whether it is stored and its log is gone, so that a rewritten line may correct it."""
+    line_keys: set[int] = field(default_factory=set)
+
+    def take(self, row: _Row) -> None:
+        self.line_keys.add(row["line_key"])
+        ending = {key: row[key] for key in ("finish", "finish_reason", *_USAGE) if row[key]}
+        self.known = row | {key: value for key, value in self.known.items() if value is not None}
+        self.known |= ending if _has_ended(row) else {}
+
+
+def with_own_keys(
+    new: pl.DataFrame, stored: pl.DataFrame, live_ids: Collection[str], taken: pl.Series
+) -> pl.DataFrame:
+    """Give each new row that has an id the key of the call that it belongs to, or a new key.
+
+    An id's first call has the id's hash as its key, unless that is `taken` on another day.
+    """
+    if new["call_id"].null_count() == new.height:
+        return new
+    ids = pl.concat([stored["call_id"], new["call_id"]]).drop_nulls()
+    is_shared = pl.col("call_id").is_in(ids.filter(ids.is_duplicated()).implode())
+    is_shared |= pl.col("call_id").is_not_null() & pl.col("call_key").is_in(taken.implode())
+    shared = new.with_row_index("row").filter(is_shared)
+    if shared.is_empty():
+        return new
+    earlier = stored.filter(pl.col("call_id").is_in(shared["call_id"].implode()))
+    shared = shared.sort("started_at", "file", "line", nulls_last=True, maintain_order=True)
+    used = set(taken.filter(taken.is_in(shared["call_key"].implode())))
+    keys = _keys_by_evidence(shared, earlier, live_ids, used)
+    return new.with_columns(new["call_key"].clone().scatter(shared["row"], keys))
+
+
+def with_twins_apart(
+    new: pl.DataFrame, stored: pl.DataFrame, live_ids: Collection[str], copies: Copies
+) -> pl.DataFrame:
+    """Make identical timed lines in two logs two calls, unless one log copies the other."""
+    if len(live_ids) < 2:
+        return new
+    is_unnamed = pl.col("call_id").is_null() & pl.col("started_at").is_not_null()
+    columns = ("line_key", "call_key", "file_id")
+    both = pl.concat(
+        [
+            stored.filter(is_unnamed).select(*columns, row=pl.lit(None, pl.UInt32)),
+            new.with_row_index("row").filter(is_unnamed).select(*columns, "row"),
+        ]
+    )
+    both = both.filter(pl.col("line_key").is_duplicated())
+    if both.is_empty():
+        return new
+    families = copies([each for each in both["file_id"].unique() if each in live_ids])
+    both = both.with_columns(
+        family=pl.col("file_id").replace_strict(families, default=None, return_dtype=pl.String)
+    )
+    is_contested = (pl.col("family").drop_nulls().n_unique() > 1) | (
+        pl.col("call_key").n_unique() > 1
+    )
+    rows, keys = [], []
+    twins: dict[int, dict[int, str | None]] = defaultdict(dict)
+    for line_key, key, _, row, family in both.filter(is_contested.over("line_key")).rows():
+        held = twins[line_key]
+        if row is not None:
+            # A stored call whose log is gone is taken to have moved to this one.
+            fitting = (k for wanted in (family, None) for k, its in held.items() if its == wanted)
+            key = next(fitting, None) or _unused_key(key, 0, held)
+            rows.append(row)
+            keys.append(key)
+        held[key] = family
+    if not rows:
+        return new
+    return new.with_columns(new["call_key"].clone().scatter(rows, pl.Series(keys, dtype=pl.UInt64)))
+
+
+def _keys_by_evidence(
+    new: pl.DataFrame, stored: pl.DataFrame, live_ids: Collection[str], used: set[int]
+) -> pl.Series:
+    calls: dict[str, list[_Call]] = defaultdict(list)
+    by_content: dict[tuple[object, ...], _Call] = {}
+    for row in stored.sort("started_at").select(_EVIDENCE).iter_rows(named=True):
+        call = _Call(row, row["file_id"] not in live_ids, {row["line_key"]})
+        calls[row["call_id"]].append(call)
+        by_content[_content(row)] = by_content[row["call_id"], row["started_at"]] = call
+        used.add(row["call_key"])
+    keys = []
+    for row in new.select(_EVIDENCE).iter_rows(named=True):
+        same_id, at_that_time = calls[row["call_id"]], (row["call_id"], row["started_at"])
+        likely = [by_content.get(at_that_time), *reversed(same_id[-_CALLS_COMPARED:])]
+        fitting = (
+            call for fits in (_agrees, _restates) for call in likely if call and fits(call, row)
+        )
+        if (found := by_content.get(_content(row)) or next(fitting, None)) is None:
+            key = _unused_key(row["call_key"], row["line_key"], used)
+            same_id.append(found := _Call(row | {"call_key": key}))
+            used.add(key)
+        found.take(row)
+        found.may_be_restated = False
+        by_content[_content(row)] = by_content[at_that_time] = found
+        keys.append(found.known["call_key"])
+    return pl.Series(keys, dtype=pl.UInt64)
+
+
+def _content(row: _Row) -> tuple[object, ...]:
+    """Return what is the same whenever the same rows are read again."""
+    return row["call_id"], row["line_key"], row["finish"], row["error"], *map(row.get, _USAGE)
+
+
+def _unused_key(key: int, salt: int, used: Collection[int]) -> int:
+    while key in used:
+        key = xxhash.xxh3_64_intdigest(key.to_bytes(8), salt)
+    return key
+
+
+def _has_ended(row: _Row) -> bool:
+    if row["finish_reason"] is None and row["format"] == "flat" and row["output_tokens"]:
+        return True
+    return row["finish_reason"] not in _PROVISIONAL or row["error"] is not None
+
+
+def _differ(one: _Row, other: _Row, *keys: str) -> bool:
+    return any(None not in (one[key], other[key]) and one[key] != other[key] for key in keys)
+
+
+def _agrees(call: _Call, row: _Row) -> bool:
+    """Return whether nothing speaks against a row being part of a call with its id."""
+    known = call.known
+    is_timed = known["started_at"] and row["started_at"]
+    apart = abs(known["started_at"] - row["started_at"]) if is_timed else timedelta()
+    # Two tools that record one call each give it their own request, time and name for the model.
+    is_same_tool = known["format"] == row["format"] and not (
+        row["format"] in _TRACED and _RANDOM_PART.search(row["call_id"])
+    )
+    if apart > FAR_APART or (is_same_tool and _differ(known, row, *_REQUEST)):
+        return False
+    if not (_has_ended(known) and _has_ended(row)):
+        return True
+    if not is_same_tool:
+        return not _differ(known, row, "output_tokens")
+    if _differ(known, row, "finish", "error", "model", *_USAGE):
+        return False
+    if known["error"] or row["error"]:
+        return row["line_key"] in call.line_keys
+    return not apart or _RANDOM_PART.search(row["call_id"]) is not None
+
+
+def _restates(call: _Call, row: _Row) -> bool:
+    """Return whether a row is the rewritten line of a stored call, though it says otherwise."""
+    known = call.known
+    if not call.may_be_restated or _differ(known, row, "started_at", *_REQUEST):
+        return False
+    return bool((known["started_at"] and row["started_at"]) or _RANDOM_PART.search(row["call_id"]))

@@ -1,0 +1,53 @@
+"""Whether two names stand for different models, given how providers and their users spell them."""
+
+import re
+
+_PREFIX = re.compile(r"^(.*/)?([a-z-]{2,6}\.(?=[a-z]+\.))?([a-z]{4,}\.(?=[a-z]))?")
+_SNAPSHOT = re.compile(
+    r"[-@_:](20\d\d-?\d\d-?\d\d|\d\d-20\d\d|[01]\d-[0-3]\d|\d{4}|0\d\d)(?![\w.])"
+)
+_DECORATION = re.compile(
+    r"[-:@](latest|preview|exp|free|nitro|floor|online)(?![\w.])|-v\d+:\d+$|-v1$|\.gguf$|[-.]0$"
+)
+_FAMILY = re.compile(
+    r"(gpt|chatgpt|o\d|claude|gemini|gemma|(meta-|code)?llama|(open-)?mi[sx]tral|[a-z]+stral|qwen"
+    r"|deepseek|grok|command|phi|nova|smollm|kimi|glm|minimax|sonar|jamba|granite)(?![a-z])"
+)
+_OF_A_DEPLOYMENT = re.compile(
+    r"(?:^|-)(?:prod(?:uction)?|stag(?:e|ing)|dev|test|deploy(?:ment)?|my|global|ptu|main|default"
+    r"|eu|us|uk|(?:east|west|north|south|central|sweden|france)[a-z]*\d?)(?=-|$)"
+)
+
+
+def is_substitute(sent: str, served: str) -> bool | None:
+    """Return whether another model answered than the one that was sent.
+
+    Return None if `sent` is an alias, a deployment or a profile, which does not say what should
+    answer.
+    """
+    (sent_family, pinned), (served_family, snapshot) = map(_family_and_snapshot, (sent, served))
+    if sent.endswith("-latest") and sent_family == re.sub(r"-\d+(?![^-])", "", served_family):
+        return False
+    if _squashed(_OF_A_DEPLOYMENT.sub("", sent_family)) == _squashed(served_family) or (
+        sent_family == served_family
+    ):
+        # A preview is a model of its own, but a model's name may stand for its preview.
+        was_retired = sent.endswith("-preview") and "preview" not in served
+        return was_retired or bool(pinned and snapshot and pinned != snapshot)
+    if "inference-profile/" in sent or _OF_A_DEPLOYMENT.search(sent_family):
+        return None
+    is_own_name = _FAMILY.match(served_family) and not _FAMILY.match(sent_family)
+    return None if is_own_name or sent_family.isalpha() else True
+
+
+def _family_and_snapshot(name: str) -> tuple[str, str]:
+    """Return the model's family, and its snapshot if the name has one."""
+    name = _PREFIX.sub("", name.strip().lower())
+    snapshot = "".join(_SNAPSHOT.findall(name)).replace("-", "")
+    family = _DECORATION.sub("", _SNAPSHOT.sub("", name))
+    return re.sub(r"[._: ]", "-", family), snapshot
+
+
+def _squashed(family: str) -> str:
+    """Return a name without its separators, since Azure writes `gpt-3.5` as `gpt-35`."""
+    return family.replace("-", "")

@@ -1,0 +1,115 @@
+"""A CSV export of flat rows. A row that runs over several lines counts as one."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import BinaryIO, TextIO
+
+from substrate_pipeline.calls.reading.batch import ROWS_PER_BATCH, Batch, Place
+from substrate_pipeline.calls.reading.files import json_lines
+from substrate_pipeline.calls.reading.recognition import Recogniser
+from substrate_pipeline.errors import InputError
+
+_DELIMITERS = ",;\t|"
+_LINES_BEFORE_HEADER = 20
+_TOTALS = re.compile(r"(?i)((grand |sub)?totals?|sum|average|mean):?( [-\d.,' ]+)?")
+_UNIT = re.compile(r"-?|\(\w+\)|\[\w+\]")
+_Line = tuple[int, str]
+_Record = tuple[int, list[str] | csv.Error]
+
+
+def read_csv(stream: BinaryIO, recogniser: Recogniser) -> Iterator[Batch]:
+    """Yield the file's rows in batches. Raises InputError if two columns have one heading."""
+    csv.field_size_limit(max(csv.field_size_limit(), json_lines.MAX_LINE_BYTES))
+    text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
+    lines = enumerate(_bounded_lines(text), 1)
+    opening = list(islice(lines, _LINES_BEFORE_HEADER))
+    header_line, delimiter, names = _header(opening, recogniser)
+    batch = Batch()
+    batch.lines["not_a_call"] += header_line
+    records = _records(chain(opening[header_line:], lines), delimiter)
+    for count, (line, cells) in enumerate(records, 1):
+        if isinstance(cells, csv.Error):
+            batch.reject(line, f"invalid CSV: {cells}", "")
+        else:
+            _read_cells(recogniser, batch, line, names, [cell.strip() for cell in cells])
+        if count % ROWS_PER_BATCH == 0:
+            yield batch
+            batch = Batch()
+    text.detach()
+    yield batch
+
+
+def _bounded_lines(text: TextIO) -> Iterator[str]:
+    while line := text.readline(json_lines.MAX_LINE_BYTES + 1):
+        if len(line) > json_lines.MAX_LINE_BYTES:
+            while line and not line.endswith("\n"):
+                line = text.readline(json_lines.BLOCK_BYTES)
+            line = json_lines.TOO_LONG
+        yield line
+
+
+def _records(lines: Iterator[_Line], delimiter: str) -> Iterator[_Record]:
+    """Each record with its first line. A quote that is never closed costs only its own line."""
+    taken: list[_Line] = []
+
+    def texts(first: _Line) -> Iterator[str]:
+        for line in chain([first], lines):
+            taken.append(line)
+            yield line[1]
+
+    first = next(lines, None)
+    while first:
+        taken.clear()
+        cells = _cells(texts(first), delimiter)
+        yield first[0], cells
+        swallowed = taken[1:] if isinstance(cells, csv.Error) else []
+        yield from ((line, _cells(iter([text]), delimiter)) for line, text in swallowed[:-1])
+        first = swallowed[-1] if swallowed else next(lines, None)
+
+
+def _cells(texts: Iterator[str], delimiter: str) -> list[str] | csv.Error:
+    try:
+        return next(csv.reader(texts, delimiter=delimiter, strict=True, skipinitialspace=True))
+    except csv.Error as error:
+        return error
+
+
+def _read_cells(
+    recogniser: Recogniser, batch: Batch, line: int, names: list[str], cells: list[str]
+) -> None:
+    if cells == [json_lines.TOO_LONG]:
+        batch.reject(line, json_lines.TOO_LONG_REASON, "")
+    elif cells == names or _is_decoration(cells):
+        batch.lines["not_a_call"] += 1
+    elif any(cells[len(names) :]) or len(cells) * 2 <= len(names):
+        batch.reject(line, f"{len(cells)} cells under {len(names)} headings", repr(cells))
+    else:
+        # Spreadsheets leave out the empty cells at the end of a row.
+        row = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+        batch.add(
+            recogniser, row, repr(sorted(pair for pair in row.items() if pair[1])), Place(line)
+        )
+
+
+def _is_decoration(cells: list[str]) -> bool:
+    """An empty row, a row of units, or a row of totals, which would double every count."""
+    return all(map(_UNIT.fullmatch, cells)) or bool(_TOTALS.fullmatch(" ".join(cells).strip()))
+
+
+def _header(opening: list[_Line], recogniser: Recogniser) -> tuple[int, str, list[str]]:
+    """The line that names the most fields of a call, since a title may come before it."""
+    most, header = -1, (0, ",", list[str]())
+    for number, text in opening:
+        delimiter = max(_DELIMITERS, key=text.count)
+        cells = _cells(iter([text]), delimiter)
+        names = [] if isinstance(cells, csv.Error) else [name.strip() for name in cells]
+        known = len(recogniser.bind(recogniser.leaves(dict.fromkeys(names))).paths)
+        if any(names) and known > most:
+            most, header = known, (number, delimiter, names)
+    named = [name for name in header[2] if name]
+    if most > 0 and len(set(named)) < len(named):
+        raise InputError("two columns have the same heading", line=header[0])
+    return header

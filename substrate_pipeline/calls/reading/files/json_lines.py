@@ -1,0 +1,124 @@
+"""A log with a row on each line, in blocks of whole lines, so that memory stays flat."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import compress
+from operator import itemgetter
+from typing import BinaryIO
+
+import xxhash
+
+from substrate_pipeline.calls.reading.batch import Batch
+from substrate_pipeline.calls.reading.checkpoints import Position
+from substrate_pipeline.calls.reading.files.layout import LONGEST_LINE, Layout
+from substrate_pipeline.calls.reading.files.text_lines import TextLines
+
+BLOCK_BYTES = 2**20
+MAX_LINE_BYTES = 64 * 2**20
+WORTH_A_LAYOUT = 4
+"""Fewer lines than this are quicker to search one by one."""
+# Stands in for a line that was skipped.
+TOO_LONG = "\x01too long"
+TOO_LONG_REASON = f"longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
+
+
+def blocks(stream: BinaryIO, position: Position) -> Iterator[bytes]:
+    """Yield runs of whole lines, then any last line that has no newline yet."""
+    while block := stream.read(_up_to_a_newline(stream)):
+        # Copy-and-truncate rotation leaves NULs as long as the old file before the first line.
+        if block[0] == 0:
+            padding = len(block) - len(block.lstrip(b"\0"))
+            position.advance(block[:padding])
+            if not (block := block[padding:]):
+                continue
+        end = block.rfind(b"\n") + 1
+        if end < len(block):
+            block += stream.readline(MAX_LINE_BYTES + 1 - (len(block) - end))
+        if len(block) - end > MAX_LINE_BYTES:
+            position.advance(block)
+            piece = block
+            while piece and not piece.endswith(b"\n"):
+                position.advance(piece := stream.readline(BLOCK_BYTES))
+            yield _unix(block[:end]) + f"{TOO_LONG} {position.offset}\n".encode()
+        elif block.endswith(b"\n"):
+            position.advance(block)
+            yield _unix(block)
+        else:
+            position.advance(block[:end])
+            if end:
+                yield _unix(block[:end])
+            if block[end:].strip(b"\0"):
+                yield _unix(block[end:]).removesuffix(b"\n")
+            return
+
+
+def _up_to_a_newline(stream: BinaryIO) -> int:
+    """Return a block's size. In a plain file it ends with a line, which saves copying it."""
+    if not isinstance(getattr(stream, "raw", None), io.FileIO):
+        return BLOCK_BYTES
+    start = stream.tell()
+    stream.seek(start + BLOCK_BYTES)
+    size = BLOCK_BYTES + len(stream.readline(BLOCK_BYTES >> 4))
+    stream.seek(start)
+    return size
+
+
+def read_blocks(
+    blocks: Iterable[bytes], first_line: int, layout: Layout, text: TextLines
+) -> Iterator[tuple[Batch, bool]]:
+    """Yield what each block holds, and whether the block ended in a newline."""
+    for block in blocks:
+        batch = Batch()
+        if block.isspace():
+            batch.lines["not_a_call"] = count = block.count(b"\n") + (not block.endswith(b"\n"))
+        else:
+            count = _read_block(block, first_line, layout, text, batch)
+        first_line += count
+        yield batch, block.endswith(b"\n")
+
+
+def _read_block(
+    block: bytes, first_line: int, layout: Layout, text: TextLines, batch: Batch
+) -> int:
+    """Add what a block's lines hold to `batch`, and return how many there are."""
+    if not block.isascii():
+        block = block.decode(errors="replace").encode()
+    lines = io.BytesIO(block).readlines()
+    left: Sequence[int] = range(first_line, first_line + len(lines))
+    if len(lines) >= WORTH_A_LAYOUT:
+        left = _read_objects(block, lines, left, layout, batch)
+    for number in left:
+        if (line := lines[number - first_line].decode()) == "\n":
+            batch.lines["not_a_call"] += 1
+        elif line.startswith(TOO_LONG):
+            batch.reject(number, TOO_LONG_REASON, line.rstrip())
+        else:
+            text.read(number, line, batch)
+    return len(lines)
+
+
+def _read_objects(
+    block: bytes, lines: list[bytes], numbers: Sequence[int], layout: Layout, batch: Batch
+) -> list[int]:
+    """Read the lines that are one object each, unpadded. Return the numbers of all others."""
+    # Looking at two bytes of each line takes a fraction of what searching the block does.
+    with suppress(IndexError):
+        ends = bytes(map(itemgetter(0), lines)).strip(b"{") + bytes(
+            map(itemgetter(-2), lines)
+        ).strip(b"}")
+        if not ends and block.endswith(b"\n") and len(lines[-1]) < LONGEST_LINE:
+            return sorted(layout.read(lines, numbers, _keys(lines), batch))
+    fits = [line[-2:] == b"}\n" and line[0] == 123 and len(line) < LONGEST_LINE for line in lines]
+    objects = list(compress(lines, fits))
+    left = layout.read(objects, list(compress(numbers, fits)), _keys(objects), batch)
+    return sorted([*left, *(n for n, fit in zip(numbers, fits, strict=True) if not fit)])
+
+
+def _keys(lines: list[bytes]) -> list[int]:
+    """Return what `key_of` would for these lines, which still have their newline."""
+    return list(map(xxhash.xxh3_64_intdigest, lines))
+
+
+def _unix(block: bytes) -> bytes:
+    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block

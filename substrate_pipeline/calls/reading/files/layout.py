@@ -1,0 +1,441 @@
+"""Reads JSON Lines in bulk, by the layout that a log's rows have shown so far.
+
+The layout becomes a msgspec type that skips prompts and refuses a key or a kind of value that it
+has not seen, upon which the layout widens. Rows with the same structure have the same binding, so
+the search is asked about one of them, and the fields of all are taken a column at a time.
+"""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import chain, compress, repeat
+from operator import or_
+from types import NoneType
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from substrate_pipeline.calls.fields import LOGGED
+from substrate_pipeline.calls.reading.batch import Batch, Columns, OtherRows
+from substrate_pipeline.calls.reading.files.text_lines import DOCKER
+from substrate_pipeline.calls.reading.json_values import as_text, parse
+from substrate_pipeline.calls.reading.recognition import (
+    ITEMS_READ,
+    MOST_KEYS,
+    Binding,
+    Path,
+    Recogniser,
+    Row,
+)
+from substrate_pipeline.calls.reading.search import Search
+from substrate_pipeline.calls.reading.streams import depends_on_order
+
+LONGEST_LINE = 2**20
+"""A longer line is left to the search, which checks its limits."""
+_SCALARS = frozenset((str, int, float, bool, NoneType))
+_VALUES = _SCALARS - {NoneType}
+_FEW_KEYS = 16
+_LONGEST_BLANK = 8
+_PLAIN_KEY = re.compile(r'[^"\\\x00-\x1f]*')
+_MOST_PLACES = 3000
+_STRUCTURES_REMEMBERED = 5000
+_JSON_IN_A_STRING = re.compile(rb'(?:\{|\\u007[bB])(?:\s|\\[nrt])*\\(?:"|u0022)')
+_Skipped = msgspec.defstruct("Skipped", [], gc=False)
+
+
+class _UnfitError(Exception):
+    """A row has too many keys, or odd ones, to be part of a layout."""
+
+
+@dataclass(eq=False)
+class _Node:
+    """What has been seen at one place in the rows."""
+
+    path: Path
+    is_skipped: bool = False
+    """Whether it is an item of a list that no format looks into."""
+    attribute: str = ""
+    kinds: set[type] = field(default_factory=set)
+    is_optional: bool = False
+    members: dict[str, "_Node"] | None = None
+    """None if no object was seen here, or if no format looks into it."""
+    item: "_Node | None" = None
+    is_heeded: bool = True
+    """Whether the search may care if it is there."""
+    is_tested: bool = False
+    """Whether a format's condition may test its value."""
+
+    @property
+    def may_differ(self) -> bool:
+        """Whether two rows may differ here, or below, in something that the search heeds."""
+        return (self.is_optional and self.is_heeded) or self.is_tested or not self.kinds <= _SCALARS
+
+    def as_type(self) -> Any:
+        kinds: list[Any] = [kind for kind in self.kinds if kind in _SCALARS]
+        # Without `int`, msgspec would turn 20 into 20.0.
+        kinds += [int] if float in self.kinds else []
+        if list in self.kinds:
+            kinds.append(list[self.item.as_type() if self.item else msgspec.Raw])  # type: ignore[misc]
+        if dict in self.kinds:
+            kinds.append(_Skipped if self.members is None else _struct(self.members))
+        return reduce(or_, kinds or [NoneType])
+
+
+def _struct(members: dict[str, _Node]) -> type:
+    return msgspec.defstruct(
+        "Row",
+        [
+            (node.attribute, node.as_type(), UNSET if node.is_optional else msgspec.NODEFAULT)
+            for node in members.values()
+        ],
+        rename={node.attribute: key for key, node in members.items()},
+        kw_only=True,
+        forbid_unknown_fields=True,
+        gc=False,
+    )
+
+
+@dataclass(eq=False)
+class _Plan:
+    """How to read the rows of one structure."""
+
+    binding: Binding
+    present: frozenset[Path]
+    example: Row
+
+    def serves(self, other: "_Plan") -> bool:
+        """Return whether this plan gives the other's rows the fields that their own would."""
+        mine, theirs = self.binding, other.binding
+        shared = {n: tuple(filter(other.present.__contains__, p)) for n, p in mine.paths.items()}
+        return (
+            mine.is_call
+            and _traits(mine) == _traits(theirs)
+            and {name: paths for name, paths in shared.items() if paths} == theirs.paths
+        )
+
+
+def _traits(binding: Binding) -> tuple[object, ...]:
+    return binding.format, binding.expects_answer, binding.may_hide_json, binding.is_bare_error
+
+
+class Layout:
+    """The layout of a source's rows, which it learns as it reads them."""
+
+    def __init__(self, recogniser: Recogniser) -> None:
+        self._recogniser = recogniser
+        self._root = _Node((), kinds={dict}, members=None)
+        self._places = 0
+        self._has_widened = False
+        self._decode: Any = None
+        self._plans: dict[object, dict[object, _Plan | None]] = {}
+
+    def read(
+        self, lines: list[bytes], numbers: Sequence[int], keys: list[int], batch: Batch
+    ) -> list[int]:
+        """Add lines that each hold one object to `batch`. Return the numbers of those it left."""
+        rows, left = self._decoded(lines)
+        if left and self._learn([lines[index] for index in left]):
+            rows, left = self._decoded(lines)
+        left_numbers = [numbers[index] for index in left]
+        if left:
+            was_decoded = [True] * len(lines)
+            for index in left:
+                was_decoded[index] = False
+            lines, numbers, keys = (list(compress(c, was_decoded)) for c in (lines, numbers, keys))  # type: ignore[assignment]
+        if not rows:
+            return left_numbers
+        table = _Table(self._root, rows)
+        for plan, indexes in self._grouped(table, lines):
+            if plan and plan.binding.may_hide_json:
+                hiding = {i for i in indexes if _JSON_IN_A_STRING.search(lines[i])}
+                left_numbers += [numbers[index] for index in hiding]
+                indexes = [i for i in indexes if i not in hiding] if hiding else indexes
+            if plan is None:
+                left_numbers += [numbers[index] for index in indexes]
+            elif len(indexes) == len(rows):
+                self._add(plan, table, numbers, keys, batch)
+            elif indexes:
+                own_numbers, own_keys = ([each[i] for i in indexes] for each in (numbers, keys))
+                self._add(plan, table.part(indexes), own_numbers, own_keys, batch)
+        return left_numbers
+
+    def _decoded(self, lines: list[bytes]) -> tuple[list[Any], list[int]]:
+        """Return the lines that fit the layout as rows, and the indexes of the others."""
+        if self._decode is None:
+            return [], list(range(len(lines)))
+        rows: list[Any] = []
+        left: list[int] = []
+        decoding = map(self._decode, lines)
+        while len(rows) + len(left) < len(lines):
+            try:
+                rows.extend(decoding)
+            except (msgspec.DecodeError, RecursionError):
+                left.append(len(rows) + len(left))
+        return rows, left
+
+    def _learn(self, lines: list[bytes]) -> bool:
+        """Widen the layout to fit these lines, as far as it can. Return whether it changed."""
+        self._has_widened = False
+        widened_for = 0
+        for line in lines:
+            with suppress(msgspec.DecodeError, RecursionError):
+                if self._has_widened and self._decode:
+                    self._decode(line)
+                    continue
+            with suppress(msgspec.DecodeError, RecursionError, _UnfitError):
+                self._widen(self._root, msgspec.json.decode(line))
+            widened_for += self._has_widened
+            # Making the type costs more than a few lines do, and less than many.
+            if widened_for.bit_count() == 1:
+                self._decode = msgspec.json.Decoder(self._root.as_type()).decode
+        if self._has_widened:
+            self._decode = msgspec.json.Decoder(self._root.as_type()).decode
+            self._plans.clear()
+        return self._has_widened
+
+    def _widen(self, node: _Node, value: Any) -> None:
+        kind: Any = type(value)
+        self._has_widened |= kind not in node.kinds
+        node.kinds.add(kind)
+        if node.is_skipped or kind in _SCALARS:
+            return
+        is_entered = not node.path or self._recogniser.enters(node.path, kind)
+        if kind is list:
+            node.item = node.item or self._new_node((*node.path, 0))
+            node.item.is_skipped = not is_entered
+            for item in value:
+                self._widen(node.item, item)
+        elif is_entered:
+            self._widen_members(node, value)
+
+    def _new_node(self, path: Path) -> _Node:
+        # Spans and exchanges are known by the keys at a row's top, and just below it.
+        is_heeded = path[:-1] in ((), ("request",), ("response",)) or self._recogniser.is_named(
+            path
+        )
+        return _Node(path, is_heeded=is_heeded, is_tested=self._recogniser.is_tested(path))
+
+    def _widen_members(self, node: _Node, value: Row) -> None:
+        is_first = node.members is None
+        members = node.members = node.members or {}
+        self._has_widened |= is_first
+        new = [key for key in value if key not in members]
+        is_full = len(members) + len(new) > MOST_KEYS or self._places > _MOST_PLACES
+        if new and (is_full or not all(map(_PLAIN_KEY.fullmatch, new))):
+            raise _UnfitError
+        for key in new:
+            members[key] = member = self._new_node((*node.path, key))
+            member.attribute, member.is_optional = sys.intern(f"_{len(members)}"), not is_first
+            self._places += 1
+            self._has_widened = True
+        for key, member in members.items():
+            if key in value:
+                self._widen(member, value[key])
+            elif not member.is_optional:
+                member.is_optional = self._has_widened = True
+
+    def _grouped(
+        self, table: "_Table", lines: list[bytes]
+    ) -> list[tuple[_Plan | None, Sequence[int]]]:
+        """Return the rows' indexes by the plan that reads them, with as few plans as will do."""
+        marks = dict(table.marks(self._recogniser))
+        columns = [column for column in marks.values() if column] or [[None] * len(lines)]
+        structures: list[Any] = columns[0] if len(columns) == 1 else [*zip(*columns, strict=True)]
+        if sum(map(len, self._plans.values())) > _STRUCTURES_REMEMBERED:
+            self._plans.clear()
+        known = self._plans.setdefault(tuple(marks), {})
+        distinct = dict.fromkeys(structures)
+        if distinct.keys() - known.keys():
+            examples = dict(zip(structures, lines, strict=True))
+            known |= {s: self._plan(examples[s]) for s in distinct if s not in known}
+        chosen: dict[_Plan | None, _Plan | None] = {None: None}
+        widest_first = sorted(filter(None, map(known.get, distinct)), key=lambda p: -len(p.present))
+        kept: list[_Plan] = []
+        for plan in widest_first:
+            chosen[plan] = next((each for each in kept[:8] if each.serves(plan)), plan)
+            kept += [plan] if chosen[plan] is plan and plan.binding.is_call else []
+        groups: dict[_Plan | None, list[int]] = {chosen[known[s]]: [] for s in distinct}
+        if len(groups) == 1:
+            return [(next(iter(groups)), range(len(lines)))]
+        lists = {structure: groups[chosen[known[structure]]] for structure in distinct}
+        for index, structure in enumerate(structures):
+            lists[structure].append(index)
+        return list(groups.items())
+
+    def _plan(self, line: bytes) -> _Plan | None:
+        # Any of Docker's lines may be a piece of the one before it.
+        if line.startswith(DOCKER.encode()):
+            return None
+        # The layout skips values that a full parse may refuse, such as half an emoji.
+        with suppress(ValueError, RecursionError):
+            row = parse(line.decode())
+            if plain := Search(self._recogniser).binding_if_plain(row):
+                return _Plan(plain[0], frozenset(plain[1]), row)
+        return None
+
+    def _add(
+        self, plan: _Plan, table: "_Table", lines: Sequence[int], keys: list[int], batch: Batch
+    ) -> None:
+        binding = plan.binding
+        batch.lines["call" if binding.is_call else "not_a_call"] += len(lines)
+        if not binding.is_call:
+            batch.others.append(OtherRows(lines, keys, plan.example, binding))
+        if binding.format is None:
+            return
+        if depends_on_order(binding, self._recogniser.formats[binding.format]):
+            batch.ordered_rows += _as_rows(binding, table, lines, keys)
+        elif binding.is_call:
+            columns = {name: table.field(name, paths) for name, paths in binding.paths.items()}
+            if "answer" in columns or binding.expects_answer:
+                columns["answer"] = _answers(columns.get("answer", [None] * len(keys)), binding)
+            columns |= {"line": lines, "line_key": keys}  # type: ignore[dict-item]
+            batch.columns.append((binding.format, columns))
+
+
+def _answers(texts: list[Any], binding: Binding) -> list[str | None]:
+    empty = "false" if binding.expects_answer else None
+    return ["true" if text else empty for text in texts]
+
+
+def _as_rows(
+    binding: Binding, table: "_Table", lines: Sequence[int], keys: list[int]
+) -> Iterator[Row]:
+    columns: Columns = {n: table.texts(n, paths) for n, paths in binding.paths.items()}
+    if "answer" in columns or binding.expects_answer:
+        columns["answer"] = _answers(columns.get("answer", [None] * len(keys)), binding)
+    columns = {name: column for name, column in columns.items() if any(column)}
+    names = ("format", "item", "line", "line_key", *columns)
+    for values in zip(repeat(binding.format), repeat(0), lines, keys, *columns.values()):
+        yield {name: value for name, value in zip(names, values, strict=True) if value is not None}
+
+
+class _Table:
+    """Decoded rows, whose values at any path are taken out as a column when first asked for."""
+
+    def __init__(self, root: _Node, rows: list[Any]) -> None:
+        self._columns: dict[Path, tuple[_Node, list[Any], bool]] = {(): (root, rows, True)}
+        self._only: Sequence[int] | None = None
+        members = root.members or {}
+        if len(members) <= _FEW_KEYS:
+            # Most of a narrow row is needed, and one pass over all its values is quicker.
+            values = list(chain.from_iterable(map(msgspec.structs.astuple, rows)))
+            for number, (key, node) in enumerate(members.items()):
+                self._columns[key,] = node, values[number :: len(members)], not node.is_optional
+
+    def part(self, indexes: Sequence[int]) -> "_Table":
+        """Return a table of some of the rows."""
+        root, rows, _ = self._columns[()]
+        if len(indexes) * 2 < len(rows):
+            return _Table(root, [rows[index] for index in indexes])
+        # Most of the columns on the way to its fields have been made already.
+        shared = copy(self)
+        shared._only = indexes
+        return shared
+
+    def marks(
+        self, recogniser: Recogniser, path: Path = ()
+    ) -> Iterator[tuple[tuple[Path, object], list[Any]]]:
+        """Yield a column for each thing in which the rows may differ, and that the search heeds.
+
+        Where all are alike, the column is empty and its name says what they have.
+        """
+        node, values, _ = self._column(path)
+        if path and (node.is_optional or _is_mixed(node) or isinstance(path[-1], int)):
+            yield (path, "kind"), list(map(type, values))
+        for key, member in (node.members or {}).items():
+            if member.may_differ:
+                yield from self.marks(recogniser, (*path, key))
+        if node.is_tested and node.kinds & _SCALARS:
+            texts = self._scalars(path, str)
+            fits = {text: recogniser.fits(as_text(text)) for text in set(texts)}
+            if len(distinct := set(fits.values())) == 1:
+                yield (path, distinct.pop()), []
+            else:
+                yield (path, "value"), list(map(fits.get, texts))
+        if node.item and not node.item.kinds <= _SCALARS:
+            if node.item.kinds & _SCALARS:
+                holds = [type(v) is list and not _SCALARS.issuperset(map(type, v)) for v in values]
+            else:
+                holds = list(map(bool, values))
+            yield (path, "objects"), holds
+        if node.item and not node.item.is_skipped:
+            longest = max([len(value) for value in values if type(value) is list], default=0)
+            for index in range(min(longest, ITEMS_READ)):
+                yield from self.marks(recogniser, (*path, index))
+
+    def field(self, name: str, paths: Sequence[Path]) -> list[Any]:
+        """Return a field's values: whole numbers if it is a count and all are, or else text.
+
+        Where there is only one path, Polars is left to take out the blanks.
+        """
+        logged = LOGGED[name]
+        kinds = set[type]().union(*(self._node(path).kinds for path in paths)) & _SCALARS
+        if logged.kind.dtype.is_integer() and not logged.is_summed and kinds <= {int, NoneType}:
+            return _coalesced((self._scalars(path, int) for path in paths), ())
+        if len(paths) > 1 or logged.is_summed or name == "answer":
+            return self.texts(name, paths)
+        return self._scalars(paths[0], str)
+
+    def texts(self, name: str, paths: Sequence[Path]) -> list[str | None]:
+        """Return the text of a field in each row, or None where it has no value."""
+        paths = [path for path in paths if self._node(path).kinds & _VALUES] or paths[:1]
+        logged, columns = LOGGED[name], (self._scalars(path, str) for path in paths)
+        if logged.is_summed:
+            return [logged.text_of(filter(None, each)) for each in zip(*columns, strict=True)]
+        return _coalesced(columns, logged.kind.blanks)
+
+    def _scalars(self, path: Path, kind: type) -> list[Any]:
+        """Return a column whose values are None or of one kind, into which others are turned."""
+        node, values, is_everywhere = self._column(path)
+        if self._only is not None:
+            values = [values[index] for index in self._only]
+        if kind is str and is_everywhere and node.kinds <= {int, float}:
+            return list(map(repr, values))
+        if not node.kinds <= {kind, NoneType}:
+            return [
+                v if type(v) is kind else as_text(v) if type(v) in _VALUES else None for v in values
+            ]
+        return values if is_everywhere else [None if v is UNSET else v for v in values]
+
+    def _node(self, path: Path) -> _Node:
+        node = self._columns[()][0]
+        for key in path:
+            node = (node.item or _Node(path)) if isinstance(key, int) else (node.members or {})[key]
+        return node
+
+    def _column(self, path: Path) -> tuple[_Node, list[Any], bool]:
+        """Return a path's node, its values, and whether every row is sure to have it."""
+        if path not in self._columns:
+            (above, holders, is_everywhere), key = self._column(path[:-1]), path[-1]
+            node = self._node(path)
+            if isinstance(key, int):
+                values = [h[key] if type(h) is list and len(h) > key else UNSET for h in holders]
+            else:
+                values = list(map(getattr, holders, repeat(node.attribute), repeat(UNSET)))
+            is_everywhere = is_everywhere and above.kinds == {dict} and not node.is_optional
+            self._columns[path] = node, values, is_everywhere
+        return self._columns[path]
+
+
+def _coalesced(columns: Iterator[list[Any]], blanks: Sequence[str]) -> list[Any]:
+    """Return each row's first value that is no blank. A later column is made only if needed."""
+    # Long texts are no blanks, and comparing is quicker than hashing them.
+    cleaned = (
+        [v if v and (len(v) > _LONGEST_BLANK or v not in blanks) else None for v in column]
+        if blanks
+        else column
+        for column in columns
+    )
+    values = next(cleaned)
+    while None in values and (other := next(cleaned, None)) is not None:
+        values = [v if v is not None else o for v, o in zip(values, other, strict=True)]
+    return values
+
+
+def _is_mixed(node: _Node) -> bool:
+    return len(node.kinds) > 1 and not node.kinds <= _SCALARS

@@ -1,0 +1,179 @@
+"""Lines one at a time: JSON, server-sent events, an application's text, a container's wrapper."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from substrate_pipeline.calls.reading.batch import Batch, Place
+from substrate_pipeline.calls.reading.json_values import (
+    LimitError,
+    is_valid,
+    parse,
+    values_after_text,
+)
+from substrate_pipeline.calls.reading.recognition import Recogniser
+
+MAX_JOINED_LENGTH = 64 * 2**20
+_LONG_LINE = 2**20
+_PADDING = " \t\r\n\0\ufeff"
+_EVENT_STREAM_LINES = ("event:", "id:", ": ", "[DONE]")
+DOCKER = '{"log":'
+_KUBERNETES = re.compile(r"(\d{4}-\d\d-\d\dT\S+) (stdout|stderr) ([FP]) ?")
+_JSON_OPENING = re.compile(r'\{\s*(?:["}]|$)|\[\s*(?:[{\]]|$)')
+_TIME = re.compile(
+    r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[-+]\d\d:?\d\d(?![\d:]))?"
+)
+_LOGGER_PREFIX = re.compile(
+    r"(?i)\W{0,2}(\d{4}[-/]\d\d[-/]\d\d|(\w{3} +\d+ )?\d\d:\d\d:\d\d|(debug|info|warn|error))"
+)
+_KEY_OF_A_CALL = re.compile(r"""(?i)(reason|_tokens|tokencount)\\?["']\s*:""")
+
+
+@dataclass
+class _Pending:
+    """Lines that are one row together, of which the last has not come yet."""
+
+    place: Place
+    pieces: list[str] = field(default_factory=list)
+    length: int = 0
+
+    def add(self, piece: str, lines: int) -> None:
+        self.place.lines += lines
+        self.length += len(piece)
+        if self.length <= MAX_JOINED_LENGTH:
+            self.pieces.append(piece)
+
+
+class TextLines:
+    """Reads one log's lines in their order.
+
+    In a log that `is_json` by its name, a line that is neither JSON nor a logger's is rejected.
+    Elsewhere such a line is no call, unless it has the keys of one.
+    """
+
+    def __init__(self, recogniser: Recogniser, *, is_json: bool) -> None:
+        self._recogniser = recogniser
+        self._is_json = is_json
+        self._split: dict[str, _Pending] = {}
+        self._indented: _Pending | None = None
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a row has begun that more lines will complete."""
+        return bool(self._split or self._indented)
+
+    def read(self, number: int, line: str, batch: Batch) -> None:
+        """Read one line. Without a newline it may be unfinished, which is no reject."""
+        if wrapped := _unwrapped(line):
+            self._read_piece(number, line, *wrapped, batch)
+        else:
+            self._read_text(line, line, Place(number), batch, is_wrapped=False)
+
+    def finish(self, batch: Batch) -> None:
+        """Count the lines of rows that the log ends in the middle of."""
+        waiting = filter(None, (*self._split.values(), self._indented))
+        batch.lines["unfinished"] += sum(pending.place.lines for pending in waiting)
+
+    def _read_piece(
+        self, number: int, line: str, time: str, stream: str, piece: str, batch: Batch
+    ) -> None:
+        """Container runtimes split a long line, and end only its last piece with a newline."""
+        place = Place(number, known={"time": time})
+        if stream not in self._split and piece.endswith("\n"):
+            self._read_text(piece, line, place, batch, is_wrapped=True)
+            return
+        place.lines = 0
+        pending = self._split.setdefault(stream, _Pending(place))
+        pending.add(piece, 1)
+        if piece.endswith("\n"):
+            text = "".join(self._split.pop(stream).pieces).rstrip("\n") + "\n"
+            self._read_text(text, time + text, pending.place, batch, is_wrapped=True)
+
+    def _read_text(
+        self, text: str, identity: str, place: Place, batch: Batch, *, is_wrapped: bool
+    ) -> None:
+        if pending := self._indented:
+            if text.startswith((" ", "\t", "}", "]")):
+                pending.add(text, place.lines)
+                if text.startswith((" ", "\t")):
+                    return
+                self._indented = None
+                self._read_joined(pending, batch)
+                return
+            self._indented = None
+            self._read_joined(pending, batch)
+        stripped = text.strip(_PADDING)
+        if stripped.endswith(("{", "[")) and '"' not in stripped and text.endswith("\n"):
+            self._indented = _Pending(place, [stripped], len(stripped))
+        else:
+            is_strict = self._is_json and not is_wrapped
+            self._read_row(text, identity.strip(_PADDING), place, batch, is_strict=is_strict)
+
+    def _read_joined(self, pending: _Pending, batch: Batch) -> None:
+        text = "".join(pending.pieces).rstrip() + "\n"
+        self._read_row(text, text.rstrip(), pending.place, batch, is_strict=self._is_json)
+
+    def _read_row(
+        self, text: str, identity: str, place: Place, batch: Batch, *, is_strict: bool
+    ) -> None:
+        payload = text.strip(_PADDING).removeprefix("data:").lstrip()
+        if not payload or payload.startswith(_EVENT_STREAM_LINES):
+            batch.lines["not_a_call"] += place.lines
+            return
+        # Parsing a long line takes many times its size in memory.
+        is_long = len(payload) > _LONG_LINE
+        if is_long and not self._recogniser.may_hold_a_call(payload) and is_valid(payload):
+            batch.lines["not_a_call"] += place.lines
+            return
+        try:
+            value = _value_of(payload, place, is_strict)
+        except ValueError as error:
+            if text.endswith("\n") or isinstance(error, LimitError):
+                batch.reject(place.line, str(error), identity, place.lines)
+            else:
+                batch.lines["unfinished"] += place.lines
+            return
+        if value is None:
+            batch.has_text = True
+            batch.lines["not_a_call"] += place.lines
+        elif type(value) is dict or (type(value) is list and all(type(v) is dict for v in value)):
+            batch.add(self._recogniser, value, identity, place)
+        else:
+            batch.reject(place.line, "not a JSON object", identity, place.lines)
+
+
+def _unwrapped(line: str) -> tuple[str, str, str] | None:
+    """Return the time, the stream and the text of a line that a container runtime wrote."""
+    if line.startswith(DOCKER):
+        with suppress(ValueError):
+            row = parse(line)
+            parts = row.get("time"), row.get("stream"), row["log"]
+            return parts if all(type(part) is str for part in parts) else None
+    elif line[:1].isdigit() and (found := _KUBERNETES.match(line)):
+        text = line[found.end() :]
+        return found[1], found[2], text if found[3] == "F" else text.rstrip("\n")
+    return None
+
+
+def _value_of(text: str, place: Place, is_strict: bool) -> Any:
+    """Return a line's JSON, or None if it is plain text. Raises ValueError if it is broken."""
+    if _JSON_OPENING.match(text):
+        return parse(text)
+    is_strict = is_strict and not _LOGGER_PREFIX.match(text)
+    problem = None
+    try:
+        values = list(values_after_text(text)) if "{" in text else []
+    except ValueError as error:
+        values, problem = [], error
+    if rows := [v for each in values for v in (each if type(each) is list else [each])]:
+        place.follows_text = True
+        if time := _TIME.search(text, 0, text.find("{")):
+            place.known = {"time": time[0].replace(",", ".").replace("/", "-")} | place.known
+        rows = [row for row in rows if type(row) is dict]
+        return rows[0] if len(rows) == 1 else rows
+    if is_strict:
+        return False if (value := parse(text)) is None else value
+    if _KEY_OF_A_CALL.search(text):
+        raise problem or ValueError("has the keys of a call, but not as JSON")
+    return None

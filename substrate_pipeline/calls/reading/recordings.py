@@ -1,0 +1,106 @@
+"""An HTTP exchange in a VCR cassette or a HAR file, as a row with a request and its response."""
+
+import base64
+import re
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+from substrate_pipeline.calls.reading.json_values import as_text, opened
+from substrate_pipeline.calls.reading.recognition import Row
+
+MAX_BODY_BYTES = 64 * 2**20
+_GENERATES = re.compile(
+    r"(?i)(/completions|/v\d/messages|/responses|/interactions|/chat|/generate|/converse(-stream)?"
+    r"|/invoke-with-response-stream|generateContent|rawPredict)/?(\?|$)"
+)
+_MODEL_IN_URL = re.compile(r"/model/([^/?]+)/|/models/([^/:?]+):")
+# Amazon's binary event stream: the event's name among the headers, and then its JSON.
+_AMAZON_EVENT = re.compile(
+    r':(?:event|exception)-type\x07\0.([a-zA-Z]+)[^{]*(\{".*?\})(?=.{0,9}\0\0|.{0,4}$)', re.DOTALL
+)
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One request and its response, with their bodies parsed."""
+
+    row: Row
+    generates: bool
+    """Whether its address or its body shows that it asks a model to generate."""
+
+
+def is_exchange(row: Row) -> bool:
+    """Return whether a row's keys are those of a recorded exchange."""
+    request, response = row.get("request"), row.get("response")
+    return (
+        type(request) is dict
+        and type(response) is dict
+        and ("url" in request or "uri" in request)
+        and "headers" in response
+        and not response.keys().isdisjoint(("status", "status_code", "code"))
+    )
+
+
+def as_exchange(row: Row) -> Exchange:
+    """Return a row for which `is_exchange` holds as an exchange."""
+    request, response = row["request"], row["response"]
+    url = str(request.get("url") or request.get("uri"))
+    sent, answer = _body(request), _body(response)
+    sent = sent if type(sent) is dict else {}
+    if named := _MODEL_IN_URL.search(url):
+        sent = {"model": unquote(named[1] or named[2])} | sent
+    status = response.get("status_code") or response.get("code") or response.get("status")
+    status = status.get("code") if type(status) is dict else status
+    at = row.get("startedDateTime") or row.get("recorded_at") or _date(response["headers"])
+    known = {key: value for key, value in row.items() if key != "time"}
+    known |= {"request": sent, "response": answer, "status_code": status, "logged_at": at}
+    if as_text(status).startswith(("4", "5")) and type(answer) is dict:
+        known.setdefault("error_message", answer.get("message"))
+    has_prompt = "messages" in sent or "contents" in sent or "anthropic_version" in sent
+    is_post = as_text(request.get("method", "post")).lower() == "post"
+    counts_tokens = re.search(r"(?i)count[_-]?tokens|tokenize|threads|embed", url)
+    return Exchange(
+        known, is_post and not counts_tokens and bool(_GENERATES.search(url) or has_prompt)
+    )
+
+
+def _body(message: Row) -> Any:
+    holders = (message.get(key) for key in ("parsed_body", "body", "postData", "content"))
+    body = next((holder for holder in holders if holder), None)
+    if type(body) is dict and (text := body.get("string") or body.get("text")):
+        if type(text) in (str, bytes):
+            body = _from_base64(text) if body.get("encoding") == "base64" else text
+    elif type(body) is dict and type(body.get("base64_string")) is str:
+        body = _from_base64(body["base64_string"])
+    if type(body) is bytes:
+        with suppress(zlib.error):
+            body = zlib.decompressobj(_GZIP_OR_ZLIB).decompress(body, MAX_BODY_BYTES)
+        body = body.decode(errors="replace")
+    if type(body) is not str:
+        return body
+    if body.startswith("\0"):
+        return [_amazon_event(*found) for found in _AMAZON_EVENT.findall(body)]
+    return opened(body)
+
+
+def _amazon_event(name: str, payload: str) -> Any:
+    event = opened(payload)
+    if name == "chunk" and type(event) is dict:
+        return opened(_from_base64(event.get("bytes")).decode(errors="replace"))
+    return {name: event}
+
+
+def _from_base64(text: Any) -> bytes:
+    try:
+        return base64.b64decode(text)
+    except (ValueError, TypeError):
+        return b""
+
+
+def _date(headers: Any) -> Any:
+    found = headers.get("Date") or headers.get("date") if type(headers) is dict else None
+    return found[0] if type(found) is list else found

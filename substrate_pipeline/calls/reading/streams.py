@@ -1,0 +1,134 @@
+"""Joins rows that depend on those before them: a stream's chunks, and a session's turns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from substrate_pipeline.calls.formats import Format
+from substrate_pipeline.calls.reading.recognition import Binding, Row
+
+PLACE = ("line", "item", "line_key")
+"""Where a call's first row is. All its fragments are given the same."""
+_FROM_FIRST_ROW = (*PLACE, "id", "time")
+# What one chunk shows of the answer also holds for the chunk that ends it.
+_LASTING = ("tool_call", "unbudgeted")
+_LINES_BEFORE_AN_ERROR = 20
+_STREAMS_REMEMBERED = 10_000
+
+
+@dataclass
+class _Stream:
+    first: Row
+    lane: tuple[object, ...]
+    last: Row
+    last_line: int
+    has_ended: bool = False
+    awaits_usage: bool = False
+
+
+def depends_on_order(binding: Binding, format_: Format) -> bool:
+    """Return whether rows with this binding must go through `Streams`."""
+    if not binding.is_call:
+        return format_.describes is not None
+    return format_.streamed or binding.is_bare_error or "running_total" in format_.fields
+
+
+class Streams:
+    """Takes the rows of one file, or of one list, in their order."""
+
+    def __init__(self, formats: Mapping[str, Format]) -> None:
+        self._formats = formats
+        self._by_id: dict[str, _Stream] = {}
+        self._by_lane: dict[tuple[object, ...], _Stream] = {}
+        self._latest: _Stream | None = None
+        self._described: dict[str, Row] = {}
+        self._totals: dict[str, str] = {}
+
+    def awaits_more(self, last_line: int) -> bool:
+        """Return whether a row after `last_line` might depend on those that were taken."""
+        waiting = [s for s in self._by_lane.values() if not s.has_ended or s.awaits_usage]
+        return bool(self._described or self._totals) or any(
+            "id" not in stream.first
+            or self._formats[stream.first["format"]].id_on_first_row
+            or (not stream.has_ended and last_line - stream.last_line < _LINES_BEFORE_AN_ERROR)
+            for stream in waiting
+        )
+
+    def take(self, row: Row) -> Row | None:
+        """Return the row as a fragment of its call, or None if it adds nothing."""
+        name = row["format"]
+        format_ = self._formats[name]
+        if format_.describes:
+            own = {key: row[key] for key in format_.fields if key in row}
+            self._described[format_.describes] = self._described.get(format_.describes, {}) | own
+            return None
+        if "running_total" in format_.fields:
+            is_repeat = self._totals.get(name, "") == row.get("running_total")
+            self._totals[name] = row.get("running_total", "")
+            return None if is_repeat else self._described.get(name, {}) | row
+        if format_.streamed:
+            return self._take_chunk(row, format_)
+        return self._take_error(row) if "error" in row else row
+
+    def _take_chunk(self, row: Row, format_: Format) -> Row | None:
+        if row.pop("choice", "0") != "0":
+            row = {k: v for k, v in row.items() if k not in ("finish_reason", "answer")}
+        # Where a format has no ids at all, at least two models are never one stream.
+        model = None if "id" in format_.fields else row.get("served_model")
+        lane = (format_.contract, row.get("request_id"), row.get("attempt"), model)
+        reason = row.get("finish_reason")
+        ends = bool(format_.read_as.get(reason or "", reason)) or "error" in row or "done" in row
+        stream = self._by_id.get(row["id"]) if "id" in row else self._by_lane.get(lane)
+        if stream is None or not _continues(stream, row, lane, ends, format_):
+            stream = _Stream(row, lane, {}, row["line"])
+            self._remember(stream)
+        stream.has_ended |= ends
+        stream.awaits_usage = (
+            reason is not None and ends and not format_.id_on_first_row
+        ) and row.keys().isdisjoint(("output_tokens", "done"))
+        self._by_lane[lane] = self._latest = stream
+        return _joined(stream, row)
+
+    def _take_error(self, row: Row) -> Row | None:
+        """A row with only an error ends the stream that it interrupts."""
+        stream = self._latest
+        if (
+            stream is None
+            or stream.has_ended
+            or stream.lane[1:3] != (row.get("request_id"), row.get("attempt"))
+            or row["line"] - stream.last_line > _LINES_BEFORE_AN_ERROR
+        ):
+            return row
+        stream.has_ended = True
+        return _joined(stream, row | {"format": stream.first["format"]})
+
+    def _remember(self, stream: _Stream) -> None:
+        if "id" in stream.first:
+            self._by_id[stream.first["id"]] = stream
+        # Chunks that share an id are merged later in any case.
+        if len(self._by_id) > _STREAMS_REMEMBERED:
+            self._by_id = dict(list(self._by_id.items())[_STREAMS_REMEMBERED // 2 :])
+        if len(self._by_lane) > _STREAMS_REMEMBERED and not len(self._by_lane) % 1000:
+            self._by_lane = {k: s for k, s in self._by_lane.items() if not s.has_ended}
+
+
+def _continues(
+    stream: _Stream, row: Row, lane: tuple[object, ...], ends: bool, format_: Format
+) -> bool:
+    if "opens" in row or (stream.lane != lane and "id" in row):
+        return False
+    if not stream.has_ended:
+        return True
+    has_text = row.get("answer") == "true"
+    if "id" in row:
+        # Text after the end is a new stream under the same id.
+        return not has_text and not format_.id_on_first_row
+    # Some streams send their usage in a row of its own, after the finish reason.
+    return stream.awaits_usage and "output_tokens" in row and not ends and not has_text
+
+
+def _joined(stream: _Stream, row: Row) -> Row | None:
+    stream.last_line = row["line"]
+    joined = {key: stream.last[key] for key in _LASTING if key in stream.last} | row
+    joined |= {key: stream.first[key] for key in _FROM_FIRST_ROW if key in stream.first}
+    is_news, stream.last = joined != stream.last, joined
+    return joined if is_news else None

@@ -1,0 +1,181 @@
+"""What could not be read or checked is said once, and gives nothing away."""
+
+import gzip
+import json
+import os
+import pty
+import subprocess
+import sys
+import tracemalloc
+
+import pytest
+
+from substrate_pipeline import InputError, verify_logs
+from substrate_pipeline.calls.masking import MASK, masked
+from substrate_pipeline.calls.reading import log_file
+from substrate_pipeline.calls.reading.files import json_lines
+from tests.calls.helpers import FLAT, ROOT, as_lines
+from tests.support.logs import after, append, call, log_project
+from tests.support.steps import run_steps
+
+SILENT = [{"model": "m", "prompt_tokens": 3, "completion_tokens": n} for n in range(1, 31)]
+CALLS = [FLAT | {"prompt_tokens": n} for n in range(1, 6)]
+RENAMED = {"llm": {"why": "stop", "tok_in": 5, "tok_out": 2}}
+EVENT = {"level": "info", "msg": "saved"}
+
+
+def test_a_log_with_no_finish_reasons_gets_one_finding_and_its_totals(log):
+    result = verify_logs(log.write(SILENT))
+    assert (result["finding_counts"], result["input_tokens"]) == ({"nothing_checked": 1}, 90)
+
+
+def test_beside_another_log_it_gets_one_warning(log):
+    result = verify_logs([log.write(SILENT), log.write(CALLS, "other.jsonl")])
+    assert result["finding_counts"] == {"missing_finish_reason": 1}
+    assert "30 of the calls" in result["findings"][0]["message"]
+
+
+def test_where_other_calls_have_a_reason_each_without_one_is_a_finding(log):
+    result = verify_logs(
+        log.write([FLAT, *(FLAT | row | {"finish_reason": None} for row in SILENT)])
+    )
+    assert result["finding_counts"] == {"missing_finish_reason": 30}
+
+
+@pytest.mark.parametrize(
+    ("rows", "severities"),
+    [
+        (CALLS + [RENAMED] * 2000, ["error"]),
+        (CALLS + [RENAMED | EVENT] * 20, ["error"]),
+        ([*CALLS, RENAMED, FLAT] + [RENAMED] * 20, ["error"]),
+        (CALLS + [{"a": 1}] * 20, ["warning"]),
+        (CALLS + [RENAMED] * 19, []),
+        (CALLS + [EVENT] * 2000, []),
+        ([row for each in CALLS for row in (each, *[{"a": 1}] * 400)], []),
+        (CALLS + [RENAMED] * 2000 + CALLS, []),
+    ],
+)
+def test_calls_that_give_way_to_unknown_rows(log, rows, severities):
+    findings = verify_logs(log.write(rows))["findings"]
+    assert [(f["rule"], f["severity"], f["line"]) for f in findings] == [
+        ("unrecognised_lines", severity, 6) for severity in severities
+    ]
+
+
+def test_unknown_rows_add_up_over_nights_until_they_are_mapped(tmp_path):
+    def night(*lines, settings=""):
+        append(tmp_path / "logs" / "app.jsonl", *lines)
+        return run_steps(log_project(tmp_path, settings), after(hours=1)).sources[0].finding_counts
+
+    unknown = [json.dumps(RENAMED) + "\n"] * 15
+    assert night(call("a"), *unknown) == {}
+    assert night(*unknown) == {"unrecognised_lines": 1}
+    assert night(settings='formats.mine.fields = { finish_reason = "llm.why" }') == {}
+
+
+def test_the_mapping_that_a_refusal_suggests_reads_every_item(log, tmp_path):
+    runs = [RENAMED | {"prompt": "my secret", "by": {"ann@example.org": 1}}] * 3
+    with pytest.raises(InputError) as refusal:
+        verify_logs(path := log.write([{"runs": runs}]))
+    assert not any(value in str(refusal.value) for value in ("secret", "example.org"))
+    (config := tmp_path / "substrate.toml").write_text(str(refusal.value).split("toml: ")[1])
+    result = verify_logs(path, config=config)
+    assert (result["sampled"], result["input_tokens"], result["output_tokens"]) == (3, 15, 6)
+
+
+def test_other_files_in_a_folder_of_logs_raise_nothing(log, tmp_path):
+    log.write(CALLS)
+    log.write(b"Logs of the {gateway}.\n", "README.txt")
+    log.write("notes".encode("utf-16"), "notes.txt")
+    log.write(b"model_list:\n- model_name: fast\n", "config.yaml")
+    result = verify_logs(tmp_path)
+    assert (result["calls"], result["finding_counts"]) == (5, {})
+
+
+SECRET = "Zq8vN3kLw5Xr7Tb2Yc4Hd6Jf"
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        f"Incorrect API key provided: sk-proj-{SECRET}.",
+        f"401 with Authorization: Bearer {SECRET}",
+        f"POST /v1/models/m:generateContent?key=AIza{SECRET} failed",
+        f"headers={{'x-api-key': '{SECRET}'}}",
+        f'{{\\"api_key\\": \\"{SECRET}\\"}}',
+        f"cannot reach https://bob:{SECRET}@proxy",
+        f"bad token eyJhbGciOiJIUzI1NiJ9.{SECRET}.x",
+        f"key gsk_{SECRET} is revoked",
+        "x" * 185 + f" sk-{SECRET}",
+    ],
+)
+def test_a_key_in_an_error_is_not_stored(log, error):
+    stored = log.calls([{"model": "m", "error": error}])["error"].item()
+    assert (SECRET[:6] in stored, MASK in stored) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "max_tokens: 128000 is more than the limit of 8192 tokens",
+        "Invalid API key provided",
+        "Basic authentication is not supported",
+        "task-scheduler-timeout after 30 s, request req_011CStqNVgnpUWr5a1ihYAWa",
+    ],
+)
+def test_other_errors_stay_as_they_are(error):
+    assert masked(error) == error
+
+
+NO_CALLS = {
+    "blank.jsonl.gz": lambda: gzip.compress(b"\n" * 2**24),
+    "text.log": lambda: b"the quick brown fox jumps over the lazy dog\n" * 40_000,
+    "text.jsonl": lambda: b"the quick brown fox jumps over the lazy dog\n" * 40_000,
+    "events.jsonl": lambda: as_lines([EVENT]) * 200_000,
+}
+
+
+@pytest.mark.parametrize("name", NO_CALLS)
+def test_memory_stays_flat_on_lines_that_are_no_calls(log, monkeypatch, name):
+    monkeypatch.setattr(json_lines, "BLOCK_BYTES", 2**14)
+    monkeypatch.setattr(log_file, "MOST_REJECTS", 100)
+    path = log.write(NO_CALLS[name](), name)
+    log.read([FLAT])
+    monkeypatch.setattr(log, "write", lambda *_: path)
+    tracemalloc.start()
+    _, file = log.read(None)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert file.lines.total() >= 40_000
+    assert peak < 2**21
+
+
+def test_a_line_of_millions_of_empty_objects_is_not_built(log):
+    crowded = b'{"model": "m", "a": [' + b"{}," * 2_000_000 + b"{}]}\n"
+    quoted = as_lines([FLAT | {"prompt": "{}" * 2_000_000}])
+    calls, file = log.read(crowded + quoted)
+    assert calls["line"].to_list() == [2]
+    assert ["millions of tiny objects" in reject.reason for reject in file.rejects] == [True]
+
+
+def test_aliases_in_yaml_cannot_multiply(log):
+    levels = [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, 12)]
+    _, file = log.read("\n".join(["a0: &a0 [{model: m}]", *levels]).encode(), "a.yaml")
+    assert ["aliases repeat" in reject.reason for reject in file.rejects] == [True]
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_terminal_shows_how_far_reading_has_come(log, is_terminal):
+    program = (
+        "from substrate_pipeline.cli import main, progress_bar;"
+        "progress_bar.SECONDS_BEFORE_A_BAR = 0; main()"
+    )
+    path = log.write(gzip.compress(as_lines([FLAT]) * 30_000, compresslevel=0), "a.gz")
+    screen, its_end = pty.openpty() if is_terminal else os.pipe()
+    command = [sys.executable, "-c", program, "verify", path, "--json"]
+    ran = subprocess.run(command, stdout=subprocess.PIPE, stderr=its_end, cwd=ROOT, check=True)
+    os.write(its_end, b".")
+    shown = os.read(screen, 2**16).decode()
+    os.close(screen), os.close(its_end)
+    assert json.loads(ran.stdout)["calls"] == 30_000
+    assert ("% of " in shown, shown.endswith("\x1b[K.")) == (is_terminal, is_terminal)

@@ -47,10 +47,14 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"invalid TOML: {error}", path) from None
 
 
-def file_signature(path: Path) -> str:
+def file_signature(path: Path | bytes) -> str:
     """Return text that differs whenever the file's content may, without reading it."""
     try:
-        stat = path.stat()
+        return signature_of(os.stat(path))  # noqa: PTH116 - Making a Path costs more than the call.
     except OSError as error:
         return f"error {error.errno}"
+
+
+def signature_of(stat: os.stat_result) -> str:
+    """Return the signature of the file that has this status."""
     return f"{stat.st_size} {stat.st_ino} {stat.st_mtime_ns} {stat.st_ctime_ns}"

@@ -135,7 +135,7 @@ FIELDS = (
         in_any_row=(
             *("ts", "timestamp", "@timestamp", "started_at", "start_time", "request_time"),
             *("created_at", "created", "datetime", "logged_at", "asctime", "date", "time"),
-            *("request.timestamp", "processed_time"),
+            *("request.timestamp", "processed_time", "request_created_at"),
         ),
     ),
     Field(
@@ -395,7 +395,7 @@ FIELDS = (
         in_any_row=(
             *("error.message", "error.type", "error.*", "error", "error_message", "error_type"),
             *("exception", "response.error.message", "response.error"),
-            "response.body.error.message",
+            *("response.body.error.message", "response_body.error.message"),
         ),
         computed=pl.coalesce(
             "error",
@@ -410,7 +410,13 @@ FIELDS = (
         "status",
         values.TEXT,
         logged="An HTTP status or a word such as `failed`.",
-        in_any_row=("status_code", "http_status", "response.status_code", "status"),
+        in_any_row=(
+            "status_code",
+            "http_status",
+            "response.status_code",
+            "response_status",
+            "status",
+        ),
     ),
     Field("fingerprint", values.TEXT, logged="The server's fingerprint."),
     Field(

@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote_to_bytes
 
 from substrate_pipeline.calls import s3
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import file_signature, path_text
+from substrate_pipeline.files import file_signature, path_text, signature_of
 from substrate_pipeline.records import Record
 
 _COMPRESSED = r"\.(?:gz|xz|bz2|zstd?)"
@@ -95,11 +95,12 @@ class LocalFiles:
 
     def open(self, log: Log) -> BinaryIO:
         """Return a file's bytes as a stream. Raises OSError."""
-        return _path(log).open("rb")
+        return open(unquote_to_bytes(log.url), "rb")  # noqa: PTH123
 
     def signature(self, log: Log) -> str | None:
         """Return the signature that a file has now, or None if it is gone."""
-        return file_signature(_path(log)) if os.path.lexists(_path(log)) else None
+        path = unquote_to_bytes(log.url)
+        return file_signature(path) if os.path.lexists(path) else None
 
 
 class S3Objects:
@@ -244,8 +245,7 @@ def _described(path: str, real_path: str, is_stray: bool) -> Log:
     try:
         stat = os.stat(path)  # noqa: PTH116 - Making a Path costs more than the call.
         size, day = stat.st_size, datetime.fromtimestamp(stat.st_mtime, UTC).date()
-        # What `file_signature` gives, without its second stat.
-        signature = f"{size} {stat.st_ino} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+        signature = signature_of(stat)
     except (OSError, ValueError, OverflowError):
         size, day, signature = None, None, file_signature(Path(path))
     return Log(
@@ -258,10 +258,6 @@ def _described(path: str, real_path: str, is_stray: bool) -> Log:
         written_on=day,
         is_stray=is_stray,
     )
-
-
-def _path(log: Log) -> Path:
-    return Path(os.fsdecode(unquote_to_bytes(log.url)))
 
 
 def _glob(pattern: Path) -> list[Path]:

@@ -175,7 +175,9 @@ def test_a_terminal_shows_how_far_reading_has_come(log, is_terminal):
     command = [sys.executable, "-c", program, "verify", path, "--json"]
     ran = subprocess.run(command, stdout=subprocess.PIPE, stderr=its_end, cwd=ROOT, check=True)
     os.write(its_end, b".")
-    shown = os.read(screen, 2**16).decode()
+    shown = ""
+    while not shown.endswith("."):
+        shown += os.read(screen, 2**16).decode()
     os.close(screen), os.close(its_end)
     assert json.loads(ran.stdout)["calls"] == 30_000
     assert ("% of " in shown, shown.endswith("\x1b[K.")) == (is_terminal, is_terminal)

@@ -27,7 +27,7 @@ _ROWS_WORTH_A_FRAME = 1000
 _NUMBERS = PLACE | {"log": pl.UInt32, "rank": pl.UInt32}
 _NO_TEXT = pl.lit(None, pl.String)
 _ENUM_MEMBER = re.compile(r"<?(?:\w+\.)*\w*Reason\.(\w+)(?:: (?:'(\w+)'|\d+)>)?")
-_FIRST_OF_A_LIST = re.compile(r"""\[\s*["']([\w-]+)["']""")
+_QUOTED = re.compile(r"""\[?\s*["']([\w-]+)["']""")
 _COMPUTED = {field.name: field.computed for field in FIELDS if field.computed is not None}
 # A finding names only a row's first unreadable field, so those that matter most come first.
 _PARSING_ORDER = tuple(dict.fromkeys((*COUNTS, "time", "max_tokens", *LOGGED)))
@@ -174,9 +174,9 @@ def _with_reasons(rows: pl.DataFrame, format_: Format) -> pl.DataFrame:
 
 
 def _reason(text: str, format_: Format) -> str | None:
-    """Return the API's own value, also where it was logged in a list or as an enum's member."""
+    """Return the API's own value, also where it was logged in quotes or as an enum's member."""
     text = text.strip()
-    if first := _FIRST_OF_A_LIST.match(text):
+    if first := _QUOTED.match(text):
         text = first[1]
     if member := _ENUM_MEMBER.fullmatch(text):
         text = member[2] or member[1]

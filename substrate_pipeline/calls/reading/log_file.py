@@ -153,7 +153,7 @@ class LogReader:
                 batch for batch, _ in read_blocks(parquet_blocks(stream), 1, self._layout, text)
             )
         if kind_suffix(name) in (".csv", ".tsv"):
-            return read_csv(stream, self._recogniser)
+            return read_csv(stream, self._recogniser, self._layout)
         if is_document(head) and (kind_suffix(name) != ".log" or head.lstrip().startswith(b"[")):
             return read_document(stream, self._recogniser)
         if kind_suffix(name) in (".yaml", ".yml"):

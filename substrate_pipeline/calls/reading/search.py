@@ -122,7 +122,8 @@ class Search:
             row = with_json_opened(row)
             within = self.recogniser.bind(inner := self.recogniser.leaves(row))
             # An answer may be JSON too, so the string must turn out to hold a response.
-            if within.is_sure and not (binding.is_sure and within.may_hide_json):
+            is_fuller = within.format == binding.format and self._calls_in_of(within)
+            if within.is_sure and (is_fuller or not (binding.is_sure and within.may_hide_json)):
                 leaves, binding = inner, within
         return row, leaves if inner is leaves else inner | leaves, binding
 

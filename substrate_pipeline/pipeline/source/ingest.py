@@ -190,11 +190,11 @@ class _Logs:
         """Return what the next night needs to know of a log."""
         log = self._by_name[file.file]
         # A log that changed since it was listed may not be the one that its hash describes.
-        is_settled = not file.problem and log.signature_now() == log.signature
+        hash_ = None if file.problem else self._listing.hashes.get(file.file)
         return KnownLog(
             name=file.file,
             file_id=file.file_id,
-            hash=self._listing.hashes.get(file.file) if is_settled else None,
+            hash=hash_ if hash_ and log.signature_now() == log.signature else None,
             lines=dict(file.lines),
             first_reject=next(iter(file.rejects), None),
             others=file.others,

@@ -48,7 +48,7 @@ FILES = {
     "excel.CSV": b"\xef\xbb\xbfsep=;\r\n" + CSV.replace(b",", b";").replace(b"\n", b"\r\n"),
     "titled.csv": b"Model,phi-4\n\n" + CSV + b",,,,,\n",
     "totals.csv": CSV + b"Total,,1536,3600,60,\n",
-    "units.csv": CSV.replace(b"\n", b"\n,,-,(tokens),[tokens],\n", 1),
+    "units.csv": CSV.replace(b"\n", b"\nms,$,-,(tokens),[tokens],\n", 1),
     "spaced.csv": CSV.replace(b",", b", ").replace(b"phi-4", b'"phi, 4"'),
     "line-breaks.csv": CSV.replace(b"phi-4", b'"phi\n4"'),
     "tabs.tsv.gz": gzip.compress(CSV.replace(b",", b"\t")),

@@ -3,43 +3,58 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
+from operator import itemgetter
 from typing import BinaryIO, TextIO
 
-from substrate_pipeline.calls.reading.batch import ROWS_PER_BATCH, Batch, Place
+import msgspec
+
+from substrate_pipeline.calls.reading.batch import Batch, Place, key_of
 from substrate_pipeline.calls.reading.files import json_lines
-from substrate_pipeline.calls.reading.recognition import Recogniser
+from substrate_pipeline.calls.reading.files.layout import Layout
+from substrate_pipeline.calls.reading.recognition import Recogniser, Row
 from substrate_pipeline.errors import InputError
 
 _DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 20
+_RECORDS_AT_ONCE = 1000
 _TOTALS = re.compile(r"(?i)((grand |sub)?totals?|sum|average|mean):?( [-\d.,' ]+)?")
-_UNIT = re.compile(r"-?|\(\w+\)|\[\w+\]")
+_UNIT = re.compile(r"(?i)-?|\(\w+\)|\[\w+\]|[$€£%]|ms|sec|usd|tokens")
 _Line = tuple[int, str]
 _Record = tuple[int, list[str] | csv.Error]
 
 
-def read_csv(stream: BinaryIO, recogniser: Recogniser) -> Iterator[Batch]:
+def read_csv(stream: BinaryIO, recogniser: Recogniser, layout: Layout) -> Iterator[Batch]:
     """Yield the file's rows in batches. Raises InputError if two columns have one heading."""
     csv.field_size_limit(max(csv.field_size_limit(), json_lines.MAX_LINE_BYTES))
     text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
     lines = enumerate(_bounded_lines(text), 1)
     opening = list(islice(lines, _LINES_BEFORE_HEADER))
     header_line, delimiter, names = _header(opening, recogniser)
-    batch = Batch()
-    batch.lines["not_a_call"] += header_line
     records = _records(chain(opening[header_line:], lines), delimiter)
-    for count, (line, cells) in enumerate(records, 1):
-        if isinstance(cells, csv.Error):
-            batch.reject(line, f"invalid CSV: {cells}", "")
-        else:
-            _read_cells(recogniser, batch, line, names, [cell.strip() for cell in cells])
-        if count % ROWS_PER_BATCH == 0:
-            yield batch
-            batch = Batch()
+    yield Batch(lines=Counter(not_a_call=header_line))
+    while True:
+        batch, rows = Batch(), {}
+        for line, cells in islice(records, _RECORDS_AT_ONCE):
+            if isinstance(cells, csv.Error):
+                batch.reject(line, f"invalid CSV: {cells}", "")
+            elif row := _as_row(batch, line, names, [cell.strip() for cell in cells]):
+                rows[line] = row
+        if not rows and not batch.lines:
+            break
+        _read_rows(rows, recogniser, layout, batch)
+        yield batch
     text.detach()
-    yield batch
+
+
+def _read_rows(rows: dict[int, Row], recogniser: Recogniser, layout: Layout, batch: Batch) -> None:
+    texts = {line: repr(sorted(filter(itemgetter(1), row.items()))) for line, row in rows.items()}
+    keys = [key_of(text.encode(errors="replace")) for text in texts.values()]
+    as_json = list(map(msgspec.json.encode, rows.values()))
+    for line in sorted(layout.read(as_json, list(rows), keys, batch)):
+        batch.add(recogniser, rows[line], texts[line], Place(line))
 
 
 def _bounded_lines(text: TextIO) -> Iterator[str]:
@@ -77,9 +92,8 @@ def _cells(texts: Iterator[str], delimiter: str) -> list[str] | csv.Error:
         return error
 
 
-def _read_cells(
-    recogniser: Recogniser, batch: Batch, line: int, names: list[str], cells: list[str]
-) -> None:
+def _as_row(batch: Batch, line: int, names: list[str], cells: list[str]) -> Row | None:
+    """Return a record as a row, or else count it in `batch`."""
     if cells == [json_lines.TOO_LONG]:
         batch.reject(line, json_lines.TOO_LONG_REASON, "")
     elif cells == names or _is_decoration(cells):
@@ -88,10 +102,8 @@ def _read_cells(
         batch.reject(line, f"{len(cells)} cells under {len(names)} headings", repr(cells))
     else:
         # Spreadsheets leave out the empty cells at the end of a row.
-        row = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
-        batch.add(
-            recogniser, row, repr(sorted(pair for pair in row.items() if pair[1])), Place(line)
-        )
+        return dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+    return None
 
 
 def _is_decoration(cells: list[str]) -> bool:

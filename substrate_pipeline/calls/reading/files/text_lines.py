@@ -158,6 +158,9 @@ def _unwrapped(line: str) -> tuple[str, str, str] | None:
 
 def _value_of(text: str, place: Place, is_strict: bool) -> Any:
     """Return a line's JSON, or None if it is plain text. Raises ValueError if it is broken."""
+    # Amazon's Firehose writes a whole file as objects with nothing between them.
+    if place.line == 1 and text.startswith('{"') and '}{"' in text:
+        return rows[0] if len(rows := list(values_after_text(text))) == 1 else rows
     if _JSON_OPENING.match(text):
         return parse(text)
     is_strict = is_strict and not _LOGGER_PREFIX.match(text)

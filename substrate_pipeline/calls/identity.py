@@ -8,10 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 import polars as pl
 import xxhash
+
+from substrate_pipeline.calls.formats import all_formats
 
 FAR_APART = timedelta(hours=1)
 """Rows whose times differ by more than this are never the same call."""
@@ -40,6 +43,9 @@ class _Call:
     line_keys: set[int] = field(default_factory=set)
 
     def take(self, row: _Row) -> None:
+        if row["line_key"] == self.known["line_key"] and not _has_ended(row):
+            # Its first row is being read again, so the row that ended it is still to come.
+            self.known = row | {"call_key": self.known["call_key"]}
         self.line_keys.add(row["line_key"])
         ending = {key: row[key] for key in ("finish", "finish_reason", *_USAGE) if row[key]}
         self.known = row | {key: value for key, value in self.known.items() if value is not None}
@@ -147,6 +153,11 @@ def _unused_key(key: int, salt: int, used: Collection[int]) -> int:
     return key
 
 
+@cache
+def _streamed_formats() -> set[str]:
+    return {name for name, format_ in all_formats({}).items() if format_.streamed}
+
+
 def _has_ended(row: _Row) -> bool:
     if row["finish_reason"] is None and row["format"] == "flat" and row["output_tokens"]:
         return True
@@ -174,6 +185,9 @@ def _agrees(call: _Call, row: _Row) -> bool:
         return not _differ(known, row, "output_tokens")
     if _differ(known, row, "finish", "error", "model", *_USAGE):
         return False
+    # A stream's end may be read again without its start, and has a later time and another line.
+    if row["format"] in _streamed_formats():
+        return True
     if known["error"] or row["error"]:
         return row["line_key"] in call.line_keys
     return not apart or _RANDOM_PART.search(row["call_id"]) is not None

@@ -30,7 +30,7 @@ UNRECOGNISED_LINES = Rule(
     "reading",
     "warning",
     meaning="A log's calls stop where rows with new, unknown keys begin, so its logger may have "
-    "changed. It is an error if those keys speak of tokens or usage.",
+    "changed. It is an error if those keys speak of tokens or a finish reason.",
     advice="Map the new rows under `[formats]`, or mark them there with `is_call = false`.",
 )
 _KEYS_SHOWN = 12

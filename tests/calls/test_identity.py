@@ -51,6 +51,14 @@ def test_thousands_of_calls_on_a_few_ids_over_several_nights(tmp_path):
     assert table(tmp_path / "store", "call_fixtures")["call_key"].n_unique() == 3000
 
 
+def test_a_call_of_two_rows_is_still_one_when_its_log_is_read_again(tmp_path):
+    began = call("r", response_id="7", finish_reason="in_progress")
+    text = began + call("r", response_id="7", **FAILED | SOON)
+    for name in ("app.jsonl", "copy.jsonl"):
+        append(tmp_path / "logs" / name, text)
+        assert run_steps(log_project(tmp_path), after(hours=1)).sources[0].totals.calls == 1
+
+
 TWIN, X, Y = call("twin"), call("x"), call("y")
 
 

@@ -50,7 +50,7 @@ def test_where_other_calls_have_a_reason_each_without_one_is_a_finding(log):
         ([*CALLS, RENAMED, FLAT] + [RENAMED] * 20, ["error"]),
         (CALLS + [{"a": 1}] * 20, ["warning"]),
         (CALLS + [RENAMED] * 19, []),
-        (CALLS + [EVENT] * 2000, []),
+        (CALLS + [EVENT | {"cpu_usage": 1, "token": "t", "finished": True}] * 2000, []),
         ([row for each in CALLS for row in (each, *[{"a": 1}] * 400)], []),
         (CALLS + [RENAMED] * 2000 + CALLS, []),
     ],

@@ -78,8 +78,8 @@ class Traffic:
     def stream(self, name, at):
         yield at, chunk(name, self.rng.choice([at, at, None]))
         if self.rng.random() < 0.9:
-            at += timedelta(seconds=self.rng.choice([0, 90]))
-            yield at, chunk(name, self.rng.choice([at, at, None]), finish_reason="stop")
+            created = self.rng.choice([at, at, None])
+            yield self.later(at, 9), chunk(name, created, finish_reason="stop")
 
     def reused_id(self, name, at):
         """Calls that share a short id: at once, across midnight, days apart, or logged twice."""

@@ -16,6 +16,7 @@ _BYTES_PER_CONTAINER = 32
 _DEEPEST_STRING = 8
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 _OBJECT_OPENING = re.compile(r'\{\s*"')
+_JSON_OR_EVENTS = re.compile(r"\s*(?:[{\[:]|data:|event:|id:)")
 _OPENING_AFTER_TEXT = re.compile(r'(?:\[\s*)?\{\s*"|"\{\\"')
 _GOES_ON_AS_JSON = re.compile(r'\s*(?:[\]}]|,\s*["{])')
 _MESSAGE_KEYS = frozenset(("log", "message", "msg", "@message", "line", "body", "textPayload"))
@@ -106,9 +107,12 @@ def as_text(value: Any) -> str:
     return str(value).lower() if type(value) is bool else str(value)[:LONGEST_VALUE]
 
 
-def holds_json(value: Any) -> bool:
-    """Return whether a value is a string in which a JSON object may begin."""
-    return type(value) is str and _OBJECT_OPENING.search(value) is not None
+def holds_json(key: object, value: Any) -> bool:
+    """Return whether the value under a key is a string that `opened` may find JSON in."""
+    if type(value) is not str or "{" not in value:
+        return False
+    is_in_place = key in _MESSAGE_KEYS or _JSON_OR_EVENTS.match(value)
+    return bool(is_in_place and _OBJECT_OPENING.search(value))
 
 
 def opened(text: str, *, is_message: bool = False) -> Any:
@@ -138,7 +142,7 @@ def with_json_opened(row: dict[str, Any], depth: int = 0) -> dict[str, Any]:
     """Return a row with the JSON in its strings parsed. Lists are not looked into."""
     result = dict(row)
     for key, value in row.items():
-        if holds_json(value):
+        if holds_json(key, value):
             result[key] = opened(value, is_message=key in _MESSAGE_KEYS)
         elif type(value) is dict and depth < _DEEPEST_STRING:
             result[key] = with_json_opened(value, depth + 1)

@@ -164,19 +164,17 @@ class LogReader:
         self, stream: BinaryIO, head: bytes, position: Position, reading: FileReading
     ) -> None:
         text = TextLines(self._recogniser, is_json=kind_suffix(reading.file) in _JSON_SUFFIXES)
-        streams, last_is_call = Streams(self._recogniser.formats), False
+        streams, last_matters = Streams(self._recogniser.formats), False
         settled, first_line = None, reading.lines.total() + 1
         for batch, is_whole in read_blocks(
             blocks(stream, position), first_line, self._layout, text
         ):
             if not is_whole:
-                settled, last_is_call = (
-                    _checkpoint(head, position, reading),
-                    batch.lines["call"] > 0,
-                )
+                settled = _checkpoint(head, position, reading)
+                last_matters = batch.lines["call"] > 0 or batch.lines.total() > 1
             self._take(batch, reading, streams)
         # Later lines can belong with these, so such a log is read from its start again.
-        if text.is_waiting or streams.awaits_more(reading.lines.total()) or last_is_call:
+        if text.is_waiting or streams.awaits_more(reading.lines.total()) or last_matters:
             text.finish(batch := Batch())
             reading.lines += batch.lines
             _checkpoint_whole(stream, head, reading, may_be_cut=False)

@@ -18,7 +18,9 @@ _SHAPES_REMEMBERED = 100
 _DEEPEST_KEY = 8
 # Anything else may be a value that serves as a key, such as an address or an id.
 _NAME = re.compile(r"[@$]?(?!.*\d{3})[^\W\d][\w.-]{0,39}( \w{1,12}){0,2}")
-_WORDS_OF_A_CALL = re.compile(r"(?i)(?<![a-z])(tok(ens)?|llm|usage|finish|completion)(?![a-z])")
+_WORDS_OF_A_CALL = re.compile(
+    r"(?i)tokens|token.?(count|usage)|(finish|stop).?reason|(^|[._])(tok|llm)($|[._])"
+)
 
 
 @dataclass

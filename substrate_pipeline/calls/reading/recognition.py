@@ -156,8 +156,8 @@ class Binding:
     """Other responses in the same row, under other keys."""
 
     @property
-    def may_hide_json(self) -> bool:
-        """Whether the response could be in one of the row's strings."""
+    def lacks_reason(self) -> bool:
+        """Whether the row has no place for a finish reason, so the response may be elsewhere."""
         return "finish_reason" not in self.paths
 
     @cached_property
@@ -238,6 +238,7 @@ class Recogniser:
             branch = self._tree
             for key in spelling(path).split("."):
                 branch = branch.setdefault(_any_index(key), {})
+        self._holders = {name: _holders(format_) for name, format_ in self.formats.items()}
         by_value = [test for test in tests if test[1] not in (PRESENT, ABSENT)]
         endings = "|".join({pattern(path).pattern for several, _ in by_value for path in several})
         self._tested_path = re.compile(rf"(?:^|\.)(?:{endings})$")
@@ -275,6 +276,16 @@ class Recogniser:
         """Return the format of a flattened row, and where its fields are."""
         relevant, tested = self._sorted(tuple(leaves))
         return self._bind(relevant, tuple((p, self.fits(as_text(leaves[p]))) for p in tested))
+
+    def strings_to_open(self, binding: Binding, paths: Iterable[Path]) -> list[Path]:
+        """Return the leaves at which a string could hold the response that a row lacks."""
+        if not binding.lacks_reason:
+            return []
+        if not binding.is_sure or self.formats[binding.format or ""].contract == ANY:
+            return [path for path in paths if int not in map(type, path)]
+        # A provider's or a tool's row keeps its response only where its format says.
+        holders, skipped = self._holders[binding.format or ""], len(binding.wrapper)
+        return [path for path in paths if spelt(path[skipped:]) in holders]
 
     def fields_around(self, leaves: Leaves, place: Path) -> Row:
         """Return the fields that a row gives, under their usual names, around one of its places."""
@@ -335,7 +346,7 @@ class Recogniser:
         if not first.is_call and first.wrapper and first.format not in self._users:
             # An embedding, say, does not hide the answer that the same row holds beside it.
             outside = (b for b in matches if b.wrapper[: len(first.wrapper)] != first.wrapper)
-            answered = (b for b in outside if b.is_call and b.is_sure and not b.may_hide_json)
+            answered = (b for b in outside if b.is_call and b.is_sure and not b.lacks_reason)
             first = next(answered, first)
         return (
             replace(first, siblings=tuple(self._siblings(first, levels)))
@@ -366,6 +377,14 @@ class Recogniser:
         levels = levels_of((path for path in paths if path[: len(place)] != place), {})
         inside_out = [levels[place[:n]] for n in reversed(range(len(place))) if place[:n] in levels]
         return lay_over("envelope", Format(contract="openai"), inside_out, self._request_key)
+
+
+def _holders(format_: Format) -> set[str]:
+    """Return the normalized paths of the objects that a format's paths lead through."""
+    declared = [path for several in format_.fields.values() for path in several]
+    declared += [f"{path}." for path in (*format_.calls_in, "response", "response.body")]
+    paths = [spelling(path).split(".") for path in declared]
+    return {".".join(keys[:end]) for keys in paths for end in range(1, len(keys))}
 
 
 def _any_index(key: str) -> str:

@@ -117,13 +117,14 @@ class Search:
         binding = self.recogniser.bind(leaves)
         inner = leaves
         for _ in range(_STRINGS_IN_STRINGS):
-            if not binding.may_hide_json or not any(map(holds_json, inner.values())):
+            places = self.recogniser.strings_to_open(binding, inner)
+            if not any(holds_json(path[-1], inner[path]) for path in places):
                 break
             row = with_json_opened(row)
             within = self.recogniser.bind(inner := self.recogniser.leaves(row))
             # An answer may be JSON too, so the string must turn out to hold a response.
             is_fuller = within.format == binding.format and self._calls_in_of(within)
-            if within.is_sure and (is_fuller or not (binding.is_sure and within.may_hide_json)):
+            if within.is_sure and (is_fuller or not (binding.is_sure and within.lacks_reason)):
                 leaves, binding = inner, within
         return row, leaves if inner is leaves else inner | leaves, binding
 
@@ -191,7 +192,7 @@ class Search:
             (path, value)
             for path, value in _containers(row, ())
             if not any(path[: len(each.wrapper)] == each.wrapper for each in own)
-            and not (is_in_prompt(path) and not binding.may_hide_json)
+            and not (is_in_prompt(path) and not binding.lacks_reason)
         ]
 
     def _at_declared(
@@ -268,7 +269,7 @@ class Search:
         attributes = with_json_opened(span.row)
         leaves = self.recogniser.leaves(attributes)
         binding = self.recogniser.bind(leaves)
-        if not binding.is_sure and not self._recognised(row)[2].may_hide_json:
+        if not binding.is_sure and not self._recognised(row)[2].lacks_reason:
             return None
         self.spans.append((span.name, span.parent, span.start))
         found = self._in_object(attributes, leaves, binding, depth)
@@ -328,7 +329,7 @@ def _at(row: Row, declared: str, above: Path) -> Iterator[tuple[Path, Any]]:
     for key, value in row.items():
         path = (*above, key)
         if pattern(declared).fullmatch(spelt(path)):
-            if type(value := opened(value) if holds_json(value) else value) in (dict, list):
+            if type(value := opened(value) if holds_json(key, value) else value) in (dict, list):
                 yield path, value
         elif type(value) is dict and len(path) <= declared.count("."):
             yield from _at(value, declared, path)

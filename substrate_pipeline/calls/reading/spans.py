@@ -11,6 +11,7 @@ from substrate_pipeline.calls.reading.json_values import as_text
 from substrate_pipeline.calls.reading.recognition import Row, spelling
 from substrate_pipeline.calls.values import instants
 
+_IDS = ("spanid", "context", "context.spanid")
 _STARTS = ("starttimeunixnano", "starttime", "starttimestamp", "starttimens")
 _PARENTS = ("parentspanid", "parentid", "parentobservationid", "parentrunid")
 # Langfuse's observations and LangSmith's runs keep their fields beside their ids.
@@ -36,15 +37,12 @@ def is_span(row: Row) -> bool:
     keys = set(map(spelling, row))
     if "id" in keys and not keys.isdisjoint(_OWN_LAYOUTS):
         return True
-    if keys.isdisjoint(("spanid", "context", "context.spanid")):
-        return False
-    if "attributes" in keys or any(key.startswith("attributes.") for key in keys):
-        return not keys.isdisjoint(_STARTS) or (
-            {"spanid", "traceid"} <= keys and "body" not in keys
-        )
-    return {"tags", "operationname"} <= keys or (
-        {"spanid", "traceid", "parentspanid"} <= keys
-        and ("starttimeunixnano" in keys or len(keys) == 3)
+    has_id, has_start = not keys.isdisjoint(_IDS), not keys.isdisjoint(_STARTS)
+    has_attributes = any(key.partition(".")[0] == "attributes" for key in keys)
+    # OTLP leaves out empty attributes, and a log record has ids and attributes but no start.
+    return has_id and (
+        (has_attributes and (has_start or ("traceid" in keys and "body" not in keys)))
+        or not keys.isdisjoint(("starttimeunixnano", "operationname"))
     )
 
 

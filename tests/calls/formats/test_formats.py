@@ -176,6 +176,13 @@ def test_the_budget_of_a_request(log, request_, budget):
     assert calls.select("max_tokens", "field_problem").row(0) == (budget, None)
 
 
+def test_a_tools_row_is_opened_only_where_its_response_belongs(log):
+    row = {"call_type": "completion", "startTime": 1780000000, "model": "m"}
+    failed = row | {"error_str": json.dumps(completion()), "response": None}
+    rows = [failed, row | {"response": json.dumps(completion())}]
+    assert outcomes(log.calls(rows * 3)) == [FAILED, ("stop", 100, 20, False)] * 3
+
+
 def test_litellm_around_a_responses_object(log):
     row = {"call_type": "responses", "startTime": 1780000000, "response": SAMPLES["responses"][0]}
     assert outcomes(log.calls([row])) == answered("completed")

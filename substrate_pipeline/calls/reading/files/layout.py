@@ -23,7 +23,7 @@ from msgspec import UNSET
 from substrate_pipeline.calls.fields import LOGGED
 from substrate_pipeline.calls.reading.batch import Batch, Columns, OtherRows
 from substrate_pipeline.calls.reading.files.text_lines import DOCKER
-from substrate_pipeline.calls.reading.json_values import as_text, parse
+from substrate_pipeline.calls.reading.json_values import as_text, holds_json, parse
 from substrate_pipeline.calls.reading.recognition import (
     ITEMS_READ,
     MOST_KEYS,
@@ -39,12 +39,12 @@ LONGEST_LINE = 2**20
 """A longer line is left to the search, which checks its limits."""
 _SCALARS = frozenset((str, int, float, bool, NoneType))
 _VALUES = _SCALARS - {NoneType}
+_PLANS_TRIED = 8
 _FEW_KEYS = 16
 _LONGEST_BLANK = 8
 _PLAIN_KEY = re.compile(r'[^"\\\x00-\x1f]*')
 _MOST_PLACES = 3000
 _STRUCTURES_REMEMBERED = 5000
-_JSON_IN_A_STRING = re.compile(rb'(?:\{|\\u007[bB])(?:\s|\\[nrt])*\\(?:"|u0022)')
 _Skipped = msgspec.defstruct("Skipped", [], gc=False)
 
 
@@ -107,6 +107,8 @@ class _Plan:
     binding: Binding
     present: frozenset[Path]
     example: Row
+    strings: list[Path]
+    """Where a string may hold JSON, which only the search looks into."""
 
     def serves(self, other: "_Plan") -> bool:
         """Return whether this plan gives the other's rows the fields that their own would."""
@@ -114,13 +116,14 @@ class _Plan:
         shared = {n: tuple(filter(other.present.__contains__, p)) for n, p in mine.paths.items()}
         return (
             mine.is_call
+            and set(other.strings) <= set(self.strings)
             and _traits(mine) == _traits(theirs)
             and {name: paths for name, paths in shared.items() if paths} == theirs.paths
         )
 
 
 def _traits(binding: Binding) -> tuple[object, ...]:
-    return binding.format, binding.expects_answer, binding.may_hide_json, binding.is_bare_error
+    return binding.format, binding.expects_answer, binding.lacks_reason, binding.is_bare_error
 
 
 class Layout:
@@ -151,10 +154,9 @@ class Layout:
             return left_numbers
         table = _Table(self._root, rows)
         for plan, indexes in self._grouped(table, lines):
-            if plan and plan.binding.may_hide_json:
-                hiding = {i for i in indexes if _JSON_IN_A_STRING.search(lines[i])}
+            if plan and (hiding := table.holding_json(plan.strings, indexes)):
                 left_numbers += [numbers[index] for index in hiding]
-                indexes = [i for i in indexes if i not in hiding] if hiding else indexes
+                indexes = [index for index in indexes if index not in hiding]
             if plan is None:
                 left_numbers += [numbers[index] for index in indexes]
             elif len(indexes) == len(rows):
@@ -215,9 +217,8 @@ class Layout:
 
     def _new_node(self, path: Path) -> _Node:
         # Spans and exchanges are known by the keys at a row's top, and just below it.
-        is_heeded = path[:-1] in ((), ("request",), ("response",)) or self._recogniser.is_named(
-            path
-        )
+        is_near_the_top = path[:-1] in ((), ("request",), ("response",))
+        is_heeded = is_near_the_top or self._recogniser.is_named(path)
         return _Node(path, is_heeded=is_heeded, is_tested=self._recogniser.is_tested(path))
 
     def _widen_members(self, node: _Node, value: Row) -> None:
@@ -257,7 +258,7 @@ class Layout:
         widest_first = sorted(filter(None, map(known.get, distinct)), key=lambda p: -len(p.present))
         kept: list[_Plan] = []
         for plan in widest_first:
-            chosen[plan] = next((each for each in kept[:8] if each.serves(plan)), plan)
+            chosen[plan] = next((each for each in kept[:_PLANS_TRIED] if each.serves(plan)), plan)
             kept += [plan] if chosen[plan] is plan and plan.binding.is_call else []
         groups: dict[_Plan | None, list[int]] = {chosen[known[s]]: [] for s in distinct}
         if len(groups) == 1:
@@ -275,7 +276,9 @@ class Layout:
         with suppress(ValueError, RecursionError):
             row = parse(line.decode())
             if plain := Search(self._recogniser).binding_if_plain(row):
-                return _Plan(plain[0], frozenset(plain[1]), row)
+                binding, leaves = plain
+                strings = self._recogniser.strings_to_open(binding, leaves)
+                return _Plan(binding, frozenset(leaves), row, strings)
         return None
 
     def _add(
@@ -367,6 +370,15 @@ class _Table:
             longest = max([len(value) for value in values if type(value) is list], default=0)
             for index in range(min(longest, ITEMS_READ)):
                 yield from self.marks(recogniser, (*path, index))
+
+    def holding_json(self, paths: Sequence[Path], indexes: Sequence[int]) -> set[int]:
+        """Return those of some rows that have JSON in a string at one of these paths."""
+        found = set[int]()
+        for path in (path for path in paths if str in self._node(path).kinds):
+            texts = self._scalars(path, str)
+            if "{" in "".join(filter(None, texts)):
+                found.update(i for i in indexes if holds_json(path[-1], texts[i]))
+        return found
 
     def field(self, name: str, paths: Sequence[Path]) -> list[Any]:
         """Return a field's values: whole numbers if it is a count and all are, or else text.

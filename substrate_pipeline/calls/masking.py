@@ -12,6 +12,7 @@ _SECRETS = (
     r"(?i)(\b(?:bearer|basic) +)[\w.~+/=-]*[\d._=-][\w.~+/=-]{5,}",
     rf"""(?i)((?:{_LABEL})(?: provided| is)?\\?["']? ?[:=] ?\\?["']?)[^\s"'&,;\\\[]{{8,}}""",
     r"""(?i)(\b(?:key|token|sig)(?:=|\\?["']: ?\\?["']))[\w.~+/%=-]{12,}""",
+    r"""(?i)(\b(?:key|token):? ["'`]?)(?=[\w.-]*\d)[\w.-]{19,}\w""",
     r"(://[^/\s:@]*:)[^/\s@]+",
     r"(\b)(?:(?:sk|pk|rk|xai|gsk|csk|pplx|nvapi|hf|r8|fw|tgp|lsv2|gh[pousr]|github_pat|xox[a-z])"
     r"[-_][\w*.-]{10,}[\w*]|sk-[\w*]{4,}|AIza[\w-]{20,}|(?:AKIA|ASIA)[A-Z\d]{16}|ya29\.[\w.-]+"

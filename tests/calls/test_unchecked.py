@@ -105,6 +105,7 @@ SECRET = "Zq8vN3kLw5Xr7Tb2Yc4Hd6Jf"
         f'{{\\"api_key\\": \\"{SECRET}\\"}}',
         f"cannot reach https://bob:{SECRET}@proxy",
         f"bad token eyJhbGciOiJIUzI1NiJ9.{SECRET}.x",
+        f"The key `{SECRET}` has expired",
         f"key gsk_{SECRET} is revoked",
         "x" * 185 + f" sk-{SECRET}",
     ],

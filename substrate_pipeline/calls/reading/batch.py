@@ -53,8 +53,8 @@ class Batch:
     ordered_rows: list[Row] = field(default_factory=list)
     """Fragments that must still go through `Streams`."""
     others: list[OtherRows] = field(default_factory=list)
-    former_keys: list[tuple[int, int]] = field(default_factory=list)
-    """Each line that holds a list of calls, with the keys under which a store may have those."""
+    lists: list[tuple[int, int, int]] = field(default_factory=list)
+    """Each line that holds a list of calls, with its key and the number of objects in it."""
     rejects: list[Reject] = field(default_factory=list)
     lines: Counter[str] = field(default_factory=Counter)
     spans: list[tuple[str, str, str]] = field(default_factory=list)
@@ -95,10 +95,7 @@ class Batch:
             last = bindings[-1] if bindings else Binding()
             self.others.append(OtherRows([place.line], [line_key], value, binding or last))
         elif any(call.origin for call in found):
-            # Store format 1 numbered a list's rows, and its responses, on from the line's key.
-            count = len(found) + len(search.passed_over)
-            steps = {*range(count), *range(0, count * 2**32, 2**32)}
-            self.former_keys += [(place.line, (line_key + step) % 2**64) for step in steps]
+            self.lists.append((place.line, line_key, len(found) + len(search.passed_over)))
 
 
 @dataclass

@@ -38,6 +38,7 @@ from substrate_pipeline.errors import InputError
 MOST_REJECTS = 100_000
 """Past this many in one reading of a log, rejected lines are only counted."""
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_TEXT_SUFFIXES = (".log", ".txt", ".out")
 
 
 @dataclass
@@ -152,11 +153,11 @@ class LogReader:
             return (
                 batch for batch, _ in read_blocks(parquet_blocks(stream), 1, self._layout, text)
             )
-        if kind_suffix(name) in (".csv", ".tsv"):
+        if (suffix := kind_suffix(name)) in (".csv", ".tsv"):
             return read_csv(stream, self._recogniser, self._layout)
-        if is_document(head) and (kind_suffix(name) != ".log" or head.lstrip().startswith(b"[")):
+        if is_document(head) and (suffix not in _TEXT_SUFFIXES or head.lstrip().startswith(b"[")):
             return read_document(stream, self._recogniser)
-        if kind_suffix(name) in (".yaml", ".yml"):
+        if suffix in (".yaml", ".yml"):
             return read_yaml(stream, self._recogniser)
         return None
 
@@ -218,7 +219,10 @@ def _places(batch: Batch) -> pl.DataFrame:
     runs = [(columns["line"], columns["line_key"]) for _, columns in batch.columns]
     runs += [(list(rows.lines), list(rows.line_keys)) for rows in batch.others]
     places = [(line, 0, key) for lines, keys in runs for line, key in zip(lines, keys, strict=True)]
-    places += [(line, 0, key) for line, key in batch.former_keys]
+    for line, key, count in batch.lists:
+        # Store format 1 numbered a list's rows, and its responses, on from the line's key.
+        steps = {*range(count), *range(0, count * 2**32, 2**32)}
+        places += [(line, 0, (key + step) % 2**64) for step in steps]
     places += map(itemgetter(*PLACE), (*batch.rows, *batch.ordered_rows))
     return pl.DataFrame(places, PLACE, orient="row")
 

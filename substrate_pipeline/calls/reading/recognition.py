@@ -369,9 +369,13 @@ class Recogniser:
             if matcher is None or not self.formats[matcher.format].is_call:
                 continue
             # A flat row's fields are often spread over several objects, which differ in their keys.
-            if self.formats[matcher.format].contract != ANY or level.is_like(levels[first.wrapper]):
+            sibling = self._bound(matcher, levels, prefix)
+            has_reason = level.find(self.formats[matcher.format].fields.get("finish_reason", ()))
+            is_peer = has_reason and sibling.format == first.format and not first.lacks_reason
+            is_flat = self.formats[matcher.format].contract == ANY
+            if not is_flat or is_peer or level.is_like(levels[first.wrapper]):
                 taken.append(prefix)
-                yield self._bound(matcher, levels, prefix)
+                yield sibling
 
     def _envelope_around(self, paths: tuple[Path, ...], place: Path) -> Binding:
         levels = levels_of((path for path in paths if path[: len(place)] != place), {})

@@ -139,10 +139,7 @@ class Search:
         if not binding.is_call:
             return inner or own or self._pass_over(binding)
         if self._is_loose(binding):
-            is_better = any(call.has("finish_reason") for call in inner) or (
-                not binding.is_sure or (not own[0].has(*_OUTCOME) and binding.wrapper != ())
-            )
-            return inner if inner and is_better else own
+            return inner if inner and _sums_up(own[0], inner) else own
         # A row may repeat the last of its calls, or sum them up, beside the list.
         return inner + [call for call in own if not any(_is_echo(call, c) for c in inner)]
 
@@ -158,10 +155,10 @@ class Search:
         for sibling in binding.siblings:
             fields = sibling.fields(leaves) | {"format": sibling.format}
             call = Found([fields], sibling, {"at": sibling.wrapper} | fields)
-            is_twin = self._is_loose(sibling) or sibling.wrapper[:-1] == binding.wrapper[:-1]
-            if (sibling.format == binding.format and is_twin and len(binding.siblings) > 1) or (
-                _has_evidence(call) and not any(_is_echo(call, other) for other in found)
-            ):
+            # Three or more of one format are a collection, and not one response and its copy.
+            is_one_of_many = sibling.format == binding.format and len(binding.siblings) > 1
+            is_other = _has_evidence(call) and not any(_is_echo(call, other) for other in found)
+            if is_one_of_many or is_other:
                 found.append(call)
         return found
 
@@ -192,7 +189,8 @@ class Search:
             (path, value)
             for path, value in _containers(row, ())
             if not any(path[: len(each.wrapper)] == each.wrapper for each in own)
-            and not (is_in_prompt(path) and not binding.lacks_reason)
+            # Without an answer of its own, a row's `messages` may be the calls themselves.
+            and not is_in_prompt(path[:-1] if binding.lacks_reason else path)
         ]
 
     def _at_declared(
@@ -220,10 +218,14 @@ class Search:
             if found:
                 groups[path] = found
         # Beside a list of calls, a list with only models and counts sums them up.
-        groups = {p: g for p, g in groups.items() if any(c.has(*_OUTCOME) for c in g)} or groups
+        if any(call.has("finish_reason") for found in groups.values() for call in found):
+            groups = {p: found for p, found in groups.items() if not self._are_totals(found)}
         for path, found in groups.items():
             self._inherit(found, self.recogniser.fields_around(leaves, path), path)
         return [call for found in groups.values() for call in found]
+
+    def _are_totals(self, found: list[Found]) -> bool:
+        return all(self._is_loose(call.binding) and not call.has(*_OUTCOME) for call in found)
 
     def _inherit(self, found: list[Found], around: Row, path: Path) -> None:
         """Give calls the fields around their list. Most of those speak of one request only."""
@@ -289,6 +291,13 @@ class Search:
 
 def _has_evidence(call: Found) -> bool:
     return call.has(*_OUTCOME, "input_tokens", "output_tokens")
+
+
+def _sums_up(row: Found, inner: list[Found]) -> bool:
+    """Return whether a flat row is only the totals, or the heading, of the calls within it."""
+    if not row.binding.is_sure or any(call.has("finish_reason") for call in inner):
+        return True
+    return not row.has("finish_reason") and any(call.has("output_tokens") for call in inner)
 
 
 def _is_echo(call: Found, other: Found) -> bool:

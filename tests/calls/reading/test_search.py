@@ -25,6 +25,10 @@ PLACES = {
     "beside their totals": {"summary": {"model": "gpt-4o", "input_tokens": 200}, "runs": [A, B]},
     "beside a list of totals": {"by_model": [{"model": "m", "input_tokens": 9}], "runs": [A, B]},
     "under counted totals": {"model": "gpt-4o", "calls": 2, "input_tokens": 200, "runs": [A, B]},
+    "as flat rows by name": {
+        "q1": FLAT,
+        "q2": FLAT | {"finish_reason": "length", "completion_tokens": 5, "attempt": 2},
+    },
     "with the last repeated": {"final": B, "steps": [A, B]},
     "in a saved conversation": {"messages": [{"role": "user"}, {"raw": A}, {"raw": B}]},
 }
@@ -40,6 +44,7 @@ ONE_CALL = {
     "raw and translated": {"raw": MESSAGE, "response": A},
     "logged twice": {"sent": A, "kept": A},
     "an embedding beside it": {"retrieval": {"model": "text-embedding-3-small"}, "response": A},
+    "a chat model named for its job": completion(model="my-moderation-gpt"),
     "other models in a list": FLAT | {"rows_saved": [{"model": "Invoice", "error": None}]},
     "an answer that looks like a log": completion(content=json.dumps([B, FLAT])),
 }
@@ -63,6 +68,17 @@ def test_one_call_is_not_several(log, name):
 )
 def test_no_call(log, row):
     assert log.read([row])[1].lines == {"not_a_call": 1}
+
+
+def test_a_failed_call_is_not_taken_for_an_answer_in_its_prompt(log):
+    row = {"request": {"model": "m", "messages": [MESSAGE]}, "error": "timeout"}
+    assert outcomes(log.calls([row])) == [(None, None, None, True)]
+
+
+def test_calls_with_no_reason_are_found_under_their_totals_and_beside_failures(log):
+    one, failed = {"model": "m", "output_tokens": 5}, {"model": "m", "error": "timeout"}
+    row = one | {"output_tokens": 10, "answered": [one, one], "failures": [failed]}
+    assert log.calls([row])["output_tokens"].to_list() == [5, 5, None]
 
 
 def test_calls_inherit_the_nearest_time_and_request_but_not_each_others_budget(log):

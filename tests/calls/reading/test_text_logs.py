@@ -54,6 +54,11 @@ def test_a_damaged_call_is_rejected_even_there(log, line):
     assert (calls.height, [reject.line for reject in file.rejects]) == (1, [2])
 
 
+def test_a_line_cut_after_its_brace_is_rejected(log):
+    _, file = log.read(b"%s{\n%s" % ((as_lines([FLAT] * 5),) * 2))
+    assert ([reject.line for reject in file.rejects], file.checkpoint.is_resumable) == ([6], True)
+
+
 def test_in_json_lines_only_a_loggers_text_is_excused(log):
     _, file = log.read(as_lines([FLAT]) + f"{PLAIN[0]}\ngarbage\n".encode())
     assert [reject.line for reject in file.rejects] == [3]

@@ -95,6 +95,7 @@ def _read_block(
             batch.reject(number, TOO_LONG_REASON, line.rstrip())
         else:
             text.read(number, line, batch)
+    text.pass_to(first_line + len(lines) - 1, batch)
     return len(lines)
 
 

@@ -57,6 +57,7 @@ class TextLines:
         self._is_json = is_json
         self._split: dict[str, _Pending] = {}
         self._indented: _Pending | None = None
+        self._last_line = 0
 
     @property
     def is_waiting(self) -> bool:
@@ -65,10 +66,17 @@ class TextLines:
 
     def read(self, number: int, line: str, batch: Batch) -> None:
         """Read one line. Without a newline it may be unfinished, which is no reject."""
+        self.pass_to(number - 1, batch)
+        self._last_line = number
         if wrapped := _unwrapped(line):
             self._read_piece(number, line, *wrapped, batch)
         else:
             self._read_text(line, line, Place(number), batch, is_wrapped=False)
+
+    def pass_to(self, number: int, batch: Batch) -> None:
+        """Take note that the lines up to this one were read, some of them perhaps elsewhere."""
+        if number > self._last_line:
+            self._read_indented(batch)
 
     def finish(self, batch: Batch) -> None:
         """Count the lines of rows that the log ends in the middle of."""
@@ -93,16 +101,12 @@ class TextLines:
     def _read_text(
         self, text: str, identity: str, place: Place, batch: Batch, *, is_wrapped: bool
     ) -> None:
-        if pending := self._indented:
-            if text.startswith((" ", "\t", "}", "]")):
-                pending.add(text, place.lines)
-                if text.startswith((" ", "\t")):
-                    return
-                self._indented = None
-                self._read_joined(pending, batch)
-                return
-            self._indented = None
-            self._read_joined(pending, batch)
+        if self._indented and text.startswith((" ", "\t", "}", "]")):
+            self._indented.add(text, place.lines)
+            if text.startswith(("}", "]")):
+                self._read_indented(batch)
+            return
+        self._read_indented(batch)
         stripped = text.strip(_PADDING)
         if stripped.endswith(("{", "[")) and '"' not in stripped and text.endswith("\n"):
             self._indented = _Pending(place, [stripped], len(stripped))
@@ -110,9 +114,11 @@ class TextLines:
             is_strict = self._is_json and not is_wrapped
             self._read_row(text, identity.strip(_PADDING), place, batch, is_strict=is_strict)
 
-    def _read_joined(self, pending: _Pending, batch: Batch) -> None:
-        text = "".join(pending.pieces).rstrip() + "\n"
-        self._read_row(text, text.rstrip(), pending.place, batch, is_strict=self._is_json)
+    def _read_indented(self, batch: Batch) -> None:
+        """Read the lines of an indented row, if one has begun."""
+        if pending := self._indented:
+            self._indented, text = None, "".join(pending.pieces).rstrip()
+            self._read_row(text + "\n", text, pending.place, batch, is_strict=self._is_json)
 
     def _read_row(
         self, text: str, identity: str, place: Place, batch: Batch, *, is_strict: bool

@@ -85,6 +85,8 @@ class ClusterQueue:
         """Queue no more runs, and cancel the open ones of this command or of a killed one."""
         if self._batch:
             self._batch.submission.kill()
+        # A daemon that has just picked a run would start it even after it was cancelled.
+        self._daemon.kill()
         cancel_command_runs(self._project, self._instance)
 
     def _wait(self, batch: "_Batch", on_start: Callable[[Due], None]) -> Iterator[Ended]:
@@ -259,6 +261,11 @@ class _Daemon:
         if self._own:
             Program.stop(self._own)
             self._own = None
+
+    def kill(self) -> None:
+        """End our own daemon at once, if it is running."""
+        if self._own:
+            self._own.kill()
 
     def _start(self) -> Program:
         # Launching on Celery needs no code, and a daemon that cannot reach the code ticks no

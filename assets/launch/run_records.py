@@ -92,7 +92,8 @@ def stop_on_worker(instance: dg.DagsterInstance, run_id: str) -> None:
 def cancel_command_runs(project: Project, instance: dg.DagsterInstance) -> None:
     """Cancel the open runs of this `substrate run`, and of an earlier one that was killed."""
     ours = dg.RunsFilter(statuses=OPEN, tags={CLI_TAG: str(project.store.root)})
-    for run in find_runs(instance, ours):
+    # The waiting ones first, since cancelling another frees a place in the queue for one of them.
+    for run in sorted(find_runs(instance, ours), key=lambda run: run.status in UNDER_WAY):
         instance.report_run_canceled(run, "Its command ended before the run did.")
         if project.config.cluster:
             stop_on_worker(instance, run.run_id)

@@ -1,7 +1,7 @@
 """Substrate beside its peers, as whole processes, interleaved: `python -m benchmarks.speed DIR`.
 
 DIR keeps the generated files, about 11 GB with the stores. Give the names of some groups after it
-to run only those: `verify`, `files`, `small`, `large`, `store`, `history` or `plan`. If
+to run only those: `verify`, `files`, `small`, `large`, `store`, `quiet`, `history` or `plan`. If
 `SUBSTRATE_PEER` is the Python of another release's environment, `plan` compares the two releases.
 """
 
@@ -169,13 +169,17 @@ def store(folder: Path) -> None:
     row("`run`, 10M rows over 30 days", took["10M"], "1M rows", took["1M"])
     row("`run`, one more day", took["added"], "that day on an empty store", took["alone"])
 
-    plans = ("--plans", write_plans(folder / "plans", 1000))
-    first = run(growing, big, *plans)
+
+def quiet(folder: Path) -> None:
+    """A night with nothing to do. The first audit of its 1,000 plans takes most of the time."""
+    month = write_log(folder / "month.jsonl", flat_rows(10**7, days=30))
+    inputs = ("--logs", f"app={month}", *CHAIN, "--plans", write_plans(folder / "plans", 1000))
+    command = (*SUBSTRATE, "run", *inputs, "--store", folder / "quiet-store", "--json")
+    timed(*command)
     dagster = lambda: timed(sys.executable, "-c", "import dagster")  # noqa: E731
-    took = interleaved({"quiet": lambda: run(growing, big, *plans, "--json"), "import": dagster})
+    took = interleaved({"quiet": lambda: timed(*command), "import": dagster})
     if any(took["quiet"].json["materialized"].values()):
         raise SystemExit("the quiet run recomputed something")
-    print(f"| `run`, 1,000 new plans, once | {first.seconds:.0f} s | | | | |")
     row("`run`, nothing changed", took["quiet"], "`import dagster`", took["import"])
 
 
@@ -250,6 +254,6 @@ if __name__ == "__main__":
     # As an install does, even where Python is told to write no bytecode.
     compileall.compile_dir(DATA.with_name("substrate_pipeline"), quiet=1)
     print("| Work | Substrate | Peak | Peer | Its time | Ratio |\n|---|---|---|---|---|---|")
-    for group in (verify, files, small, large, store, history, plan):
+    for group in (verify, files, small, large, store, quiet, history, plan):
         if group.__name__ in (sys.argv[2:] or [group.__name__]):
             group(workspace)

@@ -14,6 +14,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -101,11 +102,10 @@ def files(folder: Path) -> None:
     """The same rows in 3,000 files and in one."""
     whole, many = write_log(folder / "joined.jsonl", flat_rows(300_000)), folder / "many"
     many.mkdir(exist_ok=True)
-    lines = whole.read_bytes().splitlines(keepends=True)
-    for number in range(3000):
-        (many / f"{number:04}.jsonl").write_bytes(
-            b"".join(lines[number * 100 : number * 100 + 100])
-        )
+    # Not all at once: a child's peak memory is at least that of this process.
+    with whole.open("rb") as lines:
+        for number in range(3000):
+            (many / f"{number:04}.jsonl").write_bytes(b"".join(islice(lines, 100)))
     logs = {"many": many, "one": whole}
     took = interleaved(
         {n: lambda p=p: timed(*SUBSTRATE, "verify", p, *CHAIN) for n, p in logs.items()}

@@ -13,7 +13,7 @@ from substrate_pipeline.calls.contracts import (
     matches,
 )
 from substrate_pipeline.calls.fixtures import call_subject
-from substrate_pipeline.calls.formats import all_formats
+from substrate_pipeline.calls.formats import all_formats, streamed_formats
 from substrate_pipeline.calls.model_names import is_substitute
 from substrate_pipeline.findings.finding import Findings, Rule
 
@@ -191,11 +191,12 @@ def reason_is_unrecorded(calls: pl.DataFrame) -> pl.Series:
     formats = all_formats({}).items()
     never = [name for name, format_ in formats if not format_.records_reasons]
     loggers = [name for name, format_ in formats if format_.contract in (ANY, "otel")]
-    streams = [name for name, format_ in formats if format_.streamed]
     # A provider's own response has a reason, so one without shows no habit of the logger.
     is_telling = (_IS_SILENT.sum() > 1) | pl.col("format").is_in(loggers)
     in_no_call = ((_REASON.count() == 0) & is_telling).over("day", "file_id", "format")
-    is_habit = pl.col("format").is_in(never) | (in_no_call & ~pl.col("format").is_in(streams))
+    is_habit = pl.col("format").is_in(never) | (
+        in_no_call & ~pl.col("format").is_in(streamed_formats())
+    )
     return calls.select(_IS_SILENT & is_habit).to_series()
 
 

@@ -15,11 +15,12 @@ from substrate_pipeline.calls import values
 from substrate_pipeline.calls.values import Kind
 
 LONGEST_ERROR = 200
+PROVISIONAL_REASONS = ("queued", "in_progress")
 _FAILED_STATUS = r"(?i)^([45][0-9][0-9]|error|errored|failed|failure|timeout)$"
 _REASON = pl.col("finish_reason")
 
 REASON_RANK = (
-    (_REASON.is_null().cast(pl.Int8) * 2 + _REASON.is_in(["queued", "in_progress"]))
+    (_REASON.is_null().cast(pl.Int8) * 2 + _REASON.is_in(PROVISIONAL_REASONS))
     .fill_null(2)
     .alias("reason_rank")
 )

@@ -8,13 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import cache
 from typing import Any
 
 import polars as pl
 import xxhash
 
-from substrate_pipeline.calls.formats import all_formats
+from substrate_pipeline.calls.fields import PROVISIONAL_REASONS
+from substrate_pipeline.calls.formats import streamed_formats
 
 FAR_APART = timedelta(hours=1)
 """Rows whose times differ by more than this are never the same call."""
@@ -26,7 +26,7 @@ _EVIDENCE = (
     *("call_key", "line_key", "call_id", "file_id", "started_at", "format", "model"),
     *("finish", "finish_reason", "error", *_REQUEST, *_USAGE),
 )
-_PROVISIONAL = (None, "queued", "in_progress")
+_PROVISIONAL = (None, *PROVISIONAL_REASONS)
 _TRACED = ("otel", "openinference", "langfuse", "langsmith")
 _Row = dict[str, Any]
 Copies = Callable[[Collection[str]], Mapping[str, str]]
@@ -153,11 +153,6 @@ def _unused_key(key: int, salt: int, used: Collection[int]) -> int:
     return key
 
 
-@cache
-def _streamed_formats() -> set[str]:
-    return {name for name, format_ in all_formats({}).items() if format_.streamed}
-
-
 def _has_ended(row: _Row) -> bool:
     if row["finish_reason"] is None and row["format"] == "flat" and row["output_tokens"]:
         return True
@@ -186,7 +181,7 @@ def _agrees(call: _Call, row: _Row) -> bool:
     if _differ(known, row, "finish", "error", "model", *_USAGE):
         return False
     # A stream's end may be read again without its start, and has a later time and another line.
-    if row["format"] in _streamed_formats():
+    if row["format"] in streamed_formats():
         return True
     if known["error"] or row["error"]:
         return row["line_key"] in call.line_keys

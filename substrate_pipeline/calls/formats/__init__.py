@@ -138,6 +138,12 @@ def built_in(name: str) -> Format:
     return _resolved(Format.model_validate(_declarations()[name]))
 
 
+@cache
+def streamed_formats() -> tuple[str, ...]:
+    """Return the names of the built-in formats whose rows may be a stream's."""
+    return tuple(name for name, format_ in all_formats({}).items() if format_.streamed)
+
+
 def all_formats(users: Mapping[str, Format]) -> dict[str, Format]:
     """Return the user's formats and the built-in ones, in the order in which they are tried."""
     names = sorted(_declarations().keys() - {"envelope", *users})

@@ -7,7 +7,7 @@ the search is asked about one of them, and the fields of all are taken a column 
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
@@ -293,24 +293,26 @@ class Layout:
         if depends_on_order(binding, self._recogniser.formats[binding.format]):
             batch.ordered_rows += _as_rows(binding, table, lines, keys)
         elif binding.is_call:
-            columns = {name: table.field(name, paths) for name, paths in binding.paths.items()}
-            if "answer" in columns or binding.expects_answer:
-                columns["answer"] = _answers(columns.get("answer", [None] * len(keys)), binding)
+            columns = _field_columns(binding, table.field, len(keys))
             columns |= {"line": lines, "line_key": keys}  # type: ignore[dict-item]
             batch.columns.append((binding.format, columns))
 
 
-def _answers(texts: list[Any], binding: Binding) -> list[str | None]:
-    empty = "false" if binding.expects_answer else None
-    return ["true" if text else empty for text in texts]
+def _field_columns(
+    binding: Binding, column: Callable[[str, Sequence[Path]], list[Any]], rows: int
+) -> Columns:
+    """Return a column for each field. Of an answer, only whether it is empty is kept."""
+    columns = {name: column(name, paths) for name, paths in binding.paths.items()}
+    if "answer" in columns or binding.expects_answer:
+        empty = "false" if binding.expects_answer else None
+        columns["answer"] = ["true" if t else empty for t in columns.get("answer", [None] * rows)]
+    return columns
 
 
 def _as_rows(
     binding: Binding, table: "_Table", lines: Sequence[int], keys: list[int]
 ) -> Iterator[Row]:
-    columns: Columns = {n: table.texts(n, paths) for n, paths in binding.paths.items()}
-    if "answer" in columns or binding.expects_answer:
-        columns["answer"] = _answers(columns.get("answer", [None] * len(keys)), binding)
+    columns = _field_columns(binding, table.texts, len(keys))
     columns = {name: column for name, column in columns.items() if any(column)}
     names = ("format", "item", "line", "line_key", *columns)
     for values in zip(repeat(binding.format), repeat(0), lines, keys, *columns.values()):

@@ -36,6 +36,9 @@ class Findings(Table):
     remedy: str = pa.Field(
         nullable=True, description="Lines to add to `substrate.toml` that would allow it."
     )
+    cause: str = pa.Field(
+        nullable=True, description="What lies behind it. Findings that share one are one incident."
+    )
 
     @pa.dataframe_check
     @classmethod
@@ -57,6 +60,7 @@ class Finding:
     after: Any = None
     version: str | None = None
     brief: str | None = None
+    cause: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -31,6 +31,7 @@ class ListedFinding(Record):
     waived: bool = False
     brief: str | None = Field(None, exclude=True)
     remedy: str | None = Field(None, exclude=True)
+    cause: str | None = Field(None, exclude=True)
 
 
 class Unwaived(Record):

@@ -19,11 +19,13 @@ def verify_logs(
     config: AnyPath | None = None,
     waivers: AnyPath | None = None,
     as_of: datetime | None = None,
+    finished: bool = False,
 ) -> dict[str, Any]:
     """Check logs as `substrate verify` does, and return the object that `--json` prints.
 
     `logs` is a file, folder or glob, local or `s3://`, or several.
     No config is read unless one is given. `as_of` stands for now, and is UTC if it has no zone.
+    With `finished`, no retry is waited for.
     Raises `InputError` if nothing can be read.
     """
     from substrate_pipeline.config import load_config
@@ -33,7 +35,8 @@ def verify_logs(
     patterns = [fspath(log) for log in ([logs] if isinstance(logs, str | PathLike) else logs)]
     settings = load_config(_path(config))
     waiver_files = WaiverFiles(_path(waivers) or settings.waivers)
-    return verify(patterns, settings, _utc(as_of), waiver_files, _path(chain)).as_json()
+    result = verify(patterns, settings, _utc(as_of), waiver_files, _path(chain), finished=finished)
+    return result.as_json()
 
 
 def audit_pair(

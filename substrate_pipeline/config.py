@@ -37,7 +37,13 @@ class Source(Settings):
     logs: Several = Field(
         min_length=1, description="A file, folder or glob, local or `s3://`, or a list of them."
     )
-    chain: Path | None = Field(None, description="The policy that its dispatcher should follow.")
+    chain: Path | None = Field(
+        None,
+        description="The policy that its dispatcher should follow: a chain, or LiteLLM's config.",
+    )
+    finished: bool = Field(
+        False, description="The logs are a finished recording, so no retry is still to come."
+    )
     provider: Provider | None = Field(None, description="Overrides the top-level `provider`.")
     request_key: str | None = Field(None, description="Overrides the top-level `request_key`.")
     stale_after_hours: float | None = Field(

@@ -2,22 +2,27 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote
 
+import polars as pl
 import tomli_w
 
 from substrate_pipeline.calls.fixtures import CallFixtures
+from substrate_pipeline.calls.formats import formats_that
 from substrate_pipeline.calls.logs import is_url
-from substrate_pipeline.chain.inference import infer_chain
+from substrate_pipeline.chain.inference import Inferred, infer_chain
 from substrate_pipeline.config import CONFIG_NAME, Config, Source
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.pipeline.steps import Subject
+from substrate_pipeline.pipeline.source.ingest import Reading
+from substrate_pipeline.pipeline.steps import Subject, need
 from substrate_pipeline.pipeline.verify import in_memory, read_logs
 from substrate_pipeline.plans.api import require_plans
 from substrate_pipeline.reports.formatting import counted
 
+_TRACE_KEY = "trace_id"
 _WAIVERS = Path("waivers.toml")
 _WAIVERS_TEXT = """\
 # Findings that you have reviewed and accept. `substrate baseline` adds all that are open.
@@ -67,22 +72,11 @@ def initialize(
     if plans:
         yield f"{plans}: {counted(len(require_plans(plans)), 'plan')}"
     for name, path in logs.items():
-        config = Config(sources={name: Source(logs=(path,), request_key=request_key)})
-        with in_memory(name) as place:
-            read_logs(place, Subject(name, config), now)
-            calls = place.read(CallFixtures)
-        inferred = infer_chain(calls, link_by_order=bool(request_key))
         chain = Path("chain.toml" if len(logs) == 1 else f"chain-{quote(name, safe='')}.toml")
-        files[chain] = inferred.toml
-        source = {"logs": path if is_url(path) else _relative(path), "chain": chain.name}
-        source |= {"request_key": request_key} if request_key else {}
-        tables.append(_SOURCE.format(table=tomli_w.dumps({"sources": {name: source}})))
-        formats = ", ".join(sorted(calls["format"].unique()))
-        yield f"{name}: {counted(calls.height, 'call')}" + (formats and f", read as {formats}")
-        yield from (f"  {note}" for note in inferred.notes)
-        if not request_key and calls["request_id"].count() and not calls["attempt"].count():
-            yield "  If a request or trace id is shared only by a call and its retries, delete"
-            yield "  the files written here and run `substrate init` again with --request-key KEY."
+        source = _inspected(name, path, request_key, now)
+        files[chain] = source.inferred.toml
+        tables.append(_SOURCE.format(table=source.table(chain)))
+        yield from source.report()
     if not logs:
         files[Path("chain.toml")] = infer_chain(CallFixtures.of()).toml
         example = '# [sources.app]\n# logs = "logs/app.jsonl"\n# chain = "chain.toml"\n'
@@ -96,6 +90,57 @@ def initialize(
             file.write_text(text, encoding="utf-8")
             yield f"Wrote {file}."
     yield "Next: review them, then `substrate run`." if logs or plans else "Next: name your files."
+
+
+@dataclass(frozen=True)
+class _Inspected:
+    """One source, with the calls in its logs and the chain that they suggest."""
+
+    name: str
+    path: str
+    request_key: str | None
+    calls: pl.DataFrame
+    reading: Reading
+    inferred: Inferred
+
+    def table(self, chain: Path) -> str:
+        """Return its table in the config. A chain that can judge no call is only suggested."""
+        source = {"logs": self.path if is_url(self.path) else _relative(self.path)}
+        source |= {"request_key": self.request_key} if self.request_key else {}
+        is_used = self.inferred.judged or self.request_key
+        named = ("" if is_used else "# ") + tomli_w.dumps({"chain": chain.name})
+        return tomli_w.dumps({"sources": {self.name: source}}) + named
+
+    def report(self) -> Iterator[str]:
+        """Say what was read and inferred, and what would give a better chain."""
+        formats = sorted(self.calls["format"].unique())
+        read_as = f", read as {', '.join(formats)}" if formats else ""
+        linked_by = f", linked by {self.request_key}" if self.request_key else ""
+        yield f"{self.name}: {counted(self.calls.height, 'call')}{read_as}{linked_by}"
+        yield from (f"  {note}" for note in self.inferred.notes)
+        again = "delete the files written here and run `substrate init` again"
+        if self.request_key and not self.calls["request_id"].count():
+            yield f"  No retry can be checked: {self.reading.lacks(self.request_key)}."
+            yield f"  To name another key, {again}."
+        elif not self.inferred.judged:
+            yield "  The chain is not switched on, since it could judge no call. If a call shares"
+            yield f"  a key with its retries, {again} with --request-key KEY."
+        if "litellm" in formats:
+            yield "  LiteLLM's own config.yaml is exact: name it as this source's `chain` instead."
+
+
+def _inspected(name: str, path: str, request_key: str | None, now: datetime) -> _Inspected:
+    config = Config(sources={name: Source(logs=(path,), request_key=request_key)})
+    with in_memory(name) as place:
+        read_logs(place, Subject(name, config), now)
+        calls, reading = place.read(CallFixtures), need(place, Reading)
+    is_traced = calls["format"].is_in(formats_that("is_traced")) & calls["attempt"].is_null()
+    if not request_key and is_traced.any():
+        by_trace = _inspected(name, path, _TRACE_KEY, now)
+        if by_trace.inferred.judged:
+            return by_trace
+    inferred = infer_chain(calls, link_by_order=bool(request_key))
+    return _Inspected(name, path, request_key, calls, reading, inferred)
 
 
 def _relative(path: str | Path) -> str:

@@ -62,6 +62,14 @@ def holds(data: pa.PolarsData, rule: pl.Expr) -> pl.LazyFrame:
 
 
 def with_all_columns(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    """Return exactly the columns of `schema`, with nulls for those that the frame lacks."""
-    absent = [pl.lit(None, dtype).alias(n) for n, dtype in schema.items() if n not in frame]
-    return (frame.with_columns(absent) if absent else frame)[schema.names()]
+    """Return exactly the columns of `schema`, with nulls for those that the frame lacks.
+
+    An enumeration gains the values that it has been given since the frame was stored.
+    """
+    stored = frame.schema
+    changed = [
+        (pl.col(name).cast(pl.String) if name in stored else pl.lit(None)).cast(dtype).alias(name)
+        for name, dtype in schema.items()
+        if name not in stored or (isinstance(dtype, pl.Enum) and stored[name] != dtype)
+    ]
+    return (frame.with_columns(changed) if changed else frame)[schema.names()]

@@ -14,7 +14,7 @@ from tests.support.logs import DATA, NOON, append, truncated
 GATE = "--strict --fail-on --json"
 WAIVING = "--config --waivers --write-baseline --as-of --verbose -v"
 COMMANDS = {
-    "verify": f"logs --chain --against {WAIVING} {GATE}",
+    "verify": f"logs --chain --against --finished {WAIVING} {GATE}",
     "audit": f"--prior --current --parameters --digest --report-json {WAIVING} {GATE}",
     "init": "--logs --plans --request-key",
     "run": f"--config --logs --chain --plans --plan --store --waivers --as-of {GATE}",
@@ -24,13 +24,14 @@ COMMANDS = {
     "baseline": "--config --store --out",
     "check-store": "--config --store",
     "prove": f"--chain {GATE}",
+    "print-chain": "file",
     "ledger": "--prior --append-to",
     "worker": "--config --store --name --concurrency",
 }
 FUNCTIONS = {
     "audit_pair": "prior current digest waivers as_of",
     "dagster_definitions": "config store",
-    "verify_logs": "logs chain config waivers as_of",
+    "verify_logs": "logs chain config waivers as_of finished",
 }
 
 

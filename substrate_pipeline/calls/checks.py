@@ -13,7 +13,7 @@ from substrate_pipeline.calls.contracts import (
     matches,
 )
 from substrate_pipeline.calls.fixtures import call_subject
-from substrate_pipeline.calls.formats import all_formats, streamed_formats
+from substrate_pipeline.calls.formats import all_formats, formats_that
 from substrate_pipeline.calls.model_names import is_substitute
 from substrate_pipeline.findings.finding import Findings, Rule
 
@@ -195,7 +195,7 @@ def reason_is_unrecorded(calls: pl.DataFrame) -> pl.Series:
     is_telling = (_IS_SILENT.sum() > 1) | pl.col("format").is_in(loggers)
     in_no_call = ((_REASON.count() == 0) & is_telling).over("day", "file_id", "format")
     is_habit = pl.col("format").is_in(never) | (
-        in_no_call & ~pl.col("format").is_in(streamed_formats())
+        in_no_call & ~pl.col("format").is_in(formats_that("streamed"))
     )
     return calls.select(_IS_SILENT & is_habit).to_series()
 

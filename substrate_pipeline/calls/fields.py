@@ -17,7 +17,7 @@ from substrate_pipeline.calls.values import Kind
 LONGEST_ERROR = 200
 PROVISIONAL_REASONS = ("queued", "in_progress")
 _FAILED_STATUS = r"(?i)^([45][0-9][0-9]|error|errored|failed|failure|timeout)$"
-_REASON = pl.col("finish_reason")
+_REASON, _STATUS = pl.col("finish_reason"), pl.col("status_text")
 
 REASON_RANK = (
     (_REASON.is_null().cast(pl.Int8) * 2 + _REASON.is_in(PROVISIONAL_REASONS))
@@ -400,16 +400,25 @@ FIELDS = (
         ),
         computed=pl.coalesce(
             "error",
-            pl.when(pl.col("status").str.contains(_FAILED_STATUS) & _REASON.is_null()).then(
-                "status"
-            ),
+            pl.when(_STATUS.str.contains(_FAILED_STATUS) & _REASON.is_null()).then(_STATUS),
         ).str.head(LONGEST_ERROR),
         in_rules="response",
         may_be_unlogged=False,
     ),
     Field(
-        "status",
+        "error_type",
         values.TEXT,
+        logged="The error's type, code or longer message. It only helps to class the error.",
+        in_any_row=(
+            *("error.code", "error.type", "error_code", "error_type", "error_class"),
+            *("exception_type", "response.error.code", "response.error.type"),
+            *("response.body.error.code", "response.body.error.type"),
+        ),
+    ),
+    Field(
+        "status_text",
+        values.TEXT,
+        mapped_as="status",
         logged="An HTTP status or a word such as `failed`.",
         in_any_row=(
             "status_code",
@@ -432,6 +441,42 @@ FIELDS = (
         stored="Identifies the log that holds its first line, through renames and growth. "
         "Null if that is not known.",
         merge=from_first_fragment,
+    ),
+    Field(
+        "model_group",
+        values.MODEL,
+        logged="The group from which a router picked this attempt's model.",
+        stored="The group from which a router picked this attempt's model.",
+        in_any_row=("model_group",),
+        in_rules="response",
+    ),
+    Field(
+        "status",
+        values.STATUS,
+        stored="The HTTP status, as logged or as the error's text gives it.",
+        computed=pl.when(_STATUS.str.contains(r"^[1-5][0-9][0-9](\.0)?$")).then(
+            _STATUS.str.head(3).cast(pl.Int64, strict=False)
+        ),
+        merge=largest,
+        in_rules="response",
+    ),
+    Field(
+        "error_class",
+        values.ERROR_CLASS,
+        stored="The kind of failure, in the same words for every provider.",
+        in_rules="response",
+        may_be_unlogged=False,
+    ),
+    Field(
+        "stream_began",
+        values.TRUTH,
+        logged="Whether the answer was asked for as a stream.",
+        stored="Whether it was streamed, and part of its answer was sent. Null if not known.",
+        mapped_as="stream",
+        in_any_row=("request.stream",),
+        computed=pl.col("stream_began") & ((pl.col("output_tokens") > 0) | _REASON.is_not_null()),
+        merge=largest,
+        in_rules="response",
     ),
 )
 

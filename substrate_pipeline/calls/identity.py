@@ -14,7 +14,7 @@ import polars as pl
 import xxhash
 
 from substrate_pipeline.calls.fields import PROVISIONAL_REASONS
-from substrate_pipeline.calls.formats import streamed_formats
+from substrate_pipeline.calls.formats import formats_that
 
 FAR_APART = timedelta(hours=1)
 """Rows whose times differ by more than this are never the same call."""
@@ -27,7 +27,7 @@ _EVIDENCE = (
     *("finish", "finish_reason", "error", *_REQUEST, *_USAGE),
 )
 _PROVISIONAL = (None, *PROVISIONAL_REASONS)
-_TRACED = ("otel", "openinference", "langfuse", "langsmith")
+_TRACED, _STREAMED = formats_that("is_traced"), formats_that("streamed")
 _Row = dict[str, Any]
 Copies = Callable[[Collection[str]], Mapping[str, str]]
 """Given the ids of some logs, maps each to a name that it shares with its copies and its starts."""
@@ -181,7 +181,7 @@ def _agrees(call: _Call, row: _Row) -> bool:
     if _differ(known, row, "finish", "error", "model", *_USAGE):
         return False
     # A stream's end may be read again without its start, and has a later time and another line.
-    if row["format"] in streamed_formats():
+    if row["format"] in _STREAMED:
         return True
     if known["error"] or row["error"]:
         return row["line_key"] in call.line_keys

@@ -10,6 +10,7 @@ from typing import get_args
 import polars as pl
 
 from substrate_pipeline.calls.contracts import Finish
+from substrate_pipeline.calls.error_classes import ERROR_CLASSES
 from substrate_pipeline.calls.masking import masked
 from substrate_pipeline.dates import parse_moment
 
@@ -138,6 +139,8 @@ FINISH = Kind("normalized finish reason", pl.String(), allowed=FINISHES)
 ERROR = Kind(
     "error text", pl.String(), lambda text: (_masked(text), None), _OFF, examples=("an error",)
 )
+ERROR_CLASS = Kind("error class", pl.String(), allowed=ERROR_CLASSES)
+STATUS = Kind("HTTP status", pl.Int64(), least=100, most=599, examples=(418,))
 SWITCH = Kind("switch", pl.String(), blanks=_OFF)
 """On where it has any text, and off where it is null."""
 TRUTH = Kind("truth value", pl.Boolean(), _parse_truths, examples=(True, False))

@@ -9,7 +9,8 @@ from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
-from substrate_pipeline.chain.fields import FIELDS, WRITABLE, Side
+from substrate_pipeline.chain.fields import FIELDS, FROM_EARLIER_ATTEMPTS, WRITABLE, Side
+from substrate_pipeline.chain.groups import NO_GROUPS, Groups
 from substrate_pipeline.chain.rules.base import BuiltIn, ChainRule
 from substrate_pipeline.chain.user_function import UserFunction
 from substrate_pipeline.errors import did_you_mean
@@ -26,6 +27,7 @@ class Chain:
     after: tuple[Step, ...] = ()
     function: UserFunction | None = None
     file: Path | None = None
+    groups: Groups = NO_GROUPS
 
     @property
     def given(self) -> bool:
@@ -48,7 +50,8 @@ class Chain:
             for side, number, rule in self.placed()
         ]
         function = self.function and (self.function.name, self.function.sources)
-        return short_hash(json.dumps([self.given, rules, function], sort_keys=True))
+        groups = [self.groups.members] if self.groups.members else []
+        return short_hash(json.dumps([self.given, rules, function, *groups], sort_keys=True))
 
     @cached_property
     def reads(self) -> frozenset[str]:
@@ -57,8 +60,13 @@ class Chain:
 
     @property
     def handles_failures(self) -> bool:
-        """Whether any rule reads `failed` or `error`."""
-        return bool(self.reads & {"failed", "error"})
+        """Whether any rule reads a field that is about failures."""
+        return bool(self.reads & {"failed", "error", "error_class", "status", "first_error"})
+
+    @property
+    def counts_tries(self) -> bool:
+        """Whether any rule goes by a request's earlier attempts, and so tells tries from moves."""
+        return bool(self.reads & FROM_EARLIER_ATTEMPTS)
 
     @cached_property
     def changes_at(self) -> list[datetime]:

@@ -8,15 +8,14 @@ import pydantic
 
 from substrate_pipeline.chain.chain import Chain, Step, type_errors
 from substrate_pipeline.chain.fields import Side
+from substrate_pipeline.chain.groups import Groups
 from substrate_pipeline.chain.rules import built_ins
-from substrate_pipeline.chain.rules.base import ChainRule, Text
+from substrate_pipeline.chain.rules.base import ChainRule, Text, Texts
 from substrate_pipeline.chain.rules.custom import CustomRule
 from substrate_pipeline.chain.user_function import load_function
 from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.files import read_toml
 from substrate_pipeline.settings import Settings
-
-__all__ = ["DEFAULT_RULE", "Chain", "load_chain", "parse_chain"]
 
 Tables = list[dict[str, Any]]
 
@@ -25,6 +24,7 @@ DEFAULT_RULE = {"rule": "length_escalation", "factor": 8, "max_attempts": 2}
 
 class _ChainFile(Settings):
     reference: Text | None = None
+    groups: dict[Text, Texts] = pydantic.Field(default_factory=dict)
     before: Tables = pydantic.Field(default_factory=list)
     after: Tables = pydantic.Field(default_factory=list)
 
@@ -39,7 +39,14 @@ class _Parallel(Settings):
 
 
 def load_chain(path: Path | None) -> Chain:
-    """Load the chain in `path`, or with None the default one, which never judges production."""
+    """Load the chain in `path`, or with None the default one, which never judges production.
+
+    A YAML file is read as LiteLLM's config.
+    """
+    if path and path.suffix.lower() in (".yaml", ".yml"):
+        from substrate_pipeline.chain.litellm import as_chain_file
+
+        return parse_chain(as_chain_file(path), path)
     return parse_chain({"after": [DEFAULT_RULE]} if path is None else read_toml(path), path)
 
 
@@ -54,7 +61,7 @@ def parse_chain(document: dict[str, Any], path: Path | None = None) -> Chain:
     for problem in type_errors(Chain(before, after)):
         raise InputError(problem, path)
     function = load_function(written.reference, path) if written.reference and path else None
-    return Chain(before, after, function, path)
+    return Chain(before, after, function, path, Groups(written.groups))
 
 
 def _step(table: dict[str, Any], side: Side, names: set[str], path: Path | None) -> Step:

@@ -1,7 +1,7 @@
 """The `dispatch_chain` table, and what changed between two chains."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,13 @@ import polars as pl
 from substrate_pipeline.chain.chain import Chain, short_hash
 from substrate_pipeline.chain.chain_file import parse_chain
 from substrate_pipeline.chain.fields import FIELDS, WRITABLE
+from substrate_pipeline.chain.groups import NO_GROUPS
 from substrate_pipeline.chain.rules import built_ins
 from substrate_pipeline.chain.rules.custom import CustomRule
 from substrate_pipeline.tables import Table, holds
 
+# No rule has such a name, since theirs are in lower case.
+_GROUP = "Group "
 _REQUEST = [name for name, field in FIELDS.items() if field.stage == "request"]
 
 
@@ -56,7 +59,12 @@ def chain_table(chain: Chain) -> pl.DataFrame:
     )
 
 
-def chain_from_table(table: pl.DataFrame, file: Path | None, reference: str | None) -> Chain:
+def chain_from_table(
+    table: pl.DataFrame,
+    file: Path | None,
+    reference: str | None,
+    groups: Mapping[str, Sequence[str]] = NO_GROUPS.members,
+) -> Chain:
     """Return the chain that `chain_table` was given. `file` is where its reference is found."""
     steps: dict[tuple[str, int], list[dict[str, Any]]] = {}
     for row in table.to_dicts():
@@ -66,7 +74,7 @@ def chain_from_table(table: pl.DataFrame, file: Path | None, reference: str | No
         str(side): [{"parallel": rules} for (on, _), rules in sorted(steps.items()) if on == side]
         for side in WRITABLE
     }
-    return parse_chain({"reference": reference, **document}, file)
+    return parse_chain({"reference": reference, "groups": groups, **document}, file)
 
 
 def chain_settings(chain: Chain) -> dict[str, Any]:
@@ -75,6 +83,7 @@ def chain_settings(chain: Chain) -> dict[str, Any]:
     if chain.function:
         settings["reference"] = chain.function.name
         settings["reference_source"] = short_hash("\n".join(chain.function.sources))
+    settings |= {_GROUP + name: list(its) for name, its in chain.groups.members.items()}
     for side, step, rule in chain.placed():
         settings[f"{rule.name}:rule"] = rule.kind
         settings[f"{rule.name}:step"] = f"{side} {step}"
@@ -98,6 +107,8 @@ def describe_change(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
         for key in sorted((was.keys() | now.keys()) - {"step"}):
             is_shared = sum(key in rule for rule in new_rules.values()) > (key in now)
             changes += _changed(f"{name} {key}" if is_shared else key, was.get(key), now.get(key))
+    for key in sorted(key for key in old.keys() | new.keys() if key.startswith(_GROUP)):
+        changes += _changed(f"group {key.removeprefix(_GROUP)}", old.get(key), new.get(key))
     if old.get("given") != new.get("given"):
         changes.insert(0, "a chain file was given" if new.get("given") else "back to the default")
     renamed = _changed("reference", old.get("reference"), new.get("reference"))
@@ -110,7 +121,7 @@ def _by_rule(settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     rules: dict[str, dict[str, Any]] = {}
     for key, value in settings.items():
         name, colon, setting = key.partition(":")
-        if colon:
+        if colon and not key.startswith(_GROUP):
             rules.setdefault(name, {})[setting] = value
     return rules
 

@@ -1,6 +1,6 @@
 """The fields that rules read and write: those of a call that allow it, and the chain's own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import polars as pl
@@ -15,6 +15,7 @@ Call = dict[str, Any]
 DECISIONS = ("accept", "retry", "give_up")
 # Above any logged count times any factor, and still exact as a float.
 MAX_BUDGET = 10**15
+FROM_EARLIER_ATTEMPTS = frozenset(("tries", "first_error", "route"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,7 @@ class RuleField:
     stage: Literal["request", "response", "decision"]
     may_be_unlogged: bool = False
     """Whether null means "the log does not say" and not "there was none"."""
+    nullable: bool = True
 
     @property
     def dtype(self) -> pl.DataType:
@@ -39,6 +41,11 @@ _UNORDERED = {
         if field.in_rules
     },
     "failed": RuleField(values.TRUTH, "response"),
+    "tries": RuleField(replace(values.COUNT, name="number of tries"), "response", nullable=False),
+    "first_error": RuleField(values.Kind("error's class and status", pl.String()), "response"),
+    "route": RuleField(
+        values.Kind("route", pl.String(), examples=("",)), "response", nullable=False
+    ),
     "decision": RuleField(values.Kind("decision", pl.String(), allowed=DECISIONS), "decision"),
     "next_max_tokens": RuleField(values.TOKENS, "decision", may_be_unlogged=True),
     "next_model": RuleField(values.MODEL, "decision"),

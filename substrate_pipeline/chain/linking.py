@@ -5,6 +5,8 @@ from datetime import date, timedelta
 
 import polars as pl
 
+from substrate_pipeline.calls.formats import Format, formats_that
+
 LINKED_DAYS = 7
 """A call is linked with the attempts of this many days with calls, before and after its own."""
 # An attempt number that starts over after this long is a new use of the request's key.
@@ -12,9 +14,11 @@ REUSE_GAP = timedelta(minutes=10)
 # A log with fewer attempts numbered 1, and none numbered 0, may hold only the ends of requests.
 _ONES_THAT_TELL = 3
 
-_NEIGHBOURS = ("previous", "following", "first")
 _ATTEMPT, _LOG = pl.col("attempt"), pl.coalesce("file_id", "file")
 _SAME_REQUEST = (pl.col("request") == pl.col("request").shift()).fill_null(False)
+ANY_ATTEMPT = pl.coalesce("attempt", "ordinal")
+"""A linked call's attempt number as logged, or else as its order gives it."""
+HAS_FAILED = pl.col("error").is_not_null() | pl.col("finish").eq_missing("error")
 FIRST_NUMBERS = {"log": _LOG, "zeros": _ATTEMPT.eq_missing(0), "ones": _ATTEMPT.eq_missing(1)}
 """What is summed over each log's calls to tell where it starts counting."""
 
@@ -43,6 +47,7 @@ def link_days(
     *,
     link_by_order: bool,
     from_zero: Collection[str],
+    formats: Mapping[str, Format] | None = None,
 ) -> pl.DataFrame:
     """Link the calls of `own_days`, each with what lies within `LINKED_DAYS` of its own day.
 
@@ -54,39 +59,61 @@ def link_days(
     present = [numbers[day] for day in calls["day"].unique()]
     if present and max(present) - min(present) > LINKED_DAYS:
         calls = _with_a_copy_per_day(calls, numbers)
-    return link(calls, link_by_order=link_by_order, from_zero=from_zero)
+    return link(calls, link_by_order=link_by_order, from_zero=from_zero, formats=formats)
 
 
 def link(
-    calls: pl.DataFrame, *, link_by_order: bool, from_zero: Collection[str] | None = None
+    calls: pl.DataFrame,
+    *,
+    link_by_order: bool,
+    from_zero: Collection[str] | None = None,
+    formats: Mapping[str, Format] | None = None,
 ) -> pl.DataFrame:
     """Return the calls, in their order, with these columns added:
 
     - `ordinal`: its attempt number, counted from 1;
     - `previous`, `following` and `first`: the row numbers of those attempts, where known;
     - `linked`, `repeated` (its request's order is unclear) and `skipped` (the next is missing);
+    - `is_last`: whether it is its request's last attempt;
+    - `restarts`: how often its request's logged counter has started over by then;
+    - `among_steps`: whether its key was split into several requests, as an agent's steps are;
+    - `is_traced`: whether it is a span, inside which an SDK may have retried;
     - `is_own`: false for a call that is there only as another's attempt.
 
-    `from_zero` names the logs that count from 0. By default, these calls decide that.
+    `from_zero` names the logs that count from 0. By default, these calls decide that. `formats`
+    are the user's own.
     """
     request = calls["request_id"].hash() if "request" not in calls else calls["request"]
-    calls = calls.with_columns(request=request, is_own=calls.get_column("is_own", default=True))
-    attempt = _number_by_order(calls) if link_by_order else calls["attempt"]
-    linked = calls["request_id"].is_not_null() & attempt.is_not_null()
-    keys = calls.select("started_at", attempt.alias("attempt"), "request").with_row_index("row")
+    calls = calls.with_columns(
+        request=request,
+        is_own=calls.get_column("is_own", default=True),
+        is_traced=pl.col("format").is_in(formats_that("is_traced", formats)).fill_null(False),
+        ordinal="attempt",
+        among_steps=False,
+    )
+    if calls["attempt"].has_nulls():
+        is_routed = pl.col("format").is_in(formats_that("links_attempts", formats))
+        calls = _numbered_by_order(calls, is_routed.fill_null(False), everywhere=link_by_order)
+    linked = calls["request_id"].is_not_null() & calls["ordinal"].is_not_null()
+    keys = calls.select("started_at", "request", "call_key", attempt="ordinal", failed=HAS_FAILED)
     has_request = calls["request_id"].is_not_null() if linked.any() else linked
-    found = _neighbours(_in_order(keys.filter(has_request)))
+    found = _neighbours(_in_order(keys.with_row_index("row").filter(has_request)))
     place = pl.repeat(None, calls.height, dtype=pl.UInt32, eager=True).scatter(
         found["row"], pl.int_range(found.height, dtype=pl.UInt32, eager=True)
     )
-    links = found.select(pl.col(*_NEIGHBOURS, "repeated", "skipped").gather(place))
-    calls = calls.hstack(links).with_columns(
-        pl.col("repeated", "skipped").fill_null(False), linked=linked, ordinal=attempt
+    calls = calls.hstack(found.select(pl.exclude("row").gather(place))).with_columns(
+        pl.col("repeated", "skipped").fill_null(False),
+        pl.col("restarts").fill_null(0),
+        is_last=pl.col("is_last") & linked,
+        linked=linked,
+        ordinal=pl.coalesce("number", "ordinal"),
     )
     if from_zero is None:
         sums = calls.select(**FIRST_NUMBERS).group_by("log").sum()
         from_zero = logs_counting_from_zero({log: (z, o) for log, z, o in sums.rows()})
-    return _counted_from_one(calls, from_zero) if from_zero or attempt.min() == 0 else calls
+    return (
+        _counted_from_one(calls, from_zero) if from_zero or calls["ordinal"].min() == 0 else calls
+    )
 
 
 def at(neighbour: str, value: str | pl.Expr) -> pl.Expr:
@@ -113,21 +140,47 @@ def _with_a_copy_per_day(calls: pl.DataFrame, numbers: Mapping[date, int]) -> pl
     return pl.concat([calls.filter(~is_long), copies.drop("focus")]).drop("number")
 
 
-def _number_by_order(calls: pl.DataFrame) -> pl.Series:
-    if not calls["attempt"].has_nulls():
-        return calls["attempt"]
-    order = pl.int_range(1, pl.len() + 1).over(
-        "request", order_by=["started_at", "file", "line", "call_key"], nulls_last=True
+def _numbered_by_order(
+    calls: pl.DataFrame, is_routed: pl.Expr, *, everywhere: bool
+) -> pl.DataFrame:
+    """Number the attempts of requests that lack a number, by time. A next step starts over."""
+    is_meant = pl.col("request_id").is_not_null() & (is_routed | everywhere)
+    lacking = calls.select(pl.col("request").filter(is_meant & _ATTEMPT.is_null())).to_series()
+    if lacking.is_empty():
+        return calls
+    order = ("request", "started_at", "file", "line", "call_key")
+    rows = (
+        calls.select(*order, "request_id", "finish", "error", "input_tokens", is_routed=is_routed)
+        .with_row_index("row")
+        .filter(pl.col("request_id").is_not_null(), pl.col("request").is_in(lacking.implode()))
+        .sort(order, nulls_last=True)
     )
-    unnumbered = pl.col("request_id").is_not_null() & _ATTEMPT.is_null().any().over("request")
-    return calls.select(pl.when(unnumbered).then(order).otherwise(_ATTEMPT)).to_series()
+    place = pl.int_range(pl.len())
+    starts = ~_SAME_REQUEST | _ends_a_step().shift().fill_null(False)
+    rows = rows.with_columns(start=pl.when(starts).then(place).forward_fill()).select(
+        "row",
+        ordinal=place - pl.col("start") + 1,
+        request=pl.struct("request", "start").hash(),
+        among_steps=(pl.col("start").min() != pl.col("start").max()).over("request"),
+    )
+    return calls.with_columns(
+        calls[name].clone().scatter(rows["row"], rows[name]) for name in rows.columns[1:]
+    )
+
+
+def _ends_a_step() -> pl.Expr:
+    """Return whether the next call under a key is a new request, and no retry of this one."""
+    finish, prompt = pl.col("finish"), pl.col("input_tokens")
+    goes_on = (finish == "tool_call") | ((finish == "stop") & (prompt != prompt.shift(-1)))
+    # A router retries nothing that it has handed back.
+    return ~HAS_FAILED & pl.when("is_routed").then(finish.ne_missing("filtered")).otherwise(goes_on)
 
 
 def _in_order(keys: pl.DataFrame) -> pl.DataFrame:
     """Sort by request and attempt, with each use of a reused key as a request of its own."""
     # One key sorts faster than two, and hashes lie too far apart for requests to interleave.
     order = (keys["request"] + (keys["attempt"] + 1).fill_null(0).cast(pl.UInt64)).arg_sort()
-    keys = keys.rechunk()[order]
+    keys = keys.rechunk()[order].with_columns(restarts=pl.lit(0, pl.UInt32))
     elapsed = pl.col("started_at").diff()
     suspect = _SAME_REQUEST & ((_ATTEMPT.diff() == 0) | (elapsed < -REUSE_GAP))
     reused = keys.select(pl.col("request").filter(suspect).unique()).to_series()
@@ -137,10 +190,27 @@ def _in_order(keys: pl.DataFrame) -> pl.DataFrame:
     starts_over = ((elapsed > REUSE_GAP) & (_ATTEMPT.diff() <= 0)).fill_null(False)
     uses = (
         keys.filter(is_reused)
-        .sort("request", "started_at", "attempt")
+        .sort("request", "started_at", "attempt", "call_key")
         .with_columns(request=pl.struct("request", use=starts_over.cum_sum()).hash())
     )
-    return pl.concat([keys.filter(~is_reused), uses.sort("request", "attempt")])
+    counted = _counted_on(uses).sort("request", "attempt", maintain_order=True)
+    return pl.concat([keys.filter(~is_reused), counted])
+
+
+def _counted_on(by_time: pl.DataFrame) -> pl.DataFrame:
+    """Where a counter starts over after failures, one retry loop ran inside another: count on."""
+    restarts = _SAME_REQUEST & (_ATTEMPT.first().over("request") == _ATTEMPT) & (_ATTEMPT <= 1)
+    is_later = pl.col("started_at").diff() > timedelta(0)
+    follows = is_later & ((_ATTEMPT.diff() == 1) | (restarts & pl.col("failed").shift()))
+    marked = by_time.with_columns(
+        restarts=restarts.fill_null(False), fits=(~_SAME_REQUEST | follows).fill_null(False)
+    )
+    is_nested = pl.col("fits").all().over("request")
+    counted = (_ATTEMPT.first() + pl.int_range(pl.len())).over("request")
+    return marked.with_columns(
+        attempt=pl.when(is_nested).then(counted).otherwise(_ATTEMPT),
+        restarts=(pl.col("restarts") & is_nested).cum_sum().over("request"),
+    ).drop("fits")
 
 
 def _neighbours(keys: pl.DataFrame) -> pl.DataFrame:
@@ -155,6 +225,9 @@ def _neighbours(keys: pl.DataFrame) -> pl.DataFrame:
     return keys.select(
         "row",
         "repeated",
+        "restarts",
+        number=_ATTEMPT,
+        is_last=~pl.col("same").shift(-1, fill_value=False),
         previous=pl.when(is_clear & (step == 1)).then(row.shift()),
         following=pl.when(is_clear & (step.shift(-1) == 1)).then(row.shift(-1)),
         first=pl.when(is_clear).then(pl.when(~pl.col("same")).then(row).forward_fill()),

@@ -14,6 +14,7 @@ FAULTS = ("missed_retry", "unexpected_retry", "wrong_budget")
 DOUBTS = (
     *("unlinked", "repeated_attempt", "skipped_attempt", "no_decision"),
     *("before_the_chain", "missing_field", "no_budget"),
+    *("inside_span", "next_step", "setting"),
 )
 
 
@@ -33,7 +34,9 @@ class ChainVerdicts(Table):
     file: str = pa.Field(description="The file that the call was first read from.")
     line: int = pa.Field(ge=1, description="Its first line there.")
     request_id: str = pa.Field(nullable=True, description="The key that its attempts share.")
-    attempt: int = pa.Field(nullable=True, ge=0, description="Its attempt number, as logged.")
+    attempt: int = pa.Field(
+        nullable=True, ge=0, description="Its attempt number, as logged, or else by time."
+    )
     sampled: bool = pa.Field(description="Whether it has a finish reason.")
     decision: pl.Enum = _one_of(
         DECISIONS, "What the chain decides. Null if the log lacks what it needs to decide."
@@ -61,6 +64,13 @@ class ChainVerdicts(Table):
         ge=0, description="Its input and output tokens if a wrong decision wasted them, else 0."
     )
     due_at: Timestamp = pa.Field(nullable=True, description="When an awaited retry becomes late.")
+    setting: str = pa.Field(
+        nullable=True,
+        description="If the doubt is `setting`, the `cannot_tell` rule that names it.",
+    )
+    unanswered: bool = pa.Field(
+        nullable=True, description="On a request's last attempt, whether it failed. Else null."
+    )
 
     @pa.dataframe_check
     @classmethod
@@ -104,6 +114,12 @@ class ChainVerdicts(Table):
         agrees = (pl.col("decision") == "retry") == pl.col("retried")
         disagrees = (pl.col("fault") == "missed_retry") | (pl.col("fault") == "unexpected_retry")
         is_expected = pl.col("production") == "as_expected"
+        # A retry in place of a fallback, or the reverse, is a fault although both are retries.
+        is_swapped = (pl.col("decision") == "retry") & pl.col("retried")
         return holds(
-            data, pl.when(is_expected).then(agrees.fill_null(False)).when(disagrees).then(~agrees)
+            data,
+            pl.when(is_expected)
+            .then(agrees.fill_null(False))
+            .when(disagrees)
+            .then(~agrees | is_swapped),
         )

@@ -9,19 +9,30 @@ import polars as pl
 
 from substrate_pipeline.calls.fixtures import call_subject
 from substrate_pipeline.chain.chain import Chain
+from substrate_pipeline.chain.earlier_attempts import with_earlier_attempts
 from substrate_pipeline.chain.fields import DECISIONS
-from substrate_pipeline.chain.verdict_table import COMPARISONS, DOUBTS, OUTCOMES, ChainVerdicts
+from substrate_pipeline.chain.linking import ANY_ATTEMPT, HAS_FAILED
+from substrate_pipeline.chain.verdict_table import COMPARISONS, OUTCOMES, ChainVerdicts
 from substrate_pipeline.chain.witnesses.disagreements import (
     REFERENCE_DISAGREES,
     diff,
     disagreements,
 )
-from substrate_pipeline.chain.witnesses.production import judge_production, production_findings
+from substrate_pipeline.chain.witnesses.production import judge_production
 from substrate_pipeline.chain.witnesses.replay import Distinct, chain_inputs
+from substrate_pipeline.chain.witnesses.wrong_decisions import production_findings
 from substrate_pipeline.findings.finding import Findings
-from substrate_pipeline.results.calls import DecisionTotals, ProductionCounts, ReferenceCounts
+from substrate_pipeline.findings.totals import commonest_first
+from substrate_pipeline.results.calls import (
+    DecisionTotals,
+    ProductionCounts,
+    ReferenceCounts,
+    RequestCounts,
+)
 
 _DECIDED = ("decision", "next_max_tokens", "next_model", "reference_decision", "reference")
+_SUMS = ("models_checked", "wasted_tokens", "total", "unanswered")
+_FOR_PRODUCTION = ("unsure", "named_model", "skips_allowed_by", "anything_allowed_by")
 
 
 @dataclass(frozen=True)
@@ -33,74 +44,90 @@ class Judged:
     findings: pl.DataFrame
 
 
-def judge(linked: pl.DataFrame, chain: Chain, *, as_of: datetime, pending: timedelta) -> Judged:
+def judge(
+    linked: pl.DataFrame, chain: Chain, *, as_of: datetime, pending: timedelta | None
+) -> Judged:
     """Judge the own calls among `linked`, which have been through `link`.
 
+    `pending` is how long a retry may take to come, or None if the log is finished.
     Raises InputError if one of the user's SQL expressions fails on a call.
     """
     dtypes = ChainVerdicts.dtypes()
+    linked = with_earlier_attempts(chain, linked)
     inputs = Distinct.of(chain_inputs(chain, linked))
     compared = diff(chain, inputs.rows).with_columns(reference=_comparison())
     compared = compared.cast({name: dtypes[name] for name in _DECIDED})
-    decided = linked.hstack(inputs.spread(compared, [*_DECIDED, "unsure"]))
+    decided = linked.hstack(inputs.spread(compared, [*_DECIDED, *_FOR_PRODUCTION]))
     judged = judge_production(chain, decided, as_of, pending).with_columns(
-        sampled=pl.col("finish").is_not_null()
+        sampled=pl.col("finish").is_not_null(), unanswered=pl.when("is_last").then(HAS_FAILED)
     )
     findings = [Findings.of()]
     if (compared["reference"] == "mismatched").any():
         findings.append(_reference_findings(chain, linked, inputs, compared))
     if chain.given:
         findings += production_findings(judged.filter("is_own", pl.col("production") == "wrong"))
-    verdicts = judged.select(dtypes.names()).filter(judged["is_own"]).cast(dtypes)
+    verdicts = (
+        judged.with_columns(attempt=ANY_ATTEMPT)
+        .select(dtypes.names())
+        .filter(judged["is_own"])
+        .cast(dtypes)
+    )
     return Judged(verdicts, pl.concat(findings).sort("file", "line", "rule", maintain_order=True))
 
 
 def summarize(verdicts: pl.DataFrame) -> dict[date, DecisionTotals]:
-    """Count each day's verdicts. `chain` counts the sampled calls, and `production` counts all."""
-    doubt = pl.when(pl.col("production") == "cannot_tell").then("doubt")
-    kinds = verdicts.group_by("day", "sampled", "reference", "decision", "production", doubt).agg(
+    """Count each day's verdicts. The reference is counted on the sampled calls only."""
+    kinds = verdicts.group_by(
+        "day",
+        "decision",
+        "production",
+        reference=pl.when("sampled").then("reference"),
+        doubt=pl.when(pl.col("production") == "cannot_tell").then("doubt"),
+        setting=pl.when(pl.col("production") == "cannot_tell").then("setting"),
+    ).agg(
         calls=pl.len(),
         models_checked=pl.col("wrong_model").count(),
-        wasted=pl.col("wasted_tokens").sum(),
+        wasted_tokens=pl.col("wasted_tokens").sum(),
+        total=pl.col("unanswered").count(),
+        unanswered=pl.col("unanswered").sum(),
     )
-    days: dict[date, Counter[str]] = defaultdict(Counter)
-    for (
-        day,
-        sampled,
-        reference,
-        decision,
-        production,
-        doubt_,
-        calls,
-        models,
-        wasted,
-    ) in kinds.rows():
-        names = [production, doubt_, *((reference, decision) if sampled else ())]
-        days[day].update(dict.fromkeys(filter(None, names), calls))
-        days[day].update(models_checked=models, wasted_tokens=wasted)
-    return {day: _totals(counts) for day, counts in sorted(days.items())}
+    days: dict[date, tuple[Counter[str], Counter[str]]] = defaultdict(_no_counts)
+    for kind in kinds.iter_rows(named=True):
+        counts, doubts = days[kind["day"]]
+        names = filter(None, (kind[key] for key in ("decision", "production", "reference")))
+        counts.update(dict.fromkeys(names, kind["calls"]) | {key: kind[key] for key in _SUMS})
+        if kind["doubt"]:
+            doubts[kind["setting"] or kind["doubt"]] += kind["calls"]
+    return {day: _totals(*counts) for day, counts in sorted(days.items())}
 
 
 def add_up(totals: Iterable[DecisionTotals]) -> DecisionTotals:
     """Return the totals of several days together."""
-    counts = Counter[str]()
+    counts, doubts = _no_counts()
     for each in totals:
-        for name, value in (*each.chain, *each.production):
-            counts.update(value if isinstance(value, dict) else {name: value})
-    return _totals(counts)
+        doubts.update(each.production.doubts)
+        counts.update(each.chain.decisions)
+        counts.update({k: n for _, record in each for k, n in record if isinstance(n, int)})
+    return _totals(counts, doubts)
 
 
-def _totals(counts: Counter[str]) -> DecisionTotals:
+def _no_counts() -> tuple[Counter[str], Counter[str]]:
+    return Counter(), Counter()
+
+
+def _totals(counts: Counter[str], doubts: Counter[str]) -> DecisionTotals:
     """Sort counts into their records. No name stands for two things."""
 
-    def of(names: Iterable[str], *, zeros: bool = True) -> dict[str, int]:
-        return {name: counts[name] for name in names if zeros or counts[name]}
+    def of(*names: str) -> dict[str, int]:
+        return {name: counts[name] for name in names}
 
+    decisions = {name: count for name, count in of(*DECISIONS).items() if count}
     return DecisionTotals(
-        chain=ReferenceCounts(**of(COMPARISONS), decisions=of(DECISIONS, zeros=False)),
+        chain=ReferenceCounts(**of(*COMPARISONS), decisions=decisions),
         production=ProductionCounts(
-            **of((*OUTCOMES, "models_checked", "wasted_tokens")), doubts=of(DOUBTS, zeros=False)
+            **of(*OUTCOMES, "models_checked", "wasted_tokens"), doubts=commonest_first(doubts)
         ),
+        requests=RequestCounts(**of("total", "unanswered")),
     )
 
 
@@ -125,4 +152,4 @@ def _reference_findings(
     )
     own = calls.with_columns(input_row=inputs.index).filter("is_own")
     faulty = own.join(described, on="input_row")
-    return REFERENCE_DISAGREES.rows(faulty, subject=call_subject())
+    return REFERENCE_DISAGREES.rows(faulty, subject=call_subject(), attempt=ANY_ATTEMPT)

@@ -8,6 +8,11 @@ import polars as pl
 
 from substrate_pipeline.calls.fixtures import call_subject
 from substrate_pipeline.chain.chain import Chain
+from substrate_pipeline.chain.earlier_attempts import (
+    after_retry,
+    with_earlier_attempts,
+    with_first_error,
+)
 from substrate_pipeline.chain.witnesses.disagreements import decision_text
 from substrate_pipeline.chain.witnesses.replay import Distinct, chain_inputs, run_before, run_chain
 from substrate_pipeline.findings.totals import commonest_first, counts
@@ -20,8 +25,9 @@ _PLAN = ("planned_model", "planned_max_tokens")
 _RETRIES = pl.col("decision") == "retry"
 _ENDINGS: tuple[dict[str, Any], ...] = (
     {},
-    {"finish": "length", "error": None},
-    {"finish": None, "error": "error"},
+    {"finish": "length", "error": None, "error_class": None, "status": None},
+    {"finish": None, "error": "error", "error_class": "server", "status": 500},
+    {"finish": None, "error": "error", "error_class": "rate_limit", "status": 429},
 )
 
 
@@ -32,8 +38,9 @@ def what_if(batches: Iterable[pl.DataFrame], new: Chain, old: Chain) -> WhatIf:
     """
     totals, transitions, examples = Counter[str](), Counter[str](), list[ChangedDecision]()
     for linked in batches:
-        was = _replay(old, linked).select(pl.all().name.prefix("old_"))
-        both = linked.hstack(_replay(new, linked)).hstack(was)
+        was = _replay(old, with_earlier_attempts(old, linked)).select(pl.all().name.prefix("old_"))
+        calls = with_earlier_attempts(new, linked)
+        both = calls.hstack(_replay(new, calls)).hstack(was)
         both = both.with_columns(
             changed=_differ(_OUTCOME),
             request=pl.coalesce("first", pl.int_range(pl.len(), dtype=pl.UInt32)),
@@ -94,7 +101,12 @@ def _worst_case(chain: Chain, forks: pl.DataFrame) -> pl.Series:
     """The tokens of all later attempts, if each uses its whole budget and ends in the way that
     earns the largest next one. Null where a budget is unknown."""
     total = pl.zeros(forks.height, dtype=pl.Int64, eager=True)
-    inputs = chain_inputs(chain, forks).with_row_index("fork")
+    extra = ("model_group", "error_class", "status") if chain.counts_tries else ()
+    inputs = (
+        chain_inputs(chain, forks)
+        .with_columns(forks[name] for name in extra)
+        .with_row_index("fork")
+    )
     columns, prompt = inputs.columns, forks["input_tokens"].fill_null(0)
     retries = run_chain(chain, inputs).filter(_RETRIES)
     while retries.height:
@@ -104,13 +116,21 @@ def _worst_case(chain: Chain, forks: pl.DataFrame) -> pl.Series:
             max_tokens="next_max_tokens",
             sent_model=pl.lit(None, pl.String),
             sent_max_tokens=pl.lit(None, pl.Int64),
+            **after_retry(retries),
         ).select(columns)
         rows, budgets = asked["fork"], run_before(chain, asked)["max_tokens"]
         total = total.scatter(rows, total.gather(rows) + prompt.gather(rows) + budgets)
-        endings = pl.concat(
-            asked.with_columns(pl.lit(value, pl.String).alias(key) for key, value in ending.items())
-            for ending in _ENDINGS
+        endings = pl.concat(_ended(asked, ending) for ending in _ENDINGS)
+        retries = run_chain(chain, with_first_error(endings)).filter(_RETRIES)
+        # Staying on a group leaves its fallbacks still to come.
+        retries = retries.sort(
+            "next_max_tokens", pl.col("next_model").is_null(), maintain_order=True
         )
-        retries = run_chain(chain, endings).filter(_RETRIES)
-        retries = retries.sort("next_max_tokens").unique("fork", keep="last")
+        retries = retries.unique("fork", keep="last")
     return total
+
+
+def _ended(asked: pl.DataFrame, ending: dict[str, Any]) -> pl.DataFrame:
+    return asked.with_columns(
+        pl.lit(value, asked.schema[key]).alias(key) for key, value in ending.items() if key in asked
+    )

@@ -23,7 +23,7 @@ app = typer.Typer(
 for command in (
     *(checks.verify, checks.audit, pipeline.init, pipeline.run, pipeline.ui, pipeline.worker),
     *(pipeline.why, pipeline.report, pipeline.baseline, pipeline.check_store),
-    *(checks.prove, checks.ledger),
+    *(checks.prove, checks.print_chain, checks.ledger),
 ):
     app.command()(command)
 

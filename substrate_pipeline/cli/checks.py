@@ -28,6 +28,9 @@ def verify(
     against: Annotated[
         Path | None, o.file_option("--against", help="An older chain: show what would change.")
     ] = None,
+    finished: Annotated[
+        bool, typer.Option("--finished", help="The log is complete: wait for no retry.")
+    ] = False,
     config: o.ConfigFile = None,
     waivers: o.WaiversFile = None,
     write_baseline: o.WriteBaseline = None,
@@ -47,7 +50,9 @@ def verify(
     settings = load_config(find_config(config))
     waiver_files = WaiverFiles(waivers or settings.waivers, write_baseline)
     with progress_bar():
-        result = verify_logs(logs, settings, o.moment(as_of), waiver_files, chain, against)
+        result = verify_logs(
+            logs, settings, o.moment(as_of), waiver_files, chain, against, finished=finished
+        )
     _announce_baseline(waiver_files)
     o.show(result, as_json, lambda: verify_lines(result, verbose=verbose))
     o.exit_on_findings(result.unwaived, strict, fail_on)
@@ -135,6 +140,19 @@ def prove(
     result = proved.result(totals)
     o.show(result, as_json, lambda: proof_lines(result))
     o.exit_on_findings(result.unwaived, strict, fail_on)
+
+
+def print_chain(
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="LiteLLM's config.yaml, or a chain.", callback=o.local),
+    ],
+) -> None:
+    """Print a LiteLLM config as the chain that it stands for."""
+    from substrate_pipeline.chain.chain_file import load_chain
+    from substrate_pipeline.chain.chain_text import as_toml
+
+    print(as_toml(load_chain(file)), end="")
 
 
 def _import_pandera_alone() -> None:

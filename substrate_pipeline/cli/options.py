@@ -46,7 +46,8 @@ ConfigFile = Annotated[
     Path | None, file_option("--config", help="The settings. Default: ./substrate.toml, if any.")
 ]
 ChainFile = Annotated[
-    Path | None, file_option("--chain", help="The policy that your dispatcher should follow.")
+    Path | None,
+    file_option("--chain", help="Your dispatcher's policy: a chain, or LiteLLM's config.yaml."),
 ]
 WaiversFile = Annotated[
     Path | None, file_option("--waivers", help="Accepted findings. Default: the config's.")

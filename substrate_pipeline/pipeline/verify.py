@@ -12,6 +12,7 @@ from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.what_if import what_if
 from substrate_pipeline.config import Config, Source
 from substrate_pipeline.errors import InputError
+from substrate_pipeline.files import path_text
 from substrate_pipeline.findings.baseline import WaiverFiles
 from substrate_pipeline.findings.totals import RunningTotals
 from substrate_pipeline.findings.waivers import matching, stale_waivers, waive
@@ -42,9 +43,15 @@ def verify(
     waiver_files: WaiverFiles,
     chain: Path | None = None,
     against: Path | None = None,
+    *,
+    finished: bool = False,
 ) -> VerifyResult:
-    """Check logs against their contracts and a chain. Raises InputError if nothing can be read."""
-    subject, today = _subject(logs, config, chain), as_of.date()
+    """Check logs against their contracts and a chain. Raises InputError if nothing can be read.
+
+    Without `chain`, logs that belong to a configured source are judged by that source's.
+    """
+    subject, today = _subject(logs, config, chain, finished), as_of.date()
+    chain = subject.source.chain
     with in_memory(subject.name) as place:
         run_in_memory(place, subject, as_of, DISPATCH_CHAIN)
         if problem := need(place, ChainFile).problem:
@@ -64,7 +71,11 @@ def verify(
             used.update(waiver.key for waiver in matching(findings, waivers))
         lanes = ["reading", "contract", *(["chain"] if chain else [])]
         stale = stale_waivers((w for w in waivers if could_match(w, lanes)), used, today)
-        result = VerifyResult(**dict(source_totals(place, totals.result())), stale_waivers=stale)
+        result = VerifyResult(
+            **dict(source_totals(place, totals.result())),
+            chain_file=chain and path_text(chain),
+            stale_waivers=stale,
+        )
         if not old_chain:
             return result
         days = need(place, Reading).days
@@ -108,7 +119,7 @@ def read_logs(place: MemoryPartition, subject: Subject, as_of: datetime) -> None
             )
 
 
-def _subject(logs: Sequence[str], config: Config, chain: Path | None) -> Subject:
+def _subject(logs: Sequence[str], config: Config, chain: Path | None, finished: bool) -> Subject:
     """Return the logs as a source, with the settings of the configured one that they belong to."""
     if not logs:
         raise InputError("no log was given")
@@ -124,5 +135,6 @@ def _subject(logs: Sequence[str], config: Config, chain: Path | None) -> Subject
         if given and given <= {log.target for log in find_logs(patterns, with_rotated=True).logs}:
             name, source = known_name, known
             break
-    source = config.completed(source.model_copy(update={"logs": tuple(logs), "chain": chain}))
+    asked = {"chain": chain or source.chain, "finished": finished or source.finished}
+    source = config.completed(source.model_copy(update={"logs": tuple(logs), **asked}))
     return Subject(name, config.model_copy(update={"sources": {name: source}}))

@@ -25,7 +25,10 @@ from substrate_pipeline.project import Project
 from substrate_pipeline.results.history import Lane, RuleTrace, TracedAttempt, WhyResult
 from substrate_pipeline.store.partition import Partition
 
-_VERDICT = ("decision", "next_max_tokens", "next_model", "reference", "production", "doubt")
+_VERDICT = (
+    *("call_key", "attempt", "decision", "next_max_tokens", "next_model", "reference"),
+    *("production", "doubt"),
+)
 
 
 def why(project: Project, lane: Lane, name: str, request: str | None = None) -> WhyResult:
@@ -53,14 +56,18 @@ def _attempts(
         raise InputError(f"`{partition.name}` has no request or call with the id `{request}`")
     days = tuple(map(str, calls["day"].unique()))
     own = pl.col("call_key").is_in(calls["call_key"].implode())
-    verdicts = partition.read(ChainVerdicts, days).filter(own).select("call_key", *_VERDICT)
+    verdicts = partition.read(ChainVerdicts, days).filter(own).select(_VERDICT)
     # Until a store of format 1 has had a run, its parts have a word before their day.
     parts = [part for part in partition.part_names(SourceFindings) if part.endswith(days)]
     findings = partition.read(SourceFindings, sorted(parts, reverse=True)).filter(own)
     findings = waive(findings, project.waivers.within(partition.scope), basis.at.date())
     rules = _traces(project, partition, basis, calls)
     judged = calls.join(verdicts, on="call_key", how="left").sort("started_at", "attempt", "line")
-    judged = judged.with_columns(pl.col("started_at").dt.to_string("%+"), subject=call_subject())
+    judged = judged.with_columns(
+        pl.col("started_at").dt.to_string("%+"),
+        subject=call_subject(),
+        attempt=pl.coalesce("attempt", "attempt_right"),
+    )
     return [
         TracedAttempt(
             **call,
@@ -90,6 +97,7 @@ def _traces(
         [*map(date.fromisoformat, partition.part_names(CallFixtures))],
         link_by_order=settings.link_by_order,
         from_zero=counting_from_zero(reading.days.values() if reading else ()),
+        formats=settings.formats,
     )
     return trace(linked, chain)
 

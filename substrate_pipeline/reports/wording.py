@@ -168,12 +168,18 @@ def source_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
         "with no time": source.untimed,
     }
     yield "Calls", f"{source.calls:,}" + listed(calls, ": ")
+    if source.requests.total:
+        yield (
+            "Requests",
+            f"{source.requests.total:,}: {source.requests.unanswered:,} never answered",
+        )
     yield "Tokens", f"{source.input_tokens:,} in, {source.output_tokens:,} out"
-    if not source.sampled:
+    if source.sampled:
+        yield "Finishes", listed(dict(list(source.finish_reasons.items())[:_FINISH_REASONS_SHOWN]))
+        yield from _contract_lines(source)
+        yield "Drift", _drift_text(source)
+    elif not source.failed:
         return
-    yield "Finishes", listed(dict(list(source.finish_reasons.items())[:_FINISH_REASONS_SHOWN]))
-    yield from _contract_lines(source)
-    yield "Drift", _drift_text(source)
     yield "Decisions", listed(source.chain.decisions) or "none"
     yield "Chain", _chain_text(source)
     yield from _production_lines(source)

@@ -57,7 +57,10 @@ class DriftCounts(Record):
 
 
 class ReferenceCounts(Record):
-    """The chain against its Python reference, on the calls that have a finish reason."""
+    """The chain against its Python reference, on the calls that have a finish reason.
+
+    `decisions` counts the failed calls too.
+    """
 
     matched: int
     mismatched: int
@@ -78,11 +81,19 @@ class ProductionCounts(Record):
     doubts: dict[str, int]
 
 
+class RequestCounts(Record):
+    """Of the requests whose attempts are linked, how many ended with a failure."""
+
+    total: int
+    unanswered: int
+
+
 class DecisionTotals(Record):
     """What the chain verdicts add up to."""
 
     chain: ReferenceCounts
     production: ProductionCounts
+    requests: RequestCounts = RequestCounts(total=0, unanswered=0)
 
 
 class SourceTotals(FindingTotals, DecisionTotals, CallTotals):
@@ -120,6 +131,7 @@ class WhatIf(Record):
 class VerifyResult(SourceTotals):
     """What `substrate verify --json` prints."""
 
+    chain_file: str | None
     what_if: WhatIf | None = None
     stale_waivers: list[StaleWaiver]
 

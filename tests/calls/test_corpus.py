@@ -28,15 +28,16 @@ def test_every_log_gives_its_truth(corpus, folder):
             with pytest.raises(InputError, match="each row sums many calls"):
                 verify_logs(log)
             continue
-        # A LiteLLM config is no chain, and requests are not counted.
-        chain = entry.get("chain", "").endswith(".toml") and corpus / "logs" / entry["chain"]
-        truth = {key: part for key, part in entry["truth"].items() if key != "requests"}
+        above = corpus / "logs" / (folder if folder == "dispatchers" else "")
+        chain, truth = "chain" in entry and above / entry["chain"], entry["truth"]
         if decisions := truth.get("finding_counts", {}).pop("chain", None):
             truth["chain"] = decisions
         result = verify_logs(log, chain=chain or None)
         assert projected(result, truth) == truth, log.name
         assert result["rejected"] == 0, log.name
-        assert folder not in ("public", "dispatchers") or not result["unwaived"]["error"], log.name
+        if folder in ("public", "dispatchers"):
+            faulty = {f["request_id"] for f in result["findings"] if f["severity"] == "error"}
+            assert faulty == set(entry.get("faulty_requests", ())), log
 
 
 def rewritten(data):

@@ -2,7 +2,7 @@ import pytest
 
 from substrate_pipeline.chain.dispatch_chain import chain_settings
 from substrate_pipeline.chain.inference import infer_chain
-from tests.chain.helpers import LIVE, call, calls, chain, judged, live_calls
+from tests.chain.helpers import LIVE, ROOT, call, calls, chain, judged, live_calls
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from tests.chain.helpers import LIVE, call, calls, chain, judged, live_calls
 def test_the_live_logs_give_their_policy(name, share):
     inferred = infer_chain(live_calls(name))
     assert chain(inferred.toml).content_hash == chain(LIVE).content_hash
-    assert f"length_escalation: factor 4 explains the budget of {share}" in inferred.notes
+    assert f"length_escalation: factor 4 fits the budget of {share}" in inferred.notes
 
 
 def test_a_fractional_factor_a_ceiling_and_a_fallback():
@@ -37,7 +37,6 @@ def test_a_fractional_factor_a_ceiling_and_a_fallback():
         [],
         [call(None, "length")],
         [call(1, "stop")],
-        [call(1, "length")],
         [call(1, "length", None), call(2, "stop", None)],
         [call(1, "length", 0), call(2, "stop", 0)],
     ],
@@ -52,3 +51,58 @@ def test_a_name_from_the_log_stays_a_name():
     name = 'a"\nreference = "x.py:y"\n\n[aliases]\n\x1bb'
     policy = chain(infer_chain(calls(call(1, "stop", requested_model=name))).toml)
     assert (policy.function, policy.rules()[0].aliases) == (None, {name: "m"})
+
+
+def failures(ends):
+    """A request for each list of how its attempts ended."""
+    return calls(
+        *(
+            call(n, None, request_id=str(r), error=end)
+            if end
+            else call(n, "stop", request_id=str(r))
+            for r, each in enumerate(ends)
+            for n, end in enumerate(each, 1)
+        )
+    )
+
+
+def test_only_the_errors_that_are_retried_get_a_rule_and_a_rare_bug_is_still_found():
+    frame = failures([["HTTP 500", None]] * 20 + [["HTTP 400"]] * 10 + [["HTTP 500"]])
+    inferred = infer_chain(frame)
+    assert judged(frame, chain(inferred.toml)).findings["rule"].to_list() == ["missed_retry"]
+    assert "explains 50 of 51 calls (98%): 1 wrong" in inferred.notes[-1]
+
+
+def test_a_name_that_is_balanced_over_two_models_is_a_group():
+    rows = (call(1, "stop", request_id=str(n), model="ab"[n % 2]) for n in range(10))
+    policy = chain(infer_chain(calls(*(row | {"requested_model": "chat"} for row in rows))).toml)
+    assert (policy.groups.members, policy.rules("before")) == ({"chat": ("a", "b")}, [])
+
+
+@pytest.mark.parametrize(
+    ("ending", "budget"), [({"error": "HTTP 500"}, 100), ({"finish": "length"}, 200)]
+)
+def test_a_rule_that_would_condemn_the_log_is_left_out(ending, budget):
+    rows = [call(1, None, request_id=str(n)) | ending for n in range(20)]
+    rows += [call(2, "stop", budget, request_id=str(n)) for n in range(12)]
+    inferred = infer_chain(calls(*rows))
+    assert judged(calls(*rows), chain(inferred.toml)).findings.is_empty()
+    assert any("left out" in note and "8 of 20" in note for note in inferred.notes)
+
+
+@pytest.mark.slow
+def test_init_then_verify_raises_no_alarm_on_a_real_dispatcher(corpus, substrate, tmp_path):
+    folder = corpus / "logs/dispatchers"
+    for log in (*folder.glob("*/log.jsonl"), *folder.glob("*/otlp.jsonl")):
+        for written in tmp_path.glob("*.toml"):
+            written.unlink()
+        substrate("init", "--logs", log)
+        result = substrate("verify", log, "--finished", "--json").json
+        assert result["unwaived"]["error"] == 0, log
+        assert result["production"]["as_expected"] >= 0.9 * result["calls"], log
+
+
+def test_a_key_that_matches_nothing_is_answered_with_those_that_would(substrate):
+    log = ROOT / "data/logs/litellm_router.jsonl"
+    assert "try `trace_id`" in substrate("init", "--logs", log, "--request-key", "trace").stdout
+    assert "try `trace_id`" in substrate("verify", log).stdout

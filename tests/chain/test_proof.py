@@ -13,7 +13,7 @@ NUMBERS = [
     (kind, setting, step)
     for kind, rule in built_ins().items()
     for setting, value in rule.example.items()
-    if isinstance(value, int | float)
+    if type(value) in (int, float)
     for step in (-1, 1)
 ]
 

@@ -42,7 +42,7 @@ def test_the_clean_log_gives_none():
     judgement = judged(live_calls(), chain(LIVE))
     summary = totals(judgement.verdicts)
     assert judgement.findings.is_empty()
-    assert summary["chain"]["decisions"] == {"accept": 43, "retry": 42, "give_up": 12}
+    assert summary["chain"]["decisions"] == {"accept": 43, "retry": 42, "give_up": 17}
     assert summary["production"]["as_expected"] == summary["production"]["models_checked"] == 102
 
 

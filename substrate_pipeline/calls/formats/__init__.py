@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pydantic
 
@@ -99,6 +99,12 @@ class Format(Settings):
     records_reasons: bool = pydantic.Field(
         True, description="False for a tool that leaves the finish reason out of healthy calls."
     )
+    links_attempts: bool = pydantic.Field(
+        False, description="Calls that share a `request_id` are its attempts, in order of time."
+    )
+    is_traced: bool = pydantic.Field(
+        False, description="A row is a span of a trace, inside which an SDK may have retried."
+    )
     extends: str | None = pydantic.Field(None, description="A built-in format to start from.")
     order: int = pydantic.Field(
         -10, description="A lower number is tried first. The built-in formats have -9 to 10."
@@ -138,10 +144,12 @@ def built_in(name: str) -> Format:
     return _resolved(Format.model_validate(_declarations()[name]))
 
 
-@cache
-def streamed_formats() -> tuple[str, ...]:
-    """Return the names of the built-in formats whose rows may be a stream's."""
-    return tuple(name for name, format_ in all_formats({}).items() if format_.streamed)
+def formats_that(
+    setting: Literal["streamed", "links_attempts", "is_traced"],
+    users: Mapping[str, Format] | None = None,
+) -> tuple[str, ...]:
+    """Return the names of the formats in which a setting is on."""
+    return tuple(name for name, each in all_formats(users or {}).items() if getattr(each, setting))
 
 
 def all_formats(users: Mapping[str, Format]) -> dict[str, Format]:

@@ -11,6 +11,7 @@ import polars as pl
 import xxhash
 
 from substrate_pipeline.calls.contracts import ANY, contract_named, contracts, meaning
+from substrate_pipeline.calls.error_classes import with_error_class
 from substrate_pipeline.calls.fields import FIELDS, LOGGED
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import Format
@@ -137,7 +138,8 @@ def _as_fragments(
 ) -> Iterator[pl.DataFrame]:
     """Yield the rows of one format as fragments, in one frame for each way of counting tokens."""
     rows = _with_reasons(_with_contracts(_with_values(rows), format_, provider), format_)
-    rows = rows.with_columns(**_COMPUTED, format=pl.lit(name))
+    rows = rows.with_columns(**_COMPUTED, format=pl.lit(name), error_class=_NO_TEXT)
+    rows = with_error_class(rows, pl.col("error_type"))
     rows = rows.with_columns(call_key=id_keys(rows["call_id"], rows["line_key"]))
     conventions = rows["counted_as"].unique()
     for counted_as in conventions:

@@ -37,6 +37,7 @@ from substrate_pipeline.errors import InputError
 
 MOST_REJECTS = 100_000
 """Past this many in one reading of a log, rejected lines are only counted."""
+_KEYS_OFFERED, _WORDS_OF_KEYS = 5, ("req", "trace", "corr")
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _TEXT_SUFFIXES = (".log", ".txt", ".out")
 
@@ -115,6 +116,12 @@ class LogReader:
             unnamed = pl.concat(self._places).with_columns(call_key=0, call_id=None, file=0)
             reading.line_keys = number_repeats(unnamed)["line_key"]
         return reading
+
+    def other_keys(self) -> list[str]:
+        """Return the likeliest keys to link the calls that lacked the request key."""
+        keys = sorted(self._recogniser.other_keys, key=lambda key: (len(key), key))
+        likely = [key for key in keys if any(word in key.lower() for word in _WORDS_OF_KEYS)]
+        return (likely or keys)[:_KEYS_OFFERED]
 
     def flush(self) -> None:
         """Hand over all fragments that are still held back."""

@@ -35,6 +35,8 @@ _WORDS_OF_CALLS = tuple(
     for word in ("reason", "token", "usage", "model", "error", "choices", "candidates", "span")
     for spelt in (word, word.title(), word.upper())
 )
+_LIKE_A_KEY = re.compile(r"(?i:^|[._\- ])(?i:id|key|uuid)$|[a-z](Id|ID|Key)$|(?i:trace|request)$")
+_MOST_KEYS_OFFERED = 50
 _SEPARATORS = re.compile(r"[_\- ]")
 # Objects with many keys and no call. Passing over them makes wide rows much quicker to read.
 _BOOKKEEPING = re.compile(
@@ -225,6 +227,8 @@ class Recogniser:
     def __init__(self, users: Mapping[str, Format], request_key: str | None = None) -> None:
         self.formats = all_formats(users)
         self._users, self._request_key = users, request_key
+        self.other_keys: set[str] = set()
+        """The paths that are named like ids, in the calls that lack the request key."""
         self._matchers = sorted(
             _matchers(self.formats, users), key=lambda matcher: not matcher.is_sure
         )
@@ -275,7 +279,10 @@ class Recogniser:
     def bind(self, leaves: Leaves) -> Binding:
         """Return the format of a flattened row, and where its fields are."""
         relevant, tested = self._sorted(tuple(leaves))
-        return self._bind(relevant, tuple((p, self.fits(as_text(leaves[p]))) for p in tested))
+        binding = self._bind(relevant, tuple((p, self.fits(as_text(leaves[p]))) for p in tested))
+        if self._request_key and binding.is_call and "request_id" not in binding.paths:
+            self._note_other_keys(leaves, binding)
+        return binding
 
     def strings_to_open(self, binding: Binding, paths: Iterable[Path]) -> list[Path]:
         """Return the leaves at which a string could hold the response that a row lacks."""
@@ -290,6 +297,12 @@ class Recogniser:
     def fields_around(self, leaves: Leaves, place: Path) -> Row:
         """Return the fields that a row gives, under their usual names, around one of its places."""
         return self._around(self._sorted(tuple(leaves))[0], place).fields(leaves)
+
+    def _note_other_keys(self, leaves: Leaves, binding: Binding) -> None:
+        if len(self.other_keys) < _MOST_KEYS_OFFERED:
+            given = (path for path, value in leaves.items() if value and may_wrap(path))
+            names = (".".join(map(str, p)) for p in given if p not in binding.paths.get("id", ()))
+            self.other_keys.update(n for n in names if _LIKE_A_KEY.search(n) and "api" not in n)
 
     def _collect(self, items: Iterable[tuple[Any, Any]], above: Path, found: Leaves) -> None:
         for key, value in items:

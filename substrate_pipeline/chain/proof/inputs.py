@@ -15,7 +15,7 @@ from typing import Any
 import polars as pl
 
 from substrate_pipeline.calls.contracts import meaning
-from substrate_pipeline.calls.values import ATTEMPT, REASON
+from substrate_pipeline.calls.values import ATTEMPT, REASON, STATUS
 from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.fields import FIELDS
 from substrate_pipeline.chain.witnesses.replay import fields_seen
@@ -56,9 +56,9 @@ def _random_values(name: str, edges: list[Any], chance: random.Random) -> list[A
     picked = chance.choices(edges, k=RANDOM_SAMPLES)
     if name == "started_at":
         return [at and at + timedelta(days=chance.uniform(-3, 3)) for at in picked]
-    if FIELDS[name].dtype != pl.Int64:
+    if FIELDS[name].dtype != pl.Int64 or FIELDS[name].kind is STATUS:
         return picked
-    largest = 2 * max(filter(None, edges)) if name == "attempt" else 2**21
+    largest = 2 * max(filter(None, edges)) if name in ("attempt", "tries") else 2**21
     return [int(largest ** chance.random()) if chance.random() < 0.8 else edge for edge in picked]
 
 
@@ -69,22 +69,34 @@ def boundary_values(chain: Chain) -> dict[str, list[Any]]:
     """
     named = _named_values(chain)
     fields = sorted({*fields_seen(chain)} - {"finish", "failed", "finish_reason", "started_at"})
-    values = {name: _around(name, named) for name in fields}
-    values["finish_reason"] = _finish_reasons(named[REASON.name])
+    values = {name: _around(name, named, chain) for name in fields}
+    reads_reason = chain.function or chain.reads & {"finish", "finish_reason"}
+    values["finish_reason"] = _finish_reasons(named[REASON.name]) if reads_reason else ["stop"]
     if chain.changes_at:
         tick = timedelta(microseconds=1)
         values["started_at"] = [at - n * tick for at in chain.changes_at for n in (1, 0)]
     if chain.function and not chain.handles_failures:
         values["error"] = []
-    return {name: [*dict.fromkeys(found), None] for name, found in values.items()}
+    return {
+        name: [
+            *dict.fromkeys(found),
+            *([None] if name not in FIELDS or FIELDS[name].nullable else []),
+        ]
+        for name, found in values.items()
+    }
 
 
-def _around(name: str, named: Named) -> list[Any]:
+def _around(name: str, named: Named, chain: Chain) -> list[Any]:
     field = FIELDS[name]
-    found: list[Any] = [*field.kind.examples, *field.kind.allowed, *named[field.kind.name]]
-    if not field.dtype.is_numeric():
+    if not chain.function and name not in chain.reads:
+        return list(field.kind.examples[:1])
+    found: list[Any] = [*field.kind.examples, *named[field.kind.name]]
+    # Rules treat all the values that they do not name alike, so one stands for them.
+    unnamed = [value for value in field.kind.allowed if value not in found]
+    found += unnamed if chain.function else unnamed[-1:]
+    if not field.dtype.is_numeric() or field.kind is STATUS:
         return found
-    least = 1 if field.stage == "request" else 0
+    least = 1 if field.stage == "request" or name == "tries" else 0
     return sorted({n + step for n in found for step in (-1, 0, 1) if n + step >= least})
 
 
@@ -115,10 +127,10 @@ def _add(named: Named, fields: Iterable[str], numbers: list[int], texts: list[st
     """Add the constants to each kind, among those of `fields`, that could hold them."""
     for kind in {FIELDS[name].kind.name: FIELDS[name].kind for name in fields}.values():
         if kind.dtype.is_numeric():
-            largest = _MAX_ATTEMPT if kind is ATTEMPT else _MAX_COUNT
+            largest = _MAX_ATTEMPT if kind in (ATTEMPT, FIELDS["tries"].kind) else _MAX_COUNT
             named[kind.name] += [number for number in numbers if number <= largest]
-        elif kind.dtype == pl.String and not kind.allowed:
-            named[kind.name] += texts
+        elif kind.dtype == pl.String:
+            named[kind.name] += [text for text in texts if not kind.allowed or text in kind.allowed]
 
 
 def _compared_constants(source: str) -> tuple[list[int], list[str]]:

@@ -9,9 +9,11 @@ from typing import Annotated, Any, ClassVar, Self
 import polars as pl
 import pydantic
 
+from substrate_pipeline.calls.error_classes import ERROR_CLASSES
 from substrate_pipeline.chain.fields import Call
 from substrate_pipeline.chain.rules.sql import Sql, parse_sql
 from substrate_pipeline.dates import parse_moment
+from substrate_pipeline.errors import did_you_mean
 from substrate_pipeline.settings import Day, Settings
 
 Boundaries = Mapping[str, Iterable[Any]]
@@ -31,11 +33,28 @@ def _instant_or_day(value: Any, as_day: pydantic.ValidatorFunctionWrapHandler) -
     return moment
 
 
+def _error_class(name: str) -> str:
+    if name not in ERROR_CLASSES:
+        raise ValueError(f"`{name}` is not an error class{did_you_mean(name, ERROR_CLASSES)}")
+    return name
+
+
+def _class_or_status(value: Any) -> str:
+    name = str(value).strip().lower()
+    return name if re.fullmatch(r"[45][0-9][0-9]", name) else _error_class(name)
+
+
 Numeric = pydantic.BeforeValidator(_not_a_truth_value)
 Budget = Annotated[int, pydantic.Field(ge=1, le=10**9), Numeric]
 Attempts = Annotated[int, pydantic.Field(ge=1, le=1000), Numeric]
 Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
 Name = Annotated[Text, pydantic.AfterValidator(str.lower)]
+Texts = Annotated[
+    tuple[Text, ...], pydantic.BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
+]
+Depth = Annotated[int, pydantic.Field(ge=0, le=100), Numeric]
+ErrorClass = Annotated[Name, pydantic.AfterValidator(_error_class)]
+ErrorName = Annotated[str, pydantic.BeforeValidator(_class_or_status)]
 Moment = Annotated[Day, pydantic.WrapValidator(_instant_or_day)]
 
 
@@ -127,8 +146,12 @@ class ChainRule(Settings):
 
     def settings(self) -> dict[str, Any]:
         """Return what the file sets as JSON values, spelt the same way for equal settings."""
-        given = {key: value for key, value in self if key != "name" and value not in (None, {})}
-        return {key: _plain(value) for key, value in given.items()}
+        fields = type(self).model_fields
+        return {
+            key: _plain(value)
+            for key, value in self
+            if key != "name" and (value not in (None, {}, ()) or fields[key].is_required())
+        }
 
 
 class BuiltIn(ChainRule):
@@ -160,4 +183,8 @@ def _instant(moment: date, after_midnight: timedelta) -> datetime:
 def _plain(value: Any) -> Any:
     if isinstance(value, date):
         return value.isoformat()
+    if isinstance(value, tuple):
+        return list(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
     return int(value) if isinstance(value, float) and value.is_integer() else value

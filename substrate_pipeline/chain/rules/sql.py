@@ -3,12 +3,14 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 
 import polars as pl
 
 from substrate_pipeline.chain.fields import FIELDS
 from substrate_pipeline.errors import did_you_mean
 
+LONGEST, MOST_TERMS, DEEPEST = 50_000, 400, 30
 # Listing what is allowed keeps out aggregates, windows, subqueries, the clock and chance,
 # including any that a later Polars adds.
 FUNCTIONS = (
@@ -46,6 +48,7 @@ class Sql:
 @lru_cache(maxsize=1024)
 def parse_sql(source: str) -> Sql:
     """Parse and check an expression, or raise a ValueError that says what to change."""
+    _check_size(source)
     source = _TOKEN.sub(_known_word, source)
     _check_compared_values(source)
     try:
@@ -70,6 +73,26 @@ def parse_sql(source: str) -> Sql:
 def first_line(error: BaseException) -> str:
     """Return the first line of an exception's text."""
     return str(error).strip().partition("\n")[0]
+
+
+def _check_size(source: str) -> None:
+    """Refuse what would take Polars minutes to plan, or overflow its stack."""
+    if len(source) > LONGEST:
+        raise ValueError(f"the expression is longer than the limit of {LONGEST:,} characters")
+    outline = _TOKEN.sub(_outlined, source)
+    if len(re.findall(r"[^\s,)]", outline)) > MOST_TERMS:
+        raise ValueError(
+            f"the expression has more than {MOST_TERMS} names, operators and brackets; "
+            "list values with IN (...), or split it over several rules"
+        )
+    steps = (1 if bracket == "(" else -1 for bracket in re.findall(r"[()]", outline))
+    if max(accumulate(steps), default=0) > DEEPEST:
+        raise ValueError(f"the expression is nested more than {DEEPEST} brackets deep")
+
+
+def _outlined(token: re.Match[str]) -> str:
+    """Return one letter for a name or a keyword, and nothing for a constant or a comment."""
+    return "w" * bool(token["word"] or token["quoted"]) + "(" * bool(token["call"])
 
 
 def _known_word(token: re.Match[str]) -> str:

@@ -13,6 +13,7 @@ import polars as pl
 from substrate_pipeline.chain.chain import Chain, Step
 from substrate_pipeline.chain.fields import FIELDS, MAX_BUDGET
 from substrate_pipeline.chain.rules.base import ChainRule
+from substrate_pipeline.chain.rules.cannot_tell import CannotTell
 from substrate_pipeline.chain.rules.sql import first_line, parse_sql
 from substrate_pipeline.errors import InputError
 
@@ -31,9 +32,11 @@ def wrote(name: str, field: str) -> str:
 
 
 def run_chain(chain: Chain, inputs: pl.DataFrame) -> pl.DataFrame:
-    """Add `planned_model`, `planned_max_tokens`, the decision's fields and `unsure`.
+    """Add `planned_model`, `planned_max_tokens`, the decision's fields and those below.
 
-    `unsure` is true where a rule's condition needed a field that the log lacks.
+    - `unsure`: whether a rule's condition needed a field that the log lacks;
+    - `named_model`: the model that a rule named for a retry, even if the chain then gave up;
+    - `skips_allowed_by`, `anything_allowed_by`: the name of such a `cannot_tell` rule that fired.
     """
     state = run_before(chain, inputs).with_columns(
         planned_model="model",
@@ -59,7 +62,16 @@ def run_chain(chain: Chain, inputs: pl.DataFrame) -> pl.DataFrame:
     return state.with_columns(
         pl.when(is_placed).then("decision").alias("decision"),
         pl.when(retries).then(pl.col("next_max_tokens", "next_model")),
+        named_model=pl.when(is_placed).then("next_model"),
+        skips_allowed_by=_allowed_by(chain, "skips"),
+        anything_allowed_by=_allowed_by(chain, "anything"),
     )
+
+
+def _allowed_by(chain: Chain, what: str) -> pl.Expr:
+    rules = (r for r in chain.rules() if isinstance(r, CannotTell) and r.allows == what)
+    names = (pl.when(fired(rule.name)).then(pl.lit(rule.name)) for rule in rules)
+    return pl.coalesce(pl.lit(None, pl.String), *names)
 
 
 def run_before(chain: Chain, requests: pl.DataFrame) -> pl.DataFrame:
@@ -157,7 +169,10 @@ def fields_seen(chain: Chain) -> list[str]:
 
 
 def chain_inputs(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
-    """Reduce linked calls to what can affect the chain, so that few inputs are distinct."""
+    """Reduce calls to what can affect the chain, so that few inputs are distinct.
+
+    They must have been through `with_earlier_attempts`.
+    """
     error = pl.col("error")
     if not chain.function and "error" not in chain.reads:
         error = pl.when(error.is_not_null()).then(pl.lit("error"))

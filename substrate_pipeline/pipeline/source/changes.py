@@ -12,7 +12,7 @@ from pydantic import JsonValue
 from substrate_pipeline.calls.fixtures import CallFixtures, call_subject
 from substrate_pipeline.chain.dispatch_chain import describe_change
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
-from substrate_pipeline.chain.witnesses.production import MISSED_RETRY
+from substrate_pipeline.chain.witnesses.wrong_decisions import MISSED_RETRY
 from substrate_pipeline.config import CONFIG_NAME
 from substrate_pipeline.findings.totals import counts
 from substrate_pipeline.pipeline.history import History, as_rows

@@ -12,6 +12,7 @@ from pydantic import JsonValue
 from substrate_pipeline.calls.checks import with_extensions
 from substrate_pipeline.calls.contracts import ModelContract
 from substrate_pipeline.calls.fixtures import CallFixtures
+from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.dispatch_chain import (
@@ -49,6 +50,7 @@ class ChainFile(Saved):
     reference: str | None = None
     witness: str = "none"
     settings: dict[str, JsonValue] | None = None
+    groups: dict[str, tuple[str, ...]] | None = None
 
 
 class _JudgedDay(Record):
@@ -74,15 +76,18 @@ class DecisionSettings:
     """What replaying a chain needs from the config."""
 
     contracts: tuple[ModelContract, ...]
-    pending_minutes: float
+    pending_minutes: float | None
+    """None if the logs are finished."""
     link_by_order: bool
+    formats: Mapping[str, Format]
 
     @classmethod
     def of(cls, subject: Subject) -> "DecisionSettings":
         """Return the settings of a source."""
         config, source = subject.config, subject.source
         by_order = source.request_key is not None
-        return cls(config.contracts_of(source), config.pending_minutes, by_order)
+        pending = None if source.finished else config.pending_minutes
+        return cls(config.contracts_of(source), pending, by_order, config.formats)
 
 
 class LinkedDays:
@@ -130,6 +135,7 @@ class LinkedDays:
                     every_day,
                     link_by_order=self._settings.link_by_order,
                     from_zero=self._from_zero,
+                    formats=self._settings.formats,
                 ),
             )
 
@@ -176,7 +182,8 @@ def stored_chain(place: Readable) -> Chain:
     described = need(place, ChainFile)
     if described.problem:
         raise described.problem.error()
-    return chain_from_table(place.read(DispatchChain), described.file, described.reference)
+    rules = place.read(DispatchChain)
+    return chain_from_table(rules, described.file, described.reference, described.groups or {})
 
 
 def _read_chain(file: Path | None) -> tuple[pl.DataFrame, ChainFile]:
@@ -191,6 +198,7 @@ def _read_chain(file: Path | None) -> tuple[pl.DataFrame, ChainFile]:
         reference=chain.function and chain.function.name,
         witness=chain.witness,
         settings=chain_settings(chain),
+        groups=dict(chain.groups.members),
     )
 
 
@@ -213,7 +221,8 @@ def _judge_days(io: StepIO, settings: DecisionSettings) -> None:
     chain_hash, problem = need(io, ChainFile).hash, None
     waiting = set(io.outdated({day: (chain_hash, stored.made_from(day)) for day in reading.days}))
     # A retry is late only if it had not come by the time that the logs were read.
-    at, pending = reading.at, timedelta(minutes=settings.pending_minutes)
+    at, minutes = reading.at, settings.pending_minutes
+    pending = None if minutes is None else timedelta(minutes=minutes)
     waiting |= {
         day for day, was in judged.items() if was.at > at or (was.due_at and was.due_at <= at)
     }
@@ -246,8 +255,8 @@ DISPATCH_CHAIN = Step(
 CHAIN_VERDICTS = Step(
     outputs=(ChainVerdicts, CHAIN_FINDINGS, Decisions),
     inputs=(CallFixtures, Reading, DispatchChain, ChainFile),
-    version=1,
+    version=2,
     function=_judge_days,
     settings=DecisionSettings.of,
-    copied=((CallFixtures, "call_key day file line request_id attempt"),),
+    copied=((CallFixtures, "call_key day file line request_id"),),
 )

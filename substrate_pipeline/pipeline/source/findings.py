@@ -36,6 +36,7 @@ from substrate_pipeline.pipeline.steps import (
     need,
     no_settings,
 )
+from substrate_pipeline.reports.formatting import in_words
 from substrate_pipeline.results.calls import SourceTotals
 from substrate_pipeline.results.findings import FindingTotals
 from substrate_pipeline.store.products import AnyTable, Readable
@@ -107,13 +108,20 @@ def nothing_sampled(source: str, reading: Reading, since: date) -> pl.DataFrame:
     return as_table([MISSING_FINISH_REASON.finding(source, message)])
 
 
-def nothing_linked(request_key: str | None, reading: Reading, decisions: Decisions) -> pl.DataFrame:
-    """Return a finding if the config names a request key that no call has."""
-    calls = sum(day.rows for day in reading.days.values())
-    if not request_key or decisions.totals.production.doubts.get("unlinked") != calls:
+def nothing_judged(place: Readable, request_key: str | None) -> pl.DataFrame:
+    """Return a finding if a chain was given, and production could be judged on no call."""
+    decisions, chain = need(place, Decisions), need(place, ChainFile)
+    production, compared = decisions.totals.production, decisions.totals.chain
+    if not production.cannot_tell or production.as_expected + production.wrong + production.pending:
         return Findings.of()
-    problem = f"no call has the request_key `{request_key}`, so no retry was checked"
-    return as_table([NOTHING_CHECKED.finding(request_key, problem)])
+    subject, why = "chain", in_words(production.doubts)
+    if production.doubts.keys() == {"unlinked"}:
+        why = "the log links no attempts; name the key that they share as `request_key`"
+        if request_key:
+            subject, why = request_key, need(place, Reading).lacks(request_key)
+        elif chain.reference and compared.matched + compared.mismatched:
+            return Findings.of()
+    return as_table([NOTHING_CHECKED.finding(subject, f"no retry was checked: {why}")])
 
 
 def bad_lines(place: Readable, since: date, *, is_open: bool = True) -> pl.DataFrame:
@@ -136,7 +144,7 @@ def open_findings(place: Readable, request_key: str | None, since: date) -> Iter
             unrecognised_lines(reading),
             unusable_chain(decisions),
             nothing_sampled(place.name, reading, since),
-            nothing_linked(request_key, reading, decisions),
+            nothing_judged(place, request_key),
             bad_lines(place, since),
             place.read(SourceFindings, [DRIFT_PART]).filter(pl.col("day") >= since),
         ]

@@ -73,6 +73,13 @@ class Reading(Saved):
     """For each day whose file was deleted and cannot be made whole again, the calls that it had."""
     untimed_came_at: Moment | None
     """When calls with no time last arrived."""
+    other_keys: list[str] = Field([])
+    """Keys that the calls without the configured request key have instead."""
+
+    def lacks(self, request_key: str) -> str:
+        """Return the words for a request key that no call has."""
+        instead = " or ".join(f"`{key}`" for key in self.other_keys)
+        return f"no call has the request_key `{request_key}`" + (instead and f"; try {instead}")
 
 
 @dataclass(frozen=True)
@@ -132,6 +139,7 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
             days=calls.days,
             lost=lost,
             untimed_came_at=listing.at if untimed_came else last and last.untimed_came_at,
+            other_keys=logs.reader.other_keys() or (last.other_keys if last else []),
         )
     )
     return files
@@ -325,7 +333,7 @@ CALL_FIXTURES = Step(
     outputs=(CallFixtures, Reading, CURRENT_REJECTS, CALL_INDEX, SPANS),
     inputs=(ListedLogs,),
     # The reader's version. Raising it has every log that remains read again.
-    version=3,
+    version=4,
     function=ingest,
     settings=_reader_settings,
     built_ins=_built_in_formats,

@@ -17,6 +17,10 @@ def verify_lines(result: VerifyResult, *, verbose: bool) -> Iterator[str]:
     """Yield what was read and checked, then the findings. `verbose` shows all that are listed."""
     for label, text in source_lines(result):
         yield f"{label:<12}{printable(text)}"
+    if result.production.pending:
+        yield f"{'':<12}if the log is complete, --finished judges the pending calls now"
+    if result.chain_file:
+        yield f"{'Policy':<12}{printable(result.chain_file)}"
     if result.what_if is not None:
         yield from _what_if_lines(result.what_if)
     if result.findings:

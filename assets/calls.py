@@ -16,8 +16,16 @@ from substrate_assets.tables import (
 )
 from substrate_pipeline.calls import samples
 from substrate_pipeline.calls.drift import ContractDrift, drift_findings, drift_summary
+from substrate_pipeline.calls.usage_samples import UsageSamples
 from substrate_pipeline.pipeline.lanes import unfinished
-from substrate_pipeline.pipeline.source import contracts, decisions, findings, ingest, raw_logs
+from substrate_pipeline.pipeline.source import (
+    contracts,
+    decisions,
+    findings,
+    ingest,
+    raw_logs,
+    symptoms,
+)
 from substrate_pipeline.pipeline.source.verdict import SOURCE_HISTORY, SavedSourceVerdict
 from substrate_pipeline.pipeline.steps import need
 from substrate_pipeline.store.products import AnyTable
@@ -52,6 +60,18 @@ def _drift(made: Made) -> Told:
     drift = made.partition.read(ContractDrift)
     found = made.totals(drift_findings(drift.filter(pl.col("day") >= _open_since(made))))
     return Told([finding_check("no_drift", found, "warning")], dict(drift_summary(drift)))
+
+
+def _usage(made: Made) -> Told:
+    sums = made.partition.read(UsageSamples).select(pl.col("cost_usd", "unpriced_calls").sum())
+    return Told(metadata=sums.row(0, named=True))
+
+
+def _symptoms(made: Made) -> Told:
+    found = made.totals(_open(made, symptoms.SYMPTOM_FINDINGS))
+    return Told(
+        [finding_check("no_symptom", found, "error" if found.unwaived.error else "warning")]
+    )
 
 
 def _chain(made: Made) -> Told:
@@ -101,6 +121,10 @@ ASSETS = lane_assets(
         ),
         contracts.CONTRACT_DRIFT: Display(
             _drift, {"no_drift": "No model has drifted in the open days."}
+        ),
+        symptoms.USAGE_SAMPLES: Display(_usage),
+        symptoms.CALL_SYMPTOMS: Display(
+            _symptoms, {"no_symptom": "Fails on an open fault that is wrong under any policy."}
         ),
         decisions.DISPATCH_CHAIN: Display(_chain),
         decisions.CHAIN_VERDICTS: Display(

@@ -10,15 +10,16 @@ import polars as pl
 
 from substrate_assets.workspace import PARTITIONS, Workspace, as_of
 from substrate_pipeline.errors import InputError, StoreError, describe_error
+from substrate_pipeline.findings.levels import leveled
 from substrate_pipeline.findings.totals import totals_of
 from substrate_pipeline.findings.waivers import waive
 from substrate_pipeline.pipeline.history import changes, describe
 from substrate_pipeline.pipeline.lanes import GRAPHS, after_step, unfinished
 from substrate_pipeline.pipeline.steps import AnyStep
 from substrate_pipeline.project import Project
-from substrate_pipeline.reports.markdown import change_markdown
-from substrate_pipeline.reports.wording import place, totals
-from substrate_pipeline.results.findings import FindingTotals, Severity
+from substrate_pipeline.reports.markdown import change_markdown, prose
+from substrate_pipeline.reports.wording import incident_facts, place, totals
+from substrate_pipeline.results.findings import FindingTotals, Incident, Severity
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.results.verdicts import Overview, Verdict
 from substrate_pipeline.store.partition import Partition
@@ -48,7 +49,8 @@ class Made:
     def totals(self, *findings: pl.DataFrame) -> FindingTotals:
         """Return the totals of some of its findings, after the project's waivers."""
         waivers = self.project.waivers.within(self.partition.scope)
-        return totals_of(waive(pl.concat(findings), waivers, self.as_of.date()))
+        kept = leveled(pl.concat(findings), self.project.config.rules)
+        return totals_of(waive(kept, waivers, self.as_of.date()))
 
 
 @dataclass(frozen=True)
@@ -107,15 +109,24 @@ def finding_check(
         )
         for f in [finding for finding in listed if not finding.waived][:_FINDINGS_SHOWN]
     ]
+    incidents = [incident for incident in result.incidents if not incident.waived]
+    worst = [dg.TableRecord(_as_record(incident)) for incident in incidents[:_FINDINGS_SHOWN]]
     errors, warnings = result.unwaived.error, result.unwaived.warning
     return dg.AssetCheckResult(
         check_name=name,
         passed=not (errors if fails_on == "error" else warnings),
         severity=dg.AssetCheckSeverity.ERROR if fails_on == "error" else dg.AssetCheckSeverity.WARN,
-        description=totals(result),
+        description=totals(result)
+        + "".join(f". Worst: {prose(it.summary)}" for it in incidents[:1]),
         metadata={"errors": errors, "warnings": warnings}
+        | ({"incidents": dg.MetadataValue.table(worst)} if worst else {})
         | ({"findings": dg.MetadataValue.table(first)} if first else {}),
     )
+
+
+def _as_record(incident: Incident) -> dict[str, Any]:
+    named = incident.model_dump(include={"severity", "name", "summary"})
+    return named | {"size": incident_facts(incident), "example": place(incident.example)}
 
 
 def verdict_metadata(partition: Partition, verdict: Verdict | None) -> dict[str, Any]:

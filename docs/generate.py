@@ -11,11 +11,13 @@ from substrate_pipeline import config
 from substrate_pipeline.calls.contracts import ModelContract
 from substrate_pipeline.calls.fields import LOGGED
 from substrate_pipeline.calls.formats import Format
+from substrate_pipeline.calls.prices import Price
 from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.findings.waivers import Waiver
 from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.pipeline.report import AuditReport
 from substrate_pipeline.settings import Settings
+from substrate_pipeline.symptoms.own_checks import OwnCheck
 
 MARK = "<!-- The rest of this page is written by `python -m docs.generate`. -->"
 _SECTIONS: dict[str, type[Settings]] = {
@@ -23,6 +25,8 @@ _SECTIONS: dict[str, type[Settings]] = {
     "`[sources.NAME]`": config.Source,
     "`[formats.NAME]`": Format,
     "`[[contracts]]`": ModelContract,
+    "`[[checks]]`": OwnCheck,
+    "`[[prices]]`": Price,
     "`[schedule]`": config.Schedule,
     "`[webhook]`": config.Webhook,
     "`[cluster]`": config.Cluster,
@@ -31,7 +35,7 @@ _SECTIONS: dict[str, type[Settings]] = {
 
 
 def findings() -> Iterator[str]:
-    for lane in ("reading", "contract", "chain", "plans"):
+    for lane in ("reading", "contract", "symptoms", "chain", "plans"):
         rules = [rule for rule in all_rules().values() if rule.lane == lane]
         rules.sort(key=lambda rule: rule.severity)
         yield f"## {lane.title()}"

@@ -20,12 +20,13 @@ def verify_logs(
     waivers: AnyPath | None = None,
     as_of: datetime | None = None,
     finished: bool = False,
+    by: str | None = None,
 ) -> dict[str, Any]:
     """Check logs as `substrate verify` does, and return the object that `--json` prints.
 
     `logs` is a file, folder or glob, local or `s3://`, or several.
     No config is read unless one is given. `as_of` stands for now, and is UTC if it has no zone.
-    With `finished`, no retry is waited for.
+    With `finished`, no retry is waited for. `by` is `model` or a tag to break the totals down by.
     Raises `InputError` if nothing can be read.
     """
     from substrate_pipeline.config import load_config
@@ -35,7 +36,9 @@ def verify_logs(
     patterns = [fspath(log) for log in ([logs] if isinstance(logs, str | PathLike) else logs)]
     settings = load_config(_path(config))
     waiver_files = WaiverFiles(_path(waivers) or settings.waivers)
-    result = verify(patterns, settings, _utc(as_of), waiver_files, _path(chain), finished=finished)
+    result = verify(
+        patterns, settings, _utc(as_of), waiver_files, _path(chain), finished=finished, by=by
+    )
     return result.as_json()
 
 
@@ -46,6 +49,7 @@ def audit_pair(
     digest: AnyPath | None = None,
     waivers: AnyPath | None = None,
     as_of: datetime | None = None,
+    config: AnyPath | None = None,
 ) -> dict[str, Any]:
     """Audit two versions of a plan as `substrate audit` does, and return what `--json` prints.
 
@@ -53,10 +57,11 @@ def audit_pair(
     Raises `InputError` if either cannot be read.
     """
     from substrate_pipeline.findings.baseline import WaiverFiles
-    from substrate_pipeline.pipeline.audit import audit
+    from substrate_pipeline.pipeline.audit import audit, waivers_and_levels
 
-    waiver_files, today = WaiverFiles(_path(waivers)), _utc(as_of).date()
-    return audit(_path(prior), Path(current), _path(digest), waiver_files, today).as_json()
+    waivers_file, levels = waivers_and_levels(_path(config), _path(waivers))
+    pair, today = (_path(prior), Path(current), _path(digest)), _utc(as_of).date()
+    return audit(*pair, WaiverFiles(waivers_file), today, levels).as_json()
 
 
 def dagster_definitions(config: AnyPath, *, store: AnyPath | None = None) -> "Definitions":

@@ -12,9 +12,12 @@ from pydantic import Field
 from substrate_pipeline.calls.contracts import ModelContract, Provider
 from substrate_pipeline.calls.formats import UserFormat
 from substrate_pipeline.calls.logs import is_url, require_local
+from substrate_pipeline.calls.prices import Price
 from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.files import read_toml
+from substrate_pipeline.findings.levels import WrittenLevels
 from substrate_pipeline.settings import Settings, Several
+from substrate_pipeline.symptoms.own_checks import OwnCheck
 
 CONFIG_NAME = "substrate.toml"
 
@@ -46,6 +49,7 @@ class Source(Settings):
     )
     provider: Provider | None = Field(None, description="Overrides the top-level `provider`.")
     request_key: str | None = Field(None, description="Overrides the top-level `request_key`.")
+    tags: Several | None = Field(None, description="Overrides the top-level `tags`.")
     stale_after_hours: float | None = Field(
         None, ge=0, le=10**6, description="Overrides the top-level `stale_after_hours`."
     )
@@ -115,6 +119,9 @@ class Config(Settings):
     request_key: str | None = Field(
         None, description="The key that links attempts; without attempt numbers, time orders them."
     )
+    tags: Several = Field(
+        (), description="Logged fields to keep as tags, such as `feature` or `metadata.tenant`."
+    )
     open_days: int = Field(
         7,
         ge=1,
@@ -132,6 +139,11 @@ class Config(Settings):
     )
     formats: dict[str, UserFormat] = Field(default_factory=dict, description="Your own layouts.")
     contracts: tuple[ModelContract, ...] = Field((), description="Additions to the contracts.")
+    rules: WrittenLevels = Field(
+        default_factory=dict, description="For any check's name, `error`, `warning` or `off`."
+    )
+    checks: tuple[OwnCheck, ...] = Field((), description="Checks of your own.")
+    prices: tuple[Price, ...] = Field((), description="Prices of your own. A later one wins.")
     schedule: Schedule = Field(default_factory=Schedule, description="The nightly run.")
     webhook: Webhook | None = Field(None, description="Where alerts go.")
     cluster: Cluster | None = Field(None, description="Run on Celery workers.")
@@ -149,7 +161,7 @@ class Config(Settings):
 
     def completed(self, source: Source) -> Source:
         """Return the source, with the top-level settings where it has none of its own."""
-        shared = ("provider", "request_key", "stale_after_hours")
+        shared = ("provider", "request_key", "tags", "stale_after_hours")
         unset = {name: getattr(self, name) for name in shared if getattr(source, name) is None}
         return source.model_copy(update=unset)
 

@@ -14,10 +14,10 @@ from tests.support.logs import DATA, NOON, append, truncated
 GATE = "--strict --fail-on --json"
 WAIVING = "--config --waivers --write-baseline --as-of --verbose -v"
 COMMANDS = {
-    "verify": f"logs --chain --against --finished {WAIVING} {GATE}",
+    "verify": f"logs --chain --against --finished --by {WAIVING} {GATE}",
     "audit": f"--prior --current --parameters --digest --report-json {WAIVING} {GATE}",
     "init": "--logs --plans --request-key",
-    "run": f"--config --logs --chain --plans --plan --store --waivers --as-of {GATE}",
+    "run": f"--config --logs --chain --plans --plan --by --store --waivers --as-of {GATE}",
     "ui": "--config --store --port --host",
     "why": "--plan --source --request --config --store --verbose -v --json",
     "report": "--config --store --format --out --as-of",
@@ -29,9 +29,9 @@ COMMANDS = {
     "worker": "--config --store --name --concurrency",
 }
 FUNCTIONS = {
-    "audit_pair": "prior current digest waivers as_of",
+    "audit_pair": "prior current digest waivers as_of config",
     "dagster_definitions": "config store",
-    "verify_logs": "logs chain config waivers as_of finished",
+    "verify_logs": "logs chain config waivers as_of finished by",
 }
 
 

@@ -115,7 +115,11 @@ def _entry(change: NamedChange, ui_url: str | None) -> str:
     if ui_url and (url := wording.run_url(change, ui_url)):
         head += f" (<{url}|run>)"
     errors = [item for item in change.new if item.severity == "error"]
-    lines = [f"cause: {_code(cause.detail)}" for cause in change.causes[:_LINES_PER_KIND]]
+    lines = [
+        "incident: " + _code(f"{incident.summary} ({wording.incident_facts(incident)})")
+        for incident in change.incidents[:_LINES_PER_KIND]
+    ]
+    lines += [f"cause: {_code(cause.detail)}" for cause in change.causes[:_LINES_PER_KIND]]
     for error in errors[:_LINES_PER_KIND]:
         lines.append("new: " + _code(f"{error.rule} {error.subject}: {error.message}"))
     return "\n    ".join([head, *lines])

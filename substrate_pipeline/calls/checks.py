@@ -209,6 +209,7 @@ def contract_findings(checked: pl.DataFrame) -> pl.DataFrame:
             message=check.message,
             brief=check.brief,
             remedy=check.remedy,
+            model=pl.coalesce("model", "served_model"),
         )
         for check in CHECKS
         if checked[check.name].any()

@@ -26,7 +26,8 @@ DRIFT = Rule(
     "contract",
     "warning",
     meaning="A model's day differs from its last four weeks, by more than chance and by enough "
-    "to matter: in finish reasons, errors, prompt or output length, or the model served.",
+    "to matter: in finish reasons, errors, prompt or output length, latency, cost, the cache's "
+    "hit rate or the model served.",
     advice="Look for a release, a prompt change or a provider's change on that day.",
 )
 _SHARES = {
@@ -36,11 +37,20 @@ _SHARES = {
     "other": "calls that end in another way",
     "error": "failed calls",
 }
-LENGTH_MEASURES = {"input": "typical prompt length", "output": "typical output length"}
-"""The measures whose `before` and `after` are numbers of tokens. All others are shares."""
-_LENGTH_COLUMNS = [
-    f"{side}_{total}" for side in LENGTH_MEASURES for total in ("calls", "log_sum", "log_squares")
-]
+_SIZES = {
+    "input": "typical prompt length",
+    "output": "typical output length",
+    "latency": "typical latency",
+    "cost": "typical cost per call",
+}
+UNITS = dict(
+    zip(_SIZES.values(), ("tokens", "tokens", "ms", "millionths of a dollar"), strict=True)
+)
+"""The measures whose `before` and `after` have a unit. All others are shares."""
+_LENGTH_COLUMNS, _USAGE_COLUMNS = (
+    [f"{side}_{total}" for side in sides for total in ("calls", "log_sum", "log_squares")]
+    for sides in (("input", "output"), ("latency", "cost"))
+)
 
 
 class ContractDrift(Table):
@@ -56,7 +66,7 @@ class ContractDrift(Table):
     before: float = pa.Field(
         nullable=True,
         ge=0,
-        description="The measure in those 28 days: a share, or a geometric mean of tokens.",
+        description="The measure in those 28 days: a share, or a geometric mean.",
     )
     after: float = pa.Field(nullable=True, ge=0, description="The measure on that day.")
     p_value: float = pa.Field(
@@ -97,7 +107,7 @@ class _Sums:
     """What one model's calls add up to, on a day or over a baseline."""
 
     totals: Counter[str] = field(default_factory=Counter)
-    """By `calls`, by a key of `_SHARES`, or by one of `_LENGTH_COLUMNS`."""
+    """By `calls`, by a key of `_SHARES`, or by a column of the samples."""
     served_by: Counter[str] = field(default_factory=Counter)
 
     def add(self, other: "_Sums") -> None:
@@ -105,16 +115,23 @@ class _Sums:
         self.served_by.update(other.served_by)
 
 
-def contract_drift(samples: pl.DataFrame, days: Iterable[date] | None = None) -> pl.DataFrame:
+def contract_drift(
+    samples: pl.DataFrame, days: Iterable[date] | None = None, usage: pl.DataFrame | None = None
+) -> pl.DataFrame:
     """Compare each day in `samples` with its baseline, or only those that are among `days`.
 
-    A day's rows depend only on its own samples and on those of the `BASELINE` before it.
+    A day's rows depend only on its own samples and on those of the `BASELINE` before it. `usage`
+    is what `usage_by_model` gives.
     """
     compared = set(samples["day"])
     if days is not None:
         compared.intersection_update(days)
     needed = compared.union(*map(_baseline_days, compared))
     sums_by_day = _sums_by_day(samples.filter(pl.col("day").is_in(list(needed))))
+    for row in (
+        usage.filter(pl.col("day").is_in(list(needed))).to_dicts() if usage is not None else ()
+    ):
+        sums_by_day[row.pop("day")][row.pop("model")].totals.update(row)
     rows = []
     for day in sorted(compared):
         past: dict[str, _Sums] = defaultdict(_Sums)
@@ -133,6 +150,12 @@ def contract_drift(samples: pl.DataFrame, days: Iterable[date] | None = None) ->
     return ContractDrift.of(rows).sort("day", "model", "measure")
 
 
+def usage_by_model(usage: pl.DataFrame) -> pl.DataFrame:
+    """Return what drift needs of `UsageSamples`, for each day and model."""
+    sums = pl.col(*_USAGE_COLUMNS, "cache_calls", "cache_hits").sum().round(3)
+    return usage.group_by("day", "model").agg(sums).sort("day", "model")
+
+
 def drift_summary(drift: pl.DataFrame) -> DriftCounts:
     """Count the comparisons that had each outcome."""
     return DriftCounts(**{name: int((drift["outcome"] == name).sum()) for name in OUTCOMES})
@@ -145,19 +168,19 @@ def drift_findings(drift: pl.DataFrame) -> pl.DataFrame:
         return Findings.of()
 
     def shown(side: str) -> pl.Expr:
-        tokens = pl.format("{} tokens", pl.col(side).round().cast(pl.Int64))
-        share = pl.format("{}%", (pl.col(side) * 100).round(1))
-        return (
-            pl.when(pl.col("measure").is_in(list(LENGTH_MEASURES.values())))
-            .then(tokens)
-            .otherwise(share)
-        )
+        unit = pl.col("measure").replace_strict(UNITS, default=None)
+        amount = pl.format("{} {}", pl.col(side).round().cast(pl.Int64), unit)
+        return amount.fill_null(pl.format("{}%", (pl.col(side) * 100).round(1)))
 
     change = pl.format("{} went from {} to {}", "measure", shown("before"), shown("after"))
+    direction = (
+        pl.when(pl.col("after") > pl.col("before")).then(pl.lit("rose")).otherwise(pl.lit("fell"))
+    )
     return DRIFT.rows(
         drifted,
         subject=pl.format("{}: {}, {}", "model", "measure", "day"),
         message=pl.format("{} ({} calls, against {} before)", change, "calls", "baseline_calls"),
+        cause=pl.format("On `{}`, {} {}", "model", "measure", direction),
     )
 
 
@@ -185,8 +208,12 @@ def _tests(today: dict[str, _Sums], past: dict[str, _Sums]) -> Iterator[Comparis
         for key, measure in _SHARES.items():
             had, has = then.totals[key], now.totals[key]
             yield compare_shares(model, measure, had, past_calls, has, calls)
-        for side, measure in LENGTH_MEASURES.items():
-            yield compare_lengths(model, measure, side, then.totals, now.totals)
+        for side, measure in _SIZES.items():
+            if side in ("input", "output") or now.totals[f"{side}_calls"]:
+                yield compare_lengths(model, measure, side, then.totals, now.totals)
+        if now.totals["cache_calls"]:
+            counts = (s.totals[key] for s in (then, now) for key in ("cache_hits", "cache_calls"))
+            yield compare_shares(model, "calls that read the cache", *counts)
         if _is_new(past_calls, all_past):
             measure = "this model's share of calls"
             yield compare_shares(model, measure, past_calls, all_past, calls, all_today)
@@ -231,7 +258,7 @@ def compare_shares(
 def compare_lengths(
     model: str, measure: str, side: str, then: Counter[str], now: Counter[str]
 ) -> Comparison:
-    """Compare the `input` or `output` lengths of a baseline with those of a day.
+    """Compare one of the `_SIZES` of a baseline with that of a day.
 
     This is Welch's test on logarithms, since a few huge prompts would swamp a plain mean.
     """

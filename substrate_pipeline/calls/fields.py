@@ -19,6 +19,9 @@ PROVISIONAL_REASONS = ("queued", "in_progress")
 _FAILED_STATUS = r"(?i)^([45][0-9][0-9]|error|errored|failed|failure|timeout)$"
 _REASON, _STATUS = pl.col("finish_reason"), pl.col("status_text")
 
+_ELAPSED = (pl.col("ended_at") - pl.col("started_at")).dt.total_microseconds()
+_HEADERS = ("", "headers.", "response_headers.", "response.headers.", "error.", "error.headers.")
+
 REASON_RANK = (
     (_REASON.is_null().cast(pl.Int8) * 2 + _REASON.is_in(PROVISIONAL_REASONS))
     .fill_null(2)
@@ -72,6 +75,10 @@ class Field:
     """Its paths in the `flat` format, which formats that name no contract fall back on."""
     is_summed: bool = False
     """Whether the numbers at all its paths are added up. Otherwise the first value is taken."""
+    is_listed: bool = False
+    """Whether the texts at all its paths are kept, one on each line."""
+    is_derived: bool = False
+    """Whether the readers work it out from a call's prompt and answer."""
     computed: pl.Expr | None = None
     """Its final value, from the parsed fields of the same row."""
     merge: Callable[[pl.Expr], pl.Expr] = first_given
@@ -93,7 +100,7 @@ class Field:
         given = [text for text in texts if text not in self.kind.blanks]
         if self.is_summed and given and all(t.isascii() and t.isdigit() for t in given):
             return str(sum(map(int, given)))
-        return given[0] if given else None
+        return ("\n".join(given) if self.is_listed else given[0]) if given else None
 
 
 # Columns are in this order, so a new stored field goes last.
@@ -175,15 +182,6 @@ FIELDS = (
         values.COUNT,
         logged="How many attempts came before this one.",
         in_any_row=("retry_count", "retries"),
-    ),
-    Field(
-        "provider",
-        values.TEXT,
-        logged="The API that served the call.",
-        in_any_row=(
-            *("provider", "llm_provider", "provider_name", "custom_llm_provider", "server"),
-            "backend",
-        ),
     ),
     Field(
         "requested_model",
@@ -311,6 +309,7 @@ FIELDS = (
             *("usage.*.cached_tokens", "usage.cached_tokens", "usage.cache_read_input_tokens"),
         ),
         merge=largest,
+        in_rules="response",
     ),
     Field(
         "total_tokens",
@@ -322,15 +321,6 @@ FIELDS = (
             "token_usage.total_tokens",
         ),
         merge=largest,
-    ),
-    Field(
-        "cache_write_tokens",
-        values.TOKENS,
-        logged="The input tokens written to a cache.",
-        in_flat_rows=(
-            *("cache_write_tokens", "cache_creation_input_tokens"),
-            *("usage.cache_creation_input_tokens", "usage.cache_write_input_tokens"),
-        ),
     ),
     Field(
         "tool_input_tokens",
@@ -478,9 +468,185 @@ FIELDS = (
         merge=largest,
         in_rules="response",
     ),
+    Field(
+        "provider",
+        values.TEXT,
+        logged="The API that served the call.",
+        stored="The API that served the call, as logged.",
+        in_any_row=(
+            *("provider", "llm_provider", "provider_name", "custom_llm_provider", "server"),
+            "backend",
+        ),
+    ),
+    Field(
+        "deployment",
+        values.TEXT,
+        logged="Which of a model's deployments or regions it was sent to.",
+        stored="Which of a model's deployments or regions it was sent to.",
+        in_any_row=("deployment", "deployment_id", "deployment_name", "region"),
+    ),
+    Field(
+        "cache_write_tokens",
+        values.TOKENS,
+        logged="The input tokens written to a cache.",
+        stored="How many of the input tokens were written to a cache.",
+        in_flat_rows=(
+            *("cache_write_tokens", "cache_creation_input_tokens", "cache_creation_tokens"),
+            *("usage.cache_creation_input_tokens", "usage.cache_write_input_tokens"),
+        ),
+        merge=largest,
+    ),
+    Field(
+        "cost_usd",
+        values.AMOUNT,
+        logged="What the call cost, in US dollars.",
+        stored="What the call cost in US dollars, as logged.",
+        in_any_row=("cost_usd", "response_cost", "usd", "cost", "total_cost", "spend"),
+        merge=largest,
+        in_rules="response",
+    ),
+    Field(
+        "service_tier",
+        values.TEXT,
+        logged="The tier that priced the call, such as `priority`.",
+        stored="The tier that priced the call, such as `priority`.",
+        in_any_row=("service_tier", "usage.service_tier", "request.service_tier"),
+    ),
+    Field(
+        "ended_at",
+        values.LOOSE_TIME,
+        logged="When the call ended.",
+        mapped_as="end_time",
+        in_any_row=("end_time", "ended_at", "finished_at"),
+    ),
+    Field(
+        "seconds",
+        values.AMOUNT,
+        logged="How long the call took, in seconds.",
+        in_any_row=(
+            *("duration_s", "duration_seconds", "latency_s", "latency_seconds", "elapsed_s"),
+            *("elapsed_seconds", "seconds"),
+        ),
+    ),
+    Field(
+        "duration_ms",
+        values.AMOUNT,
+        logged="How long the call took, in milliseconds.",
+        stored="How long the call took, in milliseconds.",
+        in_any_row=(
+            *("duration_ms", "latency_ms", "elapsed_ms", "response_time_ms", "took_ms"),
+            "metrics.latency_ms",
+        ),
+        computed=pl.coalesce(
+            "duration_ms",
+            pl.col("seconds") * 1000,
+            pl.when(_ELAPSED >= 0).then(_ELAPSED / 1000),
+        ),
+        merge=largest,
+        in_rules="response",
+    ),
+    Field(
+        "retry_after_ms",
+        values.AMOUNT,
+        logged="How long the server asked the client to wait, in milliseconds.",
+        in_any_row=tuple(f"{holder}retry_after_ms" for holder in _HEADERS),
+    ),
+    Field(
+        "retry_after_seconds",
+        values.AMOUNT,
+        logged="How long the server asked the client to wait, in seconds.",
+        stored="How long the server asked the client to wait, in seconds.",
+        mapped_as="retry_after",
+        in_any_row=(
+            *("retry_after_s", "retry_after_seconds", "response.headers.retry_after.0"),
+            *(f"{holder}retry_after" for holder in _HEADERS),
+        ),
+        computed=pl.coalesce(pl.col("retry_after_ms") / 1000, "retry_after_seconds"),
+        in_rules="response",
+    ),
+    Field(
+        "session_id",
+        values.TEXT,
+        logged="The conversation or the agent's run that the call is part of.",
+        stored="The conversation or the agent's run that the call is part of.",
+        in_any_row=(
+            *("session_id", "conversation_id", "thread_id", "session", "metadata.session_id"),
+            *("gen_ai.conversation.id", "session.id"),
+        ),
+    ),
+    Field(
+        "tags",
+        values.TEXT,
+        logged="Tags, each as `name:value`.",
+        stored="Its tags, as a JSON object.",
+        in_any_row=("request_tags.*",),
+        is_listed=True,
+        in_rules="response",
+        may_be_unlogged=False,
+    ),
+    Field(
+        "prompt_size",
+        values.LOOSE_COUNT,
+        logged="The prompt's length, in any unit.",
+        stored="The prompt's length, as logged, in the log's own unit.",
+        in_any_row=("prompt_chars", "prompt_length", "prompt_bytes", "prompt_len", "input_chars"),
+    ),
+    Field(
+        "request_hash",
+        values.HASH,
+        logged="A hash of the prompt, if the log has that in place of its text.",
+        stored="A hash of the prompt and the settings, apart from the model and the budget.",
+        in_any_row=("request_hash", "prompt_hash", "prompt_sha256", "body_hash"),
+    ),
+    Field(
+        "temperature",
+        values.AMOUNT,
+        logged="The temperature sent, where it is not under that name.",
+        stored="The temperature sent.",
+        in_rules="response",
+    ),
+    Field("tool_name", values.TEXT, stored="The first tool that it called.", is_derived=True),
+    Field(
+        "tool_call_hash",
+        values.HASH,
+        stored="A hash of the names and arguments of its tool calls.",
+        is_derived=True,
+    ),
+    Field(
+        "tool_result_hash",
+        values.HASH,
+        stored="If it called a tool, a hash of its prompt's last message.",
+        is_derived=True,
+    ),
+    Field(
+        "tool_arguments",
+        values.JSON_OUTCOME,
+        stored="The worst of its tool calls' arguments: `valid`, `off_schema` or `not_json`.",
+        is_derived=True,
+        in_rules="response",
+        may_be_unlogged=False,
+    ),
+    Field(
+        "json_answer",
+        values.JSON_OUTCOME,
+        stored="If JSON was asked for, what the answer is: `valid`, `off_schema` or `not_json`.",
+        is_derived=True,
+        in_rules="response",
+        may_be_unlogged=False,
+    ),
 )
 
 LOGGED = {field.key: field for field in FIELDS if field.logged}
 """The fields that a format may map, under the names that it uses."""
+PARSED = {field.key: field for field in FIELDS if field.logged or field.is_derived}
+"""The fields that the readers hand over."""
+TAG = "tag:"
+"""What the readers put before the name of a field that the user has named as a tag."""
+_A_TAG = Field("tag", values.TEXT)
 STORED = {field.name: field for field in FIELDS if field.stored}
 """The columns of `call_fixtures`, in order."""
+
+
+def logged_field(key: str) -> Field:
+    """Return the field that a reader knows under this key."""
+    return _A_TAG if key.startswith(TAG) else LOGGED[key]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 import polars as pl
+import xxhash
 
 from substrate_pipeline.calls.contracts import Finish
 from substrate_pipeline.calls.error_classes import ERROR_CLASSES
@@ -16,6 +17,7 @@ from substrate_pipeline.dates import parse_moment
 
 FINISHES: tuple[str, ...] = get_args(Finish)
 MAX_COUNT = 10**12
+JSON_OUTCOMES = ("valid", "off_schema", "not_json")
 INSTANT = pl.Datetime("us", "UTC")
 _LAYOUTS = ("%+", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z")
 _FIRST_SECOND, _LAST_SECOND = 10**8, 10**10
@@ -128,6 +130,26 @@ def _masked(text: pl.Series) -> pl.Series:
     return text.replace(changed) if changed else text
 
 
+def _parse_amounts(text: pl.Series) -> Parsed:
+    """Read numbers of zero or more. Logs put other things under these names, so none is a fault."""
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() > text.null_count():
+        bare = text.str.strip_chars(" $s").str.replace(
+            r"^(0|[0-9]+),([0-9]{1,2}|[0-9]{4,})$", "$1.$2"
+        )
+        numbers = bare.str.replace(r"^0,", "0.").cast(pl.Float64, strict=False)
+    return numbers.set(~numbers.is_between(0, MAX_COUNT).fill_null(True), None), None
+
+
+def _parse_hashes(text: pl.Series) -> Parsed:
+    """Keep the readers' own hashes, and hash those that a logger wrote as text."""
+    numbers = text.cast(pl.Int64, strict=False)
+    if numbers.null_count() > text.null_count():
+        hashes = [each and xxhash.xxh3_64_intdigest(each.encode()) >> 1 for each in text]
+        numbers = numbers.fill_null(pl.Series(hashes, dtype=pl.Int64))
+    return numbers, None
+
+
 def _parse_truths(text: pl.Series) -> Parsed:
     return ~text.is_in(_OFF), None
 
@@ -150,7 +172,12 @@ COUNT = Kind("count", pl.Int64(), _parse_counts, least=0, most=MAX_COUNT, exampl
 ATTEMPT = replace(COUNT, name="attempt number")
 TOKENS = replace(COUNT, name="token count", examples=(1, 512))
 BUDGET = replace(TOKENS, parse=_parse_budgets)
+AMOUNT = Kind("amount", pl.Float64(), _parse_amounts, least=0, examples=(0.5, 30.0))
+HASH = Kind("hash", pl.Int64(), _parse_hashes)
+JSON_OUTCOME = Kind("outcome of a JSON check", pl.String(), allowed=JSON_OUTCOMES)
 TIME = Kind("time", INSTANT, instants)
+LOOSE_TIME = replace(TIME, parse=lambda text: (instants(text)[0], None))
+LOOSE_COUNT = replace(COUNT, parse=lambda text: (counts(text), None))
 DAY = Kind("day", pl.Date())
 KEY = Kind("key", pl.UInt64())
 LINE = Kind("line number", pl.Int64(), least=1)

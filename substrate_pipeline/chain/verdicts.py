@@ -1,13 +1,14 @@
 """Chain-diff: the chain replayed over recorded calls, against its reference and production."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 import polars as pl
 
 from substrate_pipeline.calls.fixtures import call_subject
+from substrate_pipeline.calls.prices import Price
 from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.earlier_attempts import with_earlier_attempts
 from substrate_pipeline.chain.fields import DECISIONS
@@ -45,7 +46,12 @@ class Judged:
 
 
 def judge(
-    linked: pl.DataFrame, chain: Chain, *, as_of: datetime, pending: timedelta | None
+    linked: pl.DataFrame,
+    chain: Chain,
+    *,
+    as_of: datetime,
+    pending: timedelta | None,
+    prices: Sequence[Price] = (),
 ) -> Judged:
     """Judge the own calls among `linked`, which have been through `link`.
 
@@ -65,7 +71,7 @@ def judge(
     if (compared["reference"] == "mismatched").any():
         findings.append(_reference_findings(chain, linked, inputs, compared))
     if chain.given:
-        findings += production_findings(judged.filter("is_own", pl.col("production") == "wrong"))
+        findings += production_findings(judged, prices)
     verdicts = (
         judged.with_columns(attempt=ANY_ATTEMPT)
         .select(dtypes.names())

@@ -1,18 +1,20 @@
 """Real traffic replayed under two chains: which decisions change, and what that can cost."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import polars as pl
 
 from substrate_pipeline.calls.fixtures import call_subject
+from substrate_pipeline.calls.prices import Price, with_costs
 from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.earlier_attempts import (
     after_retry,
     with_earlier_attempts,
     with_first_error,
 )
+from substrate_pipeline.chain.linking import at
 from substrate_pipeline.chain.witnesses.disagreements import decision_text
 from substrate_pipeline.chain.witnesses.replay import Distinct, chain_inputs, run_before, run_chain
 from substrate_pipeline.findings.totals import commonest_first, counts
@@ -23,6 +25,24 @@ EXAMPLES = 5
 _OUTCOME = ("decision", "next_max_tokens", "next_model")
 _PLAN = ("planned_model", "planned_max_tokens")
 _RETRIES = pl.col("decision") == "retry"
+_EXTRA = (pl.col("worst") - pl.col("spent")).clip(lower_bound=0)
+_IS_DROPPED = ~_RETRIES.fill_null(False)
+_TOKENS = {
+    "max_extra_tokens": _EXTRA.cast(pl.Int128).sum(),
+    "unpriced": pl.col("worst").null_count(),
+    "saved_tokens": pl.col("spent").filter(_IS_DROPPED).sum(),
+}
+_DOLLARS = {
+    "max_extra_usd": (_EXTRA * pl.max_horizontal("input_rate", "output_rate")).sum(),
+    "saved_usd": pl.col("spent_usd").filter(_IS_DROPPED).sum(),
+}
+_NEW_BUDGET = pl.min_horizontal("planned_max_tokens", at("previous", "next_max_tokens"))
+_OLD_BUDGET = pl.min_horizontal("old_planned_max_tokens", at("previous", "old_next_max_tokens"))
+_WOULD_BE_CUT = (
+    (pl.col("finish") != "length")
+    & (pl.coalesce("budgeted_tokens", "output_tokens") > _NEW_BUDGET)
+    & (_NEW_BUDGET < _OLD_BUDGET).fill_null(True)
+)
 _ENDINGS: tuple[dict[str, Any], ...] = (
     {},
     {"finish": "length", "error": None, "error_class": None, "status": None},
@@ -31,12 +51,15 @@ _ENDINGS: tuple[dict[str, Any], ...] = (
 )
 
 
-def what_if(batches: Iterable[pl.DataFrame], new: Chain, old: Chain) -> WhatIf:
+def what_if(
+    batches: Iterable[pl.DataFrame], new: Chain, old: Chain, prices: Sequence[Price] = ()
+) -> WhatIf:
     """Compare two chains on the own calls of each batch, which has been through `link`.
 
     A decision includes its retry's budget and model. `rerouted` is the `before` rules' part.
     """
     totals, transitions, examples = Counter[str](), Counter[str](), list[ChangedDecision]()
+    dollars: dict[str, float] = defaultdict(float)
     for linked in batches:
         was = _replay(old, with_earlier_attempts(old, linked)).select(pl.all().name.prefix("old_"))
         calls = with_earlier_attempts(new, linked)
@@ -47,7 +70,11 @@ def what_if(batches: Iterable[pl.DataFrame], new: Chain, old: Chain) -> WhatIf:
         )
         changed = both.filter("changed", "is_own")
         rerouted = both.select((_differ(_PLAN) & pl.col("is_own")).sum()).item()
-        totals.update(_cost(new, both), rerouted=rerouted)
+        forks = _forks(new, with_costs(both, prices))
+        totals.update(forks.select(**_TOKENS).row(0, named=True), rerouted=rerouted)
+        totals.update(would_cut=both.filter("is_own", _WOULD_BE_CUT).height)
+        for name, amount in forks.select(**_DOLLARS).row(0, named=True).items():
+            dollars[name] += amount
         decisions = (pl.col(name).fill_null("none") for name in ("old_decision", "decision"))
         transitions.update(counts(changed.select(pl.format("{} → {}", *decisions)).to_series()))
         first = changed.bottom_k(EXAMPLES, by=["file", "line"]).select(
@@ -65,6 +92,8 @@ def what_if(batches: Iterable[pl.DataFrame], new: Chain, old: Chain) -> WhatIf:
         max_extra_tokens=totals["max_extra_tokens"],
         unpriced=totals["unpriced"],
         saved_tokens=totals["saved_tokens"],
+        would_cut=totals["would_cut"],
+        **{name: round(dollars[name], 9) for name in _DOLLARS},
         examples=sorted(examples, key=lambda example: (example.file, example.line))[:EXAMPLES],
     )
 
@@ -78,23 +107,20 @@ def _differ(names: tuple[str, ...]) -> pl.Expr:
     return pl.any_horizontal(pl.col(name).ne_missing(pl.col(f"old_{name}")) for name in names)
 
 
-def _cost(chain: Chain, both: pl.DataFrame) -> dict[str, int]:
-    """Price each request from its first change: the new chain's worst case, less what it cost."""
+def _forks(chain: Chain, both: pl.DataFrame) -> pl.DataFrame:
+    """Return each request's first change, with what was `spent` after it, and the new `worst`."""
     tokens = pl.sum_horizontal("input_tokens", "output_tokens")
     ordinal = pl.col("ordinal").fill_null(1)
     forks = (
         both.filter(pl.col("changed").any().over("request"))
         .with_columns(fork=ordinal.filter("changed").min().over("request"))
-        .with_columns(spent=tokens.filter(ordinal > pl.col("fork")).sum().over("request"))
+        .with_columns(
+            spent=tokens.filter(ordinal > pl.col("fork")).sum().over("request"),
+            spent_usd=pl.col("usd").filter(ordinal > pl.col("fork")).sum().over("request"),
+        )
         .filter(ordinal == pl.col("fork"), "is_own")
     )
-    worst = _worst_case(chain, forks)
-    is_dropped = ~_RETRIES.fill_null(False)
-    return {
-        "max_extra_tokens": int((worst - forks["spent"]).clip(lower_bound=0).cast(pl.Int128).sum()),
-        "unpriced": worst.null_count(),
-        "saved_tokens": int(forks.filter(is_dropped)["spent"].sum()),
-    }
+    return forks.with_columns(worst=_worst_case(chain, forks))
 
 
 def _worst_case(chain: Chain, forks: pl.DataFrame) -> pl.Series:

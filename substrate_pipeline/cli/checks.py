@@ -31,6 +31,7 @@ def verify(
     finished: Annotated[
         bool, typer.Option("--finished", help="The log is complete: wait for no retry.")
     ] = False,
+    by: o.By = None,
     config: o.ConfigFile = None,
     waivers: o.WaiversFile = None,
     write_baseline: o.WriteBaseline = None,
@@ -51,7 +52,7 @@ def verify(
     waiver_files = WaiverFiles(waivers or settings.waivers, write_baseline)
     with progress_bar():
         result = verify_logs(
-            logs, settings, o.moment(as_of), waiver_files, chain, against, finished=finished
+            logs, settings, o.moment(as_of), waiver_files, chain, against, finished=finished, by=by
         )
     _announce_baseline(waiver_files)
     o.show(result, as_json, lambda: verify_lines(result, verbose=verbose))
@@ -84,13 +85,15 @@ def audit(
     as_json: o.Json = False,
 ) -> None:
     """Say what a new version of a plan lost or changed."""
-    from substrate_pipeline.config import find_config, load_config
+    from substrate_pipeline.config import find_config
     from substrate_pipeline.findings.baseline import WaiverFiles
     from substrate_pipeline.pipeline.audit import audit as audit_pair
+    from substrate_pipeline.pipeline.audit import waivers_and_levels
     from substrate_pipeline.reports.text.plans import audit_lines
 
-    waiver_files = WaiverFiles(waivers or load_config(find_config(config)).waivers, write_baseline)
-    result = audit_pair(prior, current, digest, waiver_files, o.moment(as_of).date())
+    waivers, levels = waivers_and_levels(find_config(config), waivers)
+    waiver_files = WaiverFiles(waivers, write_baseline)
+    result = audit_pair(prior, current, digest, waiver_files, o.moment(as_of).date(), levels)
     _announce_baseline(waiver_files)
     if report_json:
         report_json.parent.mkdir(parents=True, exist_ok=True)
@@ -130,13 +133,17 @@ def prove(
     """Check how rules compose, against their Python reference."""
     from substrate_pipeline.chain import proof
     from substrate_pipeline.chain.chain_file import load_chain
+    from substrate_pipeline.config import find_config, load_config
     from substrate_pipeline.findings.finding import as_table
+    from substrate_pipeline.findings.levels import leveled
     from substrate_pipeline.findings.totals import totals_of
     from substrate_pipeline.findings.waivers import waive
+    from substrate_pipeline.pipeline.levels import levels_of
     from substrate_pipeline.reports.text.calls import proof_lines
 
     proved = proof.prove(load_chain(chain))
-    totals = totals_of(waive(as_table(proved.findings), [], date.min))
+    findings = leveled(as_table(proved.findings), levels_of(load_config(find_config(None))))
+    totals = totals_of(waive(findings, [], date.min))
     result = proved.result(totals)
     o.show(result, as_json, lambda: proof_lines(result))
     o.exit_on_findings(result.unwaived, strict, fail_on)

@@ -56,6 +56,9 @@ WriteBaseline = Annotated[
     Path | None,
     file_option("--write-baseline", help="Add a waiver to FILE for each current finding."),
 ]
+By = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Break the totals down by `model` or by a tag.")
+]
 AsOf = Annotated[
     str | None, typer.Option(metavar="TIME", help="Judge as if it were this time. Default: now.")
 ]

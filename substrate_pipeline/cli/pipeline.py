@@ -63,6 +63,7 @@ def run(
     plan: Annotated[
         str | None, typer.Option(metavar="NAME", help="Audit only this plan, changed or not.")
     ] = None,
+    by: o.By = None,
     store: o.StoreDir = None,
     waivers: o.WaiversFile = None,
     as_of: o.AsOf = None,
@@ -71,11 +72,13 @@ def run(
     as_json: o.Json = False,
 ) -> None:
     """Audit what has changed, through Dagster, and keep the results."""
+    from substrate_pipeline.pipeline.levels import levels_of
     from substrate_pipeline.project import Project, named_logs
 
     given = {"chain": chain, "plans": plans, "waivers": waivers}
     project = Project.open(store, config, logs=named_logs(logs or []), resume=bool(plan), **given)
     project.require_inputs(plan)
+    levels_of(project.config)
     pretended = o.moment(as_of) if as_of else None
 
     from substrate_assets.launch.run_command import run_changed
@@ -86,7 +89,7 @@ def run(
 
     with progress_bar():
         ran = run_changed(project, plan, pretended, _progress)
-    latest = overview(project.store, o.moment(as_of))
+    latest = overview(project.store, o.moment(as_of), by)
     materialized = Materialized(**ran.materialized)
     result = run_result(latest, materialized)
     page = str(_near(report_page(project.store)))

@@ -39,6 +39,12 @@ class Findings(Table):
     cause: str = pa.Field(
         nullable=True, description="What lies behind it. Findings that share one are one incident."
     )
+    model: str = pa.Field(nullable=True, description="The call's model.")
+    tags: str = pa.Field(nullable=True, description="The call's tags, as a JSON object.")
+    wasted_usd: float = pa.Field(nullable=True, ge=0, description="What the fault cost.")
+    wasted_call: pl.UInt64 = pa.Field(
+        nullable=True, description="The call that has that cost, if it is one call's."
+    )
 
     @pa.dataframe_check
     @classmethod
@@ -68,10 +74,13 @@ class Rule:
     """One kind of finding. Declare it at module level, beside the code that raises it."""
 
     name: str
-    lane: Literal["reading", "contract", "chain", "plans"]
+    lane: Literal["reading", "contract", "symptoms", "chain", "plans"]
     severity: Severity
     meaning: str
     advice: str
+
+    def __post_init__(self) -> None:
+        _DECLARED.setdefault(self.name, self)
 
     def finding(self, subject: str, message: str, **details: Any) -> Finding:
         """Return one finding of this rule. `details` are the other fields of `Finding`."""
@@ -88,6 +97,14 @@ class Rule:
             .alias(name)
             for name, dtype in Findings.dtypes().items()
         ).select(Findings.dtypes().names())
+
+
+_DECLARED: dict[str, Rule] = {}
+
+
+def known_rule(name: str) -> Rule | None:
+    """Return the rule with this name, if the code that raises it has been imported."""
+    return _DECLARED.get(name)
 
 
 def as_table(findings: Iterable[Finding]) -> pl.DataFrame:

@@ -2,10 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import polars as pl
 
+from substrate_pipeline.findings import incidents
+from substrate_pipeline.findings.concentration import Traffic
 from substrate_pipeline.findings.finding import Findings
 from substrate_pipeline.results.findings import FindingTotals, ListedFinding, Unwaived
 
@@ -21,30 +23,33 @@ class RunningTotals:
     come errors, and then open findings, or the closed ones of later days.
     """
 
-    def __init__(self, counts: Iterable[Count] = (), listed: pl.DataFrame | None = None) -> None:
-        self._counts = Counter({count[:3]: count[3] for count in counts})
+    def __init__(
+        self, tallies: pl.DataFrame | None = None, listed: pl.DataFrame | None = None
+    ) -> None:
+        self.tallies = incidents.TALLIES.to_frame() if tallies is None else tallies
         self.listed = pl.DataFrame(schema=listed_columns()) if listed is None else listed
 
     @property
     def counts(self) -> list[Count]:
         """The counts so far."""
-        return [(*kind, count) for kind, count in sorted(self._counts.items())]
+        return _count(self.tallies)
 
     def add(self, findings: pl.DataFrame, *, is_open: bool = True) -> None:
         """Add findings that have been through `waive`."""
         if findings.height:
             closed_on = pl.lit(None, pl.Date) if is_open else pl.col("day")
-            self.merge(RunningTotals(_count(findings), findings.with_columns(closed_on=closed_on)))
+            listed = findings.with_columns(closed_on=closed_on)
+            self.merge(RunningTotals(incidents.tally(findings), listed))
 
     def merge(self, other: "RunningTotals") -> None:
         """Add all that another has counted."""
-        self._counts.update(other._counts)
+        self.tallies = incidents.merged(self.tallies, other.tallies)
         both = pl.concat([self.listed, other.listed])
         self.listed = _first_of_each_rule(both, "closed_on", "file", "line")
 
-    def result(self) -> FindingTotals:
+    def result(self, traffic: Traffic | None = None) -> FindingTotals:
         """Return the totals, with the listed findings in the order of their files and lines."""
-        return _totals(self.counts, _first_of_each_rule(self.listed, "file", "line"))
+        return _totals(self.tallies, _first_of_each_rule(self.listed, "file", "line"), traffic)
 
 
 def listed_columns() -> pl.Schema:
@@ -53,13 +58,13 @@ def listed_columns() -> pl.Schema:
     return pl.Schema({**Findings.dtypes(), **added})
 
 
-def totals_of(findings: pl.DataFrame) -> FindingTotals:
+def totals_of(findings: pl.DataFrame, traffic: Traffic | None = None) -> FindingTotals:
     """Return the totals of findings that have been through `waive`, listed in their own order."""
-    return _totals(_count(findings), _first_of_each_rule(findings))
+    return _totals(incidents.tally(findings), _first_of_each_rule(findings), traffic)
 
 
-def _count(findings: pl.DataFrame) -> list[Count]:
-    return findings.group_by("rule", "severity", "waived").len().rows()
+def _count(tallies: pl.DataFrame) -> list[Count]:
+    return sorted(tallies.group_by("rule", "severity", "waived").agg(pl.col("count").sum()).rows())
 
 
 def _first_of_each_rule(findings: pl.DataFrame, *then_by: str) -> pl.DataFrame:
@@ -69,9 +74,9 @@ def _first_of_each_rule(findings: pl.DataFrame, *then_by: str) -> pl.DataFrame:
     return findings[ranked.filter(pl.int_range(pl.len()).over("rule") < LISTED_PER_RULE)["index"]]
 
 
-def _totals(kinds: Iterable[Count], listed: pl.DataFrame) -> FindingTotals:
+def _totals(tallies: pl.DataFrame, listed: pl.DataFrame, traffic: Traffic | None) -> FindingTotals:
     fired, waived, unwaived = Counter[str](), Counter[str](), Counter[str]()
-    for rule, severity, is_waived, count in kinds:
+    for rule, severity, is_waived, count in _count(tallies):
         fired[rule] += count
         waived[rule] += count * is_waived
         unwaived[severity] += count * (not is_waived)
@@ -80,6 +85,7 @@ def _totals(kinds: Iterable[Count], listed: pl.DataFrame) -> FindingTotals:
         unwaived=Unwaived(error=unwaived["error"], warning=unwaived["warning"]),
         waived_counts=commonest_first(+waived),
         findings=as_listed(listed),
+        incidents=incidents.incidents_of(tallies, traffic),
     )
 
 

@@ -4,25 +4,40 @@ from datetime import date
 from pathlib import Path
 
 from substrate_pipeline.catalog import could_match
+from substrate_pipeline.config import load_config
 from substrate_pipeline.findings.baseline import WaiverFiles
 from substrate_pipeline.findings.finding import as_table
+from substrate_pipeline.findings.levels import Levels, leveled, turned_off
 from substrate_pipeline.findings.totals import totals_of
 from substrate_pipeline.findings.waivers import matching, stale_waivers, waive
+from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.plans.api import audit_files
 from substrate_pipeline.results.plans import AuditResult
 
 
 def audit(
-    prior: Path | None, current: Path, digest: Path | None, waiver_files: WaiverFiles, today: date
+    prior: Path | None,
+    current: Path,
+    digest: Path | None,
+    waiver_files: WaiverFiles,
+    today: date,
+    levels: Levels,
 ) -> AuditResult:
     """Audit one pair of versions. Raises InputError if either cannot be read."""
     audited = audit_files(prior, current, digest)
     folder = current.resolve() if current.is_dir() else current.resolve().parent
-    findings = as_table(audited.findings)
+    findings = leveled(as_table(audited.findings), levels)
     waivers = waiver_files.read([findings], {"plan": folder.name}, today)
     used = {waiver.key for waiver in matching(findings, waivers)}
     return AuditResult(
         **audited.report.given(),
         **dict(totals_of(waive(findings, waivers, today))),
+        rules_off=turned_off(levels),
         stale_waivers=stale_waivers((w for w in waivers if could_match(w, ["plans"])), used, today),
     )
+
+
+def waivers_and_levels(config: Path | None, waivers: Path | None) -> tuple[Path | None, Levels]:
+    """Return the waivers' file, which is the config's unless one is given, and its `[rules]`."""
+    settings = load_config(config)
+    return waivers or settings.waivers, levels_of(settings)

@@ -13,9 +13,16 @@ from substrate_pipeline.findings.waivers import Waivers, stale_waivers, waive
 from substrate_pipeline.pipeline.lanes import open_for_writing, unfinished
 from substrate_pipeline.pipeline.plan.verdict import SavedPlanVerdict
 from substrate_pipeline.pipeline.scan import last_scan
+from substrate_pipeline.pipeline.source.findings import broken_down
 from substrate_pipeline.pipeline.source.verdict import SavedSourceVerdict
 from substrate_pipeline.pipeline.verdict import SEEN_FINDINGS
-from substrate_pipeline.results.findings import FindingTotals, ListedFinding, Unwaived
+from substrate_pipeline.results.findings import (
+    Example,
+    FindingTotals,
+    Incident,
+    ListedFinding,
+    Unwaived,
+)
 from substrate_pipeline.results.history import STATUSES, NamedChange
 from substrate_pipeline.results.verdicts import Overview, PlanVerdict, SourceVerdict, Verdict
 from substrate_pipeline.store.partition import Partition
@@ -27,14 +34,17 @@ CHANGES_SHOWN_FOR = timedelta(hours=24)
 V = TypeVar("V", bound=Verdict)
 
 
-def overview(store: Store, now: datetime) -> Overview:
-    """Gather the verdicts of the sources and plans that were last scanned."""
+def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
+    """Gather the verdicts of the sources and plans that were last scanned.
+
+    `by` is `model` or a tag to break each source's totals down by.
+    """
     scan = last_scan(store.require())
     if scan is None:
         raise StoreError(f"{store.root}: nothing has been audited yet; see `substrate run`")
     stale_at, recent = scan.at + SCAN_EXPECTED_EVERY, scan.at - CHANGES_SHOWN_FOR
     overdue = now > stale_at
-    sources = [_source(Partition(store, "source", n), overdue) for n in scan.names["source"]]
+    sources = [_source(Partition(store, "source", n), overdue, by) for n in scan.names["source"]]
     plans = [_plan(Partition(store, "plan", name), overdue) for name in scan.names["plan"]]
     plans += [
         PlanVerdict(lane="plan", **_unaudited(name, "it is gone from the plans folder"))
@@ -88,9 +98,14 @@ def store_baseline(store: Store, known: Waivers, today: date) -> list[dict[str, 
     return entries
 
 
-def _source(partition: Partition, overdue: bool) -> SourceVerdict:
+def _source(partition: Partition, overdue: bool, by: str | None) -> SourceVerdict:
     blank = SourceVerdict(lane="source", **_unaudited(partition.name))
-    return _current(partition, lambda: partition.load(SavedSourceVerdict), blank, overdue)
+    verdict = _current(partition, lambda: partition.load(SavedSourceVerdict), blank, overdue)
+    if not by or not verdict.totals or verdict.failed:
+        return verdict
+    with partition.locked() as locked:
+        totals = verdict.totals.model_copy(update=broken_down(locked, by))
+    return verdict.model_copy(update={"totals": totals})
 
 
 def _plan(partition: Partition, overdue: bool) -> PlanVerdict:
@@ -123,9 +138,20 @@ def _failed(verdict: V, problem: str, file: str | None = None) -> V:
     rule = UNREADABLE_INPUT.name
     finding = ListedFinding(rule=rule, severity="error", subject=verdict.name, message=problem)
     finding = finding.model_copy(update={"file": file} if file else {})
+    example = Example(file=file, line=None, subject=verdict.name, message=problem)
+    incident = Incident(
+        rules=[rule],
+        summary=problem,
+        severity="error",
+        example=example,
+        count=1,
+        waived=False,
+        wasted_usd=0.0,
+    )
     return verdict.model_copy(
         update={
             "failed": True,
+            "incidents": [incident, *verdict.incidents],
             "findings": [finding, *verdict.findings],
             "finding_counts": verdict.finding_counts
             | {rule: verdict.finding_counts.get(rule, 0) + 1},

@@ -109,12 +109,18 @@ def alert_once(store: Store, latest: Overview, send: Callable[[list[NamedChange]
             due = [c for c in verdict.changes if c.change > last_change and _deserves_an_alert(c)]
             if failure and failure != last_failure:
                 due.insert(0, _failure_as_change(verdict, latest.at))
-            unsent += [NamedChange(lane=verdict.lane, name=verdict.name, **dict(c)) for c in due]
+            unsent += [_as_alert(verdict, change) for change in due]
             marks[key] = max(last_change, verdict.change), failure
         if unsent:
             send(unsent)
         store.state.save("alerts", sent | marks)
     return len(unsent)
+
+
+def _as_alert(verdict: Verdict, change: Change) -> NamedChange:
+    rules = {item.rule for item in change.new}
+    incidents = [it for it in verdict.incidents if not it.waived and rules.intersection(it.rules)]
+    return NamedChange(lane=verdict.lane, name=verdict.name, incidents=incidents, **dict(change))
 
 
 def _deserves_an_alert(change: Change) -> bool:

@@ -10,7 +10,9 @@ from typing import Any
 import polars as pl
 from pydantic import Field
 
+from substrate_pipeline.findings.concentration import Traffic
 from substrate_pipeline.findings.finding import Findings
+from substrate_pipeline.findings.levels import Levels, leveled, turned_off
 from substrate_pipeline.findings.totals import totals_of
 from substrate_pipeline.findings.waivers import (
     Waiver,
@@ -19,6 +21,7 @@ from substrate_pipeline.findings.waivers import (
     read_waivers,
     waive,
 )
+from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.history import HISTORY, History, as_rows, describe, differences
 from substrate_pipeline.pipeline.steps import StepIO
 from substrate_pipeline.records import Moment
@@ -27,7 +30,7 @@ from substrate_pipeline.results.history import Cause, Headline, Lane
 from substrate_pipeline.results.verdicts import Verdict, status_of
 from substrate_pipeline.store.products import Saved, WorkTable
 
-CODE, TIME, WAIVERS = "code", "time", "waivers"
+CODE, TIME, WAIVERS, RULES = "code", "time", "waivers", "rules"
 _CHANGES_KEPT = 20
 _ITEMS_PER_CHANGE = 20
 _SUBJECTS_KEPT = 1000
@@ -71,6 +74,8 @@ class Audited(ABC):
     stale: str | None = field(default=None, kw_only=True)
     due: list[datetime] = field(default_factory=list, kw_only=True)
     """When time alone will change the verdict."""
+    traffic: Traffic | None = field(default=None, kw_only=True)
+    """The calls of the open days, against which an incident may be concentrated."""
 
     @abstractmethod
     def explain(self, ingredient: str, items: pl.DataFrame) -> str:
@@ -78,7 +83,7 @@ class Audited(ABC):
 
     def changed_since(self, before: Mapping[str, str]) -> set[str]:
         """Return the names of the lane's ingredients that differ from the last verdict's."""
-        names = (before.keys() | self.ingredients.keys()) - {CODE, WAIVERS}
+        names = (before.keys() | self.ingredients.keys()) - {CODE, WAIVERS, RULES}
         return {name for name in names if before.get(name) != self.ingredients.get(name)}
 
 
@@ -92,17 +97,24 @@ def waivers_changed(io: StepIO, lane: Lane, file: Path | None) -> bool:
 
 
 def record(
-    io: StepIO, lane: Lane, last: SavedVerdict | None, audited: Audited, waivers_file: Path | None
+    io: StepIO,
+    lane: Lane,
+    last: SavedVerdict | None,
+    audited: Audited,
+    waivers_file: Path | None,
+    levels: Levels,
 ) -> SavedVerdict:
     """Publish what changed, and return the new verdict for the lane to complete and save."""
     all_waivers, scope = read_waivers(waivers_file), {str(lane): io.name}
+    audited.findings = leveled(audited.findings, levels)
     fired = _fired(audited.findings)
     concerned = all_waivers.within(scope, fired)
     waivers = matching(audited.findings, concerned)
     findings = waive(audited.findings, waivers, io.as_of.date())
-    totals = totals_of(findings)
+    totals = totals_of(findings, audited.traffic)
     headline = _headline(totals, audited)
     shared = {CODE: io.occasion.code, WAIVERS: hash_of_waivers(concerned)}
+    shared |= {RULES: hash_of(levels)} if levels else {}
     # The history may have outlived its verdict, or the verdict its history.
     number = max([last.change if last else 0, *map(int, io.parts(HISTORY[lane]))])
     verdict = SavedVerdict(
@@ -114,6 +126,7 @@ def record(
         change=number,
         news=last.changes if last else [],
         waivers_used=[waiver.key for waiver in waivers],
+        rules_off=turned_off(levels),
         at=io.as_of,
         ingredients=audited.ingredients | shared,
         fired=fired,
@@ -194,6 +207,8 @@ def _shared_causes(
     details = {}
     if last.ingredients.get(WAIVERS) != earlier_waivers:
         details[WAIVERS] = f"the waivers changed: {verdict.waived:,} waived, from {last.waived:,}"
+    if last.ingredients.get(RULES) != verdict.ingredients.get(RULES):
+        details[RULES] = "`[rules]` changed"
     if last.ingredients.get(CODE) != verdict.ingredients[CODE]:
         details[CODE] = "another release of Substrate made this audit"
     then, now = last.at.date(), verdict.at.date()

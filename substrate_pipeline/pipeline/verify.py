@@ -6,7 +6,11 @@ from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
 
+import polars as pl
+
 from substrate_pipeline.calls.logs import find_logs, source_name, storage_of
+from substrate_pipeline.calls.tags import name_of
+from substrate_pipeline.calls.usage_samples import UsageSamples, traffic_of
 from substrate_pipeline.catalog import could_match
 from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.what_if import what_if
@@ -14,8 +18,10 @@ from substrate_pipeline.config import Config, Source
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import path_text
 from substrate_pipeline.findings.baseline import WaiverFiles
+from substrate_pipeline.findings.levels import leveled, turned_off
 from substrate_pipeline.findings.totals import RunningTotals
 from substrate_pipeline.findings.waivers import matching, stale_waivers, waive
+from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.pipeline.source.decisions import (
     DISPATCH_CHAIN,
     ChainFile,
@@ -26,6 +32,7 @@ from substrate_pipeline.pipeline.source.decisions import (
 )
 from substrate_pipeline.pipeline.source.findings import (
     UP_TO_FINDINGS,
+    broken_down,
     open_findings,
     source_totals,
 )
@@ -45,13 +52,14 @@ def verify(
     against: Path | None = None,
     *,
     finished: bool = False,
+    by: str | None = None,
 ) -> VerifyResult:
     """Check logs against their contracts and a chain. Raises InputError if nothing can be read.
 
     Without `chain`, logs that belong to a configured source are judged by that source's.
     """
-    subject, today = _subject(logs, config, chain, finished), as_of.date()
-    chain = subject.source.chain
+    subject, today = _subject(logs, config, chain, finished, by), as_of.date()
+    chain, levels = subject.source.chain, levels_of(config)
     with in_memory(subject.name) as place:
         run_in_memory(place, subject, as_of, DISPATCH_CHAIN)
         if problem := need(place, ChainFile).problem:
@@ -63,16 +71,21 @@ def verify(
         if problem := need(place, Decisions).problem:
             raise problem.error()
 
-        request_key, scope = subject.source.request_key, {"source": subject.name}
-        waivers = waiver_files.read(open_findings(place, request_key, date.min), scope, today)
+        def all_findings() -> Iterator[pl.DataFrame]:
+            for findings in open_findings(place, subject.source.request_key, date.min):
+                yield leveled(findings, levels)
+
+        waivers = waiver_files.read(all_findings(), {"source": subject.name}, today)
         totals, used = RunningTotals(), set[str]()
-        for findings in open_findings(place, request_key, date.min):
+        for findings in all_findings():
             totals.add(waive(findings, waivers, today))
             used.update(waiver.key for waiver in matching(findings, waivers))
-        lanes = ["reading", "contract", *(["chain"] if chain else [])]
+        lanes = ["reading", "contract", "symptoms", *(["chain"] if chain else [])]
         stale = stale_waivers((w for w in waivers if could_match(w, lanes)), used, today)
+        counted = source_totals(place, totals.result(traffic_of(place.read(UsageSamples))))
         result = VerifyResult(
-            **dict(source_totals(place, totals.result())),
+            **counted.given() | (broken_down(place, by) if by else {}),
+            rules_off=turned_off(levels),
             chain_file=chain and path_text(chain),
             stale_waivers=stale,
         )
@@ -80,7 +93,9 @@ def verify(
             return result
         days = need(place, Reading).days
         linked = LinkedDays(place, days, DecisionSettings.of(subject)).linked(days)
-        changes = what_if((calls for _, calls in linked), stored_chain(place), old_chain)
+        changes = what_if(
+            (calls for _, calls in linked), stored_chain(place), old_chain, config.prices
+        )
         return result.model_copy(update={"what_if": changes})
 
 
@@ -119,7 +134,9 @@ def read_logs(place: MemoryPartition, subject: Subject, as_of: datetime) -> None
             )
 
 
-def _subject(logs: Sequence[str], config: Config, chain: Path | None, finished: bool) -> Subject:
+def _subject(
+    logs: Sequence[str], config: Config, chain: Path | None, finished: bool, by: str | None
+) -> Subject:
     """Return the logs as a source, with the settings of the configured one that they belong to."""
     if not logs:
         raise InputError("no log was given")
@@ -137,4 +154,6 @@ def _subject(logs: Sequence[str], config: Config, chain: Path | None, finished: 
             break
     asked = {"chain": chain or source.chain, "finished": finished or source.finished}
     source = config.completed(source.model_copy(update={"logs": tuple(logs), **asked}))
+    if by and by != "model" and name_of(by) not in map(name_of, source.tags or ()):
+        source = source.model_copy(update={"tags": (*(source.tags or ()), by)})
     return Subject(name, config.model_copy(update={"sources": {name: source}}))

@@ -11,6 +11,7 @@ from substrate_pipeline.chain.linking import link_days
 from substrate_pipeline.chain.trace import trace
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.errors import InputError, did_you_mean
+from substrate_pipeline.findings.levels import leveled
 from substrate_pipeline.findings.totals import as_listed
 from substrate_pipeline.findings.waivers import waive
 from substrate_pipeline.pipeline.history import changes, describe
@@ -60,6 +61,7 @@ def _attempts(
     # Until a store of format 1 has had a run, its parts have a word before their day.
     parts = [part for part in partition.part_names(SourceFindings) if part.endswith(days)]
     findings = partition.read(SourceFindings, sorted(parts, reverse=True)).filter(own)
+    findings = leveled(findings, project.config.rules)
     findings = waive(findings, project.waivers.within(partition.scope), basis.at.date())
     rules = _traces(project, partition, basis, calls)
     judged = calls.join(verdicts, on="call_key", how="left").sort("started_at", "attempt", "line")

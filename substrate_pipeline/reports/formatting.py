@@ -3,6 +3,7 @@
 Every command imports this module as it starts, so it imports only the standard library.
 """
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
@@ -69,3 +70,10 @@ def relative(path: str, folder: str) -> str:
     if not folder:
         return path
     return "." if path == folder else path.removeprefix(folder.rstrip("/") + "/")
+
+
+def dollars(amount: float) -> str:
+    """Return an amount to the cent, or below a dollar to two significant digits."""
+    if amount >= 1 or amount <= 0:
+        return f"${amount:,.2f}"
+    return f"${amount:.{min(1 - math.floor(math.log10(amount)), 9)}f}"

@@ -13,7 +13,7 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup, escape
 
-from substrate_pipeline.calls.drift import LENGTH_MEASURES
+from substrate_pipeline.calls.drift import UNITS
 from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.reports import selection, wording
 from substrate_pipeline.reports.formatting import clipped, counted, moment, percent, relative
@@ -27,6 +27,7 @@ class Limits:
     """How many of each thing the page shows. It says so wherever it leaves something out."""
 
     at_a_glance: int = 12
+    incidents: int = 8
     changes: int = 30
     causes: int = 5
     change_items: int = 10
@@ -187,7 +188,7 @@ def _prose(text: str) -> Markup:
 
 def _measured(measure: str, value: float) -> str:
     """Return the value of a drift measure, which is either a length in tokens or a share."""
-    return counted(round(value), "token") if measure in LENGTH_MEASURES.values() else percent(value)
+    return f"{value:,.0f} {UNITS[measure]}" if measure in UNITS else percent(value)
 
 
 def _not_kept(plan: PlanVerdict) -> dict[str, SignalDetail]:

@@ -28,7 +28,7 @@ from substrate_pipeline.reports.selection import (
 from substrate_pipeline.results.findings import FindingTotals, ListedFinding
 from substrate_pipeline.results.history import Change, ChangeItem, NamedChange, Status
 from substrate_pipeline.results.plans import VersionPair
-from substrate_pipeline.results.verdicts import Overview, Verdict
+from substrate_pipeline.results.verdicts import NamedIncident, Overview, Verdict
 
 
 class _Limits(NamedTuple):
@@ -49,6 +49,7 @@ _LIMITS = (
     _Limits(1, 0),
 )
 _CAUSES_LISTED = 3
+_INCIDENTS_LISTED = 10
 _LISTED_ON_A_PAGE = 100
 _MARKS: dict[Status, str] = {"error": "🔴", "stale": "🟣", "warning": "🟡", "clean": "🟢"}
 _CUT = "Cut to fit. The HTML and JUnit reports (`substrate report --format html`) hold more."
@@ -118,6 +119,12 @@ def _opening(overview: Overview, verdicts: list[Verdict]) -> Iterator[str]:
     """Yield all that comes before the findings."""
     yield f"## {_MARKS[overview.status]} Substrate: {wording.overall(overview)}"
     yield f"\n{wording.coverage(overview)}. As of {moment(overview.at)}."
+    yield from (f"\n{prose(line)}" for line in wording.turned_off(overview.rules_off))
+    incidents = [incident for incident in overview.incidents if not incident.waived]
+    worst = (
+        _incident_entry(incident, overview.folder) for incident in incidents[:_INCIDENTS_LISTED]
+    )
+    yield from _section("Incidents", worst, len(incidents))
     changes, waivers = gravest_first(overview.changes), overview.stale_waivers
     entries = (_change_entry(change, overview.ui_url) for change in changes)
     yield from _section("What changed", entries, len(changes))
@@ -131,6 +138,17 @@ def _section(title: str, lines: Iterator[str], count: int, header: Sequence[str]
     kept = list(within(_ROOM_PER_OPENING_SECTION, lines))
     cut = ["", f"… and {count - len(kept):,} more."] if len(kept) < count else []
     return ["", f"### {title}", "", *header, *kept, *cut] if count else []
+
+
+def _incident_entry(incident: NamedIncident, folder: str) -> str:
+    where = wording.place_under(folder, incident.example)
+    details = [
+        prose(wording.incident_facts(incident)),
+        " ".join(filter(None, (where and code(where), prose(incident.example.message)))),
+        prose(incident.advice or ""),
+    ]
+    head = f"- {_MARKS[incident.severity]} {code(incident.name)}: {prose(incident.summary)}"
+    return "\n  - ".join([head, *filter(None, details)])
 
 
 def _change_entry(change: NamedChange, ui_url: str | None) -> str:

@@ -1,13 +1,20 @@
 """The sentences that several formats share. They are plain text, which each format escapes."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 from urllib.parse import quote
 
-from substrate_pipeline.reports.formatting import counted, first_few, in_words, listed, relative
+from substrate_pipeline.reports.formatting import (
+    counted,
+    dollars,
+    first_few,
+    in_words,
+    listed,
+    relative,
+)
 from substrate_pipeline.results.calls import SourceTotals
-from substrate_pipeline.results.findings import FindingTotals, ListedFinding, StaleWaiver
+from substrate_pipeline.results.findings import FindingTotals, Incident, ListedFinding, StaleWaiver
 from substrate_pipeline.results.history import Change, ChangeItem, Headline, Lane, Status
 from substrate_pipeline.results.plans import GateMove, PairReport, RiskBand, VersionPair
 from substrate_pipeline.results.verdicts import Overview
@@ -18,6 +25,7 @@ FULL_LISTING: dict[Lane, str] = {
 }
 UNLINKED = "retries not checked: the log numbers no attempts; set `request_key` to link them"
 _BAND_CAUSES_SHOWN = 5
+_BUDGETS_SHOWN = 3
 _FINISH_REASONS_SHOWN = 12
 _STATUS_PHRASES: dict[Status, str] = {
     "error": "with errors",
@@ -72,6 +80,20 @@ def totals(result: FindingTotals | Overview) -> str:
 def _finding_counts(errors: int, warnings: int, waived: int) -> str:
     text = f"{counted(errors, 'error')}, {counted(warnings, 'warning')}"
     return text + (f", {waived:,} waived" if waived else "")
+
+
+def incident_facts(incident: Incident) -> str:
+    """Return an incident's size, start, place and cost, as far as they are known."""
+    began = incident.began and f"since {incident.began}"
+    where = incident.where and f"mostly on {incident.where}"
+    cost = incident.wasted_usd and f"wasted {dollars(incident.wasted_usd)}"
+    size = f"{counted(incident.count, 'finding')} of {', '.join(incident.rules)}"
+    return "; ".join(fact for fact in (size, began, where, cost) if fact)
+
+
+def turned_off(rules: Sequence[str]) -> list[str]:
+    """Return a line that names the checks that are off, if any are."""
+    return [f"Turned off under [rules]: {', '.join(rules)}."] if rules else []
 
 
 def waiver_text(waiver: StaleWaiver) -> str:
@@ -174,8 +196,11 @@ def source_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
             f"{source.requests.total:,}: {source.requests.unanswered:,} never answered",
         )
     yield "Tokens", f"{source.input_tokens:,} in, {source.output_tokens:,} out"
+    yield from _cost_lines(source)
     if source.sampled:
         yield "Finishes", listed(dict(list(source.finish_reasons.items())[:_FINISH_REASONS_SHOWN]))
+        yield from _hot_spot_lines(source)
+        yield from _budget_lines(source)
         yield from _contract_lines(source)
         yield "Drift", _drift_text(source)
     elif not source.failed:
@@ -188,6 +213,34 @@ def source_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
 def is_unlinked(source: SourceTotals) -> bool:
     """Return whether no call could be linked to the other attempts of its request."""
     return source.production.doubts.get("unlinked") == source.calls
+
+
+def _cost_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
+    if (cost := source.cost) is None:
+        return
+    parts = [dollars(cost.usd)] if cost.usd or not cost.unpriced_calls else []
+    if cost.wasted_usd:
+        parts[0] += f", of which {dollars(cost.wasted_usd)} was wasted"
+    if cost.unpriced_calls:
+        parts.append(f"{counted(cost.unpriced_calls, 'call')} unpriced: see [[prices]]")
+    yield "Cost", "; ".join(parts)
+
+
+def _hot_spot_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
+    for spot in source.hot_spots:
+        count = "all" if spot.count == spot.total else f"{spot.count:,} of"
+        calls = f"which has {spot.share_of_calls:.0%} of the calls"
+        yield "", f"{count} {spot.total:,} {spot.what} are on {spot.where}, {calls}"
+
+
+def _budget_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
+    """Yield the advice for those that lose more than 1% of their answers, the worst first."""
+    short = [(n, it) for n, it in source.budgets.items() if it.truncated * 100 > it.answers]
+    short.sort(key=lambda pair: -pair[1].truncated)
+    for number, (name, advice) in enumerate(short[:_BUDGETS_SHOWN]):
+        size = ("about " if advice.is_extrapolated else "") + f"{advice.max_tokens:,} tokens"
+        cut = f"{advice.truncated:,} of {advice.answers:,} were cut"
+        yield "" if number else "Budget", f"{name}: {size} would leave 99% of answers whole; {cut}"
 
 
 def _contract_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from substrate_pipeline.records import Record
 from substrate_pipeline.results.findings import FindingTotals, StaleWaiver
 
@@ -96,6 +98,50 @@ class DecisionTotals(Record):
     requests: RequestCounts = RequestCounts(total=0, unanswered=0)
 
 
+class Cost(Record):
+    """What the calls cost, in US dollars. The unpriced ones are not in the sum."""
+
+    usd: float
+    wasted_usd: float
+    unpriced_calls: int
+
+
+class Breakdown(Record):
+    """The totals of one model, or of one value of a tag."""
+
+    calls: int
+    failed: int
+    finish_reasons: dict[str, int]
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    cost_usd: float
+    unpriced_calls: int
+    typical_latency_ms: int | None
+    """The geometric mean of the answered calls' durations."""
+
+
+class HotSpot(Record):
+    """A model or tag that has more of the truncations or failures than chance explains."""
+
+    what: str
+    where: str
+    count: int
+    total: int
+    share_of_calls: float
+
+
+class BudgetAdvice(Record):
+    """The budget that would have left 99% of some answers whole."""
+
+    max_tokens: int
+    answers: int
+    truncated: int
+    is_extrapolated: bool
+    """Whether so many were cut that it rests on a fitted curve."""
+
+
 class SourceTotals(FindingTotals, DecisionTotals, CallTotals):
     """Everything that is counted about one source's calls, with all its findings."""
 
@@ -104,6 +150,12 @@ class SourceTotals(FindingTotals, DecisionTotals, CallTotals):
     lines: LineCounts
     witness: str
     """What the chain was compared with: the user's function by name, `built-in` or `none`."""
+    cost: Cost | None = None
+    """None only in a verdict that an earlier release stored."""
+    hot_spots: list[HotSpot] = Field([])
+    budgets: dict[str, BudgetAdvice] = Field({})
+    """By model, or with `--by` for each of its values."""
+    by: dict[str, Breakdown] | None = None
 
 
 class ChangedDecision(Record):
@@ -125,6 +177,9 @@ class WhatIf(Record):
     max_extra_tokens: int
     unpriced: int
     saved_tokens: int
+    max_extra_usd: float
+    saved_usd: float
+    would_cut: int
     examples: list[ChangedDecision]
 
 
@@ -133,6 +188,7 @@ class VerifyResult(SourceTotals):
 
     chain_file: str | None
     what_if: WhatIf | None = None
+    rules_off: list[str]
     stale_waivers: list[StaleWaiver]
 
 

@@ -27,11 +27,42 @@ class ListedFinding(Record):
     actual: str | None = None
     day: date | None = None
     version: str | None = None
+    wasted_usd: float | None = None
     waiver_reason: str | None = None
     waived: bool = False
     brief: str | None = Field(None, exclude=True)
     remedy: str | None = Field(None, exclude=True)
     cause: str | None = Field(None, exclude=True)
+
+
+class Example(Record):
+    """The finding that stands for an incident."""
+
+    file: str | None
+    line: int | None
+    subject: str
+    message: str
+
+
+class Incident(Record):
+    """The findings that have one cause. Waived ones make an incident of their own."""
+
+    rules: list[str]
+    count: int
+    summary: str
+    severity: Severity
+    waived: bool
+    wasted_usd: float
+    example: Example
+    began: str | None = None
+    """The day or the version of its first finding."""
+    where: str | None = None
+    """The model or tag that has more of it than chance explains, as `name:value`."""
+    advice: str | None = None
+
+    def rank(self) -> tuple[object, ...]:
+        """Return a key that sorts unwaived ones first, then errors, the costly and the large."""
+        return self.waived, self.severity, -self.wasted_usd, -self.count, self.summary
 
 
 class Unwaived(Record):
@@ -48,12 +79,16 @@ class FindingTotals(Record):
     unwaived: Unwaived
     waived_counts: dict[str, int]
     findings: list[ListedFinding]
+    incidents: list[Incident] = Field([])
+    """Worst first. Every finding is in one, whether or not it is listed."""
 
     @classmethod
     def none(cls) -> Self:
         """Return the totals of no findings."""
         unwaived = Unwaived(error=0, warning=0)
-        return cls(finding_counts={}, unwaived=unwaived, waived_counts={}, findings=[])
+        return cls(
+            finding_counts={}, unwaived=unwaived, waived_counts={}, findings=[], incidents=[]
+        )
 
     @property
     def waived(self) -> int:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from substrate_pipeline.records import Moment, Record
-from substrate_pipeline.results.findings import ListedFinding, Severity
+from substrate_pipeline.results.findings import Incident, ListedFinding, Severity
 
 Lane = Literal["source", "plan"]
 Status = Literal["error", "stale", "warning", "clean"]
@@ -96,6 +96,8 @@ class NamedChange(Change):
 
     lane: Lane
     name: str
+    incidents: list[Incident] = Field([])
+    """In an alert, the open incidents that its new findings belong to."""
 
 
 class RuleTrace(Record):

@@ -106,4 +106,5 @@ class PairTotals(Record):
 class AuditResult(FindingTotals, PairReport):
     """What `substrate audit --json` prints."""
 
+    rules_off: list[str]
     stale_waivers: list[StaleWaiver]

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from substrate_pipeline.records import Moment, Record
 from substrate_pipeline.results.calls import SourceTotals
-from substrate_pipeline.results.findings import FindingTotals, StaleWaiver, Unwaived
+from substrate_pipeline.results.findings import FindingTotals, Incident, StaleWaiver, Unwaived
 from substrate_pipeline.results.history import Change, Headline, Lane, NamedChange, Status
 from substrate_pipeline.results.plans import PairTotals, VersionPair
 
@@ -29,6 +29,7 @@ class Verdict(FindingTotals):
     changes: list[Change] = Field([], alias="news")
     """Its latest changes that are worth showing, newest first."""
     waivers_used: list[str] = Field([])
+    rules_off: list[str] = Field([])
 
     @property
     def status(self) -> Status:
@@ -102,6 +103,13 @@ class PlanVerdict(Verdict):
     """For each name and version: `new`, `returned` or its fate. Nothing while it is absent."""
 
 
+class NamedIncident(Incident):
+    """An incident, with the source or plan that it belongs to."""
+
+    lane: Lane
+    name: str
+
+
 class Overview(Record):
     """Every source's and plan's latest verdict, with the sums over them."""
 
@@ -128,6 +136,21 @@ class Overview(Record):
     def verdicts(self) -> list[Verdict]:
         """The sources, then the plans."""
         return [*self.sources, *self.plans]
+
+    @property
+    def incidents(self) -> list[NamedIncident]:
+        """Those of all open findings, worst first."""
+        named = (
+            NamedIncident(lane=verdict.lane, name=verdict.name, **incident.given())
+            for verdict in self.verdicts
+            for incident in verdict.incidents
+        )
+        return sorted(named, key=Incident.rank)
+
+    @property
+    def rules_off(self) -> list[str]:
+        """The checks that were turned off for any verdict."""
+        return sorted({name for verdict in self.verdicts for name in verdict.rules_off})
 
     @property
     def waived(self) -> int:
@@ -167,4 +190,6 @@ class RunResult(Record):
     finding_counts: dict[str, int]
     unwaived: Unwaived
     waived_counts: dict[str, int]
+    incidents: list[NamedIncident]
+    rules_off: list[str]
     stale_waivers: list[StaleWaiver]

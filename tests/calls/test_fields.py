@@ -30,7 +30,8 @@ def test_the_manuals_entry_is_all_that_a_new_field_needs(tmp_path):
 
 def test_no_two_fields_share_a_name():
     assert len({field.name for field in FIELDS}) == len(FIELDS)
-    assert len({field.key for field in FIELDS}) == len(FIELDS)
+    read = [field.key for field in FIELDS if field.logged or field.is_derived]
+    assert len(set(read)) == len(read)
 
 
 @pytest.mark.parametrize("field", FIELDS, ids=lambda field: field.name)

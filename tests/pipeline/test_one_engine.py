@@ -16,6 +16,7 @@ from tests.support.steps import run_steps
 from tests.support.traffic import DAYS, Traffic, as_csv, span
 
 WARM_UP = '[formats.warm_up]\nis_call = false\nmatch = [{ model = "warm-up" }]\n'
+ONLY_IN_VERIFY = ("stale_waivers", "chain_file", "rules_off")
 SEEDS = range(int(os.environ.get("SUBSTRATE_SEEDS", 8)))
 
 
@@ -38,7 +39,7 @@ class Nights:
         result = verify_logs(
             self.folder / logs, chain=files["chain"], config=files["substrate"], as_of=self.as_of
         )
-        return {key: value for key, value in result.items() if key != "stale_waivers"}
+        return {key: value for key, value in result.items() if key not in ONLY_IN_VERIFY}
 
     def agreed(self, **span):
         """The calls and finding counts, on which the two must agree as on all else."""

@@ -96,6 +96,9 @@ class Format(Settings):
     describes: str | None = pydantic.Field(
         None, description="A format whose later rows take the fields of this one's rows."
     )
+    adds_to_stream: bool = pydantic.Field(
+        False, description="A row is no call, but a piece of the answer of the stream before it."
+    )
     records_reasons: bool = pydantic.Field(
         True, description="False for a tool that leaves the finish reason out of healthy calls."
     )

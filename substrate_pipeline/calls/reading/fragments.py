@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import repeat
 from typing import Any
@@ -10,12 +10,14 @@ from typing import Any
 import polars as pl
 import xxhash
 
+from substrate_pipeline.calls import tags
 from substrate_pipeline.calls.contracts import ANY, contract_named, contracts, meaning
 from substrate_pipeline.calls.error_classes import with_error_class
-from substrate_pipeline.calls.fields import FIELDS, LOGGED
+from substrate_pipeline.calls.fields import FIELDS, LOGGED, PARSED, TAG, logged_field
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.calls.reading.batch import Columns
+from substrate_pipeline.calls.reading.content import outcomes
 from substrate_pipeline.calls.reading.json_values import LONGEST_VALUE, as_text
 from substrate_pipeline.calls.reading.recognition import Row
 from substrate_pipeline.calls.reading.usage import COUNTS, with_usage, with_usage_problem
@@ -31,7 +33,7 @@ _ENUM_MEMBER = re.compile(r"<?(?:\w+\.)*\w*Reason\.(\w+)(?:: (?:'(\w+)'|\d+)>)?"
 _QUOTED = re.compile(r"""\[?\s*["']([\w-]+)["']""")
 _COMPUTED = {field.name: field.computed for field in FIELDS if field.computed is not None}
 # A finding names only a row's first unreadable field, so those that matter most come first.
-_PARSING_ORDER = tuple(dict.fromkeys((*COUNTS, "time", "max_tokens", *LOGGED)))
+_PARSING_ORDER = tuple(dict.fromkeys((*COUNTS, "time", "max_tokens", *PARSED)))
 
 
 class FragmentMaker:
@@ -45,8 +47,10 @@ class FragmentMaker:
         keep: Callable[[pl.DataFrame], None],
         formats: Mapping[str, Format],
         provider: str | None,
+        named_tags: Sequence[str] = (),
     ) -> None:
         self._keep, self._formats, self._provider = keep, formats, provider
+        self._named_tags = named_tags
         self._pool = ThreadPoolExecutor(1)
         self._waiting: deque[Future[pl.DataFrame]] = deque()
         self._logs: dict[tuple[str, str], int] = {}
@@ -99,6 +103,7 @@ class FragmentMaker:
                 name,
                 self._formats[name],
                 self._provider,
+                self._named_tags,
             )
         ]
         fragments = pl.concat(made)
@@ -110,9 +115,12 @@ class FragmentMaker:
 def _as_columns(rows: list[Row]) -> Iterator[tuple[str, Columns]]:
     by_format: dict[str, list[Row]] = defaultdict(list)
     for rank, row in enumerate(rows):
-        by_format[row["format"]].append(row | {"rank": rank})
+        by_format[row["format"]].append(outcomes(row) | row | {"rank": rank})
     for name, alike in by_format.items():
-        keys = sorted(set[str]().union(*alike) & {*LOGGED, *_NUMBERS, "span"})
+        known = {*PARSED, *_NUMBERS, "span"}
+        keys = sorted(
+            key for key in set[str]().union(*alike) if key in known or key.startswith(TAG)
+        )
         yield name, {key: [row.get(key) for row in alike] for key in keys}
 
 
@@ -134,11 +142,16 @@ def _as_series(name: str, values: Any) -> pl.Series:
 
 
 def _as_fragments(
-    rows: pl.DataFrame, name: str, format_: Format, provider: str | None
+    rows: pl.DataFrame, name: str, format_: Format, provider: str | None, named_tags: Sequence[str]
 ) -> Iterator[pl.DataFrame]:
     """Yield the rows of one format as fragments, in one frame for each way of counting tokens."""
     rows = _with_reasons(_with_contracts(_with_values(rows), format_, provider), format_)
-    rows = rows.with_columns(**_COMPUTED, format=pl.lit(name), error_class=_NO_TEXT)
+    rows = rows.with_columns(
+        **_COMPUTED,
+        format=pl.lit(name),
+        error_class=_NO_TEXT,
+        tags=tags.as_stored(rows, named_tags),
+    )
     rows = with_error_class(rows, pl.col("error_type"))
     rows = rows.with_columns(call_key=id_keys(rows["call_id"], rows["line_key"]))
     conventions = rows["counted_as"].unique()
@@ -201,7 +214,7 @@ def _with_values(rows: pl.DataFrame) -> pl.DataFrame:
     rows = pl.DataFrame([_cleaned(column) for column in rows])
     present = set(rows.columns)
     for key in _PARSING_ORDER:
-        field = LOGGED[key]
+        field = PARSED[key]
         if key not in present:
             parsed[field.name] = pl.lit(None, field.kind.dtype)
             continue
@@ -218,9 +231,9 @@ def _with_values(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _cleaned(column: pl.Series) -> pl.Series:
     """Take the blanks out of a field's text, and cut what is too long."""
-    if column.name not in LOGGED or column.dtype != pl.String:
+    if column.dtype != pl.String or not (column.name in LOGGED or column.name.startswith(TAG)):
         return column
-    if (is_blank := column.is_in(LOGGED[column.name].kind.blanks)).any():
+    if (is_blank := column.is_in(logged_field(column.name).kind.blanks)).any():
         column = column.set(is_blank.fill_null(False), None)
     is_long = column.str.len_bytes() > LONGEST_VALUE
     return column.str.head(LONGEST_VALUE) if is_long.any() else column

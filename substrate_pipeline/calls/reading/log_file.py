@@ -1,7 +1,7 @@
 """One log, of any kind, to fragments and rejects; from its start or from a checkpoint."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
@@ -80,12 +80,13 @@ class LogReader:
         provider: str | None = None,
         request_key: str | None = None,
         total_bytes: int = 0,
+        tags: Sequence[str] = (),
     ) -> None:
         self._keep = keep
         self.progress = Progress(total_bytes)
-        self._recogniser = Recogniser(formats, request_key)
+        self._recogniser = Recogniser(formats, request_key, tags)
         self._layout = Layout(self._recogniser)
-        self._maker = FragmentMaker(self._hand_over, self._recogniser.formats, provider)
+        self._maker = FragmentMaker(self._hand_over, self._recogniser.formats, provider, tags)
         self._places: list[pl.DataFrame] | None = None
         self._spans: list[tuple[str, str, str]] = []
         self.spans: list[pl.DataFrame] = []

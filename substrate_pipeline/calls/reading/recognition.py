@@ -11,9 +11,10 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from substrate_pipeline.calls.contracts import ANY
-from substrate_pipeline.calls.fields import LOGGED
+from substrate_pipeline.calls.fields import logged_field
 from substrate_pipeline.calls.formats import Condition, Format, all_formats, built_in
 from substrate_pipeline.calls.reading.json_values import as_text
+from substrate_pipeline.calls.tags import paths_of
 
 Path = tuple[str | int, ...]
 Leaves = dict[Path, Any]
@@ -171,7 +172,7 @@ class Binding:
         """Return the text of each field that a row has a value for."""
         fields = {}
         for name, paths in self.paths.items():
-            if (text := LOGGED[name].text_of(_texts(leaves, paths))) is not None:
+            if (text := logged_field(name).text_of(_texts(leaves, paths))) is not None:
                 fields[name] = text
         if "answer" in fields or self.expects_answer:
             fields["answer"] = "true" if "answer" in fields else "false"
@@ -183,11 +184,12 @@ def _texts(leaves: Leaves, paths: Iterable[Path]) -> list[str]:
 
 
 def lay_over(
-    name: str, format_: Format, around: Sequence[Level], request_key: str | None
+    name: str, format_: Format, around: Sequence[Level], named: Mapping[str, Sequence[str]]
 ) -> Binding:
     """Find every path in a row at which each of a format's fields may be.
 
     `around` holds the levels from the row itself down to the one at which the format matched.
+    `named` has the paths that the user gave for the request key and for tags.
     """
     level = around[-1]
 
@@ -202,8 +204,7 @@ def lay_over(
     for field_name, declared in (beside | built_in("envelope").fields).items():
         outer = [path for path in anywhere(declared) if path not in taken]
         paths[field_name] = paths.get(field_name, []) + outer
-    if request_key:
-        paths["request_id"] = anywhere([request_key])
+    paths |= {key: anywhere(declared) for key, declared in named.items()}
     bound = {name: tuple(dict.fromkeys(found)) for name, found in paths.items() if found}
     expects_answer = any(map(level.has, format_.answer_in))
     return Binding(name, bound, expects_answer, level.prefix, format_.is_call)
@@ -224,8 +225,11 @@ class _Matcher:
 class Recogniser:
     """Recognises rows by the user's formats and the built-in ones, and remembers the answers."""
 
-    def __init__(self, users: Mapping[str, Format], request_key: str | None = None) -> None:
+    def __init__(
+        self, users: Mapping[str, Format], request_key: str | None = None, tags: Sequence[str] = ()
+    ) -> None:
         self.formats = all_formats(users)
+        self._named = paths_of(tags) | ({"request_id": [request_key]} if request_key else {})
         self._users, self._request_key = users, request_key
         self.other_keys: set[str] = set()
         """The paths that are named like ids, in the calls that lack the request key."""
@@ -233,7 +237,7 @@ class Recogniser:
             _matchers(self.formats, users), key=lambda matcher: not matcher.is_sure
         )
         tests = [test for matcher in self._matchers for test in matcher.tests]
-        paths = {path for several, _ in tests for path in several} | {request_key or ""}
+        paths = {path for several, _ in tests for path in several}.union(*self._named.values())
         for format_ in (*self.formats.values(), built_in("envelope")):
             paths.update(*format_.fields.values(), format_.answer_in)
         self._keys = {key for path in paths for key in spelling(path).split(".")}
@@ -369,7 +373,7 @@ class Recogniser:
 
     def _bound(self, matcher: _Matcher, levels: dict[Path, Level], wrapper: Path) -> Binding:
         around = [levels[wrapper[:n]] for n in range(len(wrapper) + 1)]
-        binding = lay_over(matcher.format, self.formats[matcher.format], around, self._request_key)
+        binding = lay_over(matcher.format, self.formats[matcher.format], around, self._named)
         return replace(binding, is_sure=matcher.is_sure)
 
     def _siblings(self, first: Binding, levels: dict[Path, Level]) -> Iterator[Binding]:
@@ -393,7 +397,7 @@ class Recogniser:
     def _envelope_around(self, paths: tuple[Path, ...], place: Path) -> Binding:
         levels = levels_of((path for path in paths if path[: len(place)] != place), {})
         inside_out = [levels[place[:n]] for n in reversed(range(len(place))) if place[:n] in levels]
-        return lay_over("envelope", Format(contract="openai"), inside_out, self._request_key)
+        return lay_over("envelope", Format(contract="openai"), inside_out, self._named)
 
 
 def _holders(format_: Format) -> set[str]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from substrate_pipeline.calls.contracts import ANY
+from substrate_pipeline.calls.fields import TAG
+from substrate_pipeline.calls.reading.content import content_of, sent_around
 from substrate_pipeline.calls.reading.json_values import holds_json, opened, with_json_opened
 from substrate_pipeline.calls.reading.recognition import (
     DEEPEST_WRAPPER,
@@ -28,8 +30,9 @@ DEEPEST_SEARCH = 40
 _STRINGS_IN_STRINGS = 3
 _LISTS_OF_ONE_REQUEST = ("response", "responses", "chunks", "events", "stream")
 _LISTS_OF_ROWS = ("data", "calls", "records", "rows", "results", "items", "logs")
-_SHARED_BY_MANY = ("time", "request_id", "attempt", "retries", "provider")
-_SENT = (*_SHARED_BY_MANY, "requested_model", "model", "max_tokens", "choices")
+_SHARED_BY_MANY = ("time", "request_id", "attempt", "retries", "provider", "session_id", "tags")
+_SENT = (*_SHARED_BY_MANY, "requested_model", "model", "max_tokens", "choices", "sent")
+_OF_ONE_CALL = ("error", "status", "retry_after", "cost_usd", "duration_ms", "seconds")
 _OUTCOME = ("finish_reason", "error")
 
 
@@ -129,7 +132,7 @@ class Search:
         return row, leaves if inner is leaves else inner | leaves, binding
 
     def _in_object(self, row: Row, leaves: Leaves, binding: Binding, depth: int) -> list[Found]:
-        own = self._own(binding, leaves)
+        own = self._own(row, binding, leaves)
         if declared := self._calls_in_of(binding):
             inner = self._at_declared(row, leaves, binding, declared, depth)
             if binding.is_call:
@@ -143,14 +146,16 @@ class Search:
         # A row may repeat the last of its calls, or sum them up, beside the list.
         return inner + [call for call in own if not any(_is_echo(call, c) for c in inner)]
 
-    def _own(self, binding: Binding, leaves: Leaves) -> list[Found]:
+    def _own(self, row: Row, binding: Binding, leaves: Leaves) -> list[Found]:
         """Return the row's own response, and those beside it that are other calls."""
         if binding.format is None:
             return []
         awaits_order = depends_on_order(binding, self.recogniser.formats[binding.format])
         if not (binding.is_call or awaits_order):
             return []
-        fields = binding.fields(leaves) | {"format": binding.format}
+        fields = (
+            binding.fields(leaves) | content_of(row, binding.wrapper) | {"format": binding.format}
+        )
         found = [Found([fields], binding, awaits_order=awaits_order)]
         for sibling in binding.siblings:
             fields = sibling.fields(leaves) | {"format": sibling.format}
@@ -159,6 +164,7 @@ class Search:
             is_one_of_many = sibling.format == binding.format and len(binding.siblings) > 1
             is_other = _has_evidence(call) and not any(_is_echo(call, other) for other in found)
             if is_one_of_many or is_other:
+                fields |= content_of(row, sibling.wrapper)
                 found.append(call)
         return found
 
@@ -221,7 +227,8 @@ class Search:
         if any(call.has("finish_reason") for found in groups.values() for call in found):
             groups = {p: found for p, found in groups.items() if not self._are_totals(found)}
         for path, found in groups.items():
-            self._inherit(found, self.recogniser.fields_around(leaves, path), path)
+            around = self.recogniser.fields_around(leaves, path) | sent_around(row, path)
+            self._inherit(found, around, path)
         return [call for found in groups.values() for call in found]
 
     def _are_totals(self, found: list[Found]) -> bool:
@@ -231,8 +238,9 @@ class Search:
         """Give calls the fields around their list. Most of those speak of one request only."""
         is_one_stream = len(found) == 1 and self._is_stream(found[0])
         for call in found:
+            call.complete(around, [name for name in around if name.startswith(TAG)])
             if is_one_stream:
-                call.complete(around, (*_SENT, "error", "status", *SAFE_TO_BORROW))
+                call.complete(around, (*_SENT, *_OF_ONE_CALL, *SAFE_TO_BORROW))
                 call.origin = None
             elif path[-1] in _LISTS_OF_ONE_REQUEST:
                 call.complete(around, _SENT)
@@ -261,6 +269,7 @@ class Search:
             return [call for call in found if call.binding.is_sure and call.has("finish_reason")]
         if not found:
             around = self.recogniser.fields_around(self.recogniser.leaves(exchange.row), ("",))
+            around |= sent_around(exchange.row, ("response",))
             found = [Found([around | {"format": "flat"}], Binding("flat"))]
         found = self._with_streams_joined(found)
         return [_as_one(found, found[0].binding)] if found else []

@@ -13,6 +13,7 @@ from substrate_pipeline.calls.values import instants
 
 _IDS = ("spanid", "context", "context.spanid")
 _STARTS = ("starttimeunixnano", "starttime", "starttimestamp", "starttimens")
+_ENDS = tuple(name.replace("start", "end") for name in _STARTS)
 _PARENTS = ("parentspanid", "parentid", "parentobservationid", "parentrunid")
 # Langfuse's observations and LangSmith's runs keep their fields beside their ids.
 _OWN_LAYOUTS = ("parentobservationid", "runtype", "dottedorder")
@@ -57,7 +58,8 @@ def as_span(row: Row) -> Span:
     parent = _first(own, *_PARENTS) or _first(_as_object(own.get("references")), "spanID")
     has_own_layout = not own.keys().isdisjoint(_OWN_LAYOUTS)
     fields = dict(row) if has_own_layout else _attributes(row, own)
-    fields["span"] = {"id": name, "start": start, "error": None if has_own_layout else _error(own)}
+    error = None if has_own_layout else _error(own)
+    fields["span"] = {"id": name, "start": start, "end": _first(own, *_ENDS), "error": error}
     children = _first(own, "children", "childruns")
     return Span(
         as_text(name),

@@ -1,14 +1,15 @@
 """Joins rows that depend on those before them: a stream's chunks, and a session's turns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from substrate_pipeline.calls.formats import Format
+from substrate_pipeline.calls.reading.content.answers import Said, joined
 from substrate_pipeline.calls.reading.recognition import Binding, Row
 
 PLACE = ("line", "item", "line_key")
 """Where a call's first row is. All its fragments are given the same."""
-_FROM_FIRST_ROW = (*PLACE, "id", "time")
+_FROM_FIRST_ROW = (*PLACE, "id", "time", "sent")
 # What one chunk shows of the answer also holds for the chunk that ends it.
 _LASTING = ("tool_call", "unbudgeted")
 _LINES_BEFORE_AN_ERROR = 20
@@ -23,12 +24,17 @@ class _Stream:
     last_line: int
     has_ended: bool = False
     awaits_usage: bool = False
+    pieces: list[Said] = field(default_factory=list)
+    """Its answer so far."""
+    lacks_start: bool = False
+    is_checked: bool = False
+    """Whether its answer is JSON or a tool call, which can be judged only as a whole."""
 
 
 def depends_on_order(binding: Binding, format_: Format) -> bool:
     """Return whether rows with this binding must go through `Streams`."""
     if not binding.is_call:
-        return format_.describes is not None
+        return format_.describes is not None or format_.adds_to_stream
     return format_.streamed or binding.is_bare_error or "running_total" in format_.fields
 
 
@@ -39,6 +45,7 @@ class Streams:
         self._formats = formats
         self._by_id: dict[str, _Stream] = {}
         self._by_lane: dict[tuple[object, ...], _Stream] = {}
+        self._by_request: dict[tuple[object, ...], _Stream] = {}
         self._latest: _Stream | None = None
         self._described: dict[str, Row] = {}
         self._totals: dict[str, str] = {}
@@ -48,6 +55,7 @@ class Streams:
         waiting = [s for s in self._by_lane.values() if not s.has_ended or s.awaits_usage]
         return bool(self._described or self._totals) or any(
             "id" not in stream.first
+            or (stream.is_checked and not stream.has_ended)
             or self._formats[stream.first["format"]].id_on_first_row
             or (not stream.has_ended and last_line - stream.last_line < _LINES_BEFORE_AN_ERROR)
             for stream in waiting
@@ -61,6 +69,11 @@ class Streams:
             own = {key: row[key] for key in format_.fields if key in row}
             self._described[format_.describes] = self._described.get(format_.describes, {}) | own
             return None
+        if format_.adds_to_stream:
+            stream = self._by_request.get((row.get("request_id"), row.get("attempt")))
+            if stream and "said" in row:
+                _add_piece(stream, row["said"])
+            return None
         if "running_total" in format_.fields:
             is_repeat = self._totals.get(name, "") == row.get("running_total")
             self._totals[name] = row.get("running_total", "")
@@ -71,7 +84,7 @@ class Streams:
 
     def _take_chunk(self, row: Row, format_: Format) -> Row | None:
         if row.pop("choice", "0") != "0":
-            row = {k: v for k, v in row.items() if k not in ("finish_reason", "answer")}
+            row = {k: v for k, v in row.items() if k not in ("finish_reason", "answer", "said")}
         # Where a format has no ids at all, at least two models are never one stream.
         model = None if "id" in format_.fields else row.get("served_model")
         lane = (format_.contract, row.get("request_id"), row.get("attempt"), model)
@@ -80,12 +93,20 @@ class Streams:
         stream = self._by_id.get(row["id"]) if "id" in row else self._by_lane.get(lane)
         if stream is None or not _continues(stream, row, lane, ends, format_):
             stream = _Stream(row, lane, {}, row["line"])
+            stream.lacks_start = "said" in row and row["said"].lacks_start
+            stream.is_checked = "sent" in row and row["sent"].asks_for_json()
             self._remember(stream)
+        if piece := row.pop("said", None):
+            _add_piece(stream, piece)
+        if ends and stream.pieces:
+            if "error" not in row:
+                row["said"] = joined(stream.pieces, lacks_start=stream.lacks_start)
+            stream.pieces = []
         stream.has_ended |= ends
         stream.awaits_usage = (
             reason is not None and ends and not format_.id_on_first_row
         ) and row.keys().isdisjoint(("output_tokens", "done"))
-        self._by_lane[lane] = self._latest = stream
+        self._by_lane[lane] = self._by_request[lane[1:3]] = self._latest = stream
         return _joined(stream, row)
 
     def _take_error(self, row: Row) -> Row | None:
@@ -109,6 +130,13 @@ class Streams:
             self._by_id = dict(list(self._by_id.items())[_STREAMS_REMEMBERED // 2 :])
         if len(self._by_lane) > _STREAMS_REMEMBERED and not len(self._by_lane) % 1000:
             self._by_lane = {k: s for k, s in self._by_lane.items() if not s.has_ended}
+            self._by_request = {k: s for k, s in self._by_request.items() if not s.has_ended}
+
+
+def _add_piece(stream: _Stream, piece: Said) -> None:
+    if not stream.has_ended:
+        stream.pieces.append(piece)
+        stream.is_checked |= bool(piece.calls)
 
 
 def _continues(
@@ -128,7 +156,7 @@ def _continues(
 
 def _joined(stream: _Stream, row: Row) -> Row | None:
     stream.last_line = row["line"]
-    joined = {key: stream.last[key] for key in _LASTING if key in stream.last} | row
-    joined |= {key: stream.first[key] for key in _FROM_FIRST_ROW if key in stream.first}
-    is_news, stream.last = joined != stream.last, joined
-    return joined if is_news else None
+    whole = {key: stream.last[key] for key in _LASTING if key in stream.last} | row
+    whole |= {key: stream.first[key] for key in _FROM_FIRST_ROW if key in stream.first}
+    is_news, stream.last = whole != stream.last, whole
+    return whole if is_news else None

@@ -47,6 +47,7 @@ def with_usage(rows: pl.LazyFrame, contract: Contract, *, loosely: bool) -> pl.L
         "total_tokens": pl.when(_TOTAL > 0).then(_TOTAL),
         "reasoning_tokens": _REASONING,
         "cached_tokens": _CACHED,
+        "cache_write_tokens": _WRITTEN,
     }
     return rows.with_columns(
         pl.when(is_usage).then(count.clip(upper_bound=MAX_COUNT)).alias(name)

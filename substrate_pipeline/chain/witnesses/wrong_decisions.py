@@ -1,8 +1,11 @@
 """The findings on production's wrong decisions, each with what was expected and its cause."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from substrate_pipeline.calls.fixtures import call_subject
+from substrate_pipeline.calls.prices import Price, with_costs
 from substrate_pipeline.chain.linking import ANY_ATTEMPT
 from substrate_pipeline.chain.witnesses.disagreements import decision_text
 from substrate_pipeline.findings.finding import Rule
@@ -45,8 +48,12 @@ _FAULT, _GROUP, _CLASS = pl.col("fault"), pl.col("model_group"), pl.col("error_c
 _BUDGET, _EXPECTED_BUDGET = pl.col("retry_max_tokens"), pl.col("expected_retry_max_tokens")
 
 
-def production_findings(wrong: pl.DataFrame) -> list[pl.DataFrame]:
-    """Return the findings for rows of `judge_production` whose `production` is `wrong`."""
+def production_findings(judged: pl.DataFrame, prices: Sequence[Price]) -> list[pl.DataFrame]:
+    """Return the findings for the own rows of `judge_production` whose `production` is `wrong`."""
+    is_wrong = pl.col("is_own") & (pl.col("production") == "wrong")
+    if (wrong := judged.with_row_index("row").filter(is_wrong)).is_empty():
+        return []
+    wrong = wrong.hstack(_waste(wrong, judged, prices))
     return [
         rule.rows(
             found,
@@ -56,10 +63,24 @@ def production_findings(wrong: pl.DataFrame) -> list[pl.DataFrame]:
             actual=actual,
             message=pl.format("{}, the chain says {}; the log shows {}", context, expected, actual),
             cause=cause,
+            wasted_usd=pl.lit(None) if rule is WRONG_MODEL else pl.col("wasted_usd"),
+            wasted_call=pl.lit(None) if rule is WRONG_MODEL else pl.col("wasted_call"),
         )
         for rule, applies, context, expected, actual, cause in (*_retry_cases(), *_sending_cases())
         if (found := wrong.filter(applies)).height
     ]
+
+
+def _waste(wrong: pl.DataFrame, judged: pl.DataFrame, prices: Sequence[Price]) -> pl.DataFrame:
+    """Return the call that each fault wasted, which is that call or its retry, and its cost."""
+    is_own = (_FAULT == "missed_retry") | (_BUDGET == _EXPECTED_BUDGET).fill_null(True)
+    rows = wrong.select(
+        pl.when((_FAULT == "unexpected_retry") | ~is_own).then("following").otherwise("row")
+    ).to_series()
+    calls = with_costs(judged[rows.fill_null(wrong["row"])], prices)
+    return calls.select(
+        wasted_call="call_key", wasted_usd=pl.when(pl.col("wasted_tokens") > 0).then("usd")
+    )
 
 
 _Case = tuple[Rule, pl.Expr, pl.Expr, pl.Expr, pl.Expr, pl.Expr]

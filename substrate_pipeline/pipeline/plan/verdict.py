@@ -5,7 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
+from substrate_pipeline.findings.levels import Levels
 from substrate_pipeline.pipeline.history import PlanHistory, as_rows, differences
+from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.pipeline.plan.steps import Audits, PlanFindings, open_findings
 from substrate_pipeline.pipeline.steps import Step, StepIO, need
 from substrate_pipeline.pipeline.verdict import (
@@ -51,7 +53,7 @@ class _AuditedPlan(Audited):
         return f"version {version}: `{name}` {_effect(ingredient, verb, items)}"
 
 
-def _record_verdict(io: StepIO, waivers: Path | None) -> None:
+def _record_verdict(io: StepIO, settings: tuple[Path | None, Levels]) -> None:
     last, audits = io.load(SavedPlanVerdict), need(io, Audits)
     latest = audits.latest
     audited = _AuditedPlan(
@@ -68,7 +70,7 @@ def _record_verdict(io: StepIO, waivers: Path | None) -> None:
     )
     io.save(
         SavedPlanVerdict(
-            **dict(record(io, "plan", last, audited, waivers)),
+            **dict(record(io, "plan", last, audited, *settings)),
             versions=audits.versions,
             audits=[PairTotals.model_validate(pair, from_attributes=True) for pair in audits.pairs],
             latest=latest,
@@ -119,6 +121,6 @@ PLAN_HISTORY = Step(
     inputs=(PreservationAudits, Audits, PlanFindings),
     version=1,
     function=_record_verdict,
-    settings=lambda subject: subject.config.waivers,
-    outside_changed=lambda io, waivers: waivers_changed(io, "plan", waivers),
+    settings=lambda subject: (subject.config.waivers, levels_of(subject.config)),
+    outside_changed=lambda io, settings: waivers_changed(io, "plan", settings[0]),
 )

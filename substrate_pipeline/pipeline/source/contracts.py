@@ -7,9 +7,10 @@ import polars as pl
 
 from substrate_pipeline.calls.checks import check_calls, contract_findings, with_extensions
 from substrate_pipeline.calls.contracts import ModelContract, contracts
-from substrate_pipeline.calls.drift import BASELINE, ContractDrift, contract_drift
+from substrate_pipeline.calls.drift import BASELINE, ContractDrift, contract_drift, usage_by_model
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.samples import BIN, ContractSamples, contract_samples
+from substrate_pipeline.calls.usage_samples import UsageSamples
 from substrate_pipeline.findings.finding import Findings
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.steps import (
@@ -47,9 +48,10 @@ def _sample(io: StepIO, settings: _Settings) -> None:
 
 
 def _compare_days(io: StepIO, _: None) -> None:
-    samples = io.read(ContractSamples)
+    samples, usage = io.read(ContractSamples), usage_by_model(io.read(UsageSamples))
     # As text, since Polars' own hashes change between its releases.
-    rows = samples.drop("checks").select("day", row=pl.struct(pl.all()).struct.json_encode())
+    as_text = pl.struct(pl.all()).struct.json_encode()
+    rows = pl.concat(each.select("day", row=as_text) for each in (samples.drop("checks"), usage))
     contents = {day: hash_of(texts) for day, texts in rows.group_by("day").agg("row").rows()}
     reach = [timedelta(back) for back in range(BASELINE.days + 1)]
     made_from = {str(day): [contents.get(day - back) for back in reach] for day in contents}
@@ -57,7 +59,7 @@ def _compare_days(io: StepIO, _: None) -> None:
     kept = io.read(ContractDrift).filter(is_among(made_from.keys() - outdated))
     days = [date.fromisoformat(day) for day in outdated]
     needed = samples.filter(is_among({str(day - back) for day in days for back in reach}))
-    fresh = contract_drift(needed, days)
+    fresh = contract_drift(needed, days, usage)
     _publish_whole(io, ContractDrift, pl.concat([kept, fresh]).sort("day", "model", "measure"))
 
 
@@ -79,7 +81,7 @@ def built_in_contracts() -> object:
 CONTRACT_SAMPLES = Step(
     outputs=(ContractSamples, CONTRACT_FINDINGS),
     inputs=(CallFixtures,),
-    version=2,
+    version=3,
     function=_sample,
     settings=_settings,
     built_ins=built_in_contracts,
@@ -87,8 +89,8 @@ CONTRACT_SAMPLES = Step(
 )
 CONTRACT_DRIFT = Step(
     outputs=(ContractDrift,),
-    inputs=(ContractSamples,),
-    version=1,
+    inputs=(ContractSamples, UsageSamples),
+    version=2,
     function=_compare_days,
     settings=no_settings,
     copied=((ContractSamples, "day model"),),

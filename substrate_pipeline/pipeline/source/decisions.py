@@ -13,6 +13,7 @@ from substrate_pipeline.calls.checks import with_extensions
 from substrate_pipeline.calls.contracts import ModelContract
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import Format
+from substrate_pipeline.calls.prices import Price, price_list_version
 from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.dispatch_chain import (
@@ -80,6 +81,7 @@ class DecisionSettings:
     """None if the logs are finished."""
     link_by_order: bool
     formats: Mapping[str, Format]
+    prices: tuple[Price, ...]
 
     @classmethod
     def of(cls, subject: Subject) -> "DecisionSettings":
@@ -87,7 +89,7 @@ class DecisionSettings:
         config, source = subject.config, subject.source
         by_order = source.request_key is not None
         pending = None if source.finished else config.pending_minutes
-        return cls(config.contracts_of(source), pending, by_order, config.formats)
+        return cls(config.contracts_of(source), pending, by_order, config.formats, config.prices)
 
 
 class LinkedDays:
@@ -229,7 +231,7 @@ def _judge_days(io: StepIO, settings: DecisionSettings) -> None:
     try:
         chain = stored_chain(io)
         for days, calls in stored.linked(sorted(waiting)):
-            result = judge(calls, chain, as_of=at, pending=pending)
+            result = judge(calls, chain, as_of=at, pending=pending, prices=settings.prices)
             io.publish_days(ChainVerdicts, result.verdicts, days)
             io.publish_days(CHAIN_FINDINGS, result.findings, days)
             due = dict(result.verdicts.group_by("day").agg(pl.col("due_at").min()).rows())
@@ -258,5 +260,6 @@ CHAIN_VERDICTS = Step(
     version=2,
     function=_judge_days,
     settings=DecisionSettings.of,
+    built_ins=price_list_version,
     copied=((CallFixtures, "call_key day file line request_id"),),
 )

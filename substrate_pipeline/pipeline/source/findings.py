@@ -3,14 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
+from typing import Any
 
 import polars as pl
 
 from substrate_pipeline.calls import samples
+from substrate_pipeline.calls.budgets import budget_advice
 from substrate_pipeline.calls.checks import MISSING_FINISH_REASON
 from substrate_pipeline.calls.drift import ContractDrift, drift_findings, drift_summary
 from substrate_pipeline.calls.formats import all_formats
 from substrate_pipeline.calls.rejects import RejectedLines, reject_findings, unrecognised_findings
+from substrate_pipeline.calls.tags import name_of
+from substrate_pipeline.calls.usage_samples import UsageSamples, breakdown, hot_spots
 from substrate_pipeline.findings.finding import Findings, as_table
 from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, unreadable_file
 from substrate_pipeline.pipeline.source.contracts import (
@@ -27,6 +31,11 @@ from substrate_pipeline.pipeline.source.decisions import (
 )
 from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES, REJECTED_LINES, Reading
 from substrate_pipeline.pipeline.source.raw_logs import RAW_LOGS
+from substrate_pipeline.pipeline.source.symptoms import (
+    CALL_SYMPTOMS,
+    SYMPTOM_FINDINGS,
+    USAGE_SAMPLES,
+)
 from substrate_pipeline.pipeline.steps import (
     Graph,
     Step,
@@ -37,16 +46,24 @@ from substrate_pipeline.pipeline.steps import (
     no_settings,
 )
 from substrate_pipeline.reports.formatting import in_words
-from substrate_pipeline.results.calls import SourceTotals
+from substrate_pipeline.results.calls import CheckCounts, Cost, SourceTotals
 from substrate_pipeline.results.findings import FindingTotals
-from substrate_pipeline.store.products import AnyTable, Readable
+from substrate_pipeline.store.products import AnyTable, Readable, Saved
+from substrate_pipeline.symptoms.symptom import CallSymptoms
 
 DRIFT_PART = "drift"
-_BY_DAY = (CONTRACT_FINDINGS, CHAIN_FINDINGS)
+_BY_DAY = (CONTRACT_FINDINGS, SYMPTOM_FINDINGS, CHAIN_FINDINGS)
 
 
 class SourceFindings(Findings):
-    """One row per contract, drift or chain finding of a source, open or not, before any waiver."""
+    """One row per finding on a source's calls, open or not, before any waiver or `[rules]`."""
+
+
+class Waste(Saved):
+    """What each day's findings cost, with no call counted twice."""
+
+    saved_as = "waste"
+    usd: dict[str, float]
 
 
 def _gather(io: StepIO, _: None) -> None:
@@ -56,9 +73,20 @@ def _gather(io: StepIO, _: None) -> None:
         {day: [day in each and each[day].hash for each in parts] for day in days}
     )
     io.keep_only(SourceFindings, [*days, DRIFT_PART])
+    last = io.load(Waste)
+    wasted = (
+        {day: usd for day, usd in last.usd.items() if day in days - {*outdated}} if last else {}
+    )
     for batch in batches({d: sum(each[d].rows for each in parts if d in each) for d in outdated}):
         findings = pl.concat(io.read(table, batch) for table in _BY_DAY)
         io.publish_days(SourceFindings, findings, batch)
+        costly = findings.filter(pl.col("wasted_usd") > 0)
+        is_first = (
+            pl.col("wasted_call").is_null() | pl.struct("day", "wasted_call").is_first_distinct()
+        )
+        sums = costly.filter(is_first).group_by("day").agg(pl.col("wasted_usd").sum().round(9))
+        wasted |= {str(day): usd for day, usd in sums.rows()}
+    io.save(Waste(usd=dict(sorted(wasted.items()))))
     io.publish(SourceFindings, drift_findings(io.read(ContractDrift)), DRIFT_PART)
 
 
@@ -157,28 +185,44 @@ def source_totals(place: Readable, findings: FindingTotals) -> SourceTotals:
     """Return all that is counted about a source, given the totals of its findings."""
     lines = need(place, Reading).lines
     gone = place.read(RejectedLines, columns=["present"])["present"].not_().sum()
+    calls, usage = samples.summarize(place.read(samples.ContractSamples)), place.read(UsageSamples)
+    symptoms = place.read(CallSymptoms).drop("day").group_by("rule", maintain_order=True).sum()
+    checks = {name: CheckCounts(checked=n, failed=failed) for name, n, failed in symptoms.rows()}
     return SourceTotals(
-        **dict(samples.summarize(place.read(samples.ContractSamples))),
+        **dict(calls) | {"checks": calls.checks | checks},
         **dict(need(place, Decisions).totals),
         **dict(findings),
         drift=drift_summary(place.read(ContractDrift)),
         rejected=lines.rejected + int(gone),
         lines=lines,
         witness=need(place, ChainFile).witness,
+        cost=Cost(
+            usd=round(float(usage["cost_usd"].sum()), 9),
+            wasted_usd=round(sum(need(place, Waste).usd.values()), 9),
+            unpriced_calls=int(usage["unpriced_calls"].sum()),
+        ),
+        hot_spots=hot_spots(usage),
+        budgets=budget_advice(usage, "model"),
     )
 
 
+def broken_down(place: Readable, by: str) -> dict[str, Any]:
+    """Return the fields of `SourceTotals` that `--by` sets."""
+    usage, name = place.read(UsageSamples), name_of(by)
+    return {"by": breakdown(usage, name), "budgets": budget_advice(usage, name)}
+
+
 SOURCE_FINDINGS = Step(
-    outputs=(SourceFindings,),
-    inputs=(CONTRACT_FINDINGS, ContractDrift, CHAIN_FINDINGS),
-    version=1,
+    outputs=(SourceFindings, Waste),
+    inputs=(CONTRACT_FINDINGS, ContractDrift, SYMPTOM_FINDINGS, CHAIN_FINDINGS),
+    version=2,
     function=_gather,
     settings=no_settings,
 )
 UP_TO_FINDINGS = Graph(
     (
-        *(RAW_LOGS, CALL_FIXTURES, REJECTED_LINES, CONTRACT_SAMPLES, CONTRACT_DRIFT),
-        *(DISPATCH_CHAIN, CHAIN_VERDICTS, SOURCE_FINDINGS),
+        *(RAW_LOGS, CALL_FIXTURES, REJECTED_LINES, CONTRACT_SAMPLES, USAGE_SAMPLES),
+        *(CONTRACT_DRIFT, CALL_SYMPTOMS, DISPATCH_CHAIN, CHAIN_VERDICTS, SOURCE_FINDINGS),
     )
 )
 """The steps that `verify` and `run` share."""

@@ -89,6 +89,7 @@ class ReaderSettings:
     formats: list[tuple[str, Format]]
     provider: str | None
     request_key: str | None
+    tags: tuple[str, ...] = ()
 
 
 def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
@@ -162,7 +163,9 @@ class _Logs:
         self.reread: set[str] = set()
         """The ids of the logs that were read from their start."""
         formats, size = dict(settings.formats), sum(log.size_bytes or 0 for log in listing.logs)
-        self.reader = LogReader(self._keep, formats, settings.provider, settings.request_key, size)
+        self.reader = LogReader(
+            self._keep, formats, settings.provider, settings.request_key, size, settings.tags
+        )
         self._unnamed: list[pl.DataFrame] = []
         self._families: dict[str, str] = {}
 
@@ -319,7 +322,8 @@ def _file_rejects(io: StepIO, _: None) -> None:
 
 def _reader_settings(subject: Subject) -> ReaderSettings:
     formats = list(subject.config.formats.items())
-    return ReaderSettings(formats, subject.source.provider, subject.source.request_key)
+    source = subject.source
+    return ReaderSettings(formats, source.provider, source.request_key, source.tags or ())
 
 
 def _built_in_formats() -> object:

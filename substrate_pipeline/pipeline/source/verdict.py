@@ -13,13 +13,17 @@ from substrate_pipeline.calls.drift import ContractDrift
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.rejects import RejectedLines
 from substrate_pipeline.calls.samples import ContractSamples
+from substrate_pipeline.calls.usage_samples import UsageSamples, traffic_of
 from substrate_pipeline.chain.linking import LINKED_DAYS
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.config import CONFIG_NAME
+from substrate_pipeline.findings.incidents import TALLIES
+from substrate_pipeline.findings.levels import Levels, leveled
 from substrate_pipeline.findings.totals import Count, RunningTotals, listed_columns
 from substrate_pipeline.findings.waivers import Waiver, hash_of_waivers, read_waivers, waive
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.history import SourceHistory
+from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.pipeline.source.changes import (
     CHAIN,
     CONTRACT,
@@ -31,6 +35,7 @@ from substrate_pipeline.pipeline.source.decisions import ChainFile, Decisions
 from substrate_pipeline.pipeline.source.findings import (
     DRIFT_PART,
     SourceFindings,
+    Waste,
     bad_lines,
     first_open_day,
     newest_call,
@@ -48,6 +53,7 @@ from substrate_pipeline.pipeline.verdict import (
 from substrate_pipeline.results.findings import FindingTotals
 from substrate_pipeline.results.verdicts import Attempt, DayFinishes, DriftedDay, SourceVerdict
 from substrate_pipeline.store.products import Saved, WorkTable
+from substrate_pipeline.symptoms.symptom import CallSymptoms
 
 _DAYS_CHARTED = 90
 _DRIFTS_KEPT = 100
@@ -55,6 +61,8 @@ _REQUESTS_PER_RULE = 25
 _ATTEMPTS_PER_REQUEST = 20
 LISTED_CLOSED = WorkTable("listed_closed", listed_columns())
 """The first closed findings of each rule, among those that `Closed` counts."""
+CLOSED_TALLIES = WorkTable("closed_tallies", TALLIES)
+"""What the incidents of those findings are made from."""
 
 
 class SavedSourceVerdict(SourceVerdict, SavedVerdict):
@@ -76,7 +84,7 @@ class Closed(Saved):
     """The hash of each day's findings."""
     counts: list[Count]
     waivers: str
-    """A hash of the waivers that were in force for the rules in `counts`."""
+    """A hash of the waivers that were in force for the rules in `counts`, and of `[rules]`."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,7 @@ class _Settings:
     request_key: str | None
     waivers: Path | None
     ingredients: dict[str, str]
+    levels: Levels
 
 
 def _record_verdict(io: StepIO, settings: _Settings) -> None:
@@ -106,6 +115,7 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
         reading=reading,
         calls=calls,
         is_first=last is None,
+        traffic=traffic_of(io.read(UsageSamples).filter(pl.col("day") >= since)),
         open_since=since,
         chain_before=chain_before,
         chain=decisions.problem or chain.settings or {},
@@ -121,7 +131,7 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
     drifted = io.read(ContractDrift).filter(outcome="drift").tail(_DRIFTS_KEPT)
     io.save(
         SavedSourceVerdict(
-            **dict(record(io, "source", last, audited, settings.waivers)),
+            **dict(record(io, "source", last, audited, settings.waivers, settings.levels)),
             summary=totals,
             open_since=since,
             days=_daily_finishes(io.read(ContractSamples)),
@@ -139,15 +149,15 @@ def _all_findings(
 ) -> FindingTotals:
     waivers, today = read_waivers(settings.waivers).within({"source": io.name}), io.as_of.date()
     totals = RunningTotals()
-    totals.add(waive(open_ones, waivers, today))
-    totals.merge(_closed_days(io, since, waivers))
+    totals.add(waive(leveled(open_ones, settings.levels), waivers, today))
+    totals.merge(_closed_days(io, since, waivers, settings.levels))
     old_drift = io.read(SourceFindings, [DRIFT_PART]).filter(pl.col("day") < since)
     undated = pl.concat([bad_lines(io, since, is_open=False), old_drift])
-    totals.add(waive(undated, waivers, today), is_open=False)
-    return totals.result()
+    totals.add(waive(leveled(undated, settings.levels), waivers, today), is_open=False)
+    return totals.result(traffic_of(io.read(UsageSamples)))
 
 
-def _closed_days(io: StepIO, since: date, waivers: list[Waiver]) -> RunningTotals:
+def _closed_days(io: StepIO, since: date, waivers: list[Waiver], levels: Levels) -> RunningTotals:
     """Add the days that have closed to the saved totals, or start again if those no longer hold."""
     days = {d: p.hash for d, p in io.parts(SourceFindings).items() if d < since.isoformat()}
     saved, today = io.load(Closed), io.as_of.date()
@@ -155,24 +165,33 @@ def _closed_days(io: StepIO, since: date, waivers: list[Waiver]) -> RunningTotal
     if (
         saved
         and io.parts(LISTED_CLOSED)
+        and io.parts(CLOSED_TALLIES)
         and saved.days.items() <= days.items()
-        and saved.waivers == _hash_in_force(waivers, saved.counts, today)
+        and saved.waivers == _hash_in_force(waivers, saved.counts, today, levels)
     ):
-        totals, counted = RunningTotals(saved.counts, io.read(LISTED_CLOSED)), saved.days
+        totals, counted = RunningTotals(io.read(CLOSED_TALLIES), io.read(LISTED_CLOSED)), saved.days
     for batch in batches_of(io, SourceFindings, days.keys() - counted.keys()):
-        totals.add(waive(io.read(SourceFindings, batch), waivers, today), is_open=False)
+        findings = leveled(io.read(SourceFindings, batch), levels)
+        totals.add(waive(findings, waivers, today), is_open=False)
     io.publish(LISTED_CLOSED, totals.listed)
+    io.publish(CLOSED_TALLIES, totals.tallies)
     io.save(
         Closed(
-            days=days, counts=totals.counts, waivers=_hash_in_force(waivers, totals.counts, today)
+            days=days,
+            counts=totals.counts,
+            waivers=_hash_in_force(waivers, totals.counts, today, levels),
         )
     )
     return totals
 
 
-def _hash_in_force(waivers: Iterable[Waiver], counts: Iterable[Count], today: date) -> str:
+def _hash_in_force(
+    waivers: Iterable[Waiver], counts: Iterable[Count], today: date, levels: Levels
+) -> str:
     rules = {rule for rule, *_ in counts}
-    return hash_of_waivers(w for w in waivers if w.rule in rules and not w.expired(today))
+    return hash_of(
+        levels, hash_of_waivers(w for w in waivers if w.rule in rules and not w.expired(today))
+    )
 
 
 def _daily_finishes(samples: pl.DataFrame) -> list[DayFinishes]:
@@ -207,7 +226,7 @@ def _wrong_requests(
 def _waivers_changed(io: StepIO, settings: _Settings) -> bool:
     closed = need(io, Closed)
     waivers = read_waivers(settings.waivers).within({"source": io.name}) if closed.counts else []
-    in_force = _hash_in_force(waivers, closed.counts, io.as_of.date())
+    in_force = _hash_in_force(waivers, closed.counts, io.as_of.date(), settings.levels)
     return closed.waivers != in_force or waivers_changed(io, "source", settings.waivers)
 
 
@@ -215,22 +234,36 @@ def _settings(subject: Subject) -> _Settings:
     config, source = subject.config, subject.source
     reading = config.as_written("formats"), source.provider, source.request_key
     timing = config.open_days, config.pending_minutes, source.stale_after_hours
+    own = [(key, config.as_written(key)) for key in ("checks", "prices") if config.as_written(key)]
     ingredients = {
         CONTRACT: hash_of(source.provider, config.as_written("contracts")),
-        CONFIG_NAME: hash_of(reading, timing),
+        CONFIG_NAME: hash_of(reading, timing, *own, *source.tags or ()),
     }
     return _Settings(
-        config.open_days, source.stale_after_hours, source.request_key, config.waivers, ingredients
+        config.open_days,
+        source.stale_after_hours,
+        source.request_key,
+        config.waivers,
+        ingredients,
+        levels_of(config),
     )
 
 
 SOURCE_HISTORY = Step(
-    outputs=(SourceHistory, SavedSourceVerdict, SEEN_CALLS, SEEN_FINDINGS, Closed, LISTED_CLOSED),
+    outputs=(
+        SourceHistory,
+        SavedSourceVerdict,
+        SEEN_CALLS,
+        SEEN_FINDINGS,
+        Closed,
+        LISTED_CLOSED,
+        CLOSED_TALLIES,
+    ),
     inputs=(
         *(CallFixtures, Reading, RejectedLines, ContractSamples, ContractDrift),
-        *(ChainFile, ChainVerdicts, Decisions, SourceFindings),
+        *(ChainFile, ChainVerdicts, Decisions, SourceFindings, Waste, UsageSamples, CallSymptoms),
     ),
-    version=1,
+    version=2,
     function=_record_verdict,
     settings=_settings,
     outside_changed=_waivers_changed,

@@ -3,18 +3,21 @@
 import json
 from collections.abc import Iterator
 
-from substrate_pipeline.reports.formatting import counted, listed, printable
+from substrate_pipeline.reports.formatting import counted, dollars, listed, printable
 from substrate_pipeline.reports.text.closing import closing_lines
+from substrate_pipeline.reports.text.incidents import breakdown_lines, incident_lines
 from substrate_pipeline.reports.wording import place, source_lines
 from substrate_pipeline.results.calls import ProofResult, ProvedPair, VerifyResult, WhatIf
 from substrate_pipeline.results.findings import FindingTotals, ListedFinding
 
 _FINDINGS_PER_CHECK = 3
 _REMEDIES_SHOWN = 3
+_INCIDENTS_SHOWN = 5
 
 
 def verify_lines(result: VerifyResult, *, verbose: bool) -> Iterator[str]:
-    """Yield what was read and checked, then the findings. `verbose` shows all that are listed."""
+    """Yield the incidents, what was checked, and the findings. `verbose` shows all of those."""
+    yield from incident_lines(result.incidents, None if verbose else _INCIDENTS_SHOWN)
     for label, text in source_lines(result):
         yield f"{label:<12}{printable(text)}"
     if result.production.pending:
@@ -23,6 +26,8 @@ def verify_lines(result: VerifyResult, *, verbose: bool) -> Iterator[str]:
         yield f"{'Policy':<12}{printable(result.chain_file)}"
     if result.what_if is not None:
         yield from _what_if_lines(result.what_if)
+    if result.by is not None:
+        yield from ("", *breakdown_lines(result.by))
     if result.findings:
         yield ""
         yield from _finding_lines(result, verbose)
@@ -34,10 +39,15 @@ def verify_lines(result: VerifyResult, *, verbose: bool) -> Iterator[str]:
 def _what_if_lines(what_if: WhatIf) -> Iterator[str]:
     changes = f"{counted(what_if.changed, 'decision')} would change"
     details = [f"at most {counted(what_if.max_extra_tokens, 'more token')}"]
+    if what_if.max_extra_usd:
+        details[0] += f" ({dollars(what_if.max_extra_usd)})"
     if what_if.unpriced:
         details[0] += f", and {counted(what_if.unpriced, 'request')} with no known budget"
     if what_if.saved_tokens:
         details.append(f"{counted(what_if.saved_tokens, 'token')} saved")
+        details[-1] += f" ({dollars(what_if.saved_usd)})" if what_if.saved_usd else ""
+    if what_if.would_cut:
+        details.append(f"{counted(what_if.would_cut, 'whole answer')} would be cut")
     if what_if.rerouted:
         details.append(f"{counted(what_if.rerouted, 'call')} sent with another model or budget")
     details += [f"{place(call)}: {call.before} → {call.after}" for call in what_if.examples]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from substrate_pipeline.reports.formatting import counted, printable
-from substrate_pipeline.reports.wording import totals, waiver_text
+from substrate_pipeline.reports.wording import totals, turned_off, waiver_text
 from substrate_pipeline.results.calls import VerifyResult
 from substrate_pipeline.results.plans import AuditResult
 from substrate_pipeline.results.verdicts import Overview
@@ -12,7 +12,8 @@ _WAIVERS_SHOWN = 3
 
 
 def closing_lines(result: VerifyResult | AuditResult | Overview) -> Iterator[str]:
-    """Yield the first stale waivers, and then the counts of findings."""
+    """Yield the checks that are off, the first stale waivers, and then the counts of findings."""
+    yield from turned_off(result.rules_off)
     stale = result.stale_waivers
     for waiver in stale[:_WAIVERS_SHOWN]:
         yield printable(f"stale waiver: {waiver_text(waiver)}")

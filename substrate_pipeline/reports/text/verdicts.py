@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from substrate_pipeline.reports import wording
 from substrate_pipeline.reports.formatting import counted, moment, printable
 from substrate_pipeline.reports.text.closing import closing_lines
+from substrate_pipeline.reports.text.incidents import breakdown_lines, incident_lines
 from substrate_pipeline.results.history import (
     STATUSES,
     Change,
@@ -25,6 +26,7 @@ from substrate_pipeline.results.verdicts import (
 )
 
 _ROWS_SHOWN = 15
+_INCIDENTS_SHOWN = 3
 _WIDEST_NAME_COLUMN = 40
 _CHECKS_NAMED = 3
 _CHANGES_SHOWN = 5
@@ -35,7 +37,9 @@ def run_result(overview: Overview, materialized: Materialized) -> RunResult:
     """Return what `run --json` prints. It leaves out a source that has never been audited."""
     return RunResult(
         sources={
-            source.name: RunSource(**dict(source.totals), status=source.status, stale=source.stale)
+            source.name: RunSource(
+                **source.totals.given(), status=source.status, stale=source.stale
+            )
             for source in overview.sources
             if source.totals is not None
         },
@@ -49,6 +53,8 @@ def run_result(overview: Overview, materialized: Materialized) -> RunResult:
         finding_counts=overview.finding_counts,
         unwaived=overview.unwaived,
         waived_counts=overview.waived_counts,
+        incidents=overview.incidents,
+        rules_off=overview.rules_off,
         stale_waivers=overview.stale_waivers,
     )
 
@@ -63,6 +69,7 @@ def run_lines(
     """
     yield _checked_line(overview, materialized)
     yield ""
+    yield from incident_lines(overview.incidents, _INCIDENTS_SHOWN, in_full=False)
     ranked = _ranked(overview, materialized)
     shown = ranked[:_ROWS_SHOWN]
     width = min(max(len(verdict.name) for verdict in shown), _WIDEST_NAME_COLUMN)
@@ -71,6 +78,9 @@ def run_lines(
         yield printable(row + _status_reason(verdict)).rstrip()
     if len(ranked) > len(shown):
         yield f"  … and {len(ranked) - len(shown):,} more, in the report"
+    for source in overview.sources:
+        if source.totals and source.totals.by is not None:
+            yield from ("", printable(source.name), *breakdown_lines(source.totals.by))
     yield ""
     yield from closing_lines(overview)
     yield printable(f"Report: {page}")

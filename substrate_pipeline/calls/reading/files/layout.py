@@ -20,7 +20,8 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from substrate_pipeline.calls.fields import LOGGED
+from substrate_pipeline.calls.fields import logged_field
+from substrate_pipeline.calls.reading import content
 from substrate_pipeline.calls.reading.batch import Batch, Columns, OtherRows
 from substrate_pipeline.calls.reading.files.text_lines import DOCKER
 from substrate_pipeline.calls.reading.json_values import as_text, holds_json, parse
@@ -160,10 +161,10 @@ class Layout:
             if plan is None:
                 left_numbers += [numbers[index] for index in indexes]
             elif len(indexes) == len(rows):
-                self._add(plan, table, numbers, keys, batch)
+                self._add(plan, table, lines, numbers, keys, batch)
             elif indexes:
-                own_numbers, own_keys = ([each[i] for i in indexes] for each in (numbers, keys))
-                self._add(plan, table.part(indexes), own_numbers, own_keys, batch)
+                own: list[Any] = [[each[i] for i in indexes] for each in (lines, numbers, keys)]
+                self._add(plan, table.part(indexes), own[0], own[1], own[2], batch)
         return left_numbers
 
     def _decoded(self, lines: list[bytes]) -> tuple[list[Any], list[int]]:
@@ -282,7 +283,13 @@ class Layout:
         return None
 
     def _add(
-        self, plan: _Plan, table: "_Table", lines: Sequence[int], keys: list[int], batch: Batch
+        self,
+        plan: _Plan,
+        table: "_Table",
+        texts: list[bytes],
+        lines: Sequence[int],
+        keys: list[int],
+        batch: Batch,
     ) -> None:
         binding = plan.binding
         batch.lines["call" if binding.is_call else "not_a_call"] += len(lines)
@@ -291,11 +298,32 @@ class Layout:
         if binding.format is None:
             return
         if depends_on_order(binding, self._recogniser.formats[binding.format]):
-            batch.ordered_rows += _as_rows(binding, table, lines, keys)
+            rows = list(_as_rows(binding, table, lines, keys))
+            for row, found in zip(rows, self._contents(binding, texts), strict=False):
+                row.update(found)
+            batch.ordered_rows += rows
         elif binding.is_call:
             columns = _field_columns(binding, table.field, len(keys))
             columns |= {"line": lines, "line_key": keys}  # type: ignore[dict-item]
+            contents = self._contents(binding, texts)
+            _add_outcomes(columns, [content.outcomes(each) for each in contents])
             batch.columns.append((binding.format, columns))
+
+    def _contents(self, binding: Binding, texts: list[bytes]) -> Iterator[Row]:
+        """Yield what each row sent and said, or nothing if the layout has no place for that."""
+        levels = [self._root.members or {}]
+        for key in binding.wrapper:
+            levels.append(levels[-1][str(key)].members or {})
+        members = (member for level in levels for member in level.items())
+        if any(content.is_content(key, not node.kinds <= _SCALARS) for key, node in members):
+            for row in map(content.decoder(levels, binding.wrapper), texts):
+                yield content.content_of(row, binding.wrapper)
+
+
+def _add_outcomes(columns: Columns, outcomes: list[Row]) -> None:
+    for name in set[str]().union(*outcomes):
+        found = [each.get(name) for each in outcomes]
+        columns[name] = _coalesced(iter((columns[name], found)), ()) if name in columns else found
 
 
 def _field_columns(
@@ -387,7 +415,7 @@ class _Table:
 
         Where there is only one path, Polars is left to take out the blanks.
         """
-        logged = LOGGED[name]
+        logged = logged_field(name)
         kinds = set[type]().union(*(self._node(path).kinds for path in paths)) & _SCALARS
         if logged.kind.dtype.is_integer() and not logged.is_summed and kinds <= {int, NoneType}:
             return _coalesced((self._scalars(path, int) for path in paths), ())
@@ -398,8 +426,8 @@ class _Table:
     def texts(self, name: str, paths: Sequence[Path]) -> list[str | None]:
         """Return the text of a field in each row, or None where it has no value."""
         paths = [path for path in paths if self._node(path).kinds & _VALUES] or paths[:1]
-        logged, columns = LOGGED[name], (self._scalars(path, str) for path in paths)
-        if logged.is_summed:
+        logged, columns = logged_field(name), (self._scalars(path, str) for path in paths)
+        if logged.is_summed or logged.is_listed:
             return [logged.text_of(filter(None, each)) for each in zip(*columns, strict=True)]
         return _coalesced(columns, logged.kind.blanks)
 

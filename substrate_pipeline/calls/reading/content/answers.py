@@ -1,0 +1,112 @@
+"""What a call said: its text and its tool calls, in any API's shape, whole or in pieces."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from substrate_pipeline.calls.reading.content.values import parsed
+from substrate_pipeline.calls.reading.json_values import is_valid, parse
+from substrate_pipeline.calls.reading.recognition import Row, spelling
+
+# All keys are as `spelling` gives them.
+_TEXTS = frozenset(("content", "text", "response", "output", "completion"))
+_FIRST_ONLY = frozenset(("choices", "candidates", "genai.output.messages"))
+_WAYS = {
+    *("message", "delta", "start", "contentblock", "parts", "toolcalls", "invalidtoolcalls"),
+    *("function", "functioncall", "tooluse"),
+}
+KEYS = _TEXTS | _FIRST_ONLY | _WAYS | {"index", "contentblockindex"}
+"""The keys that lead from a response to its answer."""
+_ARGUMENTS = ("arguments", "args", "input", "partial_json")
+# The server runs these tools itself, their input is free text, or they are no part of the answer.
+_OTHER_PARTS = ("server_", "mcp_", "custom", "builtin", "thinking", "reasoning", "refusal")
+_DEEPEST = 9
+
+
+@dataclass(slots=True)
+class ToolCall:
+    """A tool call, or one piece of it. Only its first piece is sure to have the name."""
+
+    name: str | None
+    arguments: Any
+    """JSON text, or an object if the API has parsed it."""
+    index: object = None
+
+    def comparable(self) -> Any:
+        """Return the arguments in a form that spacing and the order of keys do not change."""
+        value = self.arguments or {}
+        with suppress(ValueError):
+            value = parse(value) if type(value) is str else value
+        return (
+            sorted(value.items(), key=lambda item: str(item[0])) if type(value) is dict else value
+        )
+
+
+@dataclass(slots=True)
+class Said:
+    """An answer, or the part of it that one row of a stream holds."""
+
+    text: str = ""
+    calls: list[ToolCall] = field(default_factory=list)
+    lacks_start: bool = False
+
+    def whole_calls(self) -> list[ToolCall]:
+        """Return the tool calls, with their pieces joined. One without its start is left out."""
+        if len(self.calls) < 2:
+            return [call for call in self.calls if call.name]
+        calls: list[tuple[ToolCall, list[str]]] = []
+        latest: dict[object, list[str]] = {}
+        for piece in self.calls:
+            texts, is_text = latest.get(piece.index), type(piece.arguments) is str
+            # Some servers repeat the name in each piece, and some give all calls one index.
+            if piece.name and (piece.index is None or not texts or _is_whole(texts)):
+                calls.append((piece, []))
+                texts = latest[piece.index] = latest[None] = calls[-1][1]
+            if texts is not None and is_text:
+                texts.append(piece.arguments)
+        return [ToolCall(first.name, "".join(texts) or first.arguments) for first, texts in calls]
+
+
+def _is_whole(texts: list[str]) -> bool:
+    return texts[-1].rstrip().endswith("}") and is_valid("".join(texts))
+
+
+def joined(pieces: Iterable[Said], *, lacks_start: bool) -> Said:
+    """Return the answer that the rows of a stream make."""
+    pieces = list(pieces)
+    calls = [call for piece in pieces for call in piece.calls]
+    return Said("".join(piece.text for piece in pieces), calls, lacks_start)
+
+
+def said_in(response: Row) -> Said | None:
+    """Return the first answer in a response, or None if it holds nothing of one."""
+    said = Said()
+    _walk({k: parsed(v) for k, v in response.items() if spelling(k) in KEYS}, said, None, 0)
+    return said if said.text or said.calls or said.lacks_start else None
+
+
+def _walk(part: Row, said: Said, index: object, depth: int) -> None:
+    kind = part.get("type") or part.get("part_kind")
+    if part.get("thought") or (type(kind) is str and kind.startswith(_OTHER_PARTS)):
+        return
+    if type(own := part.get("index", part.get("contentBlockIndex"))) is int:
+        index = own
+    name = part.get("name") or part.get("tool_name")
+    for key in _ARGUMENTS if depth else ():
+        if key in part and (type(name) is str or type(part[key]) is str):
+            said.calls.append(ToolCall(name if type(name) is str else None, part[key], index))
+            return
+    for key, value in part.items():
+        if not value or (spelt := spelling(key)) not in KEYS:
+            continue
+        if type(value) is str:
+            said.text += value if spelt in _TEXTS else ""
+        elif type(value) in (dict, list) and depth < _DEEPEST:
+            if spelt == "delta" and "role" not in value:
+                said.lacks_start = True
+            items = [value] if type(value) is dict else value[: 1 if spelt in _FIRST_ONLY else None]
+            for item in items:
+                if type(item) is dict:
+                    # A choice's index is not that of the tool calls in it.
+                    _walk(item, said, None if spelt == "message" and depth else index, depth + 1)

@@ -1,0 +1,88 @@
+"""Incidents: the findings that share a cause, with their size, start, place and cost."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import polars as pl
+
+from substrate_pipeline.findings.concentration import Traffic, by_facet, concentration
+from substrate_pipeline.findings.finding import known_rule
+from substrate_pipeline.results.findings import Example, Incident
+
+_KEYS = ("cause", "waived", "rule", "severity", "model", "tags")
+_EXAMPLE = ("file", "line", "subject", "message")
+TALLIES = pl.Schema(
+    {
+        **dict.fromkeys((*_KEYS, *_EXAMPLE), pl.String),
+        "waived": pl.Boolean,
+        "line": pl.Int64,
+        "count": pl.Int64,
+        "requests": pl.Int64,
+        "wasted_usd": pl.Float64,
+        "day": pl.Date,
+        "version": pl.String,
+    }
+)
+"""Findings, counted by all that an incident tells apart, each with the first as an example."""
+
+
+def tally(findings: pl.DataFrame) -> pl.DataFrame:
+    """Count findings that have been through `waive` into rows of `TALLIES`."""
+    request = pl.coalesce("request_id", "subject")
+    # Two findings on one call waste it once.
+    is_first = (
+        pl.col("wasted_call").is_null() | pl.struct("cause", "wasted_call").is_first_distinct()
+    )
+    return merged(
+        findings.with_columns(
+            message=pl.coalesce("brief", "message"),
+            count=1,
+            requests=pl.struct(*_KEYS, request=request).is_first_distinct(),
+            wasted_usd=pl.when(is_first).then("wasted_usd"),
+        )
+        .select(TALLIES.names())
+        .cast(TALLIES)
+    )
+
+
+def merged(*tallies: pl.DataFrame) -> pl.DataFrame:
+    """Add up several tallies."""
+    both = pl.concat(tallies).sort("day", "file", "line", nulls_last=True, maintain_order=True)
+    totals = both.group_by(_KEYS, maintain_order=True).agg(
+        pl.col(*_EXAMPLE, "day", "version").first(), pl.col("count", "requests", "wasted_usd").sum()
+    )
+    return totals.select(TALLIES.names())
+
+
+def incidents_of(tallies: pl.DataFrame, traffic: Traffic | None = None) -> list[Incident]:
+    """Return the incidents, worst first. A finding with no cause goes with its rule's others."""
+    groups: dict[object, list[dict[str, Any]]] = defaultdict(list)
+    for row in tallies.iter_rows(named=True):
+        groups[row["cause"], None if row["cause"] else row["rule"], row["waived"]].append(row)
+    return sorted((_incident(rows, traffic) for rows in groups.values()), key=Incident.rank)
+
+
+def _incident(rows: list[dict[str, Any]], traffic: Traffic | None) -> Incident:
+    first, worst, counts = rows[0], min(rows, key=lambda row: row["severity"]), Counter[str]()
+    for row in rows:
+        counts[row["rule"]] += row["count"]
+    rule = known_rule(worst["rule"])
+    meaning = rule.meaning.partition(". ")[0].removesuffix(".") if rule else worst["message"]
+    is_alone = counts.total() == 1 and not first["cause"]
+    cases = by_facet((row["model"], row["tags"], row["requests"]) for row in rows)
+    where = traffic and concentration(cases, traffic)
+    optional = {
+        "began": first["day"] or first["version"],
+        "where": where and ":".join(where),
+        "advice": rule and rule.advice,
+    }
+    return Incident(
+        rules=sorted(counts, key=lambda name: (name != worst["rule"], -counts[name], name)),
+        count=counts.total(),
+        summary=first["cause"] or (first["message"] if is_alone and not first["day"] else meaning),
+        severity=worst["severity"],
+        waived=first["waived"],
+        wasted_usd=round(sum(row["wasted_usd"] for row in rows), 9),
+        example=Example(**{key: worst[key] for key in _EXAMPLE}),
+        **{key: str(value) for key, value in optional.items() if value},
+    )

@@ -1,0 +1,45 @@
+"""Incidents and breakdowns, as `verify`, `audit` and `run` print them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from substrate_pipeline.reports.formatting import clipped, counted, dollars
+from substrate_pipeline.reports.wording import incident_facts, place
+from substrate_pipeline.results.calls import Breakdown
+from substrate_pipeline.results.findings import Incident
+from substrate_pipeline.results.verdicts import NamedIncident
+
+_VALUES_SHOWN, _WIDEST_VALUE = 20, 40
+
+
+def incident_lines(
+    incidents: Sequence[Incident], most: int | None, *, in_full: bool = True
+) -> Iterator[str]:
+    """Yield the worst unwaived incidents, and then an empty line. `in_full` adds what to do."""
+    unwaived = [incident for incident in incidents if not incident.waived]
+    for number, incident in enumerate(unwaived[:most], 1):
+        owner = f"{incident.name}: " if isinstance(incident, NamedIncident) else ""
+        yield clipped(f"{number}. {incident.severity}: {owner}{incident.summary}")
+        details, example = [incident_facts(incident)], incident.example
+        if in_full:
+            shown = [place(example), example.message != incident.summary and example.message]
+            details += [" ".join(part for part in shown if part), incident.advice or ""]
+        yield from (f"   {clipped(detail)}" for detail in details if detail)
+    if left_out := len(unwaived[most:] if most else ()):
+        yield f"… and {counted(left_out, 'more incident')}"
+    yield from [""] if unwaived else []
+
+
+def breakdown_lines(by: Mapping[str, Breakdown]) -> Iterator[str]:
+    """Yield a table with a row for each model or value of a tag."""
+    rows = [["", "calls", "failed", "tokens in", "tokens out", "latency", "cost"]]
+    for value, it in list(by.items())[:_VALUES_SHOWN]:
+        counts = (f"{n:,}" for n in (it.calls, it.failed, it.input_tokens, it.output_tokens))
+        latency = "" if it.typical_latency_ms is None else f"{it.typical_latency_ms:,} ms"
+        cost = dollars(it.cost_usd) + " and unpriced" * bool(it.unpriced_calls)
+        cost = "unpriced" if it.unpriced_calls and not it.cost_usd else cost
+        rows.append([clipped(value, _WIDEST_VALUE), *counts, latency, cost])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+    if len(by) > _VALUES_SHOWN:
+        yield f"… and {len(by) - _VALUES_SHOWN:,} more (--json)"

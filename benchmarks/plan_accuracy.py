@@ -15,6 +15,7 @@ from typing import Any
 
 import polars as pl
 
+from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.plans.api import (
     PlanAudit,
     audit_versions,
@@ -25,13 +26,14 @@ from substrate_pipeline.plans.api import (
     signal_ledgers,
     source_claims,
 )
+from substrate_pipeline.plans.checks.version import check_version
 from substrate_pipeline.plans.fates import fates
-from substrate_pipeline.plans.matching import RENAME_SCORE, match
+from substrate_pipeline.plans.matching import FITTED, RenameModel, match
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.text.amounts import Mention, stated
 
 Label = dict[str, Any]
-RENAME_SCORES = [step / 40 for step in range(12, 29)]
+VERSIONS = ("46", "49", "58")
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,11 @@ def labels(corpus: Path, name: str) -> list[Label]:
     return [row for row in rows if row.get("label") != "disputed"]
 
 
+def labelled_plans(corpus: Path) -> list[str]:
+    """Return the plans that have labels. Nothing is fitted to the others, or scored on them."""
+    return sorted({label["plan"] for label in labels(corpus, "rename-labels")})
+
+
 @cache
 def tables(corpus: Path, plan: str) -> tuple[pl.DataFrame, ...]:
     """Return a plan's files, signals, gates and claims, as the pipeline stores them."""
@@ -107,29 +114,19 @@ def audit_row(corpus: Path, label: Label) -> dict[str, Any]:
     return audited(corpus, label["plan"]).table.filter(**key).row(0, named=True)
 
 
-def renames(corpus: Path, rename_score: float) -> list[tuple[Label, str | None]]:
-    """Pair each label with its signal's first successor at this score, or None if no rename."""
+def renames(corpus: Path, model: RenameModel = FITTED) -> list[tuple[Label, str | None]]:
+    """Pair each label with its signal's first successor, or None if no rename."""
 
     @cache
     def pair(plan: str, *versions: str) -> dict[str, str]:
         prior, current = (version_of(corpus, plan, version) for version in versions)
-        found = fates(prior, current, match(prior.graph, current.graph, rename_score))
+        found = fates(prior, current, match(prior.graph, current.graph, model))
         return {name: fate.successors[0] for name, fate in found.items() if fate.fate == "renamed"}
 
     return [
         (x, pair(x["plan"], x["prior_version"], x["current_version"]).get(x["prior_name"]))
         for x in labels(corpus, "rename-labels")
     ]
-
-
-def left_out_score(corpus: Path) -> Score:
-    """Score each plan at the rename score that does best on the other plans."""
-    runs = [renames(corpus, score) for score in RENAME_SCORES]
-    answers = []
-    for plan in sorted({label["plan"] for label, _ in runs[0]}):
-        best = max(runs, key=lambda run: Score.of(a for a in run if a[0]["plan"] != plan).f1)
-        answers += [answer for answer in best if answer[0]["plan"] == plan]
-    return Score.of(answers)
 
 
 def by_name_score(corpus: Path) -> Score:
@@ -189,10 +186,33 @@ def is_reflected(corpus: Path, fact: Label) -> bool:
     return found.get(fact["kind"].replace("verdict", "risk_band")) == values
 
 
+def findings_left(corpus: Path) -> Counter[str]:
+    """Count the labelled findings of an earlier release, and those that are still raised."""
+    counts: Counter[str] = Counter()
+    for label in labels(corpus, "finding-labels"):
+        raised = {(f.version, f.rule, f.subject) for f in audited(corpus, label["plan"]).findings}
+        kind = "right" if label["label"] == "right" else "others"
+        if kind == "right" and label["rule"] == "claim_not_carried":
+            kind = "right_claims"
+        counts[kind] += 1
+        counts[f"{kind}_left"] += (label["current"], label["rule"], label["subject"]) in raised
+    return counts
+
+
+def untouched_findings(corpus: Path) -> list[tuple[str, str, Finding]]:
+    """Return what each labelled version raises by itself, apart from its claims and margins."""
+    return [
+        (plan, version, finding)
+        for plan in labelled_plans(corpus)
+        for version in VERSIONS
+        for finding in check_version(version_of(corpus, plan, version))
+        if finding.rule not in ("claim_not_carried", "margin_not_gated")
+    ]
+
+
 def main(corpus: Path) -> None:
     """Print every figure."""
-    print(f"Fates, leaving one plan out: {left_out_score(corpus)}")
-    print(f"Fates, as shipped:           {Score.of(renames(corpus, RENAME_SCORE))}")
+    print(f"Fates, as shipped:           {Score.of(renames(corpus))}")
     print(f"Hints by name:               {by_name_score(corpus)}")
     outcomes = Counter(
         (label["label"], audit_row(corpus, label)["fate"])
@@ -208,6 +228,14 @@ def main(corpus: Path) -> None:
     )
     facts = labels(corpus, "plan-changes")
     print(f"Changes: {sum(is_reflected(corpus, f) for f in facts)}/{len(facts)} facts reflected")
+    print(
+        "Labelled findings still raised: {right_left}/{right} right, {right_claims_left}/"
+        "{right_claims} right claims, {others_left}/{others} others".format(**findings_left(corpus))
+    )
+    untouched = untouched_findings(corpus)
+    print(f"Findings about soundness and sources in the untouched versions: {len(untouched)}")
+    for plan, version, finding in untouched:
+        print(f"  {plan} {version} {finding.rule}: {finding.brief or finding.message}")
 
 
 if __name__ == "__main__":

@@ -52,6 +52,7 @@ __all__ = [
     "audit_files",
     "audit_versions",
     "find_plans",
+    "ledger_claims",
     "ledger_records",
     "natural_order",
     "plan_folders",
@@ -178,8 +179,8 @@ def audit_files(
         raise files.errors[profile.source_file]
     before = None
     if prior:
-        needed = [name for name in profile.file_names if name != profile.source_file]
-        before = profile.read(VersionFiles("prior", _read_files(paths_at(prior, needed), profile)))
+        prior_files = _read_files(paths_at(prior, profile.file_names), profile)
+        before = profile.read(VersionFiles("prior", prior_files))
     return audit_pair(before, profile.read(files))
 
 
@@ -187,6 +188,14 @@ def ledger_records(prior: Path, *, profile: Profile = DEFAULT_PROFILE) -> list[S
     """Return the signals of a version, sorted by name, for a ledger to list."""
     files = _read_files(paths_at(prior, [profile.main_file]), profile)
     return profile.read(VersionFiles("prior", files)).signals
+
+
+def ledger_claims(source: Path, *, profile: Profile = DEFAULT_PROFILE) -> list[Claim]:
+    """Return the claims of a source text, for a ledger to list. Raise `InputError` if unusable."""
+    name = profile.source_file
+    if not name:
+        raise InputError("a plan of this layout has no source text", source)
+    return profile.claims(VersionFiles("next", _read_files({name: source}, profile)))
 
 
 def _read_files(paths: Mapping[str, Path], profile: Profile) -> list[PlanFile]:

@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import polars as pl
 
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, unreadable
+from substrate_pipeline.plans.causes import with_causes
 from substrate_pipeline.plans.changes import Changes
+from substrate_pipeline.plans.checks.version import check_version
 from substrate_pipeline.plans.fates import Fate, fates
 from substrate_pipeline.plans.files import natural_order
 from substrate_pipeline.plans.losses import Loss, loss_findings, losses, returned_findings
@@ -18,15 +21,23 @@ from substrate_pipeline.plans.model import FATES, STATUSES, Signal
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.risk_band import (
     band_findings,
-    gate_moves,
+    follow_gates,
+    missing_simulation,
     risk_band,
     uncompared_gates,
 )
 from substrate_pipeline.plans.tables import PreservationAudits
 from substrate_pipeline.plans.text.formatting import listed
+from substrate_pipeline.plans.thresholds import Thresholds
 from substrate_pipeline.results.plans import PairReport, SignalDetail, VersionPair
 
-_FIRST = ("unreadable_input", "risk_band_unearned", "risk_band_changed", "failing_gate_removed")
+_FIRST = (
+    "unreadable_input",
+    "simulation_missing",
+    "risk_band_unearned",
+    "risk_band_changed",
+    "failing_gate_removed",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,22 +74,26 @@ def audit_pair(
     """
     findings: list[Finding] = []
     details: list[SignalDetail] = []
-    moves = uncompared_gates(current)
+    gates = uncompared_gates(current)
     if prior:
         matching = match(prior.graph, current.graph)
         fated = fates(prior, current, matching)
         ranked = losses(prior, current, fated)
         changes = Changes(prior, current, matching.counterparts)
+        thresholds = Thresholds(changes)
         if prior.gates is not None and current.gates is not None:
-            moves = gate_moves(changes, fated)
+            gates = follow_gates(thresholds, fated)
         details = _details(prior, current, fated, ranked)
-        findings += loss_findings(prior, current, fated, ranked)
-        findings += changes.findings
-        findings += returned_findings(earlier, prior, current)
-    band = risk_band(prior, current, moves)
-    if current.gates is not None and current.profile.gates_file:
-        findings += band_findings(band, moves, current.files.path(current.profile.gates_file))
-    findings += [*_reading_findings(prior, current), *current.profile.check(current)]
+        findings += loss_findings(changes, fated, ranked)
+        findings += [*thresholds.loosened.values(), *changes.findings]
+        findings += [
+            *returned_findings(earlier, prior, current),
+            *missing_simulation(prior, current),
+        ]
+    band = risk_band(prior, current, gates)
+    findings += band_findings(band, gates, current)
+    findings += [*_reading_findings(prior, current), *check_version(current, prior)]
+    findings = with_causes(findings, gates, band, prior.graph if prior else None)
 
     status_counts = Counter(detail.status for detail in details)
     fate_counts = Counter(detail.fate for detail in details)
@@ -88,10 +103,14 @@ def audit_pair(
         details=details,
         fates={name: fate_counts[name] for name in FATES},
         risk_band=band,
-        gates=moves,
+        gates=[gate.move for gate in gates],
         not_checked=list(_not_checked(prior, current)),
     )
-    report = build() if current.claims is None else build(claims=current.claims)
+    known: dict[str, Any] = {
+        "claims": current.claims,
+        "source_changed": _source_changed(prior, current),
+    }
+    report = build(**{field: value for field, value in known.items() if value is not None})
     return PairAudit(report, sorted(findings, key=_importance))
 
 
@@ -151,11 +170,11 @@ def _reading_findings(prior: PlanVersion | None, current: PlanVersion) -> Iterat
     yield from (unreadable(error, name) for name, error in current.files.errors.items())
     if prior:
         for name, error in prior.files.errors.items():
-            if name != prior.profile.source_file:  # The audit never reads the prior's source.
+            if name != prior.profile.source_file:  # The audit can do without the prior's source.
                 yield unreadable(error, f"prior {name}")
     if not current.signals and not (prior and prior.signals):
         subject = current.profile.main_file
-        yield NOTHING_CHECKED.finding(subject, "the plan declares no signal", file=current.path)
+        yield NOTHING_CHECKED.finding(subject, "the plan declares no signal", **current.place())
 
 
 def _importance(finding: Finding) -> tuple[int, str]:
@@ -165,6 +184,9 @@ def _importance(finding: Finding) -> tuple[int, str]:
 def _not_checked(prior: PlanVersion | None, current: PlanVersion) -> Iterator[str]:
     if prior is None:
         yield "losses and changes (no prior version)"
+    if _source_changed(prior, current):
+        noun = current.profile.source_noun
+        yield f"the extraction alone (the {noun} itself changed, which may explain any difference)"
     if band := _band_not_checked(prior, current):
         yield band
     gates = (current.gates or {}).values()
@@ -172,8 +194,20 @@ def _not_checked(prior: PlanVersion | None, current: PlanVersion) -> Iterator[st
         yield f"{listed(unrated)} (no pass rate)"
     if unmeasured := [g.name for g in gates if g.pass_rate is not None and g.varies is None]:
         yield f"whether {listed(unmeasured)} can fail (not among the simulation's outputs)"
+    if current.ranges is None and current.gates and current.profile.ranges_file:
+        yield f"ranges, and what the gates can come to (no readable {current.profile.ranges_file})"
     if current.claims is None and current.profile.source_file:
         yield f"source claims (no readable {current.profile.source_noun})"
+
+
+def _source_changed(prior: PlanVersion | None, current: PlanVersion) -> bool | None:
+    """Compare what the two sources say, so that layout and a ledger at the end do not count."""
+    if not (prior and prior.source and current.source):
+        return None
+    before, after = (
+        [s.text for s in source.statements] for source in (prior.source, current.source)
+    )
+    return before != after
 
 
 def _band_not_checked(prior: PlanVersion | None, current: PlanVersion) -> str | None:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from substrate_pipeline.plans.matching import Likeness, Matching
+from substrate_pipeline.plans.likeness import Likeness
+from substrate_pipeline.plans.matching import Matching
 from substrate_pipeline.plans.model import Explanation, Signal
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.quantities import Quantity
@@ -25,7 +26,7 @@ def fates(prior: PlanVersion, current: PlanVersion, matching: Matching) -> dict[
     explained = current.explanations
     found = {}
     for signal in prior.signals:
-        quantity = prior.graph.quantities[signal.output_name or signal.name]
+        quantity = prior.graph.quantities[signal.quantity]
         vanished = [name for name in (signal.name, *quantity.names) if name not in current.names]
         if signal.name in current.names:
             found[signal.name] = Fate("kept", [signal.name], "declared under the same name")
@@ -64,18 +65,22 @@ def _by_meaning(
 
 
 def _why_the_same(pair: Likeness) -> str:
-    prior, current = pair.prior, pair.current
-    reasons = [f"wording {pair.wording:.0%} alike"]
+    prior, current, features = pair.prior, pair.current, pair.features
+    reasons = [f"wording {features.wording:.0%} alike"]
     if prior.role == current.role:
         reasons.append(f"both are {prior.role}s")
-    if pair.same_value:
+    if features.amount and (current.value is None or prior.measure != current.measure):
+        reasons.append("a test for the same amount")
+    elif features.amount:
         reasons.append(
             f"the same value ({figure(current.value)} {current.unit or ''}".strip() + ")"
         )
-    elif prior.unit and current.unit and pair.unit == 0:
+    elif prior.unit and current.unit and features.unit == 0:
         reasons.append("the same kind of unit")
-    if pair.position > 0:
-        reasons.append(f"{'the same' if pair.position >= 1 else 'a similar'} place in the formulas")
+    if features.place > 0:
+        reasons.append(
+            f"{'the same' if features.place >= 1 else 'a similar'} place in the formulas"
+        )
     return "; ".join(reasons)
 
 
@@ -86,8 +91,8 @@ def _why_only_related(pair: Likeness, matching: Matching) -> str:
         difference = f"it succeeds {listed(rivals)}"
     elif prior.role != current.role:
         difference = f"it is a {current.role}, not a {prior.role}"
-    elif pair.unit < 0:
+    elif pair.features.unit < 0:
         difference = f"it is in {current.unit}, not {prior.unit}"
     else:
         difference = "too little of its value and its place in the formulas agrees"
-    return f"`{current.name}` is worded {pair.wording:.0%} alike, but {difference}"
+    return f"`{current.name}` is worded {pair.features.wording:.0%} alike, but {difference}"

@@ -4,20 +4,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from substrate_pipeline.findings.finding import Finding, Rule
+from substrate_pipeline.plans.changes import FORMULA_CHANGED, Changes
+from substrate_pipeline.plans.checks.gates import cannot_fail
 from substrate_pipeline.plans.fates import Fate
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
-from substrate_pipeline.plans.text.amounts import stated
+from substrate_pipeline.plans.text.figures import Sought
 from substrate_pipeline.plans.text.formatting import listed, plain
 from substrate_pipeline.plans.text.source import Source
-from substrate_pipeline.plans.text.words import without_numbers
+from substrate_pipeline.plans.text.words import Subject, about, without_numbers
 
 SIGNAL_LOST = Rule(
     "signal_lost",
     "plans",
     "error",
     meaning="A prior signal has no successor and no valid explanation. It is only a warning where "
-    "the plan's gates are known and the signal neither was nor fed one.",
+    "the plan's gates are known and the signal neither was nor fed one that could fail, or "
+    "where a formula now has its value as a number.",
     advice="Restore it, or record why it went in `dropped_signals`. If it was lost in extraction, "
     "extract again with the Prior Signal Ledger; if before, repair the digest.",
 )
@@ -42,6 +45,10 @@ SIGNAL_RETURNED = Rule(
 # The share of a signal's subject that a statement must repeat, with its number and without one.
 _WITH_NUMBER = 0.25
 _IN_WORDS = 0.75
+# A source that repeats less than this of a subject, on any one line, does not speak of it.
+_UNSPOKEN = 0.5
+# With the number on the same line, even this much leaves a doubt.
+_FAINTLY = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +58,7 @@ class Loss:
     calculations: list[str]
     gates: list[str]
     lost_at: str | None
-    """`in extraction` or `before extraction`. It is None if reworked, or without a source text."""
+    """`in extraction` or `before extraction`. It is None if reworked, or if that is unsure."""
     source_line: int | None
 
 
@@ -61,29 +68,49 @@ def losses(prior: PlanVersion, current: PlanVersion, fates: dict[str, Fate]) -> 
     for signal in prior.signals:
         if (fate := fates[signal.name].fate) not in ("lost", "reworked"):
             continue
-        name, line, lost_at = signal.output_name or signal.name, None, None
+        name, line, lost_at = signal.quantity, None, None
         if fate == "lost" and current.source:
-            line = _line_stating(prior.graph.quantities[name], prior.graph, current.source)
-            lost_at = "in extraction" if line else "before extraction"
+            quantity = prior.graph.quantities[name]
+            if line := _line_stating(quantity, prior.graph, current.source):
+                lost_at = "in extraction"
+            elif _has_left_the_source(quantity, prior, current.source):
+                lost_at = "before extraction"
         found[signal.name] = Loss(prior.graph.downstream(name), prior.gates_on(name), lost_at, line)
     ranked = sorted(found, key=lambda n: (-len(found[n].gates), -len(found[n].calculations)))
     return {name: found[name] for name in ranked}
 
 
 def loss_findings(
-    prior: PlanVersion, current: PlanVersion, fates: dict[str, Fate], ranked: dict[str, Loss]
+    changes: Changes, fates: dict[str, Fate], ranked: dict[str, Loss]
 ) -> Iterator[Finding]:
-    """Yield a finding for each lost or reworked signal, in the order of `ranked`."""
+    """Yield a finding for each lost or reworked signal, in the order of `ranked`.
+
+    A subtotal that was only written out in the formulas that used it has none.
+    """
+    prior, current = changes.prior, changes.current
+    sections = {signal.name: signal.section for signal in prior.signals}
+    toothless = {name for name in prior.gates or () if cannot_fail(name, prior)}
     for name, loss in ranked.items():
         quantity, fate = prior.graph.named[name], fates[name]
-        details = {"file": current.path, "before": plain(quantity.value)}
+        is_tested = not toothless.issuperset(set(loss.gates) & set(quantity.names))
+        users = [] if is_tested else _surviving_users(quantity, changes)
+        is_inlined = bool(users) and changes.changed(FORMULA_CHANGED).isdisjoint(users)
+        is_subtotal = quantity.formula and quantity.value is None and users
+        if is_subtotal and (is_inlined or fate.fate == "reworked"):
+            continue  # If its users are computed differently now, their findings say how.
+        nearest = [*fate.successors, *current.graph.uses.get(name, ()), sections[name]]
+        details = {"before": plain(quantity.value), **current.place(*nearest)}
         described = f"`{name}`{_dependents(quantity, loss)}"
+        if loss.gates and toothless.issuperset(loss.gates):
+            described += " that could not fail"
+        if is_inlined:
+            described += f"; its value is now written into {listed(users)}"
         if fate.fate == "reworked":
             message = f"reworked {described}; the nearest left is {listed(fate.successors[:1])}"
             yield SIGNAL_REWORKED.finding(name, message, **details)
             continue
-        matters = prior.gates is None or loss.gates or quantity.role == "gate"
-        severity = "error" if matters else "warning"
+        matters = prior.gates is None or quantity.role == "gate" or set(loss.gates) - toothless
+        severity = "error" if matters and not is_inlined else "warning"
         lost = f"lost {described}" + "; a formula still uses it" * (name in current.graph.uses)
         where = _where_lost(loss, current.profile.source_noun)
         message, brief = (f"{lost}; {where}", lost) if where else (lost, None)
@@ -97,7 +124,14 @@ def returned_findings(
     last_seen = {name: version.version for version in earlier for name in version.names}
     for name in sorted((current.names - prior.names) & last_seen.keys()):
         message = f"`{name}` is back after a gap; version {last_seen[name]} last had it"
-        yield SIGNAL_RETURNED.finding(name, message, file=current.path)
+        yield SIGNAL_RETURNED.finding(name, message, **current.place(name))
+
+
+def _surviving_users(quantity: Quantity, changes: Changes) -> list[str]:
+    """Return the formulas that used a quantity, if all of them survive and do without it."""
+    users = [*changes.prior.graph.uses.get(quantity.name, ())]
+    is_dangling = any(name in changes.current.graph.uses for name in quantity.names)
+    return users if not is_dangling and all(map(changes.counterpart, users)) else []
 
 
 def _dependents(quantity: Quantity, loss: Loss) -> str:
@@ -140,14 +174,37 @@ def _numbers_behind(quantity: Quantity, graph: FormulaGraph) -> list[Quantity]:
 
 
 def _best_line(quantity: Quantity, source: Source) -> int | None:
+    subjects = _subjects(quantity)
     if quantity.value is None:
-        statements, least = source.statements, _IN_WORDS
+        lines, least = [line for on in subjects for line in source.on_subject(on)], _IN_WORDS
     else:
-        statements, least = [*source.stating(stated(quantity.value, quantity.unit))], _WITH_NUMBER
-    covered = (
-        (source.rarity.coverage(about, statement.context), -statement.line)
-        for about in map(without_numbers, (quantity.called, quantity.title))
-        for statement in statements
-    )
+        lines, least = source.giving(Sought.value(quantity.value, quantity.unit)), _WITH_NUMBER
+    covered = ((source.share(on, [line]), -line.line) for on in subjects for line in lines)
     coverage, line = max(covered, default=(0, 0))
     return -line if coverage >= least else None
+
+
+def _has_left_the_source(quantity: Quantity, prior: PlanVersion, source: Source) -> bool:
+    """Return whether the source surely no longer states the quantity.
+
+    Failing to find a line is not enough, since the source may put it in other words.
+    """
+    numbers = _numbers_behind(quantity, prior.graph)
+    if not numbers:
+        is_spoken = any(
+            source.share(on, source.on_subject(on)) >= _UNSPOKEN for on in _subjects(quantity)
+        )
+        # Estimates and their sums are the model's own, and no source ever stated them.
+        return quantity.role == "gate" and not is_spoken
+    # A number that the prior source did not state either was worked out, and not taken from it.
+    stated = [n for n in numbers if not prior.source or _best_line(n, prior.source)]
+    return bool(stated) and not any(_may_be_stated(number, source) for number in stated)
+
+
+def _may_be_stated(quantity: Quantity, source: Source) -> bool:
+    lines = source.giving(Sought.value(quantity.value or 0, quantity.unit))
+    return source.share(without_numbers(quantity.title) | about(quantity.quote), lines) >= _FAINTLY
+
+
+def _subjects(quantity: Quantity) -> list[Subject]:
+    return [without_numbers(quantity.called), without_numbers(quantity.title)]

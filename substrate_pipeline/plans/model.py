@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from substrate_pipeline.plans.text import formulas
+
 KINDS = ("id", "output_name")
 FATES = ("kept", "explained", "renamed", "reworked", "lost")
 STATUSES = (
@@ -13,6 +15,8 @@ STATUSES = (
     "absent_unexplained",
 )
 BAND_FLOORS = {"doom": 0.0, "fragile": 0.2, "marginal": 0.5, "viable": 0.8}
+BAND_SUBJECT = "overall_risk_band"
+"""The subject of findings about the band of the whole plan."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +37,25 @@ class Signal:
     depends_on: list[str] = field(default_factory=list)
     source_claim_ids: list[str] = field(default_factory=list)
 
+    @property
+    def is_beside_its_formula(self) -> bool:
+        """Whether the entry's formula computes something other than what this name stands for.
+
+        An entry may state a staff count, and also give the formula of the cost that follows.
+        """
+        if not self.formula_hint or self.kind != "id":
+            return False
+        is_stated = self.value is not None or self.value_text is not None
+        computed = self.output_name or (is_stated and formulas.left_side(self.formula_hint))
+        return (computed or self.name) != self.name and (
+            is_stated or self.name in formulas.operands(self.formula_hint)
+        )
+
+    @property
+    def quantity(self) -> str:
+        """The name of the quantity that the signal stands for."""
+        return self.name if self.is_beside_its_formula else self.output_name or self.name
+
 
 @dataclass(frozen=True, slots=True)
 class Gate:
@@ -44,6 +67,13 @@ class Gate:
     pass_rate: float | None
     band: str | None
     varies: bool | None
+    valid_runs: int | None = None
+    runs: int | None = None
+
+    @property
+    def direction(self) -> int:
+        """1 if a higher output passes, -1 if a lower one does, and 0 if the test is another."""
+        return {">": 1, ">=": 1, "<": -1, "<=": -1}.get(self.operator or "", 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,11 +83,24 @@ class Range:
     low: float | None
     base: float | None
     high: float | None
+    drawn: tuple[float, float] | None = None
+    """The least and the greatest value drawn. It is None if the simulation ignores the range."""
+    chance: float | None = None
+    """If only the two ends are drawn, the probability of `high`."""
+    unit: str | None = None
+    rationale: str | None = None
+    is_from_source: bool = False
+    """Whether it claims that its figures are the source's, and no assumption."""
+
+    @property
+    def points(self) -> list[float]:
+        """Those of `low`, `base` and `high` that are given."""
+        return [point for point in (self.low, self.base, self.high) if point is not None]
 
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
-    """A version's own valid account of why it left out a signal of the prior version."""
+    """A version's own valid account of why it left out a prior signal or a source claim."""
 
     reason: str
     rationale: str

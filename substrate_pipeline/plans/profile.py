@@ -1,14 +1,17 @@
 """The seam between the audit and a layout of files: a `Profile` reads a `PlanVersion`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from substrate_pipeline.findings.finding import Finding
+from substrate_pipeline.plans.arithmetic.intervals import ANY
+from substrate_pipeline.plans.arithmetic.reach import Reach
 from substrate_pipeline.plans.files import Parser, VersionFiles
-from substrate_pipeline.plans.model import Explanation, Gate, Range, Signal
-from substrate_pipeline.plans.quantities import FormulaGraph
+from substrate_pipeline.plans.model import Explanation, Gate, Range, Signal, band_of
+from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
 from substrate_pipeline.plans.text.source import Source
 from substrate_pipeline.results.plans import Claim, SignalDetail
 
@@ -44,6 +47,8 @@ class Profile(ABC):
     """The sections whose entries are conditions that no simulation tests."""
     question_sections: Collection[str] = ()
     """The sections in which an entry that computes nothing is an open question."""
+    estimate_sections: Collection[str] = ()
+    """The sections whose entries have no value, and need a range in its place."""
 
     @property
     def file_names(self) -> tuple[str, ...]:
@@ -76,6 +81,14 @@ class Profile(ABC):
     def signals(self, files: VersionFiles) -> list[Signal]:
         """Return the signals that the main file declares, each name once."""
 
+    def declarations(self, files: VersionFiles) -> list[Signal]:
+        """Return a signal for each place that declares a name, so that repeats can be compared."""
+        return []
+
+    def line(self, files: VersionFiles, file: str, names: Sequence[str]) -> int | None:
+        """Return the line of the first of these signals, gates or sections that a file has."""
+        return None
+
     def gates(self, files: VersionFiles) -> list[Gate]:
         """Return the gates in `gates_file`."""
         return []
@@ -94,6 +107,10 @@ class Profile(ABC):
 
     def explanations(self, files: VersionFiles) -> Mapping[str, Explanation]:
         """Return the version's valid explanations, by the prior signal that each is about."""
+        return {}
+
+    def claim_explanations(self, files: VersionFiles) -> Mapping[str, Explanation]:
+        """Return the version's valid explanations, by the source claim that each is about."""
         return {}
 
     def with_statuses(
@@ -135,6 +152,25 @@ class PlanVersion:
         """The path of the main file."""
         return self.files.path(self.profile.main_file)
 
+    def place(self, *names: str, file: str | None = None) -> dict[str, Any]:
+        """Return the `file` and `line` of a finding about the first of these names that is there.
+
+        The file is the main one, unless another is named.
+        """
+        file = file or self.profile.main_file
+        named = self.graph.named
+        aliases = [alias for n in names for alias in (n, *(named[n].names if n in named else ()))]
+        return {"file": self.files.path(file), "line": self.profile.line(self.files, file, aliases)}
+
+    def range_of(self, quantity: Quantity) -> Range | None:
+        """Return the range that is given for a quantity, under any of its names."""
+        return next(filter(None, map((self.ranges or {}).get, quantity.names)), None)
+
+    def drawn(self, quantity: Quantity) -> tuple[float, float] | None:
+        """Return the least and the greatest value that a quantity is drawn as, if it is drawn."""
+        found = self.range_of(quantity)
+        return found.drawn if found else None
+
     @cached_property
     def names(self) -> frozenset[str]:
         """The names of the signals."""
@@ -168,6 +204,20 @@ class PlanVersion:
         """The pass rate of each gate that has one, worst first."""
         rated = {n: g.pass_rate for n, g in (self.gates or {}).items() if g.pass_rate is not None}
         return dict(sorted(rated.items(), key=lambda gate: (gate[1], gate[0])))
+
+    @property
+    def band(self) -> str | None:
+        """The risk band, which is that of the worst gate, if any gate has a pass rate."""
+        return band_of(min(self.pass_rates.values())) if self.pass_rates else None
+
+    @cached_property
+    def reach(self) -> Reach:
+        """What each quantity can come to within the ranges.
+
+        Without a file of ranges nothing is known, since any stated value may have been drawn.
+        """
+        unknown = None if self.ranges is not None else ANY
+        return Reach(self.graph, lambda quantity: self.drawn(quantity) or unknown)
 
     def gates_on(self, name: str) -> list[str]:
         """Return the gates that test this quantity or one computed from it, its own first."""

@@ -1,7 +1,9 @@
 """What signals stand for. An entry's id and its output name are two names of one quantity."""
 
+import ast
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from substrate_pipeline.plans.model import Signal
@@ -37,12 +39,23 @@ class Quantity:
     value_text: str | None
     unit: str | None
     formula: str | None
+    quote: str | None
     called: Subject
     """The subject of its names."""
     title: Subject
     """The subject of its names and its label."""
     description: Subject
     """The subject of its names, label, notes and quote."""
+
+    @property
+    def tree(self) -> ast.expr | None:
+        """The tree of its formula, if it has one that is not prose."""
+        return formulas.parse(self.formula) if self.formula else None
+
+    @property
+    def measure(self) -> str:
+        """What its unit measures, such as `time`, `share` or a currency."""
+        return parse_unit(self.unit).measure
 
     @property
     def amount(self) -> float | None:
@@ -65,7 +78,7 @@ class FormulaGraph:
     ) -> None:
         groups: dict[str, list[Signal]] = {}
         for signal in signals:
-            groups.setdefault(signal.output_name or signal.name, []).append(signal)
+            groups.setdefault(signal.quantity, []).append(signal)
         self.quantities = {
             name: _quantity(name, groups[name], gate_sections, question_sections)
             for name in sorted(groups)
@@ -88,6 +101,29 @@ class FormulaGraph:
     def downstream(self, name: str) -> list[str]:
         """Return everything that is computed from `name`, nearest first."""
         return _reachable(name, self.uses)
+
+    def signs_from(self, name: str) -> dict[str, int]:
+        """Return what is computed from `name`, with 1 if it rises with it and -1 if it falls.
+
+        Where there are several ways from one to the other, the shortest decides.
+        """
+        signs = {name: 1}
+        for source in [name, *self.downstream(name)]:
+            for user, sign in self.uses.get(source, {}).items():
+                signs.setdefault(user, signs[source] * sign)
+        del signs[name]
+        return signs
+
+    @cached_property
+    def in_order(self) -> list[Quantity]:
+        """The quantities, each after its inputs. Those in a cycle or fed by one are left out."""
+        waiting = {n: len(self.quantities.keys() & used.keys()) for n, used in self.inputs.items()}
+        ready = [name for name, inputs in waiting.items() if not inputs]
+        for name in ready:
+            for user in self.uses.get(name, ()):
+                waiting[user] -= 1
+                ready += [user] * (not waiting[user])
+        return [self.quantities[name] for name in ready]
 
     def beside(self, name: str) -> dict[str, int]:
         """Return the other inputs of the formulas that use `name`, with their signs."""
@@ -128,7 +164,8 @@ def _quantity(
         return next((field(signal) for signal in signals if field(signal) is not None), None)
 
     names = tuple(dict.fromkeys([name, *(signal.name for signal in signals)]))
-    label, formula = first(lambda s: s.label) or "", first(lambda s: s.formula_hint)
+    label = first(lambda s: s.label) or ""
+    formula = first(lambda s: None if s.is_beside_its_formula else s.formula_hint)
     prose = " ".join(text for s in signals for text in (s.label, s.notes, s.source_text) if text)
     called = subject(" ".join(names))
     return Quantity(
@@ -140,6 +177,7 @@ def _quantity(
         value_text=first(lambda s: s.value_text),
         unit=first(lambda s: s.unit),
         formula=formula,
+        quote=first(lambda s: s.source_text),
         called=called,
         title=called | subject(label),
         description=called | subject(prose),
@@ -159,12 +197,15 @@ def _role(
     if signal.section in question_sections and not (formula or signal.output_name):
         return "question"
     # The name decides before the label, which often mentions what the value is compared with.
-    for text in (signal.name, signal.label or ""):
-        if REALISED_WORDS.intersection(words(text)):
-            return "realised value"
-        if LIMIT_WORDS.intersection(words(text)):
-            return "limit"
-    return "value"
+    is_estimate = signal.value is None and not (signal.value_text or formula)
+    called = _called_a(signal.name)
+    return called or ("realised value" if is_estimate else _called_a(signal.label or "") or "value")
+
+
+def _called_a(text: str) -> Role | None:
+    if REALISED_WORDS.intersection(words(text)):
+        return "realised value"
+    return "limit" if LIMIT_WORDS.intersection(words(text)) else None
 
 
 def _bound(text: str) -> Literal["floor", "ceiling"] | None:

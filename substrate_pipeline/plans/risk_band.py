@@ -1,18 +1,24 @@
 """Each gate followed from one version to the next, and what that did to the plan's risk band.
 
 A plan's risk band is that of its worst gate. A better band is unearned if a failing gate that
-stood in its way was removed or rewritten.
+stood in its way was removed or rewritten, or if the threshold of any such gate was loosened.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.changes import FORMULA_CHANGED, VALUE_CHANGED, Changes
+from substrate_pipeline.plans.checks.gates import few_valid_runs
 from substrate_pipeline.plans.fates import Fate
-from substrate_pipeline.plans.model import BAND_FLOORS, band_of, is_failing
+from substrate_pipeline.plans.model import BAND_FLOORS, BAND_SUBJECT, is_failing
 from substrate_pipeline.plans.profile import PlanVersion
-from substrate_pipeline.plans.text.formatting import figure, listed, percent
+from substrate_pipeline.plans.quantities import Quantity
+from substrate_pipeline.plans.text.amounts import parse_unit
+from substrate_pipeline.plans.text.formatting import listed, percent
+from substrate_pipeline.plans.thresholds import Thresholds, shown_test
 from substrate_pipeline.results.plans import GateMove, RiskBand
 
 FAILING_GATE_REMOVED = Rule(
@@ -34,63 +40,131 @@ RISK_BAND_UNEARNED = Rule(
     "risk_band_unearned",
     "plans",
     "error",
-    meaning="The risk band improved because a failing gate was removed or rewritten.",
+    meaning="The risk band improved because a failing gate was removed or rewritten, or because "
+    "a threshold was loosened.",
     advice="Do not rely on the better band. Restore the gate as it was, and simulate again.",
 )
+PASS_RATE_FELL = Rule(
+    "pass_rate_fell",
+    "plans",
+    "warning",
+    meaning="A gate's pass rate fell by 25 points or more, or by 10 points to under half of it.",
+    advice="Read the cause, and check that the plan got worse and not only its model.",
+)
+SIMULATION_MISSING = Rule(
+    "simulation_missing",
+    "plans",
+    "error",
+    meaning="The prior version has gates, and this one has no simulation. It is only a warning if "
+    "none of those gates was failing.",
+    advice="Simulate this version. To compare the signals alone, name the main file of both.",
+)
 
-_SUBJECT = "overall_risk_band"
+SHARP_FALL = 0.25
+SHARP_FALL_IF_HALVED = 0.1
 
 
-def uncompared_gates(current: PlanVersion) -> list[GateMove]:
+@dataclass(frozen=True, slots=True)
+class Followed:
+    """One gate's move, with what the risk band and the findings need to know of it."""
+
+    move: GateMove
+    is_loosened: bool = False
+    behind: tuple[str, ...] = ()
+    """The prior names of the signals whose change or loss moved it."""
+
+    @property
+    def is_evaded(self) -> bool:
+        """Whether the test was made easier, so that it cannot earn a better band."""
+        is_gone = self.move.outcome in ("removed", "rewritten")
+        return self.is_loosened or (is_gone and is_failing(self.move.before))
+
+
+def uncompared_gates(current: PlanVersion) -> list[Followed]:
     """Return the current gates, worst first, for when there are no prior gates to compare."""
     rates = current.pass_rates.items()
-    return [_move(None, name, None, rate, "uncompared", "") for name, rate in rates]
+    return [Followed(_move(None, name, None, rate, "uncompared", "")) for name, rate in rates]
 
 
-def gate_moves(changes: Changes, fates: dict[str, Fate]) -> list[GateMove]:
+def follow_gates(thresholds: Thresholds, fates: dict[str, Fate]) -> list[Followed]:
     """Follow each prior gate, worst first, then list the new ones. Both versions need gates."""
-    moves = [_follow(gate, changes, fates) for gate in changes.prior.pass_rates]
-    followed = {move.name for move in moves}
-    return moves + [
-        _move(None, name, None, rate, "added", "is new")
+    changes = thresholds.changes
+    gates = [_follow(gate, thresholds, fates) for gate in changes.prior.pass_rates]
+    followed = {gate.move.name for gate in gates}
+    return gates + [
+        Followed(_move(None, name, None, rate, "added", "is new"))
         for name, rate in changes.current.pass_rates.items()
         if name not in followed
     ]
 
 
-def risk_band(prior: PlanVersion | None, current: PlanVersion, moves: list[GateMove]) -> RiskBand:
-    """Return the band of each version and, if they differ, the gates that caused it."""
-    before, after = _band(prior), _band(current)
+def deciding_gates(before: str | None, after: str | None, gates: list[Followed]) -> list[Followed]:
+    """Return the gates that keep the worse of two bands from the better, most telling first."""
     if before is None or after is None or before == after:
-        return RiskBand(before=before, after=after, unearned=False, causes=[])
-    # The causes are the gates that keep the worse of the two versions out of the better band.
+        return []
     if BAND_FLOORS[after] < BAND_FLOORS[before]:
-        rates = {m: m.after for m in moves if m.after is not None and m.after < BAND_FLOORS[before]}
-        worst_first = [*map(_described, sorted(rates, key=rates.__getitem__))]
-        return RiskBand(before=before, after=after, unearned=False, causes=worst_first)
-    causes = [m for m in moves if m.before is not None and m.before < BAND_FLOORS[after]]
-    causes.sort(key=lambda move: not _avoids_a_failure(move))
-    unearned = any(map(_avoids_a_failure, causes))
+        rates = {g: g.move.after for g in gates if g.move.after is not None}
+        return sorted((g for g in rates if rates[g] < BAND_FLOORS[before]), key=rates.__getitem__)
+    below = [g for g in gates if g.move.before is not None and g.move.before < BAND_FLOORS[after]]
+    return sorted(below, key=lambda gate: not gate.is_evaded)
+
+
+def risk_band(prior: PlanVersion | None, current: PlanVersion, gates: list[Followed]) -> RiskBand:
+    """Return the band of each version and, if they differ, the gates that caused it."""
+    before, after = prior.band if prior else None, current.band
+    causes = deciding_gates(before, after, gates)
+    is_better = before and after and BAND_FLOORS[after] > BAND_FLOORS[before]
     return RiskBand(
-        before=before, after=after, unearned=unearned, causes=[*map(_described, causes)]
+        before=before,
+        after=after,
+        unearned=bool(is_better) and any(gate.is_evaded for gate in causes),
+        causes=[_described(gate.move) for gate in causes],
     )
 
 
-def band_findings(band: RiskBand, moves: list[GateMove], file: str) -> Iterator[Finding]:
-    """Yield the findings about removed failing gates and about a change of band."""
-    for move in moves:
-        if move.prior_name is not None and move.outcome == "removed" and _avoids_a_failure(move):
+def band_findings(band: RiskBand, gates: list[Followed], current: PlanVersion) -> Iterator[Finding]:
+    """Yield the findings about gates that went or got much worse, and about a change of band."""
+    file = current.profile.gates_file
+    for move in (gate.move for gate in gates):
+        name, before, after = move.prior_name, move.before, move.after
+        if name is None or before is None:
+            continue
+        place = current.place(move.name or name, file=file)
+        if move.outcome == "removed" and is_failing(before):
             message = f"failing {_described(move)}"
-            yield FAILING_GATE_REMOVED.finding(
-                move.prior_name, message, file=file, before=move.before
+            yield FAILING_GATE_REMOVED.finding(name, message, before=before, **place)
+        elif after is not None and _fell_sharply(before, after):
+            yield PASS_RATE_FELL.finding(
+                name, _described(move), before=before, after=after, **place
             )
     if not band.causes:
         return
-    details = {"file": file, "before": band.before, "after": band.after}
+    first = deciding_gates(band.before, band.after, gates)[0].move
+    details = {"before": band.before, "after": band.after}
+    details |= current.place(first.name or "", file=file)
     change, causes = f"risk band {band.before} → {band.after}", "; ".join(band.causes[:3])
-    yield RISK_BAND_CHANGED.finding(_SUBJECT, f"{change}: {causes}", **details)
+    yield RISK_BAND_CHANGED.finding(BAND_SUBJECT, f"{change}: {causes}", **details)
     if band.unearned:
-        yield RISK_BAND_UNEARNED.finding(_SUBJECT, f"{change} is unearned: {causes}", **details)
+        message = f"{change} is unearned: {causes}"
+        yield RISK_BAND_UNEARNED.finding(BAND_SUBJECT, message, **details)
+
+
+def missing_simulation(prior: PlanVersion, current: PlanVersion) -> Iterator[Finding]:
+    """Yield a finding if only the prior version was simulated. An unusable file has its own."""
+    file = current.profile.gates_file
+    if file and prior.pass_rates and current.gates is None and file not in current.files.errors:
+        failing = [name for name, rate in prior.pass_rates.items() if is_failing(rate)]
+        message = f"there is no `{file}`, so nothing tests {listed([*prior.pass_rates])}"
+        yield SIMULATION_MISSING.finding(
+            file,
+            f"{message}; the risk band was {prior.band}",
+            severity="error" if failing else "warning",
+            **current.place(),
+        )
+
+
+def _fell_sharply(before: float, after: float) -> bool:
+    return round(before - after, 9) >= (SHARP_FALL_IF_HALVED if after < before / 2 else SHARP_FALL)
 
 
 def _move(
@@ -112,24 +186,46 @@ def _move(
     )
 
 
-def _follow(gate: str, changes: Changes, fates: dict[str, Fate]) -> GateMove:
+def _follow(gate: str, thresholds: Thresholds, fates: dict[str, Fate]) -> Followed:
+    changes = thresholds.changes
     prior, current = changes.prior, changes.current
-    before = prior.pass_rates[gate]
-    names: tuple[str, ...] = (gate,)
-    if quantity := prior.graph.named.get(gate):
-        counterpart = changes.counterparts.get(quantity.name)
-        names = (gate, *current.graph.quantities[counterpart].names) if counterpart else ()
+    before, names = prior.pass_rates[gate], thresholds.names_now(gate)
+    quantity = prior.graph.named.get(gate)
+    feeding = [quantity.name, *prior.graph.upstream(quantity.name)] if quantity else []
     successor = next((name for name in names if name in current.pass_rates), None)
     if successor is None:
-        return _move(
+        move = _move(
             gate, None, before, None, "removed", _why_gone(names, fates.get(gate), current)
         )
-    after = current.pass_rates[successor]
-    feeding = [quantity.name, *prior.graph.upstream(quantity.name)] if quantity else []
-    if rewritten := next(_rewrites(gate, successor, feeding, changes), None):
-        return _move(gate, successor, before, after, "rewritten", rewritten)
-    cause = " and ".join(_moved_inputs(feeding, changes)) or _no_cause(changes, before == after)
-    return _move(gate, successor, before, after, "kept", cause)
+        gone = [prior.graph.quantities.get(n) for n in feeding if n not in changes.counterparts]
+        return Followed(move, behind=(*names, *(n for q in gone if q for n in q.names)))
+
+    after, tested = current.pass_rates[successor], (current.gates or {})[successor]
+    revalued = [name for name in feeding if name in changes.changed(VALUE_CHANGED)]
+    restructured = [name for name in feeding if name in changes.changed(FORMULA_CHANGED)]
+    move_as = partial(_move, gate, successor, before, after)
+    behind = (*revalued, *restructured)
+    # The simulation ignores the stated value of an input that it draws.
+    if eased := next((n for n in thresholds.loosened_for(gate) if not _is_drawn(n, changes)), None):
+        cause = f"was loosened: {thresholds.loosened[eased].brief}"
+        return Followed(move_as("rewritten", cause), True, (eased, *behind))
+    if restructured and gate not in changes.restated:
+        cause = f"was rewritten: the formula of {listed(restructured)} changed"
+        return Followed(move_as("rewritten", cause), behind=behind)
+    old = (prior.gates or {})[gate]
+    test = f"its test went from {shown_test(old)} to {shown_test(tested)}"
+    is_comparable = None not in (old.threshold, tested.threshold)
+    if is_comparable and (old.direction or old.operator) != (tested.direction or tested.operator):
+        return Followed(move_as("rewritten", f"was rewritten: {test}"), behind=behind)
+    causes = [*_moved_inputs(feeding, revalued, changes)]
+    if is_comparable and shown_test(old) != shown_test(tested):
+        causes.insert(0, f"is tested differently: {test}")
+    if gate in changes.restated:
+        causes.insert(0, "is the same test in another unit")
+    if runs := few_valid_runs(tested):
+        causes.insert(0, f"rests on few runs: {runs}")
+    cause = " and ".join(causes) or _no_cause(changes, before == after)
+    return Followed(move_as("kept", cause), behind=behind)
 
 
 def _why_gone(names: tuple[str, ...], fate: Fate | None, current: PlanVersion) -> str:
@@ -142,25 +238,33 @@ def _why_gone(names: tuple[str, ...], fate: Fate | None, current: PlanVersion) -
     return f"was {fate.evidence}" if fate and fate.fate == "explained" else "was removed"
 
 
-def _rewrites(gate: str, successor: str, feeding: list[str], changes: Changes) -> Iterator[str]:
-    changed = changes.changed(FORMULA_CHANGED)
-    if restructured := [name for name in feeding if name in changed]:
-        yield f"was rewritten: the formula of {listed(restructured)} changed"
-    old, new = (changes.prior.gates or {})[gate], (changes.current.gates or {})[successor]
-    tests = [f"{test.operator} {figure(test.threshold)}" for test in (old, new)]
-    if tests[0] != tests[1] and None not in (old.threshold, new.threshold):
-        yield f"was rewritten: its test went from {tests[0]} to {tests[1]}"
+def _is_drawn(name: str, changes: Changes) -> bool:
+    now = changes.counterpart(name)
+    return bool(now and changes.current.drawn(now))
 
 
-def _moved_inputs(feeding: list[str], changes: Changes) -> Iterator[str]:
-    profile, changed = changes.current.profile, changes.changed(VALUE_CHANGED)
-    if revalued := [name for name in feeding if name in changed]:
-        yield f"has a new value for {listed(revalued)} in `{profile.main_file}`"
-    old, new = changes.prior.ranges, changes.current.ranges
-    if old is not None and new is not None:
-        moved = [n for n in feeding if old.get(n) != new.get(changes.counterparts.get(n, n))]
+def _moved_inputs(feeding: list[str], revalued: list[str], changes: Changes) -> Iterator[str]:
+    prior, current, profile = changes.prior, changes.current, changes.current.profile
+    if used := [name for name in revalued if not _is_drawn(name, changes)]:
+        yield f"has a new value for {listed(used)} in `{profile.main_file}`"
+    if prior.ranges is not None and current.ranges is not None:
+        moved = [
+            name
+            for name in feeding
+            if _draws(prior.graph.named.get(name), prior)
+            != _draws(changes.counterpart(name), current)
+        ]
         if moved:
             yield f"has a new range for {listed(moved)} in `{profile.ranges_file}`"
+
+
+def _draws(quantity: Quantity | None, version: PlanVersion) -> object:
+    """Return all that decides how the simulation draws a quantity, or None if it does not."""
+    given = version.range_of(quantity) if quantity else None
+    if not quantity or not given or not given.drawn:
+        return None
+    unit = parse_unit(given.unit or quantity.unit)
+    return [f"{unit.amount(point):.9g}" for point in (*given.points, *given.drawn)], given.chance
 
 
 def _no_cause(changes: Changes, same_rate: bool) -> str:
@@ -169,14 +273,6 @@ def _no_cause(changes: Changes, same_rate: bool) -> str:
     if changes.prior.ranges is None or changes.current.ranges is None:
         return "has the same formula and values; its ranges were not checked"
     return "has the same formula, values and ranges, so the simulation itself differs"
-
-
-def _band(version: PlanVersion | None) -> str | None:
-    return band_of(min(version.pass_rates.values())) if version and version.pass_rates else None
-
-
-def _avoids_a_failure(move: GateMove) -> bool:
-    return is_failing(move.before) and move.outcome in ("removed", "rewritten")
 
 
 def _described(move: GateMove) -> str:

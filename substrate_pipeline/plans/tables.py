@@ -114,6 +114,10 @@ class PlanGates(_VersionTable):
         nullable=True, isin=list(BAND_FLOORS), description="The risk band of the pass rate."
     )
     varies: bool = pa.Field(nullable=True, description="Whether the output differs between runs.")
+    valid_runs: int = pa.Field(
+        nullable=True, ge=0, description="The runs that gave an output, which the pass rate is of."
+    )
+    runs: int = pa.Field(nullable=True, ge=0, description="All the runs of the simulation.")
 
     class Config:
         unique = ("plan", "version", "name")
@@ -213,7 +217,7 @@ class PreservationAudits(Table):
         nullable=True,
         isin=["in extraction", "before extraction"],
         description="For a lost signal, `in extraction` if the current source text still states "
-        "it, and `before extraction` if not. It is null without a source text.",
+        "it, and `before extraction` if it surely does not. Otherwise it is null.",
     )
     digest_line: int = pa.Field(
         nullable=True, ge=1, description="The line of the source text that states a lost signal."

@@ -82,6 +82,8 @@ class PairReport(Record):
     gates: list[GateMove]
     not_checked: list[str]
     claims: list[Claim] | None = None
+    source_changed: bool | None = None
+    """Whether the two versions were made from different texts. It is given if both have one."""
 
 
 class VersionPair(PairReport):

@@ -75,6 +75,16 @@ def drop(name, **fields):
     } | fields
 
 
+def bound(low, high, **fields):
+    return {"low": low, "base": (low + high) / 2, "high": high} | fields
+
+
+def bounds(**ranges):
+    """Ranges in which each of the bakery's margins can pass and fail."""
+    estimates = {"actual_oven_cost_eur": bound(6e6, 9e6), "actual_wholemeal_share": bound(0.6, 0.9)}
+    return estimates | ranges
+
+
 def simulation(outputs=None, **pass_rates):
     tests = {n: {"operator": ">=", "value": 0, "probability": p} for n, p in pass_rates.items()}
     return {"thresholds": tests, "outputs": outputs}
@@ -103,6 +113,10 @@ def tables(root, plan):
 def raised(audit, *rules):
     """Each finding's rule and subject; of all rules, unless some are named."""
     return [(f.rule, f.subject) for f in audit.findings if not rules or f.rule in rules]
+
+
+def messages(audit, *rules):
+    return [finding.message for finding in audit.findings if finding.rule in rules]
 
 
 def detail(audit, name):

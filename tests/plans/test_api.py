@@ -1,5 +1,7 @@
 import json
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -16,7 +18,12 @@ def test_the_most_important_findings_come_first():
         "risk_band_changed",
         "failing_gate_removed",
         "signal_lost",
+        "threshold_loosened",
         "value_changed",
+        "gate_cannot_fail",
+        "risk_band_incomplete",
+        "quote_unsupported",
+        "value_unsupported",
         "claim_not_carried",
     ]
 
@@ -35,7 +42,10 @@ def test_a_file_brings_no_siblings_and_the_report_says_what_was_not_checked():
 def test_without_a_prior_only_the_version_itself_is_judged():
     result = audit_files(None, CURRENT)
     assert set(result.report.as_json()["summary"].values()) == {0}
-    assert {rule for rule, _ in raised(result)} == {"claim_not_carried"}
+    assert {rule for rule, _ in raised(result)} == {
+        *("gate_cannot_fail", "risk_band_incomplete"),
+        *("quote_unsupported", "value_unsupported", "claim_not_carried"),
+    }
     assert result.report.risk_band.after == "viable"
 
 
@@ -79,4 +89,20 @@ def test_bom_crlf_and_order_change_nothing(tmp_path):
         plan = json.loads(file.read_bytes())
         reordered = {k: v[::-1] if isinstance(v, list) else v for k, v in reversed(plan.items())}
         file.write_text(json.dumps(reordered))
-    assert audit_files(*pair) == clean
+    moved = audit_files(*pair)
+    assert moved.report == clean.report
+    assert [replace(f, line=None) for f in moved.findings] == [
+        replace(f, line=None) for f in clean.findings
+    ]
+
+
+def test_every_finding_points_at_the_line_that_shows_it():
+    lines = {
+        f.rule: Path(f.file).read_text("utf-8").splitlines()[f.line - 1]
+        for f in audit_files(PRIOR, CURRENT).findings
+    }
+    assert '"id": "max_vessel_budget_eur"' in lines["value_changed"]
+    assert '"vessel_budget_surplus_eur"' in lines["gate_cannot_fail"]
+    assert '"thresholds"' in lines["failing_gate_removed"]
+    assert '"recommended_first_calculations"' in lines["signal_lost"]
+    assert "12 minutes" in lines["claim_not_carried"]

@@ -3,12 +3,12 @@ from dataclasses import replace
 import pytest
 
 from substrate_pipeline.plans.api import audit_files, audit_versions
-from tests.plans.builders import SAMPLES, bakery, simulation, tables, without, write_version
+from tests.plans.builders import SAMPLES, bakery, bounds, simulation, tables, without, write_version
 
 
 def audited(root, **versions):
     for version, parameters in versions.items():
-        write_version(root / version / "bakery", parameters, bounds={})
+        write_version(root / version / "bakery", parameters, bounds=bounds())
     return audit_versions(*tables(root, "bakery"))
 
 
@@ -23,7 +23,8 @@ def rules(result):
             "harbour_ferry",
             "",
             "claim_not_carried failing_gate_removed risk_band_changed risk_band_unearned "
-            "signal_lost value_changed",
+            "signal_lost value_changed threshold_loosened gate_cannot_fail risk_band_incomplete "
+            "quote_unsupported value_unsupported",
         ),
         (
             "school_meals",
@@ -85,6 +86,21 @@ def test_a_pair_says_why_its_band_was_not_checked(tmp_path):
     assert all(p.band_not_checked in p.not_checked for p in (without_gates, without_prior_gates))
     assert checked.not_checked
     assert "band_not_checked" not in checked.as_json()
+
+
+@pytest.mark.parametrize(
+    ("digest", "changed"),
+    [
+        ("Bread.", False),
+        ("\n- **Bread.**\n\n# Prior Signal Ledger (advisory)\n- `shop_count`", False),
+        ("Bread and cake.", True),
+        (None, None),
+    ],
+)
+def test_a_pair_says_whether_its_digest_changed(audit, digest, changed):
+    report = audit((bakery(), None, None, "Bread."), (bakery(), None, None, digest)).report
+    assert report.as_json().get("source_changed") is changed
+    assert any("the digest itself changed" in what for what in report.not_checked) == bool(changed)
 
 
 def test_the_audit_uses_the_tables_that_it_is_given():

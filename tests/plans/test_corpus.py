@@ -4,11 +4,12 @@ import json
 
 import pytest
 
-from benchmarks import plan_accuracy
+from benchmarks import plan_accuracy, plan_faults, rename_model
 from benchmarks.plan_accuracy import audited, version_of
-from substrate_pipeline.plans.api import PreservationAudits, find_plans
+from substrate_pipeline.plans.api import PreservationAudits, audit_files, find_plans
 from substrate_pipeline.plans.compare import audit_pair
-from tests.plans.builders import raised
+from substrate_pipeline.plans.matching import FITTED
+from tests.plans.builders import messages, raised
 
 
 @pytest.fixture(scope="module")
@@ -94,14 +95,67 @@ def test_paperclip_lost_its_latency_signals_before_extraction(real):
 def test_paperclip_changed_band_through_its_bounds(real):
     report, findings = real("paperclip", "49")
     assert report.fates["kept"] == report.summary["prior_total"]
-    assert {rule for rule, _ in findings} == {"risk_band_changed", "claim_not_carried"}
+    assert {rule for rule, _ in findings} == {
+        "risk_band_changed",
+        "claim_not_carried",
+        "citation_unsupported",
+    }
     assert "bounds.json" in findings["risk_band_changed", "overall_risk_band"].message
 
 
 def test_fates_on_plans_left_out(corpus):
-    score = plan_accuracy.left_out_score(corpus)
+    score = rename_model.left_out_score(corpus)
     assert score.f1 >= 0.9
     assert score.others_not_renamed >= 0.9
+
+
+def test_the_shipped_weights_are_those_that_fitting_gives(corpus):
+    assert rename_model.model_of(corpus, plan_accuracy.labelled_plans(corpus)) == FITTED
+
+
+def test_seeded_faults_are_found(corpus):
+    trials = list(plan_faults.trials(corpus, versions=["58"], seeds=1))
+    found = [trial for trial in trials if trial.is_found]
+    assert len(found) >= 0.9 * len(trials)
+    assert {trial.fault for trial in found} == plan_faults.FAULTS.keys()
+
+
+def test_the_untouched_plans_raise_few_findings(corpus):
+    versions = len(plan_accuracy.labelled_plans(corpus)) * len(plan_accuracy.VERSIONS)
+    assert len(plan_accuracy.untouched_findings(corpus)) <= 5 * versions
+
+
+def test_right_findings_remain_and_the_others_go(corpus):
+    counts = plan_accuracy.findings_left(corpus)
+    assert counts["right_left"] >= 0.85 * counts["right"]
+    assert counts["others_left"] <= counts["others"] / 3
+
+
+def test_every_finding_has_its_line_and_few_are_about_claims(corpus, plans):
+    for plan in plans:
+        findings = audited(corpus, plan).findings
+        assert all(finding.file and finding.line for finding in findings)
+        assert sum(finding.rule == "claim_not_carried" for finding in findings) <= 10
+
+
+def test_every_gate_of_version_58_that_cannot_fail_is_found(plans, real):
+    rules = [rule for plan in plans for rule, _ in real(plan, "58")[1]]
+    assert rules.count("gate_cannot_fail") == 11
+
+
+@pytest.mark.parametrize(
+    ("case", "rule", "cause"),
+    [
+        ("threshold_in_key_value", "risk_band_unearned", "went from 100 EUR to 60 EUR"),
+        ("bernoulli", "risk_band_changed", "a new range for `actual_income_eur` in `bounds.json`"),
+        ("stripped_bound", "risk_band_changed", "so the simulation itself differs"),
+        ("collapsed_runs", "risk_band_changed", "only 114 of 2,000 runs were valid"),
+    ],
+)
+def test_the_true_cause_of_a_band_that_planexes_runner_gave(corpus, case, rule, cause):
+    result = audit_files(*(corpus / "plan-cases" / version / case for version in ("v1", "v2")))
+    (message,) = messages(result, rule)
+    assert message.endswith(cause)
 
 
 def test_claims_against_their_labels(corpus):

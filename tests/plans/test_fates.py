@@ -9,6 +9,7 @@ from tests.plans.builders import (
     entry,
     raised,
     renamed,
+    simulation,
     value,
     without,
 )
@@ -33,7 +34,7 @@ def test_renaming_everything_is_harmless(audit):
     [
         (value("rye_target", 75, "%"), value("rye_flour_blend_goal", 0.75, "fraction"), "renamed"),
         (value("mill_loan", 7.5, "USD_bn"), value("bank_loan_sum", 7500, "USD_M"), "renamed"),
-        (value("mill_loan", 7.5, "USD_bn"), value("bank_loan_sum", 7.5, "USD_M"), "reworked"),
+        (value("mill_loan", 7.5, "USD_bn"), value("bank_loan_sum", 7.5, "USD_M"), "renamed"),
         (value("min_rye_order", 5, "kg"), value("max_rye_order", 5, "kg"), "reworked"),
         (value("rye_target", 5, "kg"), value("actual_rye", 5, "kg"), "reworked"),
         (entry("actual_rye", unit="kg"), calculation("rye_margin", "a - b", "kg"), "reworked"),
@@ -62,7 +63,24 @@ def test_a_calculation_is_known_by_its_inputs_whatever_it_is_called(audit):
 def test_a_name_that_is_only_still_referred_to_is_lost(audit):
     result = audit(bakery(), without(bakery(), "oven_budget_eur"))
     assert detail(result, "oven_budget_eur").status == "preserved_as_formula_dependency"
-    assert raised(result) == [("signal_lost", "oven_budget_eur")]
+    assert raised(result) == [
+        (rule, "oven_budget_eur") for rule in ("signal_lost", "input_undefined")
+    ]
+
+
+def test_a_share_restated_as_a_count_is_the_same_gate(audit):
+    def plan(target, actual, margin, number, unit):
+        return {
+            "key_values": [value("loaves", 4000, "loaves"), value(target, number, unit)],
+            "missing_values_to_estimate": [entry(actual, unit=unit)],
+            "derived_questions": [calculation(margin, f"{actual} - {target}", unit)],
+        }, simulation(**{margin: 0.3})
+
+    prior = plan("rye_share_target", "actual_rye_share", "rye_share_margin", 0.25, "fraction")
+    current = plan("rye_loaves_goal", "forecast_rye_loaves", "rye_surplus", 1000, "loaves")
+    result = audit(prior, current)
+    assert [(g.name, g.outcome) for g in result.report.gates] == [("rye_surplus", "kept")]
+    assert raised(result) == []
 
 
 def test_a_plan_far_beyond_its_caps_is_still_matched(audit):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.plans.builders import bakery, detail, simulation, without
+from tests.plans.builders import bakery, bound, bounds, detail, edited, simulation, without
 
 OVEN = ("actual_oven_cost_eur", "oven_budget_eur", "oven_surplus_eur")
 GATES = simulation(oven_surplus_eur=0.9, wholemeal_margin=0.9)
@@ -50,3 +50,34 @@ def test_the_brief_leaves_out_where_a_signal_was_lost(audit, digest, tail):
     (finding,) = (f for f in result.findings if f.rule == "signal_lost")
     lost = "lost `oven_budget_eur`, which fed `oven_surplus_eur`; a formula still uses it"
     assert (finding.message, finding.brief) == ((f"{lost}; {tail}", lost) if tail else (lost, None))
+
+
+@pytest.mark.parametrize(
+    ("prior_digest", "digest"),
+    [
+        ("The oven budget is €7,500,000.", "Baking equipment, ovens above all, takes €7.0-8.0M."),
+        ("The ovens are dear.", "Bread."),
+    ],
+    ids=["the middle of a range", "never in a digest"],
+)
+def test_a_loss_is_not_blamed_on_the_digest_in_doubt(audit, prior_digest, digest):
+    result = audit(
+        (bakery(), None, None, prior_digest), (without(bakery(), *OVEN), None, None, digest)
+    )
+    assert "before extraction" not in [detail(result, name).lost_at for name in OVEN]
+
+
+@pytest.mark.parametrize(("highest_cost", "severity"), [(7e6, "warning"), (9e6, "error")])
+def test_losing_a_gate_that_could_not_fail_is_no_error(audit, highest_cost, severity):
+    ranges = bounds(actual_oven_cost_eur=bound(6e6, highest_cost))
+    prior = bakery(), simulation(oven_surplus_eur=1, wholemeal_margin=0.6), ranges
+    result = audit(prior, (without(bakery(), *OVEN), simulation(wholemeal_margin=0.6), ranges))
+    assert [(f.rule, f.severity) for f in result.findings] == [("signal_lost", severity)] * 3
+
+
+@pytest.mark.parametrize(("number", "severity"), [(7_500_000, "warning"), (9_000_000, "error")])
+def test_a_constant_that_was_written_into_its_formula_is_no_error(audit, number, severity):
+    formula = f"{number} - actual_oven_cost_eur"
+    current = edited(without(bakery(), "oven_budget_eur"), "oven_surplus_eur", formula_hint=formula)
+    findings = audit(bakery(), current).findings
+    assert [f.severity for f in findings if f.rule == "signal_lost"] == [severity]

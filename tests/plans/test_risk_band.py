@@ -1,7 +1,18 @@
 import pytest
 
 from substrate_pipeline.plans.model import band_of
-from tests.plans.builders import bakery, drop, edited, raised, renamed, simulation, without
+from tests.plans.builders import (
+    bakery,
+    bound,
+    bounds,
+    drop,
+    edited,
+    messages,
+    raised,
+    renamed,
+    simulation,
+    without,
+)
 
 GATE = "wholemeal_margin"
 FLIPPED = edited(bakery(), GATE, formula_hint="wholemeal_target_share - actual_wholemeal_share")
@@ -48,11 +59,11 @@ def test_bands(rate, band):
         ),
         (
             (edited(bakery(), "wholemeal_target_share", value=0.5), gates(wholemeal_margin=0.9)),
-            {"risk_band_changed"},
-            "a new value for `wholemeal_target_share`",
+            UNEARNED,
+            "the threshold `wholemeal_target_share` went from 0.75 fraction to 0.5 fraction",
         ),
         (
-            (bakery(), gates(wholemeal_margin=0.9), {"actual_wholemeal_share": {"low": 0.7}}),
+            (bakery(), gates(wholemeal_margin=0.9), bounds(actual_wholemeal_share=bound(0.7, 1))),
             {"risk_band_changed"},
             "a new range for `actual_wholemeal_share` in `bounds.json`",
         ),
@@ -64,8 +75,7 @@ def test_bands(rate, band):
     ],
 )
 def test_a_better_band_and_its_cause(audit, current, rules, cause):
-    bounds = {"actual_wholemeal_share": {"low": 0.4}}
-    result = audit((bakery(), gates(wholemeal_margin=0.1), bounds), current)
+    result = audit((bakery(), gates(wholemeal_margin=0.1), bounds()), current)
     assert (result.report.risk_band.before, result.report.risk_band.after) == ("doom", "viable")
     assert band_rules(result) == rules
     assert cause in result.report.risk_band.causes[0]
@@ -93,3 +103,50 @@ def test_a_better_band_and_its_cause(audit, current, rules, cause):
 )
 def test_a_removal_that_did_not_buy_a_better_band_is_not_unearned(audit, before, after, rules):
     assert band_rules(audit((bakery(), before), (REMOVED, after))) == rules
+
+
+def test_a_new_chance_of_an_either_or_input_is_named_as_the_cause(audit):
+    def version(chance):
+        coin = bound(0, 1, sampling_discipline="bernoulli_gate", default_pass_probability=chance)
+        return bakery(), gates(wholemeal_margin=chance), bounds(actual_wholemeal_share=coin)
+
+    (cause,) = audit(version(0.1), version(0.9)).report.risk_band.causes
+    assert cause.endswith("has a new range for `actual_wholemeal_share` in `bounds.json`")
+
+
+def test_a_range_that_the_simulation_ignored_is_no_cause(audit):
+    ignored = {"bounds_post_processor": {"stripped_threshold_ids": ["wholemeal_target_share"]}}
+    prior, current = (
+        (bakery(), gates(wholemeal_margin=rate) | ignored, bounds(wholemeal_target_share=given))
+        for rate, given in ((0.1, bound(0.7, 0.8)), (0.9, bound(0.1, 0.8)))
+    )
+    (cause,) = audit(prior, current).report.risk_band.causes
+    assert cause.endswith("so the simulation itself differs")
+
+
+def test_a_band_that_rests_on_few_runs_says_so(audit):
+    collapsed = gates(wholemeal_margin=1) | {"settings": {"n_runs": 2000}}
+    collapsed["thresholds"][GATE]["valid_count"] = 114
+    result = audit((bakery(), gates(wholemeal_margin=0.1)), (bakery(), collapsed))
+    assert "only 114 of 2,000 runs were valid" in messages(result, "risk_band_changed")[0]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "fell"),
+    [
+        (0.85, 0.6, True),
+        (0.85, 0.61, False),
+        (0.18, 0.02, True),
+        (0.08, 0, False),
+        (0.2, 0.9, False),
+    ],
+)
+def test_a_pass_rate_that_falls_sharply(audit, before, after, fell):
+    result = audit(*((bakery(), gates(wholemeal_margin=rate)) for rate in (before, after)))
+    assert raised(result, "pass_rate_fell") == [("pass_rate_fell", GATE)] * fell
+
+
+@pytest.mark.parametrize(("rate", "severity"), [(0.1, "error"), (0.9, "warning")])
+def test_a_version_that_was_not_simulated_after_one_that_was(audit, rate, severity):
+    (finding,) = audit((bakery(), gates(wholemeal_margin=rate)), bakery()).findings
+    assert (finding.rule, finding.severity) == ("simulation_missing", severity)

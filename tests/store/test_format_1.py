@@ -20,6 +20,7 @@ from tests.support.steps import run_steps
 
 FORMAT_1 = Path(__file__).with_name("format_1")
 LATER = ("--as-of", after(hours=3).isoformat())
+WARNINGS_OF_NEW_CHECKS = 5
 UPGRADE = """
 import pathlib, sys
 from substrate_pipeline.pipeline.lanes import open_for_writing
@@ -84,14 +85,12 @@ def test_reading_it_writes_nothing(substrate, store):
     assert {path: path.read_bytes() for path in store.rglob("*") if path.is_file()} == before
 
 
-def test_an_upgrade_alone_is_no_change_and_no_alert(store):
-    history = [table(store, f"{lane}_history") for lane in ("source", "plan")]
+def test_an_upgrade_alone_brings_only_the_warnings_of_new_checks_and_no_alert(store):
+    history = table(store, "source_history")
     latest = run_steps(project_of(store), after(hours=3))
-    assert all(
-        map(
-            pl.DataFrame.equals, history, [table(store, f"{x}_history") for x in ("source", "plan")]
-        )
-    )
+    assert table(store, "source_history").equals(history)
+    upgrade, _ = why(project_of(store), "plan", "ferry").changes
+    assert ({item.severity for item in upgrade.new}, upgrade.resolved) == ({"warning"}, [])
     assert alert_once(project_of(store).store, latest, print) == 0
     assert table(store, "call_fixtures")["file_id"].null_count() == 0
 
@@ -99,7 +98,7 @@ def test_an_upgrade_alone_is_no_change_and_no_alert(store):
 def test_its_findings_can_be_put_in_a_baseline(substrate, store):
     assert substrate("baseline", "--store", store, "--out", "accepted.toml").returncode == 0
     ran = substrate("run", "--store", store, "--waivers", "accepted.toml", *LATER, "--json")
-    assert ran.json["unwaived"] == {"error": 0, "warning": 0}
+    assert ran.json["unwaived"] == {"error": 0, "warning": WARNINGS_OF_NEW_CHECKS}
 
 
 def test_a_format_that_comes_with_the_upgrade_reaches_its_calls(store):
@@ -131,11 +130,13 @@ def assert_whole(store):
     [first_report] = why(project_of(store), "plan", "ferry").changes
     latest = run_steps(project_of(store), after(hours=3))
     for name in ("call_fixtures", "source_findings", "plan_findings", "plan_history"):
-        was = table(FORMAT_1 / "store", name).drop("file", strict=False)
-        assert sorted(map(str, table(store, name)[was.columns].rows())) == sorted(
-            map(str, was.rows())
-        )
-    assert latest.plans[0].changes[0].change == first_report.change
+        was, now = table(FORMAT_1 / "store", name).drop("file", strict=False), table(store, name)
+        if name == "plan_findings":  # Since then, they have gained checks and lines.
+            was, now = was.drop("line"), now.filter(pl.col("rule").is_in([*was["rule"]]))
+        if name == "plan_history":
+            now = now.filter(change=first_report.change)
+        assert sorted(map(str, now[was.columns].rows())) == sorted(map(str, was.rows()))
+    assert latest.plans[0].changes[-1].change == first_report.change
     newest, *earlier = why(project_of(store), "source", "app").changes
     assert [(change.after.calls, change.after.errors) for change in earlier] == [(9, 2), (7, 1)]
     assert [item.rule for item in newest.new] == ["unreadable_input"]

@@ -139,13 +139,13 @@ PLAN_FILES_STEP = Step(
     settings=lambda subject: subject.config.plans,
     outside_changed=_files_changed,
 )
-SIGNAL_LEDGERS = _extraction(SignalLedgers, signal_ledgers, version=1)
-PLAN_GATES = _extraction(PlanGates, plan_gates, version=1)
-SOURCE_CLAIMS = _extraction(SourceClaims, source_claims, version=1)
+SIGNAL_LEDGERS = _extraction(SignalLedgers, signal_ledgers, version=2)
+PLAN_GATES = _extraction(PlanGates, plan_gates, version=2)
+SOURCE_CLAIMS = _extraction(SourceClaims, source_claims, version=2)
 PRESERVATION_AUDITS = Step(
     outputs=(PreservationAudits, AUDIT_FINDINGS, Audits),
     inputs=(PlanFiles, SignalLedgers, PlanGates, SourceClaims),
-    version=1,
+    version=2,
     function=_audit,
     settings=no_settings,
     copied=((PlanFiles, "plan"),),

@@ -1,4 +1,4 @@
-"""Formulas as trees. They are parsed and compared, and never evaluated."""
+"""Formulas as trees. They are parsed and compared, and never executed."""
 
 import ast
 import re
@@ -20,6 +20,12 @@ Meaning = Callable[[str], "str | ast.expr"]
 def right_side(formula: str) -> str:
     """Return a formula without the `name =` at its start."""
     return re.sub(r"^[^=<>!]*=(?!=)", "", formula).strip()
+
+
+def left_side(formula: str) -> str | None:
+    """Return the name before the `=` at the start of a formula, if it has one."""
+    found = re.match(r"\s*(\w+)\s*=(?!=)", formula)
+    return found[1] if found else None
 
 
 @lru_cache(maxsize=16_384)
@@ -49,10 +55,40 @@ def literals(formula: str) -> list[float]:
     return [number for number in map(as_number, constants) if number is not None]
 
 
+def compared_terms(before: str, after: str, then: Meaning, now: Meaning) -> list[list[str]]:
+    """Return the terms that only `before` has, and those that only `after` has, as written."""
+    old, new = _terms_by_meaning(before, then), _terms_by_meaning(after, now)
+    return [
+        [old[key] for key in old if key not in new],
+        [new[key] for key in new if key not in old],
+    ]
+
+
 def is_difference(formula: str) -> bool:
     """Return whether the formula is a sum with both added and subtracted terms."""
     tree = parse(formula)
-    return tree is not None and {sign for sign, _ in _flat(tree, ast.Add, ast.Sub)} == {1, -1}
+    return tree is not None and {sign for sign, _ in terms(tree)} == {1, -1}
+
+
+def terms(node: ast.AST) -> list[tuple[int, ast.AST]]:
+    """Return the terms of a sum, with -1 on those that are subtracted and otherwise 1."""
+    return list(_flat(node, ast.Add, ast.Sub))
+
+
+def factors(node: ast.AST) -> list[tuple[int, ast.AST]]:
+    """Return the factors of a product, with -1 on those that divide and otherwise 1."""
+    return list(_flat(node, ast.Mult, ast.Div))
+
+
+def call_of(node: ast.AST) -> tuple[str, list[ast.expr]]:
+    """Return the name and the arguments of a plain call. Any other node has no arguments."""
+    match node:
+        case ast.Call(ast.Name(name) | ast.Attribute(attr=name), arguments, []):
+            match arguments:
+                case [ast.List(items) | ast.Tuple(items)]:
+                    return name.lower(), items
+            return name.lower(), arguments
+    return "", []
 
 
 def canonical(formula: str, meaning: Meaning) -> str:
@@ -63,6 +99,29 @@ def canonical(formula: str, meaning: Meaning) -> str:
     if (tree := parse(formula)) is None:
         return " ".join(_as_word(token, meaning) for token in _TOKEN.findall(right_side(formula)))
     return _written(_substituted(tree, meaning))
+
+
+def _terms_by_meaning(formula: str, meaning: Meaning) -> dict[str, str]:
+    """Return a formula's terms by their canonical text, with subtotals that `meaning` opens."""
+    tree, found = parse(formula), {}
+    for part in _parts(tree) if tree else ():
+        meant = meaning(part.id) if isinstance(part, ast.Name) else part
+        for term in _parts(meant) if isinstance(meant, ast.BinOp) else [part]:
+            found[_written(_substituted(term, meaning))] = ast.unparse(term)
+    # The 1 of `1 - share` and the 0 of `max(0, x)` are no terms of a plan.
+    return {key: text for key, text in found.items() if text not in ("0", "1")}
+
+
+def _parts(node: ast.expr) -> Iterator[ast.expr]:
+    """Yield the names, numbers and other parts that sums, products and calls are made of."""
+    if isinstance(node, ast.BinOp):
+        inner = [node.left, node.right]
+    else:
+        inner = [node.operand] if isinstance(node, ast.UnaryOp) else call_of(node)[1]
+    for part in inner:
+        yield from _parts(part)
+    if not inner:
+        yield node
 
 
 def _as_word(token: str, meaning: Meaning) -> str:
@@ -88,10 +147,10 @@ def _substituted(node: ast.expr, meaning: Meaning, *, expand: bool = True) -> as
 def _written(node: ast.AST) -> str:
     match node:
         case ast.BinOp(op=ast.Add() | ast.Sub()) | ast.UnaryOp(op=ast.USub()):
-            parts = sorted(f"{s:+}{_written(term)}" for s, term in _flat(node, ast.Add, ast.Sub))
+            parts = sorted(f"{s:+}{_written(term)}" for s, term in terms(node))
             return f"sum({' '.join(parts)})"
         case ast.BinOp(op=ast.Mult() | ast.Div()):
-            parts = sorted(f"{_written(f)}^{s}" for s, f in _flat(node, ast.Mult, ast.Div))
+            parts = sorted(f"{_written(f)}^{s}" for s, f in factors(node))
             return f"product({' '.join(parts)})"
         case ast.Call(func=ast.Name("min" | "max" as function), keywords=[]):
             return f"{function}({' '.join(sorted(map(_written, node.args)))})"

@@ -20,17 +20,22 @@ def words(text: str) -> list[str]:
 # The vocabulary of modelling in general. Nothing here may come from what a plan is about.
 CEILING_WORDS = frozenset(words("max maximum cap ceiling upper"))
 FLOOR_WORDS = frozenset(words("min minimum floor lower"))
-LIMIT_WORDS = CEILING_WORDS | FLOOR_WORDS | {*words("limit threshold target deadline trigger")}
+LIMIT_WORDS = frozenset(
+    [*CEILING_WORDS, *FLOOR_WORDS, *words("limit threshold target goal deadline trigger")]
+)
 REALISED_WORDS = frozenset(
     words("actual realised realized achieved observed measured expected projected estimated")
+    + words("forecast simulated")
 )
-MARGIN_WORDS = frozenset(words("margin surplus headroom slack shortfall"))
+MARGIN_WORDS = frozenset(words("margin surplus headroom slack cushion shortfall"))
+SHORTFALL_WORDS = frozenset(words("shortfall deficit overrun excess gap"))
 _GRAMMAR = words(
     "a an the of in on at to by for from with within and or not no if then than that this it its"
     " is are be was will must can does do has have as per vs against after before over under"
-    " above below less more least most up exceed exceeds exceeding each all any s q calc gate"
+    " above below less more least most up exceed exceeds exceeding each all any s"
 )
-_NO_SUBJECT = LIMIT_WORDS | REALISED_WORDS | MARGIN_WORDS | {*_GRAMMAR, *MEASURES}
+_ROLES_AND_UNITS = LIMIT_WORDS | REALISED_WORDS | MARGIN_WORDS | {*words("q calc gate"), *MEASURES}
+_NO_SUBJECT = _ROLES_AND_UNITS | {*_GRAMMAR}
 
 # Long enough to tell words apart, short enough that `recovery` meets `recovered`.
 _STEM_LETTERS = 6
@@ -41,9 +46,20 @@ def subject(text: str) -> Subject:
     return frozenset(filter(None, map(_stem, words(text))))
 
 
-def without_numbers(about: Subject) -> Subject:
+def letter_triples(text: str) -> Subject:
+    """Return the runs of three letters in a text's subject, so that `opt_in` meets `optin`."""
+    joined = "".join(word for word in words(text) if singular(word) not in _ROLES_AND_UNITS)
+    return frozenset(joined[start : start + 3] for start in range(len(joined) - 2))
+
+
+def about(text: str | None) -> Subject:
+    """Return the subject of a text without its numbers."""
+    return without_numbers(subject(text or ""))
+
+
+def without_numbers(stems: Subject) -> Subject:
     """Return a subject without its numbers, which in prose are compared as amounts instead."""
-    return frozenset(word for word in about if not word.isdigit())
+    return frozenset(word for word in stems if not word.isdigit())
 
 
 @lru_cache(maxsize=65_536)

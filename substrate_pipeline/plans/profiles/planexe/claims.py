@@ -1,36 +1,42 @@
 """Whether a version's signals carry the thresholds that its digest states. This is advisory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 
 from substrate_pipeline.findings.finding import Finding, Rule
-from substrate_pipeline.plans.model import Signal
+from substrate_pipeline.plans.model import Range, Signal
 from substrate_pipeline.plans.profiles.planexe.digest import Threshold, find_thresholds
 from substrate_pipeline.plans.profiles.planexe.drops import read_drops, valid_drops
 from substrate_pipeline.plans.profiles.planexe.files import Document
 from substrate_pipeline.plans.profiles.planexe.signals import signals_of
 from substrate_pipeline.plans.text import formulas
 from substrate_pipeline.plans.text.amounts import Mention, mentions, stated
+from substrate_pipeline.plans.text.figures import Sought, figures
 from substrate_pipeline.plans.text.source import Source
-from substrate_pipeline.plans.text.words import Subject, subject, without_numbers
+from substrate_pipeline.plans.text.words import Subject, about
 from substrate_pipeline.results.plans import Claim
 
 CLAIM_NOT_CARRIED = Rule(
     "claim_not_carried",
     "plans",
     "warning",
-    meaning="The digest states a threshold that no signal carries and no drop excuses.",
+    meaning="The digest states a threshold that no signal carries and no drop excuses. Only the "
+    "five that are likeliest to change a decision are raised.",
     advice="Model it, add the claim's id to the `source_claim_ids` of the entry that carries it, "
     "or record it in `dropped_signals` with origin `source_digest`.",
 )
 
 # The share of a signal's subject that a statement of the claim must repeat.
 CARRIED_SUBJECT = 0.25
+# The share of a statement's subject that a quote of it repeats.
+_QUOTED_SUBJECT = 0.8
+MAX_RAISED = 5
 
 
-def claims_of(digest: Source, parameters: Document) -> Iterator[Claim]:
+def claims_of(digest: Source, parameters: Document, ranges: Mapping[str, Range]) -> Iterator[Claim]:
     """Yield a claim for each threshold in the digest, with the signals that carry it."""
-    carriers = [_Carrier(s, list(_numbers(s)), _about(s)) for s in signals_of(parameters)]
+    carriers = [_Carrier.of(signal, ranges.get(signal.name)) for signal in signals_of(parameters)]
     excuses = valid_drops(read_drops(parameters), "source_digest")
     for threshold in find_thresholds(digest):
         first, claim_id = threshold.statements[0], threshold.id
@@ -52,12 +58,13 @@ def claims_of(digest: Source, parameters: Document) -> Iterator[Claim]:
         )
 
 
-def claim_findings(claims: list[Claim], file: str) -> Iterator[Finding]:
-    """Yield a finding for each claim that no signal carries and no drop excuses."""
-    for claim in claims:
-        if not claim.carried_by and not claim.excused:
-            message = f"no signal carries “{claim.text}”"
-            yield CLAIM_NOT_CARRIED.finding(claim.id, message, file=file, line=claim.line)
+def claim_findings(claims: list[Claim], digest: Source, file: str) -> Iterator[Finding]:
+    """Yield a finding for each of the weightiest claims that are neither carried nor excused."""
+    weights = {threshold.id: threshold.weight for threshold in find_thresholds(digest)}
+    left = [c for c in claims if weights.get(c.id) and not c.carried_by and not c.excused]
+    for claim in sorted(left, key=lambda claim: -weights[claim.id])[:MAX_RAISED]:
+        message = f"no signal carries “{claim.text}”"
+        yield CLAIM_NOT_CARRIED.finding(claim.id, message, file=file, line=claim.line)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,20 +73,32 @@ class _Carrier:
 
     signal: Signal
     numbers: list[Mention]
-    about: list[Subject]
+    subjects: list[Subject]
+    quote: Subject
+    """The subject of its quote, if the quote still gives its value."""
+    quoted_numbers: list[Mention]
+
+    @classmethod
+    def of(cls, signal: Signal, given: Range | None) -> "_Carrier":
+        numbers = list(_numbers(signal))
+        if given:
+            numbers += [stated(point, given.unit or signal.unit) for point in given.points]
+        subjects = [about(text) for text in (signal.name, signal.label, signal.source_text) if text]
+        quote = signal.source_text or ""
+        value = Sought.value(signal.value or 0, signal.unit)
+        is_current = signal.value is not None and any(map(value.is_given_by, figures(quote)))
+        return cls(signal, numbers, subjects, about(quote * is_current), [*mentions(quote)])
 
     def carries(self, threshold: Threshold, digest: Source) -> bool:
         """Return whether number, unit and subject all agree, since plans reuse round numbers."""
-        return any(number.states(threshold.number) for number in self.numbers) and any(
-            digest.rarity.coverage(about, statement.context) >= CARRIED_SUBJECT
-            for about in self.about
-            for statement in threshold.statements
+        coverage, statements = digest.rarity.coverage, threshold.statements
+        if any(number.states(threshold.number) for number in self.numbers):
+            pairs = product(self.subjects, statements)
+            return any(coverage(on, said.context) >= CARRIED_SUBJECT for on, said in pairs)
+        # A signal that quotes the claim may hold it in another form: 18 months, and not a date.
+        return any(number.states(threshold.number) for number in self.quoted_numbers) and any(
+            coverage(self.quote, said.context) >= _QUOTED_SUBJECT for said in statements
         )
-
-
-def _about(signal: Signal) -> list[Subject]:
-    texts = (signal.name, signal.label, signal.source_text)
-    return [without_numbers(subject(text)) for text in texts if text]
 
 
 def _numbers(signal: Signal) -> Iterator[Mention]:
@@ -88,7 +107,9 @@ def _numbers(signal: Signal) -> Iterator[Mention]:
         yield (value := stated(signal.value, signal.unit))
         yield from (m for m in mentions(signal.label or "") if m.measure != value.measure)
     elif signal.formula_hint:
-        yield from (stated(n, signal.unit) for n in formulas.literals(signal.formula_hint))
+        # A number in a formula is in the unit of its result, or is a plain factor or share.
+        literals = formulas.literals(signal.formula_hint)
+        yield from (stated(n, unit) for n in literals for unit in (signal.unit, None))
     elif signal.value_text:
         yield from mentions(signal.value_text)
     elif signal.section == "unmodelled_gates":

@@ -18,8 +18,11 @@ from substrate_pipeline.plans.text.source import Source, Statement, statements_i
 MAX_CLAIMS = 45
 # Merging compares statements of one number in pairs. Real digests repeat one some 50 times.
 _MAX_COMPARED = 200
+# The strength of a number that a word such as `exceeds` or `minimum` makes a limit.
+_BOUND = 4
 
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
+_ITEM = re.compile(r"(?:risk|issue|question|assumption|decision) \d+\b", re.IGNORECASE)
 _LEDGER = re.compile(r"prior signal ledger\b", re.IGNORECASE)
 _DECORATION = re.compile(r"^\s*(?:[-*+•]|\d+[.)])\s+|\[\w+ \| e=[^\]]{0,80}\]|\*\*")
 _LATEX_BOUND = re.compile(r"\$\\([lg])eq? ?([^$]{0,20})\$")
@@ -38,6 +41,7 @@ _DEADLINE_BEFORE = re.compile(r"\b(?:within|by|before|until)\W+(?:the\W+)?(?:\w+
 _OBLIGATION = re.compile(r"\b(?:must|shall|requires?|completion:|success \w+:|goal \w+:)", re.I)
 _RANGE_BEFORE = re.compile(r"\d\w?%? ?(?:[-–]|to) ?$")
 _RANGE_AFTER = re.compile(r"%? ?(?:[-–]|to) ?(?:\W|\w\+)?\d")
+_TO_DO = re.compile(r"(?:by|within) [^,]{1,30},|(?:recommendation|action): (?!if )", re.I)
 _SPECULATION = re.compile(
     r"risks and shocks|key risks|missing data|\bsteps$|^feedback|^(?:impact|sensitivity):", re.I
 )
@@ -83,6 +87,28 @@ class Threshold:
         """How firmly the heading above the first statement commits the plan."""
         return _standing(self.statements[0])
 
+    @property
+    def weight(self) -> float:
+        """How likely it is to change a decision. It is 0 for a fragment, a to-do or a remark."""
+        first = self.statements[0]
+        is_trigger, is_gate = first.text.lower().startswith("if "), self.standing == _Standing.GATE
+        strength = max(
+            _strength(statement, number)
+            for statement in self.statements
+            for number in statement.numbers
+            if number.states(self.number)
+        )
+        is_bound = strength == _BOUND
+        # `If the window is 60 minutes, then…` weighs an option, and sets no limit.
+        is_firm = is_bound or (is_trigger and strength > 1)
+        is_firm |= is_gate and bool(_OBLIGATION.search(first.text))
+        is_fragment = not first.subject or (first.text[0].islower() and not is_trigger)
+        if not is_firm or (not is_gate and (is_fragment or _TO_DO.match(first.text))):
+            return 0
+        # A model of a plan has amounts and seldom a schedule.
+        is_amount = self.number.measure not in ("time", "date")
+        return 2 * (is_trigger + is_bound) + is_gate + is_amount + min(len(self.lines), 4) / 2
+
 
 @lru_cache(maxsize=4)
 def read_digest(text: str) -> Source:
@@ -107,15 +133,20 @@ def find_thresholds(digest: Source) -> list[Threshold]:
 
 
 def _statements(text: str) -> Iterator[Statement]:
-    section = heading = ""
+    section = heading = item = ""
+    item_level = 0
     for line, content in enumerate(text.split("\n"), 1):
         if found := _HEADING.match(content):
             heading = found[2].strip("*#: \t")
             if _LEDGER.match(heading):
                 return  # It lists the prior version's names, which are no claims of this one.
             section = heading if found[1] == "#" else section
+            if _ITEM.match(heading):
+                item, item_level = heading, len(found[1])
+            elif len(found[1]) <= item_level:
+                item = ""
             continue
-        yield from statements_in(_plain(content), line, section, heading)
+        yield from statements_in(_plain(content), line, section, heading, item)
 
 
 def _plain(markdown: str) -> str:
@@ -164,7 +195,7 @@ def _strength(statement: Statement, number: Mention) -> int:
     if is_consequence or (is_range and standing != _Standing.GATE):
         return 0
     if _BOUND_BEFORE.search(before) or _BOUND_AFTER.match(after):
-        return 4
+        return _BOUND
     is_binding = standing <= _Standing.OBJECTIVE or bool(_OBLIGATION.search(text))
     if number.measure in ("time", "date") and _DEADLINE_BEFORE.search(before):
         return 2 * (is_binding or standing == _Standing.COMMITMENT)

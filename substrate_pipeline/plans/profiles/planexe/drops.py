@@ -6,7 +6,9 @@ from typing import Any
 
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.model import Explanation
+from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.profiles.planexe.files import (
+    DROPS,
     OUTPUT_SECTIONS,
     SECTION_CAPS,
     SECTIONS,
@@ -84,27 +86,27 @@ def valid_drops(drops: list[Drop], origin: str) -> dict[str, Drop]:
     }
 
 
-def explanations_of(parameters: Document) -> dict[str, Explanation]:
-    """Return the valid drops of prior signals, by the name of the signal."""
+def explanations_of(parameters: Document, origin: str) -> dict[str, Explanation]:
+    """Return the valid drops of one origin, by the name of the signal or claim."""
     return {
         name: Explanation(drop.entry["reason"], drop.entry["rationale"].strip(), drop.successor)
-        for name, drop in valid_drops(read_drops(parameters), "prior_baseline").items()
+        for name, drop in valid_drops(read_drops(parameters), origin).items()
     }
 
 
-def drop_findings(parameters: Document, file: str) -> Iterator[Finding]:
+def drop_findings(parameters: Document, version: PlanVersion) -> Iterator[Finding]:
     """Yield a finding for each invalid drop, and for a list that is malformed or too long."""
-    drops = read_drops(parameters)
+    drops, place = read_drops(parameters), version.place(DROPS)
     if not isinstance(parameters.get("dropped_signals"), list | None):
-        yield INVALID_DROP.finding("dropped_signals", "`dropped_signals` must be a list", file=file)
+        yield INVALID_DROP.finding("dropped_signals", "`dropped_signals` must be a list", **place)
     if len(drops) > MAX_DROPS:
         message = f"`dropped_signals` has {len(drops)} entries; at most {MAX_DROPS} are allowed"
-        yield INVALID_DROP.finding("dropped_signals", message, file=file)
+        yield INVALID_DROP.finding("dropped_signals", message, **place)
     for index, drop in enumerate(drops):
         if drop.errors:
             name = as_text(drop.entry.get("id")) or f"dropped_signals[{index}]"
             message = f"the drop of `{name}` explains nothing: {'; '.join(drop.errors)}"
-            yield INVALID_DROP.finding(name, message, file=file)
+            yield INVALID_DROP.finding(name, message, **version.place(f"{DROPS}[{index}]"))
 
 
 _References = dict[str, tuple[set[str | None], str]]

@@ -8,6 +8,7 @@ from substrate_pipeline.files import parse_json
 from substrate_pipeline.plans.files import Parser
 from substrate_pipeline.plans.model import Range
 from substrate_pipeline.plans.text.amounts import as_number
+from substrate_pipeline.plans.text.json_lines import json_lines
 
 Document = dict[str, Any]
 """A JSON object from a plan's file. Its values may be of any type."""
@@ -25,6 +26,7 @@ SECTION_CAPS = {
     "unmodelled_gates": 5,
 }
 SECTIONS = tuple(SECTION_CAPS)
+DROPS = "dropped_signals"
 CALCULATION_SECTIONS = ("derived_questions", "recommended_first_calculations")
 OUTPUT_SECTIONS = ("key_values", *CALCULATION_SECTIONS)
 
@@ -62,11 +64,8 @@ def parse_simulation(text: str, file: object) -> Document:
 
 def parse_bounds(text: str, file: object) -> dict[str, Range]:
     """Parse a `bounds.json` into the range of each input that has one."""
-    return {
-        name: Range(*(as_number(bound.get(point)) for point in ("low", "base", "high")))
-        for name, bound in _parse_object(text, file, BOUNDS).items()
-        if isinstance(bound, dict)
-    }
+    bounds = _parse_object(text, file, BOUNDS)
+    return {name: _range(bound) for name, bound in bounds.items() if isinstance(bound, dict)}
 
 
 def parse_digest(text: str, file: object) -> str:
@@ -84,6 +83,26 @@ PARSERS: dict[str, Parser[object]] = {
     BOUNDS: parse_bounds,
     DIGEST: parse_digest,
 }
+
+
+def lines_by_key(text: str, file: object) -> dict[str, int]:
+    """Return the line of each top-level key of a JSON file, and of each gate that it has."""
+    lines = json_lines(text, depth=2).items()
+    return {str(path[-1]): line for path, line in lines if path[:-1] in ((), ("thresholds",))}
+
+
+def lines_by_name(text: str, file: object) -> dict[str, int]:
+    """Return the line of each section of a `parameters.json`, and of each name in its entries."""
+    parameters, lines = parse_parameters(text, file), json_lines(text, depth=3)
+    found = {str(path[0]): line for path, line in lines.items() if len(path) == 1}
+    found |= {f"{DROPS}[{p[1]}]": line for p, line in lines.items() if p[:-1] == (DROPS,)}
+    places = [("id", SECTIONS), ("output_name", OUTPUT_SECTIONS), ("id", (DROPS,))]
+    for key, sections in [*places, ("source_claim_id", (DROPS,))]:
+        for section in (s for s in sections if isinstance(parameters.get(s), list)):
+            for index, entry in enumerate(parameters[section]):
+                if name := as_text(as_object(entry).get(key)):
+                    found.setdefault(name, lines[section, index, key])
+    return found
 
 
 def entries(
@@ -107,6 +126,30 @@ def as_text(value: Any) -> str | None:
 def as_names(value: Any) -> list[str]:
     """Return the strings in a list, or a lone string as a list, leaving out empty ones."""
     return [name for name in (value if isinstance(value, list) else [value]) if as_text(name)]
+
+
+def _range(bound: Document) -> Range:
+    low, base, high = (as_number(bound.get(point)) for point in ("low", "base", "high"))
+    discipline = (as_text(bound.get("sampling_discipline")) or "").lower()
+    is_either_end = discipline == "bernoulli_gate"
+    drawn = None
+    if low is not None and high is not None:
+        ends = [low, low] if discipline == "fixed" else sorted([low, high])
+        if discipline == "fraction":
+            ends = [min(max(end, 0), 1) for end in ends]
+        if bound.get("non_negative") is True and not is_either_end:
+            ends = [max(end, 0) for end in ends]
+        drawn = ends[0], ends[1]
+    return Range(
+        low,
+        base,
+        high,
+        drawn=drawn,
+        chance=as_number(bound.get("default_pass_probability")) if is_either_end else None,
+        unit=as_text(bound.get("unit")),
+        rationale=as_text(bound.get("rationale")),
+        is_from_source=(as_text(bound.get("source")) or "").strip().lower() == "data",
+    )
 
 
 def _parse_object(text: str, file: object, expected: str) -> Document:

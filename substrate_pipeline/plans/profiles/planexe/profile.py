@@ -1,6 +1,7 @@
 """The profile that reads PlanExe's plans."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.plans.files import VersionFiles
@@ -16,13 +17,15 @@ from substrate_pipeline.plans.profiles.planexe.files import (
     PARSERS,
     SIMULATION,
     Document,
+    lines_by_key,
+    lines_by_name,
     parse_bounds,
     parse_digest,
     parse_parameters,
     parse_simulation,
 )
-from substrate_pipeline.plans.profiles.planexe.gates import gate_findings, gates_of
-from substrate_pipeline.plans.profiles.planexe.signals import signals_of
+from substrate_pipeline.plans.profiles.planexe.gates import gates_of, ignored_ranges
+from substrate_pipeline.plans.profiles.planexe.signals import declarations_of, signals_of
 from substrate_pipeline.plans.profiles.planexe.status import with_statuses
 from substrate_pipeline.plans.text.source import Source
 from substrate_pipeline.results.plans import Claim, SignalDetail
@@ -39,10 +42,20 @@ class PlanExe(Profile):
     source_noun = "digest"
     gate_sections = ("unmodelled_gates",)
     question_sections = ("derived_questions",)
+    estimate_sections = ("missing_values_to_estimate",)
 
     def signals(self, files: VersionFiles) -> list[Signal]:
         """Return the ids and output names of the entries in `parameters.json`."""
         return signals_of(_parameters(files))
+
+    def declarations(self, files: VersionFiles) -> list[Signal]:
+        """Return the id and the output name of every entry, even if a name repeats."""
+        return declarations_of(_parameters(files))
+
+    def line(self, files: VersionFiles, file: str, names: Sequence[str]) -> int:
+        """Return the line of the first name that is there, or else where it would belong."""
+        lines = files.parsed(file, lines_by_name if file == PARAMETERS else lines_by_key)
+        return next(filter(None, map(lines.get, [*names, "thresholds"])), 1)
 
     def gates(self, files: VersionFiles) -> list[Gate]:
         """Return the thresholds that `montecarlo.json` tested."""
@@ -50,7 +63,11 @@ class PlanExe(Profile):
 
     def ranges(self, files: VersionFiles) -> Mapping[str, Range]:
         """Return the ranges in `bounds.json`."""
-        return files.parsed(BOUNDS, parse_bounds)
+        ranges = files.parsed(BOUNDS, parse_bounds)
+        if not files.is_readable(SIMULATION):
+            return ranges
+        ignored = ignored_ranges(files.parsed(SIMULATION, parse_simulation))
+        return {n: replace(r, drawn=None) if n in ignored else r for n, r in ranges.items()}
 
     def source(self, files: VersionFiles) -> Source:
         """Return the statements of the digest, up to any Prior Signal Ledger."""
@@ -58,11 +75,17 @@ class PlanExe(Profile):
 
     def claims(self, files: VersionFiles) -> list[Claim]:
         """Return the thresholds that the digest states."""
-        return list(claims_of(self.source(files), _parameters(files)))
+        ranges = files.parsed(BOUNDS, parse_bounds) if files.is_readable(BOUNDS) else {}
+        parameters = _parameters(files) if files.is_readable(PARAMETERS) else {}
+        return list(claims_of(self.source(files), parameters, ranges))
 
     def explanations(self, files: VersionFiles) -> Mapping[str, Explanation]:
         """Return the valid entries of `dropped_signals` that are about prior signals."""
-        return explanations_of(_parameters(files))
+        return explanations_of(_parameters(files), "prior_baseline")
+
+    def claim_explanations(self, files: VersionFiles) -> Mapping[str, Explanation]:
+        """Return the valid entries of `dropped_signals` that are about the digest's claims."""
+        return explanations_of(_parameters(files), "source_digest")
 
     def with_statuses(
         self, details: list[SignalDetail], current: PlanVersion
@@ -71,11 +94,10 @@ class PlanExe(Profile):
         return with_statuses(details, current.names, _parameters(current.files))
 
     def check(self, version: PlanVersion) -> Iterator[Finding]:
-        """Yield the findings about the version's drops, gates and claims."""
-        yield from drop_findings(_parameters(version.files), version.path)
-        yield from gate_findings(version)
-        if version.claims is not None:
-            yield from claim_findings(version.claims, version.files.path(DIGEST))
+        """Yield the findings about the version's drops and claims."""
+        yield from drop_findings(_parameters(version.files), version)
+        if version.claims and version.source:
+            yield from claim_findings(version.claims, version.source, version.files.path(DIGEST))
 
 
 def _parameters(files: VersionFiles) -> Document:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 from substrate_pipeline.plans.model import KINDS, Signal
@@ -13,11 +14,13 @@ from substrate_pipeline.plans.profiles.planexe.files import (
     as_text,
     entries,
 )
-from substrate_pipeline.plans.text.amounts import as_number, mentions, parse_unit
+from substrate_pipeline.plans.text.amounts import Unit, as_number, mentions, parse_unit
 
 _NOTES = ("comment", "why_needed", "why_it_matters", "why_first", "consequence_if_false")
 # A comma counts only between thousands, since `1,5` may be a decimal.
-_ONE_NUMBER = re.compile(r"[A-Z$€£₹¥]{0,3} ?\d+(,\d{3})*(\.\d+)? ?(%|[A-Za-z]+( [A-Za-z]+)?)?")
+_ONE_NUMBER = re.compile(
+    r"([A-Z$€£₹¥]{0,3}) ?\d+(?:,\d{3})*(?:\.\d+)? ?(%|[A-Za-z]+(?: [A-Za-z]+)?)?"
+)
 
 
 def signals_of(parameters: Document) -> list[Signal]:
@@ -26,20 +29,25 @@ def signals_of(parameters: Document) -> list[Signal]:
     A name that several entries use belongs to the first that has it as its id, or failing that to
     the first that has it as its output name.
     """
-    signals: dict[str, Signal] = {}
-    for kind, sections in zip(KINDS, (SECTIONS, OUTPUT_SECTIONS), strict=True):
-        for section, entry in entries(parameters, sections):
-            if (name := as_text(entry.get(kind))) and name not in signals:
-                signals[name] = _signal(name, kind, section, entry)
+    signals = {signal.name: signal for signal in reversed(declarations_of(parameters))}
     return [signals[name] for name in sorted(signals)]
+
+
+def declarations_of(parameters: Document) -> list[Signal]:
+    """Return a signal for every id and then for every output name, even if a name repeats."""
+    return [
+        _signal(name, kind, section, entry)
+        for kind, sections in zip(KINDS, (SECTIONS, OUTPUT_SECTIONS), strict=True)
+        for section, entry in entries(parameters, sections)
+        if (name := as_text(entry.get(kind))) and (kind == "id" or name != entry.get("id"))
+    ]
 
 
 def _signal(name: str, kind: str, section: str, entry: Document) -> Signal:
     unit = as_text(entry.get("unit")) or as_text(entry.get("output_unit"))
     value, value_text = _value(entry.get("value"), unit)
-    return Signal(
-        name=name,
-        kind=kind,
+    signal = Signal(
+        name=as_text(entry.get("id")) or name,
         section=section,
         output_name=as_text(entry.get("output_name")) if section in OUTPUT_SECTIONS else None,
         label=as_text(entry.get("label")) or as_text(entry.get("question")),
@@ -52,6 +60,13 @@ def _signal(name: str, kind: str, section: str, entry: Document) -> Signal:
         depends_on=as_names(entry.get("depends_on")),
         source_claim_ids=as_names(entry.get("source_claim_ids")),
     )
+    if kind != "id" and signal.is_beside_its_formula:
+        # The entry's value, unit, label and quote are about its id, and not about its output.
+        unit = as_text(entry.get("output_unit"))
+        signal = replace(
+            signal, value=None, value_text=None, unit=unit, label=None, source_text=None
+        )
+    return replace(signal, name=name, kind=kind)
 
 
 def _value(value: Any, unit: str | None) -> tuple[float | None, str | None]:
@@ -62,9 +77,17 @@ def _value(value: Any, unit: str | None) -> tuple[float | None, str | None]:
     if not isinstance(value, str):
         return None, json.dumps(value, sort_keys=True, ensure_ascii=False)
     text, declared = value.strip(), parse_unit(unit)
-    if _ONE_NUMBER.fullmatch(text) and (mention := next(mentions(text), None)):
+    if _is_an_amount(text, declared) and (mention := next(mentions(text), None)):
         if (number := as_number(text.replace(",", ""))) is not None:
             return number, None
         if mention.measure in (declared.measure, "count"):
             return mention.amount / declared.scale, None
     return None, text or None
+
+
+def _is_an_amount(text: str, declared: Unit) -> bool:
+    """Return whether the text is one number with nothing but its unit, unlike `18 Elm Grove`."""
+    if not (found := _ONE_NUMBER.fullmatch(text)):
+        return False
+    written = parse_unit(f"{found[1].replace('US$', '$')} {found[2] or ''}")
+    return {*written.of, *written.per} <= {*declared.of, *declared.per} or found[2] == "M"

@@ -2,10 +2,12 @@ import hashlib
 
 import pytest
 
+from substrate_pipeline.plans.profiles.planexe.claims import MAX_RAISED
 from substrate_pipeline.plans.profiles.planexe.digest import MAX_CLAIMS
-from tests.plans.builders import bakery, drop, edited, raised
+from tests.plans.builders import bakery, bound, bounds, drop, edited, messages, raised
 
 GATES = "# Review  Plan\n\n## Gates and thresholds\n"
+NOT_CARRIED = "claim_not_carried"
 DELIVERY = "If delivery takes more than 40 minutes, then the bread is cold."
 
 
@@ -69,7 +71,54 @@ def test_only_claims_outside_the_gates_are_capped(scan):
 def test_carrying_takes_number_unit_and_subject(scan, condition, carried_by):
     result = scan(f"{GATES}- If {condition}, then stop.")
     assert result.report.claims[0].carried_by == carried_by
-    assert [finding.line for finding in result.findings] == ([] if carried_by else [4])
+    lines = [finding.line for finding in result.findings if finding.rule == NOT_CARRIED]
+    assert lines == ([] if carried_by else [4])
+
+
+@pytest.mark.parametrize(
+    ("plan", "ranges", "carrier"),
+    [
+        (bakery(), bounds(actual_oven_cost_eur=bound(6e6, 8e6)), "actual_oven_cost_eur"),
+        (
+            edited(bakery(), "oven_surplus_eur", formula_hint="8000000 - actual_oven_cost_eur"),
+            None,
+            "oven_surplus_eur",
+        ),
+        (
+            edited(bakery(), "shop_count", source_text="4 ovens cost more than €8 million"),
+            None,
+            "shop_count",
+        ),
+    ],
+    ids=["bound", "literal", "quote"],
+)
+def test_what_else_carries_a_claim(audit, plan, ranges, carrier):
+    digest = f"{GATES}- If the ovens cost more than €8 million, then stop."
+    assert audit(None, (plan, None, ranges, digest)).report.claims[0].carried_by == [carrier]
+
+
+@pytest.mark.parametrize(
+    ("digest", "is_raised"),
+    [
+        ("The rent must not exceed $900.", True),
+        ("### SMART Validation Objective\nWithin 2 days, sign the lease.", False),
+        ("### SMART Validation Objective\nverified by a sign-off within 2 days.", False),
+        (f"{GATES}- If the proving time is 60 minutes, then the crust is thin.", False),
+    ],
+    ids=["limit", "to-do", "fragment", "option"],
+)
+def test_a_claim_that_would_change_no_decision_is_listed_and_not_raised(scan, digest, is_raised):
+    result = scan(digest)
+    assert len(result.report.claims) == 1
+    assert len(raised(result, NOT_CARRIED)) == is_raised
+
+
+def test_only_the_weightiest_claims_are_raised(scan):
+    limits = "".join(f"The rent must not exceed ${n}.\n" for n in range(100, 120))
+    result = scan(f"{limits}{GATES}- {DELIVERY}")
+    assert len(result.report.claims) == 21
+    assert len(messages(result, NOT_CARRIED)) == MAX_RAISED
+    assert DELIVERY in messages(result, NOT_CARRIED)[0]
 
 
 def test_stale_source_text_does_not_carry_a_changed_value(scan):
@@ -86,10 +135,10 @@ def test_a_claim_can_be_carried_by_id_or_excused_by_a_valid_drop(scan):
     claim = scan(digest).report.claims[0].id
 
     def dropping(**fields):
-        return raised(scan(digest, bakery(dropped_signals=[drop(claim, **fields)])))
+        return raised(scan(digest, bakery(dropped_signals=[drop(claim, **fields)])), NOT_CARRIED)
 
     cited = scan(digest, edited(bakery(), "shop_count", source_claim_ids=[claim]))
-    assert (cited.report.claims[0].carried_by, raised(cited)) == (["shop_count"], [])
+    assert (cited.report.claims[0].carried_by, raised(cited, NOT_CARRIED)) == (["shop_count"], [])
     assert dropping(origin="source_digest") == []
     assert dropping(origin="source_digest", id="delivery", source_claim_id=claim) == []
     assert ("claim_not_carried", claim) in dropping(origin="source_digest", rationale="")

@@ -23,7 +23,7 @@ def dropping(audit, *drops):
 def test_a_valid_drop_explains(audit, fields):
     result = dropping(audit, drop("shop_count", **fields))
     assert detail(result, "shop_count").fate == "explained"
-    assert raised(result) == []
+    assert raised(result, "signal_lost", "invalid_drop") == []
 
 
 @pytest.mark.parametrize(

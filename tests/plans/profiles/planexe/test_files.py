@@ -58,7 +58,10 @@ ODD = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.just("id"), inner),
     max_leaves=2,
 )
-FIELDS = ["output_name", "formula_hint", "depends_on", "value", "unit", "label", "reason", "origin"]
+FIELDS = [
+    *("output_name", "formula_hint", "depends_on", "value", "unit", "label", "source_text"),
+    *("reason", "origin"),
+]
 ENTRY = st.fixed_dictionaries(
     {"id": st.sampled_from("abc") | ODD}, optional=dict.fromkeys(FIELDS, ODD)
 )
@@ -67,16 +70,24 @@ PLAN = st.fixed_dictionaries(
 )
 
 
-@given(PLAN, PLAN)
-def test_odd_values_anywhere_still_give_an_audit(tmp_path_factory, prior, current):
+BOUND = st.fixed_dictionaries(
+    {"low": st.floats() | ODD, "high": st.floats() | ODD, "source": st.just("data")},
+    optional=dict.fromkeys(["base", "unit", "rationale", "sampling_discipline"], ODD),
+)
+
+
+@given(PLAN, PLAN, st.dictionaries(st.sampled_from("abc"), BOUND | ODD))
+def test_odd_values_anywhere_still_give_an_audit(tmp_path_factory, prior, current, ranges):
     root = tmp_path_factory.mktemp("odd")
     gates = simulation(a=0.1, b=None)
-    folders = [write_version(root / v / "p", x, gates) for v, x in (("1", prior), ("2", current))]
+    siblings = gates, ranges, "## Risk 1 - Bread\nThe loss must not exceed 5%."
+    folders = [
+        write_version(root / v / "p", x, *siblings) for v, x in (("1", prior), ("2", current))
+    ]
 
     result = audit_files(*folders)
 
     json.dumps(result.report.as_json(), allow_nan=False, ensure_ascii=False).encode()
     Findings.checked(as_table(result.findings))
     SignalLedgers.checked(tables(root, "p")[1])
-    unchanged = {rule for rule, _ in raised(audit_files(folders[0], folders[0]))}
-    assert unchanged <= {"invalid_drop", "nothing_checked"}
+    assert raised(audit_files(folders[0], folders[0])) == raised(audit_files(None, folders[0]))

@@ -1,0 +1,1 @@
+"""What formulas amount to, worked out on their trees. Nothing here executes a formula."""

@@ -1,0 +1,1 @@
+"""The checks of one version by itself: whether it is sound, and true to its source."""

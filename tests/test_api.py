@@ -24,7 +24,7 @@ COMMANDS = {
     "baseline": "--config --store --out",
     "check-store": "--config --store",
     "prove": f"--chain {GATE}",
-    "ledger": "--prior --append-to",
+    "ledger": "--prior --append-to --digest",
     "worker": "--config --store --name --concurrency",
 }
 FUNCTIONS = {

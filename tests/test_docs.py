@@ -93,4 +93,4 @@ def test_the_way_from_a_log_to_a_nightly_job(substrate, tmp_path):
     for line in blocks("docs/operations.md", "sh")[0].splitlines():
         ran = substrate(*shlex.split(line, comments=True)[1:])
         assert ran.returncode == 0, (line, ran.stderr)
-    assert (tmp_path / "junit.xml").read_text().count("<skipped") == 36
+    assert (tmp_path / "junit.xml").read_text().count("<skipped") == 41

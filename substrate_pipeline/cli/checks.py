@@ -100,13 +100,17 @@ def ledger(
         Path | None,
         o.file_option("--append-to", help="Put it at the end of this digest, replacing any other."),
     ] = None,
+    digest: Annotated[
+        Path | None,
+        o.file_option("--digest", help="Also list the claims of this digest, with their ids."),
+    ] = None,
 ) -> None:
     """Write the Prior Signal Ledger of a plan's version."""
-    from substrate_pipeline.plans.api import ledger_records
+    from substrate_pipeline.plans.api import ledger_claims, ledger_records
     from substrate_pipeline.reports.ledger import ledger_markdown, with_ledger
     from substrate_pipeline.store.atomic import replace_file
 
-    markdown = ledger_markdown(ledger_records(prior))
+    markdown = ledger_markdown(ledger_records(prior), ledger_claims(digest) if digest else ())
     if append_to and append_to.suffix.lower() == ".json":
         raise InputError("the ledger goes at the end of the digest, which is Markdown", append_to)
     if append_to:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 from substrate_pipeline.reports.formatting import printable
+from substrate_pipeline.results.plans import Claim
 
 _PREAMBLE = """\
 # Prior Signal Ledger (advisory)
@@ -19,6 +20,13 @@ a reference that resolves in the new version.
 Do not invent `dropped_signals` entries for things that are in neither this ledger nor the digest.
 
 ## Signals
+
+"""
+_CLAIMS = """
+## Source claims
+
+These are thresholds that the digest states. List a claim's id in the `source_claim_ids` of the \
+entry that models it, and of no other.
 
 """
 _NO_SIGNALS = "(no prior signals — first-iteration baseline)"
@@ -50,10 +58,12 @@ class LedgerRecord(Protocol):
         """The names of the signals that it declares as its inputs."""
 
 
-def ledger_markdown(records: Iterable[LedgerRecord]) -> str:
-    """Return the ledger: instructions for the model, then the signals in the order given."""
+def ledger_markdown(records: Iterable[LedgerRecord], claims: Sequence[Claim] = ()) -> str:
+    """Return the ledger: instructions for the model, then the signals and any claims, in order."""
     lines = [printable(line) for record in records for line in _record_lines(record)]
-    return _PREAMBLE + "\n".join(lines or [_NO_SIGNALS]) + "\n"
+    ledger = _PREAMBLE + "\n".join(lines or [_NO_SIGNALS]) + "\n"
+    listed = "".join(f"- `{claim.id}`: {printable(claim.text)}\n" for claim in claims)
+    return ledger + _CLAIMS + listed if claims else ledger
 
 
 def with_ledger(digest_text: str, ledger: str) -> str:

@@ -47,7 +47,7 @@ def test_from_init_to_a_strict_gate(substrate, tmp_path):
     substrate("init", "--logs", "app.jsonl", "--plans", "plans")
     gate = ("run", "--strict", "--as-of", "2026-12-26")
     assert substrate(*gate).returncode == 1
-    assert "Added 36 waivers to waivers.toml" in substrate("baseline").stdout
+    assert "Added 41 waivers to waivers.toml" in substrate("baseline").stdout
     assert substrate(*gate).returncode == 0
 
     append(tmp_path / "app.jsonl", call("new", None, finish_reason="eos"))

@@ -58,3 +58,16 @@ def test_a_new_ledger_replaces_the_last(ledger_of, digest):
 def test_a_section_added_after_the_ledger_survives():
     ledger = ledger_markdown([])
     assert "# Notes\nMine." in with_ledger(f"# Plan\n{ledger}# Notes\nMine.\n", ledger)
+
+
+def test_it_lists_a_digests_claims_under_the_ids_that_the_audit_knows(substrate, tmp_path):
+    (tmp_path / "parameters.json").write_text(json.dumps(PLAN))
+    digest = tmp_path / "extract_parameters_input.md"
+    digest.write_text("The rent must not exceed $900.\n")
+
+    for _ in range(2):
+        substrate("ledger", "--prior", tmp_path, "--digest", digest, "--append-to", digest)
+
+    (claim,) = substrate("audit", "--current", tmp_path, "--json").json["claims"]
+    assert digest.read_text().count("## Source claims") == 1
+    assert digest.read_text().endswith(f"\n- `{claim['id']}`: The rent must not exceed $900.\n")

@@ -104,7 +104,7 @@ def test_a_change_gives_both_sides_its_cause_and_its_run(sample, ui_url):
     assert f"[this run]({ui_url or ''}/runs/r1)" in page
     assert "**Before:** clean (0 errors" in page
     assert "**After:** error (5 errors" in page
-    assert "**Cause:** version v3: `parameters.json` lost `actual_charging_minutes`, which" in page
+    assert "**Cause:** version v3: `parameters.json` lost `charging_window_minutes`, which" in page
     assert "`charging_window_minutes`: in version v3: lost" in page
     assert "… and 7 more" in page
 

@@ -1,6 +1,7 @@
 """What `substrate audit` prints: the gravest findings first, and the counts by name last."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
 from typing import NamedTuple
 
 from substrate_pipeline.reports.formatting import percent, printable
@@ -19,15 +20,36 @@ class _Section(NamedTuple):
 
 
 _NOT_READ = ("unreadable_input", "nothing_checked")
+_UNSOUND = (
+    *("input_undefined", "formula_cycle", "definition_conflict"),
+    *("unit_mismatch", "fraction_out_of_range"),
+    *("range_invalid", "range_missing", "range_excludes_value"),
+)
+_UNSUPPORTED = (
+    "value_unsupported",
+    "quote_unsupported",
+    "range_unsupported",
+    "citation_unsupported",
+)
+_WEAK_GATES = (
+    *("few_valid_runs", "risk_band_incomplete"),
+    *("gate_cannot_pass", "gate_cannot_fail", "margin_not_gated"),
+)
 _SECTIONS = (
     _Section("Not read", _NOT_READ, 4),
+    _Section("Not simulated", ("simulation_missing",), 1),
     _Section("Failing gates removed", ("failing_gate_removed",), 3),
+    _Section("Thresholds loosened", ("threshold_loosened",), 3),
+    _Section("Pass rates that fell", ("pass_rate_fell",), 2),
     _Section("Lost", ("signal_lost",), 5),
     _Section("Changed", ("output_rebound", "value_changed", "unit_changed", "formula_changed"), 5),
+    _Section("Unsound", _UNSOUND, 5),
+    _Section("Not in the source", _UNSUPPORTED, 3),
     _Section("Invalid drops", ("invalid_drop",), 2),
+    _Section("Excuses on another subject", ("replacement_unrelated", "carrier_unrelated"), 2),
     _Section("Reworked", ("signal_reworked",), 2),
     _Section("Returned", ("signal_returned",), 2),
-    _Section("Weak gates", ("gate_cannot_fail", "margin_not_gated"), 2),
+    _Section("Weak gates", _WEAK_GATES, 3),
     _Section("Claims not carried", ("claim_not_carried",), 1),
 )
 
@@ -78,13 +100,14 @@ def _gate_text(gate: GateMove) -> str:
 
 def _finding_line(finding: ListedFinding, tags: Mapping[str, str]) -> str:
     subject, message = finding.subject, finding.message
+    if finding.rule in _NOT_READ:
+        return f"{state_of(finding)}: {place(finding)}: {message}"
     if finding.rule == "claim_not_carried":
-        message = f"{subject}, line {finding.line}: {message}"
-    elif finding.rule in _NOT_READ:
-        message = f"{place(finding)}: {message}"
+        message = f"{subject}: {message}"
     elif subject in tags:
         message = message.replace(f"`{subject}`", f"{subject} {tags[subject]}", 1)
-    return f"{state_of(finding)}: {message}"
+    # All other findings are in the current version's files, whose folder the user has just named.
+    return f"{state_of(finding)}: {message} ({PurePath(place(finding)).name})"
 
 
 def _fate_lines(

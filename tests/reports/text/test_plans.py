@@ -51,11 +51,15 @@ def test_it_leads_with_what_matters_and_ends_with_the_counts(audit):
     assert len(statuses) == 6
     assert places == sorted(places)
     assert "lost charging_window_minutes [key_values/id], which fed gate" in report
-    assert report.endswith("5 errors, 4 warnings.")
+    assert report.endswith("5 errors, 9 warnings.")
+    assert "to 9,500,000 EUR (parameters.json:8)\n" in report
 
 
 def test_every_plan_check_has_a_section(audit):
-    names = [r.name for r in all_rules().values() if r.lane == "plans" and "band" not in r.name]
+    shown_on_top = ("risk_band_changed", "risk_band_unearned")
+    names = [
+        r.name for r in all_rules().values() if r.lane == "plans" and r.name not in shown_on_top
+    ]
     findings = [
         ListedFinding(rule=n, severity="error", subject="x", message=f"<{n}>", file="f", line=1)
         for n in names

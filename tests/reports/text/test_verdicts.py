@@ -68,7 +68,7 @@ def test_why_ends_by_counting_the_changes(sample, count, verbose, last):
 def test_a_change_gives_both_sides_its_items_and_its_run(second_run, ui_url, run):
     change = varied(named(second_run, "harbour_ferry").changes[0], run_id="r1")
     lines = why(changes=[change], ui_url=ui_url)
-    assert lines[1] == "  before    error (5 errors, 4 warnings; version v3, risk band viable)"
+    assert lines[1] == "  before    error (5 errors, 9 warnings; version v3, risk band viable)"
     assert lines[2] == "  after     warning (0 errors, 2 warnings; version v4, risk band viable)"
     assert sum(line.startswith("  resolved  ") for line in lines) == 5
     assert "            … and 2 more" in lines

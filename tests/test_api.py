@@ -25,7 +25,7 @@ COMMANDS = {
     "check-store": "--config --store",
     "prove": f"--chain {GATE}",
     "print-chain": "file",
-    "ledger": "--prior --append-to",
+    "ledger": "--prior --append-to --digest",
     "worker": "--config --store --name --concurrency",
 }
 FUNCTIONS = {

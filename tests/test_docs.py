@@ -62,6 +62,9 @@ def test_the_toml_examples_load(tmp_path):
     for page, load in (("configuration", load_config), ("findings", read_waivers)):
         (tmp_path / "example.toml").write_text(blocks(f"docs/{page}.md", "toml")[0])
         assert load(tmp_path / "example.toml")
+    for block in (blocks("docs/findings.md", "toml")[-1], *blocks("docs/symptoms.md", "toml")):
+        (tmp_path / "example.toml").write_text(block)
+        assert load_config(tmp_path / "example.toml")
 
 
 @pytest.mark.usefixtures("checkout")

@@ -18,6 +18,8 @@ DOWN = {"error": "down", "status": 503}
 JSON_MODE = {"response_format": {"type": "json_object"}}
 STRICT = {"response_format": {"type": "json_schema", "json_schema": {"schema": SCHEMA}}}
 CUT = {"tool": ("save", '{"n'), "finish": "length", "attempt": 1}
+# A log in which every call failed has a finding of its own.
+ANSWERED = flat("other", 3600, model="o3")
 
 
 def writes(count=8, every=20, read=lambda _: 0):
@@ -96,14 +98,14 @@ HEALTHY = {
 
 @pytest.mark.parametrize(("rule", "rows"), [(r, rows) for r in FAULTS for rows in FAULTS[r]])
 def test_a_fault_gives_one_warning(verified, rule, rows):
-    result = verified(rows)
+    result = verified([*rows, ANSWERED])
     assert (result["finding_counts"], result["unwaived"]["error"]) == ({rule: 1}, 0)
     assert result["checks"][rule]["checked"]
 
 
 @pytest.mark.parametrize("name", HEALTHY)
 def test_its_healthy_look_alike_gives_none(verified, name):
-    assert verified(HEALTHY[name])["finding_counts"] == {}
+    assert verified([*HEALTHY[name], ANSWERED])["finding_counts"] == {}
 
 
 def test_a_log_without_the_evidence_is_not_checked(verified):

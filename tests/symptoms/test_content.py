@@ -106,7 +106,7 @@ def test_a_streamed_json_answer_is_judged_only_from_its_start(tmp_path):
         }
         for d in deltas
     ]
-    parts = (rows, rows[:3] + rows[4:], rows[3:])
+    parts = (rows, rows[:2] + rows[3:], rows[3:])
     assert [read(tmp_path, part)["json_answer"][0] for part in parts] == ["valid", "not_json", None]
 
 

@@ -63,7 +63,7 @@ def test_costs_equal_those_that_the_dispatchers_were_billed(corpus):
 
 def featured(count, cut):
     return [
-        flat(str(n), n, metadata={"feature": "abc"[n % 3]}, user="ann")
+        flat(str(n), n, metadata={"feature": "abc"[n % 3]}, user="u-417")
         | ({"finish_reason": "length"} if cut(n) else {})
         for n in range(count)
     ]
@@ -76,8 +76,8 @@ def test_a_tag_is_kept_only_if_named_and_breaks_the_totals_down(verified):
     assert result["by"]["a"]["finish_reasons"] == {"length": 10, "stop": 10}
     assert [each["cost_usd"] for each in result["by"].values()] == [0.07] * 3
     assert [(spot["where"], spot["count"]) for spot in result["hot_spots"]] == [("feature:a", 10)]
-    assert "ann" not in json.dumps(result)
-    assert list(verified(rows, by="user")["by"]) == ["ann"]
+    assert "u-417" not in json.dumps(result)
+    assert list(verified(rows, by="user")["by"]) == ["u-417"]
 
 
 def test_chance_is_no_hot_spot(verified):

@@ -1,4 +1,4 @@
-"""What `substrate audit` prints: the gravest findings first, and the counts by name last."""
+"""What `substrate audit` prints: the worst incidents first, and the counts by name last."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
@@ -7,6 +7,7 @@ from typing import NamedTuple
 from substrate_pipeline.reports.formatting import percent, printable
 from substrate_pipeline.reports.selection import state_of
 from substrate_pipeline.reports.text.closing import closing_lines
+from substrate_pipeline.reports.text.incidents import incident_lines
 from substrate_pipeline.reports.wording import band_text, counts_by_name, place
 from substrate_pipeline.results.findings import ListedFinding
 from substrate_pipeline.results.plans import AuditResult, GateMove, SignalDetail
@@ -19,6 +20,7 @@ class _Section(NamedTuple):
     """How many of its findings are shown without --verbose."""
 
 
+_INCIDENTS_SHOWN = 3
 _NOT_READ = ("unreadable_input", "nothing_checked")
 _UNSOUND = (
     *("input_undefined", "formula_cycle", "definition_conflict"),
@@ -57,7 +59,8 @@ _SECTIONS = (
 def audit_lines(result: AuditResult, *, verbose: bool) -> list[str]:
     """Return about a screen of lines, or with `verbose` every finding, gate and signal."""
     tags = {d.prior_name: f"[{d.prior_section}/{d.prior_kind}]" for d in result.details}
-    lines = [*_band_lines(result, verbose), *_gate_lines(result.gates, verbose)]
+    lines = list(incident_lines(result.incidents, _INCIDENTS_SHOWN, in_full=False))
+    lines += [*_band_lines(result, verbose), *_gate_lines(result.gates, verbose)]
     for title, rules, shown in _SECTIONS:
         findings = [finding for finding in result.findings if finding.rule in rules]
         findings.sort(key=lambda finding: (finding.waived, rules.index(finding.rule)))

@@ -22,6 +22,17 @@ def content_of(row: Row, wrapper: Path) -> Row:
     return {key: value for key, value in found.items() if value}
 
 
+def outcomes_of_whole(row: Row, wrapper: Path) -> Row:
+    """Return the `outcomes` of a row from `decoder` that is a whole call.
+
+    Most answers are plain text, which no check needs, so those are not parsed.
+    """
+    levels = _levels(row, wrapper)
+    sent = requests.sent_in(levels)
+    is_needed = answers.may_call_a_tool(levels[-1]) or (sent and sent.asks_for_json())
+    return outcomes({"sent": sent, "said": answers.said_in(levels[-1]) if is_needed else None})
+
+
 def sent_around(row: Row, place: Path) -> Row:
     """Return `sent` for the calls in a list, if the objects around that list have it."""
     levels = _levels(row, place[:-1])

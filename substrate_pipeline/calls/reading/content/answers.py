@@ -1,5 +1,6 @@
 """What a call said: its text and its tool calls, in any API's shape, whole or in pieces."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ _WAYS = {
 KEYS = _TEXTS | _FIRST_ONLY | _WAYS | {"index", "contentblockindex"}
 """The keys that lead from a response to its answer."""
 _ARGUMENTS = ("arguments", "args", "input", "partial_json")
+_ARGUMENTS_KEY = re.compile(f'"(?:{"|".join(_ARGUMENTS)})"'.encode()).search
 # The server runs these tools itself, their input is free text, or they are no part of the answer.
 _OTHER_PARTS = ("server_", "mcp_", "custom", "builtin", "thinking", "reasoning", "refusal")
 _DEEPEST = 9
@@ -77,6 +79,11 @@ def joined(pieces: Iterable[Said], *, lacks_start: bool) -> Said:
     pieces = list(pieces)
     calls = [call for piece in pieces for call in piece.calls]
     return Said("".join(piece.text for piece in pieces), calls, lacks_start)
+
+
+def may_call_a_tool(response: Row) -> bool:
+    """Return False if a response, whose values are still unparsed, surely has no tool call."""
+    return any(v and _ARGUMENTS_KEY(v) for key, v in response.items() if spelling(key) in KEYS)
 
 
 def said_in(response: Row) -> Said | None:

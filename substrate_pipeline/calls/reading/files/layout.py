@@ -299,25 +299,24 @@ class Layout:
             return
         if depends_on_order(binding, self._recogniser.formats[binding.format]):
             rows = list(_as_rows(binding, table, lines, keys))
-            for row, found in zip(rows, self._contents(binding, texts), strict=False):
-                row.update(found)
+            for row, unparsed in zip(rows, self._unparsed(binding, texts), strict=False):
+                row.update(content.content_of(unparsed, binding.wrapper))
             batch.ordered_rows += rows
         elif binding.is_call:
             columns = _field_columns(binding, table.field, len(keys))
             columns |= {"line": lines, "line_key": keys}  # type: ignore[dict-item]
-            contents = self._contents(binding, texts)
-            _add_outcomes(columns, [content.outcomes(each) for each in contents])
+            whole = self._unparsed(binding, texts)
+            _add_outcomes(columns, [content.outcomes_of_whole(r, binding.wrapper) for r in whole])
             batch.columns.append((binding.format, columns))
 
-    def _contents(self, binding: Binding, texts: list[bytes]) -> Iterator[Row]:
-        """Yield what each row sent and said, or nothing if the layout has no place for that."""
+    def _unparsed(self, binding: Binding, texts: list[bytes]) -> Iterator[Row]:
+        """Yield each row's request and answer, or nothing if the layout has no place for them."""
         levels = [self._root.members or {}]
         for key in binding.wrapper:
             levels.append(levels[-1][str(key)].members or {})
         members = (member for level in levels for member in level.items())
         if any(content.is_content(key, not node.kinds <= _SCALARS) for key, node in members):
-            for row in map(content.decoder(levels, binding.wrapper), texts):
-                yield content.content_of(row, binding.wrapper)
+            yield from map(content.decoder(levels, binding.wrapper), texts)
 
 
 def _add_outcomes(columns: Columns, outcomes: list[Row]) -> None:

@@ -187,7 +187,7 @@ def _prose(text: str) -> Markup:
 
 
 def _measured(measure: str, value: float) -> str:
-    """Return the value of a drift measure, which is either a length in tokens or a share."""
+    """Return the value of a drift measure, which is a share if it has no unit."""
     return f"{value:,.0f} {UNITS[measure]}" if measure in UNITS else percent(value)
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from substrate_pipeline.alerts import webhook
 from substrate_pipeline.alerts.webhook import WebhookError, post_changes, webhook_text
+from substrate_pipeline.pipeline.report import alert_once
 from substrate_pipeline.project import Project
 from substrate_pipeline.results.history import Cause
 from tests.reports.overviews import DATA, varied, with_many_plans
@@ -116,14 +117,22 @@ def test_a_malformed_url_is_not_repeated(server, sample, spoil):
     assert server.received == []
 
 
-def test_new_errors_come_first_with_their_cause_and_run(sample):
-    changes = [varied(change, run_id="r1") for change in sample.changes]
-    title, head, cause, error, *_ = webhook_text(changes, "http://127.0.0.1:3000").splitlines()
+def test_new_errors_come_first_with_their_incident_cause_and_run(sample, tmp_path):
+    alerts = []
+    alert_once(Project.open(tmp_path, DATA / "substrate.toml").store, sample, alerts.extend)
+    changes = [varied(change, run_id="r1") for change in alerts]
+    title, head, *lines = webhook_text(changes, "http://127.0.0.1:3000").splitlines()
+    incident, cause, error = (
+        next(line for line in lines if line.startswith(f"    {kind}: "))
+        for kind in ("incident", "cause", "new")
+    )
     assert f"{sample.unwaived.error} new errors" in title
-    assert head.startswith("• source `dispatcher_buggy`: first audit, error")
+    assert head.startswith("• source `gateway`: first audit, error")
     assert head.endswith("(<http://127.0.0.1:3000/runs/r1|run>)")
-    assert "new calls from 'solve_history_buggy.jsonl'" in cause
-    assert "wrong_model" in error
+    assert lines[0] == incident
+    assert "retries bad requests" in incident
+    assert "new calls from 'litellm_router.jsonl'" in cause
+    assert "unexpected_retry" in error
 
 
 def test_a_long_night_is_cut_and_counted(sample):

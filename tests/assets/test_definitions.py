@@ -54,7 +54,7 @@ def test_our_assets_merge_into_another_project_each_fully_described(definitions)
     theirs = dg.Definitions(assets=[dg.asset(name="theirs", deps=["audit_report"])(lambda: 1)])
     dg.Definitions.validate_loadable(dg.Definitions.merge(theirs, definitions))
     specs = definitions.resolve_all_asset_specs()
-    assert len(specs) == 17
+    assert len(specs) == 19
     for spec in specs:
         assert spec.description.startswith("One row per")
         assert spec.code_version
@@ -126,6 +126,9 @@ def test_the_schedule_is_on_and_follows_the_config(folder):
     }
 
 
+OVERCHARGED = {"model": "gpt-4o", "cost_usd": 3.5}
+
+
 def drifting():
     days = [(LIVE_DAY - timedelta(days=2), 100), (LIVE_DAY - timedelta(days=1), 300)]
     return [call(f"{at}{n}", at, prompt_tokens=size) for at, size in days for n in range(50)]
@@ -137,6 +140,7 @@ def drifting():
         ([], set()),
         (["{oops\n"], {"rejected_lines.every_line_is_read"}),
         (drifting(), {"contract_drift.no_drift"}),
+        ([call("x", LIVE_DAY, **OVERCHARGED)], {"call_symptoms.no_symptom"}),
         ([call("x", LIVE_DAY, finish_reason="eos")], {IN_CONTRACT, NO_ERROR}),
         ([truncated("x", LIVE_DAY)], {"chain_verdicts.decisions_follow_the_chain", NO_ERROR}),
         (None, {"call_fixtures.every_file_is_read", IN_CONTRACT, NO_ERROR}),
@@ -146,7 +150,7 @@ def test_a_finding_fails_its_check_and_the_assets_still_materialize(folder, laun
     log = folder / "logs/solve_history.jsonl"
     log.unlink() if lines is None else append(log, *lines)
     result = launch("audit_source", "dispatcher", tags={"substrate/as_of": "2026-12-26T00:00Z"})
-    assert (len(versions(result)), failed_checks(result)) == (9, checks)
+    assert (len(versions(result)), failed_checks(result)) == (11, checks)
 
 
 def test_a_table_that_breaks_its_model_is_not_published_and_blocks_the_rest(

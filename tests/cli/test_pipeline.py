@@ -36,7 +36,7 @@ def test_a_stored_source_reads_as_verify_prints_it(substrate):
     verified = substrate("verify", BUGGY, *options).json
     for result in (stored, verified):
         result["findings"].sort(key=lambda finding: (finding["line"], finding["rule"]))
-    shared = verified.keys() - {"stale_waivers"}
+    shared = verified.keys() - {"stale_waivers", "rules_off", "chain_file"}
     assert {key: stored[key] for key in shared} == {key: verified[key] for key in shared}
 
 

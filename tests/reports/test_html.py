@@ -22,9 +22,10 @@ def shown(overview):
     return " ".join(html.unescape(re.sub("<[^>]+>", " ", body)).split())
 
 
-def test_it_leads_with_the_totals_and_the_changes(sample):
-    lead = shown(sample).partition("worst first")[0]
+def test_it_leads_with_the_totals_the_incidents_and_the_changes(sample):
+    lead = shown(sample).partition("Sources worst first")[0]
     assert f"{sample.unwaived.error} errors" in lead
+    assert lead.index("The fallback is `premium`") < lead.index("What changed in the")
     for change in sample.changes:
         assert change.causes[0].detail in lead
 
@@ -125,9 +126,9 @@ def test_a_later_run_shows_what_it_resolved_waived_and_changed(second_run):
 
 def test_a_length_that_drifted_is_in_tokens(ragged):
     source = named(ragged, "app")
-    drift = varied(source.drifted[0], measure="typical output length", before=1.2, after=1234.6)
+    drift = varied(source.drifted[0], measure="typical output length", before=12.2, after=1234.6)
     text = shown(varied(ragged, sources=[varied(source, drifted=[drift])]))
-    assert "typical output length 1 token 1,235 tokens" in text
+    assert "typical output length 12 tokens 1,235 tokens" in text
 
 
 def test_the_page_knows_when_it_turns_stale(ragged):

@@ -46,7 +46,7 @@ def test_staleness_and_stale_waivers_are_told(ragged, unaudited):
 def test_a_thousand_plans_fit_in_a_comment(sample):
     report = markdown_report(with_many_plans(sample, 1000))
     assert GITHUB_LIMIT * 0.9 < len(report) < GITHUB_LIMIT
-    left_out = 1002 - report.count("\n### Plan ") - report.count("\n### Source ")
+    left_out = 1003 - report.count("\n### Plan ") - report.count("\n### Source ")
     assert f"The findings of {left_out} more sources and plans are left out." in report
 
 
@@ -54,7 +54,7 @@ def test_a_noisy_rule_is_cut_before_a_rare_one(sample):
     report = markdown_report(with_a_million_findings(sample))
     assert len(report) < GITHUB_LIMIT
     assert f"and {10**6 - report.count('`call-'):,} more" in report
-    assert report.count("the log shows no retry") == 3
+    assert report.partition("### Source")[2].count("the log shows no retry") == 3
     assert "Cut to fit" in report
 
 

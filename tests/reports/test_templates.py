@@ -67,11 +67,12 @@ def with_rare_cases(sample):
         changes=[varied(sample.changes[0], name="removed", run_id="r1")],
         sources=[
             varied(source, attempts=attempts, open_since=day_after, days=unfinished),
-            varied(source, name="silent", days=[]),
+            varied(source, name="silent", days=[], rules_off=["drift"]),
             varied(source, name="unread", totals=None, days=[], failed=True),
         ],
         plans=[
             varied(plan, latest=varied(plan.latest, details=details, gates=gates)),
+            varied(plan, name="own", incidents=[varied(plan.incidents[0], count=99, advice=None)]),
             varied(plan, name="no_gates", latest=varied(plan.latest, gates=[])),
             varied(plan, name="mixed", findings=mixed, finding_counts={unknown.rule: 7}),
             varied(plan, name="warned", findings=warnings, finding_counts={unknown.rule: 6}),

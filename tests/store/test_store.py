@@ -19,6 +19,8 @@ WRONG_VALUES = {
     "call_fixtures": [{"input_tokens": -1}, {"call_key": 1}, {"finish": None}],
     "rejected_lines": [{"line": 0}, {"present": False}],
     "contract_samples": [{"calls": 0}, {"violated": 10**6}],
+    "usage_samples": [{"calls": 0}],
+    "call_symptoms": [{"findings": -1}],
     "contract_drift": [{"p_value": 1.5}, {"outcome": "drift"}],
     "dispatch_chain": [{"side": "during"}, {"step": 0}],
     "chain_verdicts": [{"wasted_tokens": -1}, {"production": "pending"}],

@@ -22,7 +22,9 @@ def verified(sample):
     totals = named(sample, "dispatcher").totals
 
     def verified(*findings, verbose=False, stale_waivers=()):
-        result = VerifyResult(**dict(totals), stale_waivers=stale_waivers)
+        result = VerifyResult(
+            **dict(totals), stale_waivers=stale_waivers, chain_file=None, rules_off=[]
+        )
         counts = {finding.rule: len(findings) for finding in findings}
         result = varied(result, findings=list(findings), finding_counts=counts, waived_counts={})
         return list(verify_lines(result, verbose=verbose))

@@ -45,7 +45,8 @@ def text(result, verbose=False):
 def test_it_leads_with_what_matters_and_ends_with_the_counts(audit):
     result = audit(*FERRY)
     report = text(result)
-    assert report.startswith("Risk band: doom → viable, UNEARNED\n")
+    assert report.startswith("1. error: The gate `charging_margin_minutes` was lost\n")
+    assert "\n\nRisk band: doom → viable, UNEARNED\n" in report
     _, *statuses = result.summary
     places = [report.index(part) for part in ("Failing gates", "Lost", "Changed", *statuses)]
     assert len(statuses) == 6

@@ -17,13 +17,18 @@ def why(verbose=False, **fields):
     return list(why_lines(result, verbose=verbose))
 
 
+def rows(lines):
+    return [line for line in lines if line.startswith(("  error ", "  warning "))]
+
+
 def test_a_run_ends_with_the_commands_to_run_next(sample):
     lines = ran(sample)
     assert lines[0].endswith("version pairs of 3 plans; nothing changed.")
-    assert lines[2].startswith("  error   source dispatcher_buggy")
+    assert lines[2].startswith("1. error: gateway: ")
+    assert rows(lines)[0].startswith("  error   source gateway")
     assert lines[-3:] == [
         "Report: s/report.html",
-        "Next:   substrate why --source dispatcher_buggy --store s",
+        "Next:   substrate why --source gateway --store s",
         "Browse: substrate ui --store s",
     ]
 
@@ -31,8 +36,8 @@ def test_a_run_ends_with_the_commands_to_run_next(sample):
 def test_what_was_recomputed_comes_first_when_not_all_rows_fit(sample):
     lines = ran(with_many_plans(sample, 20), Materialized(sources=[], plans=["plan_19"]))
     assert lines[0].endswith("; 1 recomputed.")
-    assert lines[2].split()[:3] == ["error", "plan", "plan_19"]
-    assert "  … and 7 more, in the report" in lines
+    assert rows(lines)[0].split()[:3] == ["error", "plan", "plan_19"]
+    assert "  … and 8 more, in the report" in lines
 
 
 @pytest.mark.parametrize(("band", "ending"), [("gates", "  not checked: gates"), (None, "solar")])
@@ -43,7 +48,7 @@ def test_a_row_says_if_the_band_was_not_checked_whatever_the_wording(sample, ban
 
 
 def test_the_json_of_a_run_leaves_out_a_source_that_was_never_audited(sample):
-    audited, other = sample.sources
+    audited, other, *_ = sample.sources
     overview = varied(sample, sources=[audited, varied(other, totals=None)])
     assert run_result(overview, NOTHING).as_json()["sources"] == {
         audited.name: audited.totals.as_json() | {"status": audited.status, "stale": None}
@@ -69,9 +74,9 @@ def test_a_change_gives_both_sides_its_items_and_its_run(second_run, ui_url, run
     change = varied(named(second_run, "harbour_ferry").changes[0], run_id="r1")
     lines = why(changes=[change], ui_url=ui_url)
     assert lines[1] == "  before    error (5 errors, 9 warnings; version v3, risk band viable)"
-    assert lines[2] == "  after     warning (0 errors, 2 warnings; version v4, risk band viable)"
+    assert lines[2] == "  after     warning (0 errors, 6 warnings; version v4, risk band viable)"
     assert sum(line.startswith("  resolved  ") for line in lines) == 5
-    assert "            … and 2 more" in lines
+    assert "            … and 3 more" in lines
     assert f"  run       {run}" in lines
 
 

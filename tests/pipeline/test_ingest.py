@@ -81,7 +81,8 @@ def test_a_stream_split_over_two_nights_completes_one_call(log, night, first, la
     assert "missing_finish_reason" in night().finding_counts
     append(log, json.dumps(last) + "\n")
     summary = night(days=1).totals
-    assert (summary.calls, summary.input_tokens, summary.finding_counts) == (1, 7, {})
+    assert (summary.calls, summary.input_tokens) == (1, 7)
+    assert [finding.subject for finding in summary.findings] == ["chain"]  # It links no attempts.
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from tests.support.traffic import DAYS, Traffic, as_csv, span
 
 WARM_UP = '[formats.warm_up]\nis_call = false\nmatch = [{ model = "warm-up" }]\n'
 ONLY_IN_VERIFY = ("stale_waivers", "chain_file", "rules_off")
+UNLINKED = {"nothing_checked": 1}  # The chain can judge no call of such a log.
 SEEDS = range(int(os.environ.get("SUBSTRATE_SEEDS", 8)))
 
 
@@ -104,9 +105,9 @@ def test_nested_spans_in_two_nights_files_are_one_call(log, nights, order, respo
     append(log, first)
     nights.run(hours=1)
     append(log.with_name("next.jsonl"), second)
-    assert nights.agreed(days=1) == (1, {})
+    assert nights.agreed(days=1) == (1, UNLINKED)
     append(log, span("another"))
-    assert nights.agreed(days=2) == (2, {})
+    assert nights.agreed(days=2) == (2, UNLINKED)
 
 
 @pytest.mark.parametrize(
@@ -116,11 +117,11 @@ def test_nested_spans_in_two_nights_files_are_one_call(log, nights, order, respo
 def test_prompts_that_are_redacted_in_place(log, nights, fields, rotated):
     def lines(prompt):
         own = [{key: value and f"{value}{n}" for key, value in fields.items()} for n in (1, 2)]
-        return call("a", prompt=prompt, **own[0]) + truncated("r", prompt=prompt, **own[1])
+        return call("a", prompt=prompt, **own[0]) + truncated("r", prompt=prompt * 2, **own[1])
 
     append(log, lines("my secret"))
     expected = nights.agreed(hours=1)
-    assert expected == (2, {} if "request_id" in fields else {"missed_retry": 1})
+    assert expected == (2, UNLINKED if "request_id" in fields else {"missed_retry": 1})
     if rotated:
         log = log.rename(log.with_name("app.jsonl.1"))
         nights.run(hours=2)
@@ -159,7 +160,13 @@ def placeless(result):
     ]
     # A bad line is named by its number, and filed under the day on which it was first read.
     told = (f["rule"] if f["rule"] == "unreadable_line" else json.dumps(f) for f in findings)
-    return result | {"findings": sorted(told)}
+    incidents = [
+        incident
+        | {"example": None}
+        | ({"began": None} if "unreadable_line" in incident["rules"] else {})
+        for incident in result["incidents"]
+    ]
+    return result | {"findings": sorted(told), "incidents": incidents}
 
 
 @pytest.mark.parametrize("seed", SEEDS)

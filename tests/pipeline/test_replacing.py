@@ -147,7 +147,7 @@ def test_settings_under_which_nothing_is_recognised_cost_no_call(log, night):
     append(log, json.dumps({"out": {"why": "stop"}}) + "\n")
     assert night('formats.mine.fields = { finish_reason = "out.why" }') == ["?"]
     assert night('formats.mine.fields = { finish_reason = "out.typo" }') == ["?"]
-    assert night.latest.finding_counts == {"unreadable_input": 1}
+    assert night.latest.finding_counts["unreadable_input"] == 1
 
 
 def test_logs_that_began_alike_keep_their_own_calls(log, night):

@@ -13,6 +13,7 @@ LOG, CONFIG = DATA / "logs/litellm_router.jsonl", DATA / "litellm.yaml"
 MODELS = "model_list:\n  - {model_name: chat, litellm_params: {model: openai/a, api_key: %s}}\n"
 KEY = "sk-secret-0123456789"
 MISTAKES = {"unexpected_retry": 32, "wrong_model": 9}
+SYMPTOMS = {"retried_in_vain": 9, "retried_too_early": 9}
 
 
 def loaded(tmp_path, text):
@@ -22,7 +23,7 @@ def loaded(tmp_path, text):
 
 def test_the_sample_shows_its_mistakes_and_its_unanswered_requests():
     result = verify_logs(LOG, chain=CONFIG)
-    assert result["finding_counts"] == MISTAKES
+    assert result["finding_counts"] == MISTAKES | SYMPTOMS
     assert result["requests"] == {"total": 40, "unanswered": 3}
     assert sum(result["chain"]["decisions"].values()) == result["calls"]
 
@@ -39,7 +40,7 @@ def test_two_configs_can_be_compared(substrate, tmp_path):
         for new in (CONFIG, "new.yaml")
     )
     assert (same["what_if"]["changed"], bool(other["what_if"]["changed"])) == (0, True)
-    assert other["finding_counts"] == {"unexpected_retry": 32}
+    assert other["finding_counts"] == {"unexpected_retry": 32} | SYMPTOMS
 
 
 def test_it_reads_the_same_however_it_is_saved(tmp_path):

@@ -14,6 +14,7 @@ from substrate_assets.launch.run_records import (
     REPORT_JOB,
     fail_lost_runs,
     find_runs,
+    partition_of,
 )
 from substrate_assets.workspace import Workspace, register
 from substrate_pipeline.config import Schedule
@@ -21,6 +22,7 @@ from substrate_pipeline.errors import InputError
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.history import HISTORY
 from substrate_pipeline.pipeline.lanes import mark_unfinished
+from substrate_pipeline.pipeline.report import publish_report
 from substrate_pipeline.pipeline.scan import record_scan, scan
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store.store import Store
@@ -58,12 +60,13 @@ def nightly(lane: Lane, settings: Schedule) -> dg.ScheduleDefinition:
         night = context.scheduled_execution_time.isoformat()
         try:
             found = scan(project, lane, now)
-            names, due = found.names, found.due
         except InputError as error:
-            # The tick goes on, so that the report follows and shows the problem.
-            context.log.error(str(error))
-            names, due = [], []
-        register(instance, lane, names)
+            # No run can load a config that is broken, so the tick writes the report itself.
+            publish_report(project, now)
+            raise dg.Failure(str(error)) from None
+        register(instance, lane, found.names)
+        waiting = set(map(partition_of, _open_runs(instance)))
+        due = [name for name in found.due if (lane, name) not in waiting]
         project.store.create()
         for name in due:
             mark_unfinished(project.partition(lane, name))
@@ -73,7 +76,8 @@ def nightly(lane: Lane, settings: Schedule) -> dg.ScheduleDefinition:
         for name in due:
             yield dg.RunRequest(name, partition_key=name, tags={NIGHT_TAG: night})
         if not due:
-            yield dg.SkipReason(f"Looked at {len(names):,} {lane}s; none has changed.")
+            outcome = f"{len(found.due):,} already have a run" if found.due else "none has changed"
+            yield dg.SkipReason(f"Looked at {len(found.names):,} {lane}s; {outcome}.")
 
     return tick
 
@@ -146,11 +150,13 @@ def _night_is_starting(instance: dg.DagsterInstance, ticks: list[_Tick]) -> bool
 
 
 def _runs_remain(store: Store, instance: dg.DagsterInstance) -> bool:
-    # With no command running, an open run that a command started was killed with it.
-    return Presence(store).is_running("run") or any(
-        run.job_name in JOBS.values() and CLI_TAG not in run.tags
-        for run in find_runs(instance, dg.RunsFilter(statuses=OPEN))
-    )
+    return Presence(store).is_running("run") or bool(_open_runs(instance))
+
+
+def _open_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
+    """Return the audits still to end. A command's are left out: they may have died with it."""
+    runs = find_runs(instance, dg.RunsFilter(statuses=OPEN))
+    return [run for run in runs if run.job_name in JOBS.values() and CLI_TAG not in run.tags]
 
 
 def _latest_results(instance: dg.DagsterInstance) -> list[object]:

@@ -2,22 +2,22 @@
 
 from datetime import date
 
-import dagster as dg
 import polars as pl
 
 from substrate_assets.tables import (
-    NOT_RECORDED,
     Display,
     Made,
     Told,
+    file_table,
     finding_check,
     lane_assets,
+    problem_check,
+    verdict_check,
     verdict_metadata,
 )
 from substrate_pipeline.calls import samples
 from substrate_pipeline.calls.drift import ContractDrift, drift_findings, drift_summary
 from substrate_pipeline.calls.usage_samples import UsageSamples
-from substrate_pipeline.pipeline.lanes import unfinished
 from substrate_pipeline.pipeline.source import (
     contracts,
     decisions,
@@ -32,8 +32,10 @@ from substrate_pipeline.store.products import AnyTable
 
 
 def _logs(made: Made) -> Told:
-    sizes = made.partition.read(raw_logs.RawLogs)["size_bytes"]
-    return Told(metadata={"bytes": int(sizes.sum())})
+    logs = made.partition.read(raw_logs.RawLogs).drop("digest").sort("problem", nulls_last=True)
+    problems = [f"{row['file']}: {row['problem']}" for row in logs.drop_nulls("problem").to_dicts()]
+    metadata = {"bytes": int(logs["size_bytes"].sum()), **file_table(logs)}
+    return Told([problem_check("logs_can_be_opened", problems)], metadata)
 
 
 def _calls(made: Made) -> Told:
@@ -48,8 +50,7 @@ def _rejects(made: Made) -> Told:
 
 
 def _samples(made: Made) -> Told:
-    reading = need(made.partition, ingest.Reading)
-    nothing = findings.nothing_sampled(made.partition.name, reading, _open_since(made))
+    nothing = findings.nothing_sampled(made.partition, _open_since(made))
     found = made.totals(nothing, _open(made, contracts.CONTRACT_FINDINGS))
     counts = samples.summarize(made.partition.read(samples.ContractSamples))
     metadata = {"sampled": counts.sampled, **dict(counts.contract)}
@@ -77,7 +78,8 @@ def _symptoms(made: Made) -> Told:
 def _chain(made: Made) -> Told:
     chain = need(made.partition, decisions.ChainFile)
     told = chain.problem.error() if chain.problem else chain.file or "the default chain"
-    return Told(metadata={"chain": str(told)})
+    check = problem_check("chain_can_be_read", [str(told)] if chain.problem else [])
+    return Told([check], {"chain": str(told)})
 
 
 def _verdicts(made: Made) -> Told:
@@ -89,13 +91,7 @@ def _verdicts(made: Made) -> Told:
 
 def _history(made: Made) -> Told:
     verdict = made.partition.load(SavedSourceVerdict)
-    if verdict is None or unfinished(made.partition):
-        check = dg.AssetCheckResult(
-            check_name="no_open_error", passed=False, description=NOT_RECORDED
-        )
-    else:
-        check = finding_check("no_open_error", verdict)
-    return Told([check], verdict_metadata(made.partition, verdict))
+    return Told([verdict_check(made.partition, verdict)], verdict_metadata(made.partition, verdict))
 
 
 def _open_since(made: Made) -> date:
@@ -111,25 +107,32 @@ def _open(made: Made, table: AnyTable) -> pl.DataFrame:
 ASSETS = lane_assets(
     "source",
     {
-        raw_logs.RAW_LOGS: Display(_logs),
-        ingest.CALL_FIXTURES: Display(_calls, {"every_file_is_read": "Each log can be read."}),
+        raw_logs.RAW_LOGS: Display(
+            _logs, {"logs_can_be_opened": "Fails if a log is missing or cannot be opened."}
+        ),
+        ingest.CALL_FIXTURES: Display(
+            _calls, {"every_file_is_read": "Fails if a log cannot be read."}
+        ),
         ingest.REJECTED_LINES: Display(
-            _rejects, {"every_line_is_read": "No log holds a bad line."}
+            _rejects, {"every_line_is_read": "Fails if a log holds a bad line."}
         ),
         contracts.CONTRACT_SAMPLES: Display(
-            _samples, {"calls_keep_their_contract": "No open contract error."}
+            _samples, {"calls_keep_their_contract": "Fails on an open contract error."}
         ),
         contracts.CONTRACT_DRIFT: Display(
-            _drift, {"no_drift": "No model has drifted in the open days."}
+            _drift, {"no_drift": "Fails if a model drifted in the open days."}
         ),
         symptoms.USAGE_SAMPLES: Display(_usage),
         symptoms.CALL_SYMPTOMS: Display(
             _symptoms, {"no_symptom": "Fails on an open fault that is wrong under any policy."}
         ),
-        decisions.DISPATCH_CHAIN: Display(_chain),
-        decisions.CHAIN_VERDICTS: Display(
-            _verdicts, {"decisions_follow_the_chain": "Reference and production agree with it."}
+        decisions.DISPATCH_CHAIN: Display(
+            _chain, {"chain_can_be_read": "Fails if the chain file cannot be used."}
         ),
-        SOURCE_HISTORY: Display(_history, {"no_open_error": "No open error of any kind."}),
+        decisions.CHAIN_VERDICTS: Display(
+            _verdicts,
+            {"decisions_follow_the_chain": "Fails if a decision departs from the chain."},
+        ),
+        SOURCE_HISTORY: Display(_history, {"no_open_error": "Fails on an open error of any kind."}),
     },
 )

@@ -8,6 +8,7 @@ from substrate_assets.tables import (
     Told,
     finding_check,
     lane_assets,
+    verdict_check,
     verdict_metadata,
 )
 from substrate_pipeline.pipeline.plan import steps
@@ -36,19 +37,23 @@ def _audits(made: Made) -> Told:
 
 
 def _history(made: Made) -> Told:
-    metadata = verdict_metadata(made.partition, made.partition.load(SavedPlanVerdict))
+    verdict = made.partition.load(SavedPlanVerdict)
+    metadata = verdict_metadata(made.partition, verdict)
     # People look for the cause on the audit's own page.
     audit, plan = steps.PRESERVATION_AUDITS.name, made.partition.name
     made.context.log_event(dg.AssetObservation(audit, partition=plan, metadata=metadata))
-    return Told(metadata=metadata)
+    return Told([verdict_check(made.partition, verdict)], metadata)
 
 
 _CHECKS = {
-    "signals_are_preserved": "The latest version brought no error.",
-    "files_are_current": "The files are still as they were read.",
+    "signals_are_preserved": "Fails if the latest version brought an error.",
+    "files_are_current": "Fails if the files have changed since they were read.",
 }
 ASSETS = lane_assets(
     "plan",
-    {steps.PRESERVATION_AUDITS: Display(_audits, _CHECKS), PLAN_HISTORY: Display(_history)},
+    {
+        steps.PRESERVATION_AUDITS: Display(_audits, _CHECKS),
+        PLAN_HISTORY: Display(_history, {"no_open_error": "Fails on an open error of any kind."}),
+    },
     together=(steps.SIGNAL_LEDGERS, steps.PLAN_GATES, steps.SOURCE_CLAIMS),
 )

@@ -21,7 +21,7 @@ from substrate_pipeline.reports.markdown import change_markdown, prose
 from substrate_pipeline.reports.wording import incident_facts, place, totals
 from substrate_pipeline.results.findings import FindingTotals, Incident, Severity
 from substrate_pipeline.results.history import Lane
-from substrate_pipeline.results.verdicts import Overview, Verdict
+from substrate_pipeline.results.verdicts import Verdict
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.tables import Table
 
@@ -34,7 +34,8 @@ NOT_RECORDED = (
     "No verdict was recorded: the assets above it are not all up to date. Launch the job."
 )
 _FINDINGS_SHOWN = 20
-_GROUPS: dict[Lane, str] = {"source": "calls", "plan": "plans"}
+_FILES_SHOWN = 50
+GROUPS: dict[Lane, str] = {"source": "calls", "plan": "plans"}
 
 
 @dataclass(frozen=True)
@@ -99,18 +100,16 @@ def column_schema(table: type[Table]) -> dg.TableSchema:
 
 
 def finding_check(
-    name: str, result: FindingTotals | Overview, fails_on: Severity = "error"
+    name: str, result: FindingTotals, fails_on: Severity = "error"
 ) -> dg.AssetCheckResult:
     """Return the result of a check that fails on an open finding that no waiver accepts."""
-    listed = result.findings if isinstance(result, FindingTotals) else []
     first = [
         dg.TableRecord(
             f.model_dump(include={"severity", "rule", "subject", "message"}) | {"where": place(f)}
         )
-        for f in [finding for finding in listed if not finding.waived][:_FINDINGS_SHOWN]
+        for f in [finding for finding in result.findings if not finding.waived][:_FINDINGS_SHOWN]
     ]
     incidents = [incident for incident in result.incidents if not incident.waived]
-    worst = [dg.TableRecord(_as_record(incident)) for incident in incidents[:_FINDINGS_SHOWN]]
     errors, warnings = result.unwaived.error, result.unwaived.warning
     return dg.AssetCheckResult(
         check_name=name,
@@ -119,9 +118,37 @@ def finding_check(
         description=totals(result)
         + "".join(f". Worst: {prose(it.summary)}" for it in incidents[:1]),
         metadata={"errors": errors, "warnings": warnings}
-        | ({"incidents": dg.MetadataValue.table(worst)} if worst else {})
+        | incident_table(incidents)
         | ({"findings": dg.MetadataValue.table(first)} if first else {}),
     )
+
+
+def verdict_check(partition: Partition, verdict: Verdict | None) -> dg.AssetCheckResult:
+    """Return the result of `no_open_error` for one source or plan."""
+    if verdict is None or unfinished(partition):
+        return dg.AssetCheckResult(
+            check_name="no_open_error", passed=False, description=NOT_RECORDED
+        )
+    return finding_check("no_open_error", verdict)
+
+
+def problem_check(name: str, problems: Sequence[str]) -> dg.AssetCheckResult:
+    """Return the result of a check that fails if an input has a problem, and names the first."""
+    described = "; ".join(map(prose, problems[:_FINDINGS_SHOWN]))
+    return dg.AssetCheckResult(check_name=name, passed=not problems, description=described or None)
+
+
+def incident_table(incidents: Sequence[Incident]) -> dict[str, Any]:
+    """Return the first unwaived incidents as metadata, if there are any."""
+    unwaived = [incident for incident in incidents if not incident.waived][:_FINDINGS_SHOWN]
+    rows = [dg.TableRecord(_as_record(incident)) for incident in unwaived]
+    return {"incidents": dg.MetadataValue.table(rows)} if rows else {}
+
+
+def file_table(files: pl.DataFrame) -> dict[str, Any]:
+    """Return the first rows of a table of files as metadata, if there are any."""
+    rows = [dg.TableRecord(row) for row in files.head(_FILES_SHOWN).to_dicts()]
+    return {"files": dg.MetadataValue.table(rows)} if rows else {}
 
 
 def _as_record(incident: Incident) -> dict[str, Any]:
@@ -212,7 +239,7 @@ def _spec(lane: Lane, step: AnyStep) -> dg.AssetSpec:
         step.name,
         description=step.table.__doc__,
         deps=[parent.name for parent in GRAPHS[lane].parents[step]],
-        group_name=_GROUPS[lane],
+        group_name=GROUPS[lane],
         partitions_def=PARTITIONS[lane],
         code_version=step.code_version,
         kinds={"parquet"},

@@ -68,11 +68,22 @@ class Schedule(Settings):
     enabled: bool = Field(True, description="Whether `substrate ui` runs it.")
 
 
+def _is_a_name(variable: str) -> str:
+    if "/" in variable:
+        raise ValueError("give the name of an environment variable, not its value")
+    return variable
+
+
+_Variable = Annotated[str, pydantic.AfterValidator(_is_a_name)]
+
+
 class Webhook(Settings):
     """Where alerts are posted."""
 
     url: str | None = Field(None, pattern="^https?://", description="Where to post.")
-    url_env: str | None = Field(None, description="Or the environment variable that holds it.")
+    url_env: _Variable | None = Field(
+        None, description="Or the environment variable that holds it."
+    )
     timeout_seconds: float = Field(10, gt=0, le=120, description="For each try.")
     retries: int = Field(2, ge=0, le=5, description="Further tries after a failure.")
 
@@ -87,9 +98,13 @@ class Cluster(Settings):
     """The servers that workers share."""
 
     postgres: str | None = Field(None, description="The URL of Dagster's database.")
-    postgres_env: str | None = Field(None, description="Or the environment variable that holds it.")
+    postgres_env: _Variable | None = Field(
+        None, description="Or the environment variable that holds it."
+    )
     redis: str | None = Field(None, description="The URL of Celery's broker.")
-    redis_env: str | None = Field(None, description="Or the environment variable that holds it.")
+    redis_env: _Variable | None = Field(
+        None, description="Or the environment variable that holds it."
+    )
     parallel: int = Field(
         16, ge=1, le=1000, description="The most sources and plans handed to the workers at once."
     )

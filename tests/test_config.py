@@ -54,3 +54,10 @@ def test_the_time_of_the_nightly_run(load, at):
 def test_a_mistake_is_named_with_its_file_and_key(load, text, message):
     with pytest.raises(InputError, match=rf"substrate\.toml: .*{message}"):
         load(text)
+
+
+def test_a_url_in_place_of_a_variables_name_is_refused_and_not_repeated(tmp_path):
+    (tmp_path / "substrate.toml").write_text('[webhook]\nurl_env = "https://example.org/T0ken"')
+    with pytest.raises(InputError, match="not its value") as raised:
+        load_config(tmp_path / "substrate.toml")
+    assert "T0ken" not in str(raised.value)

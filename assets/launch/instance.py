@@ -173,7 +173,7 @@ def _reach_servers(cluster: Cluster) -> None:
     postgres = _url("postgres", cluster.postgres, cluster.postgres_env)
     # SQLAlchemy's default driver is not the one that Dagster installs.
     postgres = f"postgresql+psycopg2://{postgres.partition('://')[2]}"
-    redis = _url("redis", cluster.redis, cluster.redis_env)
+    redis = with_certificate_check(_url("redis", cluster.redis, cluster.redis_env))
     for server, url, ping in (
         ("Postgres", postgres, _ping_postgres),
         ("Redis", redis, _ping_redis),
@@ -184,6 +184,13 @@ def _reach_servers(cluster: Cluster) -> None:
             address = urlsplit(url).netloc.rpartition("@")[2]
             raise StoreError(f"cannot use {server} at {address}: {first_cause(error)}") from None
     os.environ.update({_POSTGRES_ENV: postgres, _REDIS_ENV: redis})
+
+
+def with_certificate_check(url: str) -> str:
+    """Return a Redis URL that says whether to check certificates, as Celery demands for TLS."""
+    if urlsplit(url).scheme != "rediss" or "ssl_cert_reqs=" in url:
+        return url
+    return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
 
 
 def _url(server: str, written: str | None, variable: str | None) -> str:

@@ -11,13 +11,17 @@ from urllib import request
 from urllib.error import URLError
 from xml.sax.saxutils import escape
 
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
+
 from substrate_pipeline.reports import wording
 from substrate_pipeline.reports.formatting import clipped, counted, within
 from substrate_pipeline.reports.selection import gravest_first
 from substrate_pipeline.results.history import NamedChange
 
 FIRST_PAUSE_SECONDS = 0.5
-LONGEST_PAUSE_SECONDS = 5
+LONGEST_PAUSE_SECONDS = 120
+"""If a server asks for a longer wait, the message is left for the next report."""
 _TEMPORARY_STATUSES = (408, 429, 500, 502, 503, 504)
 
 # Slack splits a message of over 4,000.
@@ -56,11 +60,11 @@ def post_changes(
     body = json.dumps({"text": webhook_text(changes, ui_url)}).encode()
     tries = 1
     while failure := _post(url, body, timeout_seconds):
-        if not failure.is_temporary or tries > retries:
+        pause = max(FIRST_PAUSE_SECONDS * 2 ** (tries - 1), failure.retry_after_seconds)
+        if not failure.is_temporary or tries > retries or pause > LONGEST_PAUSE_SECONDS:
             after = f", after {tries} tries" if tries > 1 else ""
             raise WebhookError(f"the webhook {failure.reason}{after}")
-        pause = max(FIRST_PAUSE_SECONDS * 2 ** (tries - 1), failure.retry_after_seconds)
-        sleep(min(pause, LONGEST_PAUSE_SECONDS))
+        sleep(pause)
         tries += 1
 
 
@@ -77,7 +81,11 @@ def _post(url: str, body: bytes, timeout_seconds: float) -> _Failure | None:
     if 200 <= status < 300:
         return None
     reason = f"answered {status}" + (", a redirect, which is not followed" * (status // 100 == 3))
-    return _Failure(reason, status in _TEMPORARY_STATUSES, float(wait) if wait.isdecimal() else 0)
+    try:
+        seconds = Retry().parse_retry_after(wait)
+    except InvalidHeader:
+        seconds = 0
+    return _Failure(reason, status in _TEMPORARY_STATUSES, seconds)
 
 
 def _opener() -> request.OpenerDirector:

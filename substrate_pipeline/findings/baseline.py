@@ -24,7 +24,7 @@ def baseline(findings: pl.DataFrame, today: date, **scope: str) -> list[dict[str
     unwaived = findings.filter(~pl.col("waived"), ~pl.col("rule").is_in(NEVER_IN_A_BASELINE))
     entries = []
     for row in (
-        unwaived.select("rule", "subject", "after", call=call)
+        unwaived.select("rule", "subject", "after", "gate", call=call)
         .unique(maintain_order=True)
         .to_dicts()
     ):

@@ -30,6 +30,7 @@ class Findings(Table):
     call_key: pl.UInt64 = pa.Field(nullable=True, description="The call, in `call_fixtures`.")
     day: pl.Date = pa.Field(nullable=True, description="The day that it is filed under.")
     version: str = pa.Field(nullable=True, description="The plan version that brought it.")
+    gate: str = pa.Field(nullable=True, description="For an unearned band, the gates that won it.")
     brief: str = pa.Field(
         nullable=True, description="The message without its explanation or remedy, if it has one."
     )
@@ -65,6 +66,7 @@ class Finding:
     before: Any = None
     after: Any = None
     version: str | None = None
+    gate: str | None = None
     brief: str | None = None
     cause: str | None = None
 

@@ -16,7 +16,8 @@ NOTHING_CHECKED = Rule(
     "nothing_checked",
     "reading",
     "error",
-    meaning="The input holds nothing that a check could judge, so a pass would mean nothing.",
+    meaning="The input holds nothing that a check could judge, so a pass would mean nothing. That "
+    "includes 95% of 20 or more lines being rejected, or answers lacking a finish reason.",
     advice="Check the path, any `request_key`, and that the log records finish reasons.",
 )
 

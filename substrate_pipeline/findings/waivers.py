@@ -16,7 +16,7 @@ from substrate_pipeline.results.findings import StaleWaiver
 from substrate_pipeline.settings import Day, Settings
 
 _Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
-_MATCH = dict.fromkeys(("rule", "subject", "only_after", "only_call"), pl.String)
+_MATCH = dict.fromkeys(("rule", "subject", "only_after", "only_call", "only_gate"), pl.String)
 
 
 class Waiver(Settings):
@@ -36,6 +36,7 @@ class Waiver(Settings):
     call: str | None = pydantic.Field(
         None, description="Limits it to the call with this `call_key`."
     )
+    gate: str | None = pydantic.Field(None, description="Limits it to a finding with this `gate`.")
 
     @pydantic.field_validator("subject", "source", "plan", "call", mode="before")
     @classmethod
@@ -45,9 +46,9 @@ class Waiver(Settings):
     @cached_property
     def key(self) -> str:
         """A hash of what it accepts."""
-        return hash_of(
-            self.rule, self.subject, self.source, self.plan, as_json(self.after), self.call
-        )
+        limits = (self.source, self.plan, as_json(self.after), self.call)
+        # Stores hold the keys of waivers that have no gate.
+        return hash_of(self.rule, self.subject, *limits, *filter(None, [self.gate]))
 
     def expired(self, today: date) -> bool:
         """Return whether its last day has passed."""
@@ -124,16 +125,19 @@ def matching(findings: pl.DataFrame, waivers: Sequence[Waiver]) -> list[Waiver]:
 
 def _matches(findings: pl.DataFrame, waivers: Sequence[Waiver]) -> pl.DataFrame:
     entries = pl.DataFrame(
-        [(w.rule, w.subject, as_json(w.after), w.call) for w in waivers], _MATCH, orient="row"
+        [(w.rule, w.subject, as_json(w.after), w.call, w.gate) for w in waivers],
+        _MATCH,
+        orient="row",
     ).with_row_index("waiver")
     wanted, after = (pl.col(name).str.strip_suffix(".0") for name in ("only_after", "after"))
     call = pl.col("only_call")
     return (
-        findings.select("rule", "subject", "after", "call_key")
+        findings.select("rule", "subject", "after", "call_key", "gate")
         .with_row_index("finding")
         .join(entries, on=["rule", "subject"])
         .filter(wanted.is_null() | (wanted == after))
         .filter(call.is_null() | (call == pl.col("call_key").cast(pl.String)))
+        .filter(pl.col("only_gate").is_null() | (pl.col("only_gate") == pl.col("gate")))
         .sort("finding", "waiver")
     )
 

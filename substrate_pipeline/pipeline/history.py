@@ -11,6 +11,7 @@ from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.tables import Table, Timestamp, holds, with_all_columns
 
 LEVELS = ("verdict", "finding", "call", "signal")
+CLOSED, SUPERSEDED, NOT_CHECKED = ENDINGS = ("closed", "superseded", "not checked")
 _CAUSE = pl.Struct({"ingredient": pl.String, "detail": pl.String})
 _INGREDIENT = pl.Struct({"ingredient": pl.String, "digest": pl.String})
 _ITEMS_LISTED = 100
@@ -40,6 +41,12 @@ class History(Table):
     )
     after: str = pa.Field(
         nullable=True, description="Its later state, or null if it is gone. A verdict's is JSON."
+    )
+    ending: str = pa.Field(
+        nullable=True,
+        isin=ENDINGS,
+        description="For a finding that is gone without being resolved: `closed` by its age, "
+        "`superseded` by a later version, or `not checked` any more.",
     )
     request_id: str = pa.Field(nullable=True, description="For a call, its request.")
     version: str = pa.Field(nullable=True, description="For a signal, the version of the plan.")
@@ -109,7 +116,8 @@ def describe(rows: pl.DataFrame, listed: int = _ITEMS_LISTED) -> Change:
     head = rows.row(0, named=True)
     is_finding, after = pl.col("level") == "finding", pl.col("after")
     new = rows.filter(is_finding, after == "open").sort("severity", maintain_order=True)
-    resolved = rows.filter(is_finding, after.is_null())
+    resolved = rows.filter(is_finding, after.is_null(), pl.col("ending").is_null())
+    closed = rows.drop_nulls("ending")
     waived = rows.filter(is_finding, after == "waived")
     changed = rows.filter(pl.col("level").is_in(["call", "signal"]))
 
@@ -129,12 +137,14 @@ def describe(rows: pl.DataFrame, listed: int = _ITEMS_LISTED) -> Change:
         counts=ChangeCounts(
             new=new.height,
             resolved=resolved.height,
+            closed=closed.height,
             waived=waived.height,
             changed=changed.height,
             new_errors=new.filter(severity="error").height,
         ),
         new=items(new),
         resolved=items(resolved),
+        closed=items(closed),
         waived=items(waived),
         changed=items(changed),
     )

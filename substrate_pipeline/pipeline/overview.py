@@ -16,6 +16,7 @@ from substrate_pipeline.pipeline.scan import last_scan
 from substrate_pipeline.pipeline.source.findings import broken_down
 from substrate_pipeline.pipeline.source.verdict import SavedSourceVerdict
 from substrate_pipeline.pipeline.verdict import SEEN_FINDINGS
+from substrate_pipeline.reports.formatting import counted
 from substrate_pipeline.results.findings import (
     Example,
     FindingTotals,
@@ -30,7 +31,7 @@ from substrate_pipeline.store.store import Store
 
 # A night, and some slack for a late start or a change of clocks.
 SCAN_EXPECTED_EVERY = timedelta(hours=26)
-CHANGES_SHOWN_FOR = timedelta(hours=24)
+GONE_SHOWN_FOR = timedelta(hours=24)
 V = TypeVar("V", bound=Verdict)
 
 
@@ -42,9 +43,13 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
     scan = last_scan(store.require())
     if scan is None:
         raise StoreError(f"{store.root}: nothing has been audited yet; see `substrate run`")
-    stale_at, recent = scan.at + SCAN_EXPECTED_EVERY, scan.at - CHANGES_SHOWN_FOR
+    stale_at, recent = scan.at + SCAN_EXPECTED_EVERY, scan.at - GONE_SHOWN_FOR
     overdue = now > stale_at
     sources = [_source(Partition(store, "source", n), overdue, by) for n in scan.names["source"]]
+    for name in (name for name, at in scan.gone_sources.items() if at > recent):
+        if errors := _source(Partition(store, "source", name), False, None).unwaived.error:
+            notice = f"it is gone from the sources, with {counted(errors, 'open error')}"
+            sources.append(SourceVerdict(lane="source", **_unaudited(name, notice)))
     plans = [_plan(Partition(store, "plan", name), overdue) for name in scan.names["plan"]]
     plans += [
         PlanVerdict(lane="plan", **_unaudited(name, "it is gone from the plans folder"))
@@ -59,7 +64,7 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
         NamedChange(lane=verdict.lane, name=verdict.name, **dict(change))
         for verdict in verdicts
         for change in verdict.changes
-        if change.at > recent
+        if change.at >= min(scan.tonight, default=recent)
     ]
     statuses = Counter(verdict.status for verdict in verdicts)
     used = {key for verdict in verdicts for key in verdict.waivers_used}
@@ -124,7 +129,8 @@ def _current(partition: Partition, load: Callable[[], V | None], blank: V, overd
     if mark and mark.problem:
         return _failed(verdict, f"its run failed: {mark.problem}")
     if mark or not verdict.headline:
-        return verdict.model_copy(update={"stale": "its run has not finished"})
+        why = "its run has not finished" if mark else "not audited yet"
+        return verdict.model_copy(update={"stale": why})
     if overdue and not verdict.stale:
         return verdict.model_copy(update={"stale": "no run has looked at it for over a day"})
     return verdict

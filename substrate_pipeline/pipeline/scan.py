@@ -1,7 +1,7 @@
 """Scanning the inputs: which sources and plans there are, and which need a run."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from pydantic import Field
@@ -17,6 +17,8 @@ from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store.store import Store
 
 _SAVED_AS = "look"  # The name that stores have it under.
+# A day, less some slack for an early start or a change of clocks.
+NIGHT = timedelta(hours=22)
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,16 @@ class LastScan(Record):
 
     at: Moment
     """When all of them were last scanned."""
+    tonight: list[Moment] = Field([])
+    """The first scan of each hour within `NIGHT` of that one, oldest first."""
     folder: str
     names: dict[Lane, list[str]] = Field({"source": [], "plan": []})
     plans: str | None = None
     """The plans folder."""
     gone: dict[str, Moment] = Field({})
     """Each plan that has left that folder, and when that was first seen."""
+    gone_sources: dict[str, Moment] = Field({})
+    """The same, for the sources that have left the config."""
     waivers: list[Waiver] = Field([])
     problem: tuple[str, str | None] | None = None
     """Why the config, the waivers or the plans folder cannot be read, and which file that is."""
@@ -62,6 +68,10 @@ def record_scan(project: Project, at: datetime | None) -> None:
         now, folder = at or datetime.now(UTC), project.inputs.folder
         last = last_scan(project.store) or LastScan(at=now, folder=folder)
         known = dict(last) | {"at": at or last.at, "folder": folder}
+        if at:
+            tonight = [each for each in last.tonight if at - NIGHT < each <= at]
+            is_new_hour = not tonight or at - tonight[-1] >= timedelta(hours=1)
+            known["tonight"] = [*tonight, at] if is_new_hour else tonight
         try:
             known["waivers"] = list(project.waivers)
             plans, problem = _plans(project)
@@ -70,6 +80,10 @@ def record_scan(project: Project, at: datetime | None) -> None:
             since = dict.fromkeys(last.names["plan"], now) | last.gone
             is_same_folder = known["plans"] == last.plans
             known["gone"] = {n: at for n, at in since.items() if is_same_folder and n not in plans}
+            since = dict.fromkeys(last.names["source"], now) | last.gone_sources
+            known["gone_sources"] = {
+                name: at for name, at in since.items() if name not in project.config.sources
+            }
         except InputError as error:
             problem = error
         known["problem"] = problem and (problem.problem, problem.file)

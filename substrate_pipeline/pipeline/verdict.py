@@ -22,9 +22,17 @@ from substrate_pipeline.findings.waivers import (
     waive,
 )
 from substrate_pipeline.hashes import hash_of
-from substrate_pipeline.pipeline.history import HISTORY, History, as_rows, describe, differences
+from substrate_pipeline.pipeline.history import (
+    HISTORY,
+    NOT_CHECKED,
+    History,
+    as_rows,
+    describe,
+    differences,
+)
 from substrate_pipeline.pipeline.steps import StepIO
 from substrate_pipeline.records import Moment
+from substrate_pipeline.reports.formatting import counted
 from substrate_pipeline.results.findings import FindingTotals
 from substrate_pipeline.results.history import Cause, Headline, Lane
 from substrate_pipeline.results.verdicts import Verdict, status_of
@@ -36,7 +44,7 @@ _ITEMS_PER_CHANGE = 20
 _SUBJECTS_KEPT = 1000
 _FINDING = (
     *("rule", "subject", "severity", "message", "brief", "request_id", "version"),
-    *("file", "line", "day", "attempt", "call_key"),
+    *("file", "line", "day", "attempt", "call_key", "gate"),
 )
 SEEN_FINDINGS = WorkTable(
     "seen_findings",
@@ -76,6 +84,12 @@ class Audited(ABC):
     """When time alone will change the verdict."""
     traffic: Traffic | None = field(default=None, kw_only=True)
     """The calls of the open days, against which an incident may be concentrated."""
+    all_errors: int = field(default=0, kw_only=True)
+    """How many unwaived errors it has, open or not. Only a first audit needs this."""
+
+    @abstractmethod
+    def ending(self) -> pl.Expr:
+        """Return which of `ENDINGS` a finding that is gone has, or null if it was resolved."""
 
     @abstractmethod
     def explain(self, ingredient: str, items: pl.DataFrame) -> str:
@@ -127,13 +141,16 @@ def record(
         news=last.changes if last else [],
         waivers_used=[waiver.key for waiver in waivers],
         rules_off=turned_off(levels),
+        closed_errors=0 if last else max(audited.all_errors - totals.unwaived.error, 0),
         at=io.as_of,
         ingredients=audited.ingredients | shared,
         fired=fired,
     )
     io.due_at = min([*audited.due, *_expiries(waivers, io.as_of.date())], default=None)
 
-    items = pl.concat([_finding_changes(io, findings), audited.items], how="diagonal")
+    is_off = pl.col("rule").is_in(verdict.rules_off)
+    ending = pl.when(is_off).then(pl.lit(NOT_CHECKED)).otherwise(audited.ending())
+    items = pl.concat([_finding_changes(io, findings, ending), audited.items], how="diagonal")
     before = last.headline if last else None
     if items.is_empty() and headline == before:
         return verdict
@@ -143,6 +160,8 @@ def record(
         # Which waivers matter follows the findings, so compare those that mattered before.
         earlier = hash_of_waivers(all_waivers.within(scope, last.fired))
         details |= _shared_causes(last, verdict, earlier, waivers, audited.explain(TIME, items))
+    elif verdict.closed_errors:
+        details[TIME] = f"{counted(verdict.closed_errors, 'older error')} closed at once"
     causes = [Cause(ingredient=name, detail=detail) for name, detail in details.items() if detail]
     causes = causes or [Cause(ingredient=TIME, detail="the same files were judged at another time")]
     rows = pl.concat([_verdict_row(before, verdict, causes), items.drop("brief")]).with_columns(
@@ -178,7 +197,7 @@ def _expiries(waivers: Iterable[Waiver], today: date) -> list[datetime]:
     return [datetime.combine(day + timedelta(days=1), time(), UTC) for day in last_days]
 
 
-def _finding_changes(io: StepIO, findings: pl.DataFrame) -> pl.DataFrame:
+def _finding_changes(io: StepIO, findings: pl.DataFrame, ending: pl.Expr) -> pl.DataFrame:
     """Return history rows for the findings that came, went or were waived, with their `brief`."""
     state = pl.when("waived").then(pl.lit("waived")).otherwise(pl.lit("open"))
     keys = ["rule", "subject", "severity", "day", "value"]
@@ -193,6 +212,7 @@ def _finding_changes(io: StepIO, findings: pl.DataFrame) -> pl.DataFrame:
     )
     io.publish(SEEN_FINDINGS, now)
     changes = differences(old, new, [*keys, "nth"]).sort("file", "line", maintain_order=True)
+    changes = changes.with_columns(ending=pl.when(pl.col("after").is_null()).then(ending))
     return as_rows(changes, "finding").with_columns(changes["brief"])
 
 

@@ -139,14 +139,16 @@ def band_findings(band: RiskBand, gates: list[Followed], current: PlanVersion) -
             )
     if not band.causes:
         return
-    first = deciding_gates(band.before, band.after, gates)[0].move
+    deciding = deciding_gates(band.before, band.after, gates)
+    first = deciding[0].move
     details = {"before": band.before, "after": band.after}
     details |= current.place(first.name or "", file=file)
     change, causes = f"risk band {band.before} → {band.after}", "; ".join(band.causes[:3])
     yield RISK_BAND_CHANGED.finding(BAND_SUBJECT, f"{change}: {causes}", **details)
     if band.unearned:
         message = f"{change} is unearned: {causes}"
-        yield RISK_BAND_UNEARNED.finding(BAND_SUBJECT, message, **details)
+        evaded = ", ".join(sorted(str(g.move.prior_name) for g in deciding if g.is_evaded))
+        yield RISK_BAND_UNEARNED.finding(BAND_SUBJECT, message, gate=evaded, **details)
 
 
 def missing_simulation(prior: PlanVersion, current: PlanVersion) -> Iterator[Finding]:

@@ -120,11 +120,7 @@ def html_report(overview: Overview) -> str:
     return page.render(
         overview=overview,
         changes=changes,
-        tiles={
-            "new findings": sum(change.counts.new for change in changes),
-            "resolved": sum(change.counts.resolved for change in changes),
-            "calls or signals changed": sum(change.counts.changed for change in changes),
-        },
+        tiles=_tiles(overview),
         sections=[section for section in sections if section.rows],
         worst=worst,
         not_up_to_date=[verdict for verdict in worst if verdict.stale or verdict.failed],
@@ -179,6 +175,22 @@ def templates() -> jinja2.Environment:
         not_kept=_not_kept,
     )
     return environment
+
+
+def _tiles(overview: Overview) -> dict[str, int]:
+    """Count what has happened since the last scan. A finding that has gone again is not new."""
+    changes = [change for change in overview.changes if change.at >= overview.scanned_at]
+    came = Counter[tuple[Lane, str]]()
+    for change in changes:
+        came[change.lane, change.name] += change.counts.new
+    return {
+        "new findings": sum(
+            min(came[each.lane, each.name], each.unwaived.error + each.unwaived.warning)
+            for each in overview.verdicts
+        ),
+        "resolved": sum(change.counts.resolved for change in changes),
+        "calls or signals changed": sum(change.counts.changed for change in changes),
+    }
 
 
 def _prose(text: str) -> Markup:

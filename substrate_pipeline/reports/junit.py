@@ -16,6 +16,7 @@ from substrate_pipeline.results.verdicts import Overview, Verdict
 _State = Status | Literal["waived"]
 
 MOST_FINDINGS = 50_000
+MOST_BYTES = 29_000_000  # GitLab refuses a report of 30 MB.
 # `clipped` has already replaced the other characters that XML forbids.
 _NONCHARACTERS = re.compile("[\ufffe\uffff]")
 
@@ -31,9 +32,17 @@ class _Case(NamedTuple):
 
 def junit_report(overview: Overview) -> str:
     """Return the report as JUnit XML, in which an unwaived error or a stale verdict fails."""
+    most, report = MOST_FINDINGS, _report(overview, MOST_FINDINGS)
+    while most and len(report.encode(errors="replace")) > MOST_BYTES:
+        most //= 2
+        report = _report(overview, most)
+    return report
+
+
+def _report(overview: Overview, most_findings: int) -> str:
     verdicts = overview.verdicts
     groups = [finding_groups(verdict) for verdict in verdicts]
-    share = fair_share((group for each in groups for group in each), MOST_FINDINGS)
+    share = fair_share((group for each in groups for group in each), most_findings)
     suites = {
         f"{verdict.lane}.{verdict.name}": _cases(verdict, each, share, overview.folder)
         for verdict, each in zip(verdicts, groups, strict=True)

@@ -200,7 +200,7 @@ def _item_line(item: ChangeItem, folder: str) -> str:
     if item.rule is None:
         return f"- {_described(item, wording.transition(item), folder)}"
     described = _described(item, item.message or "", folder)
-    return f"- **{item.severity}** {code(item.rule)} · {described}"
+    return f"- **{item.ending or item.severity}** {code(item.rule)} · {described}"
 
 
 def _described(item: ListedFinding | ChangeItem, message: str, folder: str) -> str:

@@ -141,6 +141,7 @@ def change_counts(change: Change) -> str:
     phrases = (
         (counts.new, counted(counts.new, "new finding")),
         (counts.resolved, f"{counts.resolved:,} resolved"),
+        (counts.closed, f"{counts.closed:,} closed unresolved"),
         (counts.waived, f"{counts.waived:,} waived"),
         (counts.changed, f"{counted(counts.changed, noun)} changed"),
     )

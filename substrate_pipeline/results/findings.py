@@ -27,6 +27,7 @@ class ListedFinding(Record):
     actual: str | None = None
     day: date | None = None
     version: str | None = None
+    gate: str | None = None
     wasted_usd: float | None = None
     waiver_reason: str | None = None
     waived: bool = False
@@ -107,4 +108,5 @@ class StaleWaiver(Record):
     plan: str | None = None
     after: JsonValue = None
     call: str | None = None
+    gate: str | None = None
     why: str

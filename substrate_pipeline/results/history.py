@@ -47,6 +47,7 @@ class ChangeItem(Record):
     message: str | None = None
     before: str | None = None
     after: str | None = None
+    ending: str | None = None
     request_id: str | None = None
     version: str | None = None
     day: date | None = None
@@ -59,6 +60,7 @@ class ChangeCounts(Record):
 
     new: int
     resolved: int
+    closed: int = 0
     waived: int
     changed: int
     new_errors: int
@@ -77,6 +79,8 @@ class Change(Record):
     counts: ChangeCounts
     new: list[ChangeItem]
     resolved: list[ChangeItem]
+    closed: list[ChangeItem] = Field([])
+    """The findings that are no longer open, and were not resolved. Each has an `ending`."""
     waived: list[ChangeItem]
     changed: list[ChangeItem]
 
@@ -86,6 +90,7 @@ class Change(Record):
         return {
             "new": (self.counts.new, self.new),
             "resolved": (self.counts.resolved, self.resolved),
+            "closed": (self.counts.closed, self.closed),
             "waived": (self.counts.waived, self.waived),
             "changed": (self.counts.changed, self.changed),
         }

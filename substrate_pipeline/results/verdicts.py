@@ -30,6 +30,8 @@ class Verdict(FindingTotals):
     """Its latest changes that are worth showing, newest first."""
     waivers_used: list[str] = Field([])
     rules_off: list[str] = Field([])
+    closed_errors: int = 0
+    """In a first audit, the errors that were too old ever to be open."""
 
     @property
     def status(self) -> Status:
@@ -110,6 +112,16 @@ class NamedIncident(Incident):
     name: str
 
 
+def named_incidents(verdicts: list[Verdict]) -> list[NamedIncident]:
+    """Return the incidents of several verdicts, worst first."""
+    named = (
+        NamedIncident(lane=verdict.lane, name=verdict.name, **incident.given())
+        for verdict in verdicts
+        for incident in verdict.incidents
+    )
+    return sorted(named, key=Incident.rank)
+
+
 class Overview(Record):
     """Every source's and plan's latest verdict, with the sums over them."""
 
@@ -127,7 +139,7 @@ class Overview(Record):
     waived_counts: dict[str, int]
     unwaived: Unwaived
     changes: list[NamedChange]
-    """Those of the 24 hours up to the last scan, newest first."""
+    """Those since the last night's first scan, newest first."""
     stale_waivers: list[StaleWaiver]
     sources: list[SourceVerdict]
     plans: list[PlanVerdict]
@@ -140,12 +152,7 @@ class Overview(Record):
     @property
     def incidents(self) -> list[NamedIncident]:
         """Those of all open findings, worst first."""
-        named = (
-            NamedIncident(lane=verdict.lane, name=verdict.name, **incident.given())
-            for verdict in self.verdicts
-            for incident in verdict.incidents
-        )
-        return sorted(named, key=Incident.rank)
+        return named_incidents(self.verdicts)
 
     @property
     def rules_off(self) -> list[str]:

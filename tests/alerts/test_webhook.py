@@ -81,11 +81,18 @@ def test_no_change_sends_nothing(server):
     assert server.received == []
 
 
-def test_a_busy_server_is_tried_again_but_not_waited_for_long(server, sample, pauses):
-    server.answers = [(503, {}), (429, {"Retry-After": "3600"}), (200, {})]
+def test_a_busy_server_is_tried_again_when_it_asks(server, sample, pauses):
+    server.answers = [(503, {"Retry-After": "soon"}), (429, {"Retry-After": "30"}), (200, {})]
     post(server.url, sample.changes)
     assert len(server.received) == 3
-    assert pauses == [webhook.FIRST_PAUSE_SECONDS, webhook.LONGEST_PAUSE_SECONDS]
+    assert pauses == [webhook.FIRST_PAUSE_SECONDS, 30]
+
+
+@pytest.mark.parametrize("wait", ["3600", "Fri, 01 Jan 2100 00:00:00 GMT"])
+def test_a_long_wait_is_left_to_the_next_report(server, sample, pauses, wait):
+    server.answers = [(429, {"Retry-After": wait})]
+    assert "429" in failure(server.url, sample.changes)
+    assert pauses == []
 
 
 @pytest.mark.parametrize(

@@ -87,3 +87,19 @@ def test_the_report_waits_for_a_command_but_not_for_the_runs_of_a_killed_one(dae
     with Presence(store).command_lock("run"):
         assert not daemon.reports()
     assert daemon.reports()
+
+
+def test_a_source_whose_run_is_still_to_come_gets_no_second_one(daemon):
+    [request] = daemon.scan("source")
+    run = daemon.create(request)
+    assert daemon.scan("source", NIGHT + timedelta(minutes=1)) == []
+    daemon.instance.report_run_failed(run)
+    assert len(daemon.scan("source", NIGHT + timedelta(minutes=2))) == 1
+
+
+@pytest.mark.parametrize("lane", ["source", "plan"])
+def test_a_mistyped_key_fails_the_tick_and_is_in_the_report(daemon, tmp_path, lane):
+    append(tmp_path / "substrate.toml", "chian = 1\n")
+    with pytest.raises(dg.Failure, match="chian"):
+        daemon.scan(lane)
+    assert "chian" in (tmp_path / "store/report.html").read_text()

@@ -27,8 +27,13 @@ def definitions(folder):
 
 
 @pytest.fixture
-def launch(definitions):
-    instance = dg.DagsterInstance.ephemeral()
+def instance():
+    with dg.DagsterInstance.ephemeral() as instance:
+        yield instance
+
+
+@pytest.fixture
+def launch(definitions, instance):
     instance.add_dynamic_partitions("sources", ["dispatcher", "dispatcher_buggy"])
     instance.add_dynamic_partitions("plans", ["harbour_ferry", "library_solar"])
 
@@ -36,8 +41,7 @@ def launch(definitions):
         job = definitions.resolve_job_def(job)
         return job.execute_in_process(instance=instance, partition_key=key, **options)
 
-    with instance:
-        yield run
+    return run
 
 
 def failed_checks(result):
@@ -54,7 +58,7 @@ def test_our_assets_merge_into_another_project_each_fully_described(definitions)
     theirs = dg.Definitions(assets=[dg.asset(name="theirs", deps=["audit_report"])(lambda: 1)])
     dg.Definitions.validate_loadable(dg.Definitions.merge(theirs, definitions))
     specs = definitions.resolve_all_asset_specs()
-    assert len(specs) == 19
+    assert len(specs) == 21
     for spec in specs:
         assert spec.description.startswith("One row per")
         assert spec.code_version
@@ -143,7 +147,15 @@ def drifting():
         ([call("x", LIVE_DAY, **OVERCHARGED)], {"call_symptoms.no_symptom"}),
         ([call("x", LIVE_DAY, finish_reason="eos")], {IN_CONTRACT, NO_ERROR}),
         ([truncated("x", LIVE_DAY)], {"chain_verdicts.decisions_follow_the_chain", NO_ERROR}),
-        (None, {"call_fixtures.every_file_is_read", IN_CONTRACT, NO_ERROR}),
+        (
+            None,
+            {
+                "raw_logs.logs_can_be_opened",
+                "call_fixtures.every_file_is_read",
+                IN_CONTRACT,
+                NO_ERROR,
+            },
+        ),
     ],
 )
 def test_a_finding_fails_its_check_and_the_assets_still_materialize(folder, launch, lines, checks):
@@ -151,6 +163,36 @@ def test_a_finding_fails_its_check_and_the_assets_still_materialize(folder, laun
     log.unlink() if lines is None else append(log, *lines)
     result = launch("audit_source", "dispatcher", tags={"substrate/as_of": "2026-12-26T00:00Z"})
     assert (len(versions(result)), failed_checks(result)) == (11, checks)
+
+
+def test_a_broken_chain_is_red_at_its_root(folder, launch):
+    (folder / "chain.toml").write_text("oops")
+    assert "dispatch_chain.chain_can_be_read" in failed_checks(launch("audit_source", "dispatcher"))
+
+
+def test_each_lane_stays_red_after_a_clean_run_and_says_who_fails(launch):
+    launch("audit_plan", "harbour_ferry")
+    launch("audit_plan", "library_solar")
+    assert "source_status.no_open_error" not in failed_checks(launch("report"))
+    launch("audit_source", "dispatcher_buggy")
+    launch("audit_source", "dispatcher")
+    checks = launch("report").get_asset_check_evaluations()
+    assert {
+        c.asset_key.path[-1]: c.description for c in checks if c.check_name == "no_open_error"
+    } == {
+        "source_status": "Open errors in `dispatcher_buggy`.",
+        "plan_status": "Open errors in `harbour_ferry`.",
+        "audit_report": "Open errors in `dispatcher_buggy`, `harbour_ferry`.",
+    }
+
+
+def test_the_report_offers_a_new_plan_and_withdraws_a_deleted_one(folder, launch, instance):
+    launch("report")
+    assert "school_meals" in instance.get_dynamic_partitions("plans")
+    for plan in folder.glob("plans/*/harbour_ferry"):
+        shutil.rmtree(plan)
+    launch("report")
+    assert sorted(instance.get_dynamic_partitions("plans")) == ["library_solar", "school_meals"]
 
 
 def test_a_table_that_breaks_its_model_is_not_published_and_blocks_the_rest(

@@ -125,7 +125,7 @@ def test_prompts_that_are_redacted_in_place(log, nights, fields, rotated):
     if rotated:
         log = log.rename(log.with_name("app.jsonl.1"))
         nights.run(hours=2)
-    log.write_text(lines("[redacted]"))
+    log.write_text(lines("my XXXXXX"))
     assert nights.agreed(hours=3) == expected
 
 

@@ -25,7 +25,7 @@ def shown(overview):
 def test_it_leads_with_the_totals_the_incidents_and_the_changes(sample):
     lead = shown(sample).partition("Sources worst first")[0]
     assert f"{sample.unwaived.error} errors" in lead
-    assert lead.index("The fallback is `premium`") < lead.index("What changed in the")
+    assert lead.index("The fallback is `premium`") < lead.index("What changed since")
     for change in sample.changes:
         assert change.causes[0].detail in lead
 
@@ -81,7 +81,7 @@ def test_what_was_never_audited_is_not_called_clean(unaudited):
 
 def test_a_failed_run_and_a_silent_source_come_before_the_changes(ragged):
     broken = varied(named(ragged, "broken"), failed=True)
-    lead = shown(varied(ragged, plans=[broken])).partition("in the 24 hours")[0]
+    lead = shown(varied(ragged, plans=[broken])).partition("since the night before")[0]
     assert "app : no call since 2026-03-04" in lead
     assert f"broken : {broken.findings[0].message}" in lead
 

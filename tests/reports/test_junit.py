@@ -56,6 +56,13 @@ def test_unlisted_errors_are_one_more_failure(sample):
     assert last.get("message").startswith("999,000 more")
 
 
+def test_findings_are_cut_until_the_file_is_small_enough(sample, monkeypatch):
+    monkeypatch.setattr(junit, "MOST_BYTES", 100_000)
+    report = junit.junit_report(with_a_million_findings(sample))
+    assert 30_000 < len(report.encode()) <= 100_000
+    assert "more are not listed here" in report
+
+
 def test_every_plan_fails_even_when_findings_are_cut(sample, monkeypatch):
     monkeypatch.setattr(junit, "MOST_FINDINGS", 10)
     suites = parsed(varied(with_many_plans(sample, 20), sources=[]))

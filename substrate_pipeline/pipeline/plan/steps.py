@@ -145,7 +145,7 @@ SOURCE_CLAIMS = _extraction(SourceClaims, source_claims, version=2)
 PRESERVATION_AUDITS = Step(
     outputs=(PreservationAudits, AUDIT_FINDINGS, Audits),
     inputs=(PlanFiles, SignalLedgers, PlanGates, SourceClaims),
-    version=2,
+    version=3,
     function=_audit,
     settings=no_settings,
     copied=((PlanFiles, "plan"),),

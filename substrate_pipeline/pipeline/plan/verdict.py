@@ -4,9 +4,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
+from pydantic import Field
 
-from substrate_pipeline.findings.levels import Levels
-from substrate_pipeline.pipeline.history import PlanHistory, as_rows, differences
+from substrate_pipeline.findings.finding import as_json
+from substrate_pipeline.findings.levels import Levels, leveled
+from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, UNREADABLE_INPUT
+from substrate_pipeline.findings.waivers import read_waivers, waive
+from substrate_pipeline.pipeline.history import (
+    NOT_CHECKED,
+    SUPERSEDED,
+    PlanHistory,
+    as_rows,
+    differences,
+)
 from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.pipeline.plan.steps import Audits, PlanFindings, open_findings
 from substrate_pipeline.pipeline.steps import Step, StepIO, need
@@ -20,11 +30,15 @@ from substrate_pipeline.pipeline.verdict import (
 )
 from substrate_pipeline.plans.api import DEFAULT_PROFILE, PreservationAudits
 from substrate_pipeline.plans.losses import SIGNAL_LOST
+from substrate_pipeline.plans.risk_band import RISK_BAND_UNEARNED
 from substrate_pipeline.results.plans import PairTotals
 from substrate_pipeline.results.verdicts import PlanVerdict
 from substrate_pipeline.store.products import WorkTable
 
 _NAMED_IN_A_CAUSE = 2
+_IDENTITY = pl.struct("rule", "subject", "version")
+# The next version has these findings itself, unless it has repaired them.
+_OF_ONE_VERSION = (UNREADABLE_INPUT.name, NOTHING_CHECKED.name, "invalid_drop")
 SEEN_SIGNALS = WorkTable("seen_signals", dict.fromkeys(("version", "subject", "state"), pl.String))
 """What the last verdict saw become of each signal in each version."""
 
@@ -32,11 +46,29 @@ SEEN_SIGNALS = WorkTable("seen_signals", dict.fromkeys(("version", "subject", "s
 class SavedPlanVerdict(PlanVerdict, SavedVerdict):
     """A plan's verdict as the store keeps it."""
 
+    came_together: list[str] = Field([])
+    """The versions that were new when the latest one was first audited."""
+
 
 @dataclass
 class _AuditedPlan(Audited):
     files_before: dict[str, str]
     newest_version: str
+    stored: pl.DataFrame
+    """The findings of all versions."""
+    audits: Audits
+
+    def ending(self) -> pl.Expr:
+        """A later version supersedes what it does not repair, and a broken one hides it."""
+        unreadable = self.stored.filter(rule=UNREADABLE_INPUT.name)["version"]
+        standing = _unrepaired(self.stored, self.audits).select(_IDENTITY).to_series()
+        is_standing = _IDENTITY.is_in(standing.implode())
+        return (
+            pl.when(is_standing)
+            .then(pl.lit(SUPERSEDED))
+            .when(pl.col("version").is_in(unreadable.implode()))
+            .then(pl.lit(NOT_CHECKED))
+        )
 
     def explain(self, ingredient: str, items: pl.DataFrame) -> str:
         """Say what one file did, such as "version 58: `parameters.json` lost `x`"."""
@@ -55,9 +87,20 @@ class _AuditedPlan(Audited):
 
 def _record_verdict(io: StepIO, settings: tuple[Path | None, Levels]) -> None:
     last, audits = io.load(SavedPlanVerdict), need(io, Audits)
-    latest = audits.latest
+    latest, (waivers, levels) = audits.latest, settings
+    stored, in_latest = io.read(PlanFindings), open_findings(io, PlanFindings)
+    together = _came_together(last, audits.versions)
+    unseen = _unrepaired(leveled(stored, levels), audits).filter(
+        pl.col("version").is_in(together),
+        ~pl.col("rule").is_in(_OF_ONE_VERSION),
+        severity="error",
+    )
+    unseen = unseen.join(in_latest, on=["rule", "subject"], how="anti", maintain_order="left")
     audited = _AuditedPlan(
-        findings=open_findings(io, PlanFindings),
+        findings=pl.concat([in_latest, unseen]),
+        stored=stored,
+        audits=audits,
+        all_errors=0 if last else _unwaived_errors(io, leveled(stored, levels), waivers),
         facts={
             "version": audits.versions[-1],
             "risk_band": latest.risk_band.after if latest else None,
@@ -70,13 +113,42 @@ def _record_verdict(io: StepIO, settings: tuple[Path | None, Levels]) -> None:
     )
     io.save(
         SavedPlanVerdict(
-            **dict(record(io, "plan", last, audited, *settings)),
+            **dict(record(io, "plan", last, audited, waivers, levels)),
+            came_together=together,
             versions=audits.versions,
             audits=[PairTotals.model_validate(pair, from_attributes=True) for pair in audits.pairs],
             latest=latest,
             signal_map=audits.signal_map,
         )
     )
+
+
+def _came_together(last: SavedPlanVerdict | None, versions: list[str]) -> list[str]:
+    if last is None:
+        return []
+    if versions[-1] in last.versions:
+        return last.came_together
+    known = [number for number, version in enumerate(versions) if version in last.versions]
+    return versions[max(known, default=0) + 1 :]
+
+
+def _unrepaired(findings: pl.DataFrame, audits: Audits) -> pl.DataFrame:
+    """Leave out the findings whose signal has come back, or whose band has been given up."""
+    is_back = [
+        any(
+            audits.signal_map.get(subject, {}).get(later) == "returned"
+            for later in audits.versions[audits.versions.index(version) + 1 :]
+        )
+        for subject, version in findings.select("subject", "version").rows()
+    ]
+    band = as_json(audits.latest.risk_band.after if audits.latest else None)
+    is_given_up = (pl.col("rule") == RISK_BAND_UNEARNED.name) & pl.col("after").ne_missing(band)
+    return findings.filter(~pl.Series(is_back, dtype=pl.Boolean), ~is_given_up)
+
+
+def _unwaived_errors(io: StepIO, findings: pl.DataFrame, waivers: Path | None) -> int:
+    accepted = read_waivers(waivers).within({"plan": io.name})
+    return waive(findings, accepted, io.as_of.date()).filter(severity="error", waived=False).height
 
 
 def _signal_changes(io: StepIO) -> pl.DataFrame:
@@ -110,8 +182,8 @@ def _effect(file: str, verb: str, items: pl.DataFrame) -> str:
         told.append(f"and {new.height - len(told)} more findings")
     if told and new["rule"][0] == SIGNAL_LOST.name:
         return "; ".join(told)
-    resolved = findings.filter(pl.col("after").is_null()).select("rule", "subject").rows()
-    gone = [f"{rule} `{subject}` is resolved" for rule, subject in resolved]
+    resolved = findings.filter(pl.col("after").is_null(), pl.col("ending").is_null())
+    gone = [f"{row['rule']} `{row['subject']}` is resolved" for row in resolved.to_dicts()]
     told += gone[: max(_NAMED_IN_A_CAUSE - len(told), 0)]
     return f"{verb}: {'; '.join(told)}" if told else verb
 
@@ -119,7 +191,7 @@ def _effect(file: str, verb: str, items: pl.DataFrame) -> str:
 PLAN_HISTORY = Step(
     outputs=(PlanHistory, SavedPlanVerdict, SEEN_SIGNALS, SEEN_FINDINGS),
     inputs=(PreservationAudits, Audits, PlanFindings),
-    version=2,
+    version=3,
     function=_record_verdict,
     settings=lambda subject: (subject.config.waivers, levels_of(subject.config)),
     outside_changed=lambda io, settings: waivers_changed(io, "plan", settings[0]),

@@ -3,19 +3,21 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 import polars as pl
 from pydantic import JsonValue
 
 from substrate_pipeline.calls.fixtures import CallFixtures, call_subject
+from substrate_pipeline.calls.rejects import UNREADABLE_LINE
+from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.chain.dispatch_chain import describe_change
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.chain.witnesses.wrong_decisions import MISSED_RETRY
 from substrate_pipeline.config import CONFIG_NAME
 from substrate_pipeline.findings.totals import counts
-from substrate_pipeline.pipeline.history import History, as_rows
+from substrate_pipeline.pipeline.history import CLOSED, NOT_CHECKED, History, as_rows
 from substrate_pipeline.pipeline.source.findings import SourceFindings
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.steps import StepIO, batches_of
@@ -24,7 +26,8 @@ from substrate_pipeline.records import Problem
 from substrate_pipeline.store.products import WorkTable
 
 CHAIN, CONTRACT = "chain", "contract"
-_CALL = ["call_key", "day"]
+_CALL_TYPES = {"call_key": pl.UInt64, "day": pl.Date}
+_CALL = list(_CALL_TYPES)
 _JUDGED = {
     "decision": pl.String,
     "next_max_tokens": pl.Int64,
@@ -33,10 +36,10 @@ _JUDGED = {
 }
 _STATE = (*_JUDGED, "rules")
 _PLACE = (*_CALL, "call_id", "request_id", "attempt", "file", "line", "file_id")
-SEEN_CALLS = WorkTable(
-    "seen_calls", {"call_key": pl.UInt64, "day": pl.Date, **_JUDGED, "rules": pl.String}
-)
+SEEN_CALLS = WorkTable("seen_calls", {**_CALL_TYPES, **_JUDGED, "rules": pl.String})
 """How the last verdict saw each call: its decisions, and the rules that it failed."""
+LATE_CALLS = WorkTable("late_calls", {**_CALL_TYPES, "came_on": pl.Date})
+"""Faulty calls that arrived after their day had closed. They are open as if made on `came_on`."""
 
 
 @dataclass
@@ -50,6 +53,8 @@ class CallChanges:
     net_growth: int = 0
     overdue: int = 0
     """How many retries were pending, and never came."""
+    faulty_arrivals: pl.DataFrame = field(default_factory=pl.Schema(_CALL_TYPES).to_frame)
+    """The key and the day of each new call that has a finding."""
 
 
 def call_changes(io: StepIO, lines_read_before: Mapping[str, int]) -> CallChanges:
@@ -76,7 +81,10 @@ def call_changes(io: StepIO, lines_read_before: Mapping[str, int]) -> CallChange
         new = new.filter(pl.col("line") > old_lines)
         # A rewritten line gives its call another key, which makes it no new call.
         gone = before.filter(~pl.col("call_key").is_in(calls["call_key"].implode())).height
-        changes.arrivals.update(counts(new["file"].slice(0 if lines_read_before else gone)))
+        new = new.slice(0 if lines_read_before else gone)
+        changes.arrivals.update(counts(new["file"]))
+        faulty = now.drop_nulls("rules").join(new, on=_CALL, how="semi").select(_CALL)
+        changes.faulty_arrivals.vstack(faulty, in_place=True)
 
         differs = pl.any_horizontal(pl.col(n).ne_missing(pl.col(f"{n} was")) for n in _STATE)
         changed = now.join(before, on=_CALL, suffix=" was").filter(differs).join(calls, on=_CALL)
@@ -85,6 +93,16 @@ def call_changes(io: StepIO, lines_read_before: Mapping[str, int]) -> CallChange
         told = changed.with_columns(subject=call_subject(), before=_told(" was"), after=_told(""))
         changes.rows.vstack(as_rows(told.sort("day", "file", "line"), "call"), in_place=True)
     return changes
+
+
+def late_findings(io: StepIO, arrivals: pl.DataFrame, since: date, open_days: int) -> pl.DataFrame:
+    """Return the findings from before `since` that are open because their calls came late."""
+    newest_day = since + timedelta(open_days - 1)
+    late = pl.concat([io.read(LATE_CALLS), arrivals.with_columns(came_on=newest_day)])
+    late = late.filter(pl.col("day") < since, pl.col("came_on") >= since).sort(_CALL)
+    io.publish(LATE_CALLS, late)
+    days = sorted(io.parts(SourceFindings).keys() & set(map(str, late["day"].unique())))
+    return io.read(SourceFindings, days).join(late, on=_CALL, how="semi", maintain_order="left")
 
 
 def _as_seen(io: StepIO, calls: pl.DataFrame, days: list[str]) -> pl.DataFrame:
@@ -113,6 +131,10 @@ def _told(suffix: str) -> pl.Expr:
     )
 
 
+def _of_the_chain() -> list[str]:
+    return [name for name, rule in all_rules().items() if rule.lane == "chain"]
+
+
 @dataclass
 class AuditedSource(Audited):
     """A source's open findings, with what is needed to explain a change in them."""
@@ -129,6 +151,13 @@ class AuditedSource(Audited):
         # A migrated verdict has no hash of these, and an upgrade is no change of settings.
         unknown = {CONTRACT, CONFIG_NAME} - before.keys()
         return (super().changed_since(before) - unknown) | self.calls.arrivals.keys()
+
+    def ending(self) -> pl.Expr:
+        """A finding closes with its day, and goes unchecked if a log or the chain is unusable."""
+        is_blind = bool(self.reading.problems) & (pl.col("rule") == UNREADABLE_LINE.name)
+        is_blind |= isinstance(self.chain, Problem) & pl.col("rule").is_in(_of_the_chain())
+        is_old = pl.col("day") < self.open_since
+        return pl.when(is_old).then(pl.lit(CLOSED)).when(is_blind).then(pl.lit(NOT_CHECKED))
 
     def explain(self, ingredient: str, items: pl.DataFrame) -> str:
         """Say how a log, the chain, the settings or time led to these history rows."""

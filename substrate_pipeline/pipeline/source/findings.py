@@ -52,6 +52,7 @@ from substrate_pipeline.store.products import AnyTable, Readable, Saved
 from substrate_pipeline.symptoms.symptom import CallSymptoms
 
 DRIFT_PART = "drift"
+_NEARLY_ALL, _FEWEST_TO_TELL = 0.95, 20
 _BY_DAY = (CONTRACT_FINDINGS, SYMPTOM_FINDINGS, CHAIN_FINDINGS)
 
 
@@ -100,7 +101,8 @@ def first_open_day(reading: Reading, open_days: int, as_of: datetime) -> date:
     """Return the first day whose findings are still open."""
     days = (day for day in map(date.fromisoformat, reading.days) if day <= as_of.date())
     newest = newest_call(reading, as_of)
-    return (newest.date() if newest else max(days, default=as_of.date())) - timedelta(open_days - 1)
+    last_day = min(newest.date(), as_of.date()) if newest else max(days, default=as_of.date())
+    return last_day - timedelta(open_days - 1)
 
 
 def unreadable_logs(reading: Reading) -> pl.DataFrame:
@@ -118,8 +120,9 @@ def unrecognised_lines(reading: Reading) -> pl.DataFrame:
     return as_table(f for log in reading.logs for f in unrecognised_findings(log.name, log.others))
 
 
-def nothing_sampled(source: str, reading: Reading, since: date) -> pl.DataFrame:
-    """Return one finding if logs of the open days record no finish reasons, or hold no call."""
+def nothing_sampled(place: Readable, since: date) -> pl.DataFrame:
+    """Return one finding if logs of the open days record few finish reasons, or hold no call."""
+    source, reading = place.name, need(place, Reading)
     recent = [stored for day, stored in reading.days.items() if day >= since.isoformat()]
     silent = sum((Counter(day.without_reasons) for day in recent), Counter[str]())
     tools = {name for name, format_ in all_formats({}).items() if not format_.records_reasons}
@@ -127,6 +130,11 @@ def nothing_sampled(source: str, reading: Reading, since: date) -> pl.DataFrame:
         why = "no call has a finish reason" if recent else "no call was found"
         what = "no contract" if recent else "nothing"
         return as_table([NOTHING_CHECKED.finding(source, f"{why}, so {what} was checked")])
+    answered = place.read(samples.ContractSamples).filter(pl.col("day") >= since, ~pl.col("failed"))
+    excused = sum(silent[name] for name in tools)
+    lacking = answered.filter(pl.col("finish_reason").is_null())["calls"].sum() - excused
+    if told := _nearly_all(int(lacking), int(answered["calls"].sum()) - excused):
+        return as_table([NOTHING_CHECKED.finding(source, f"{told} answers have no finish reason")])
     if not silent:
         return Findings.of()
     message = (
@@ -134,6 +142,21 @@ def nothing_sampled(source: str, reading: Reading, since: date) -> pl.DataFrame:
         "the calls, so how those ended was not checked"
     )
     return as_table([MISSING_FINISH_REASON.finding(source, message)])
+
+
+def nearly_all_rejected(place: Readable, since: date) -> pl.DataFrame:
+    """Return a finding if the open days have hardly any call among their bad lines."""
+    days = need(place, Reading).days
+    calls = sum(stored.rows for day, stored in days.items() if day >= since.isoformat())
+    rejected = place.read(RejectedLines, columns=["day", "present"]).filter(_is_open(since)).height
+    if calls and (told := _nearly_all(rejected, rejected + calls)):
+        return as_table([NOTHING_CHECKED.finding("lines", f"{told} lines were rejected")])
+    return Findings.of()
+
+
+def _nearly_all(part: int, whole: int) -> str | None:
+    is_nearly_all = whole >= _FEWEST_TO_TELL and part >= _NEARLY_ALL * whole
+    return f"{part:,} of {whole:,}" if is_nearly_all else None
 
 
 def nothing_judged(place: Readable, request_key: str | None) -> pl.DataFrame:
@@ -154,8 +177,11 @@ def nothing_judged(place: Readable, request_key: str | None) -> pl.DataFrame:
 
 def bad_lines(place: Readable, since: date, *, is_open: bool = True) -> pl.DataFrame:
     """Return the open findings on rejected lines, or the closed ones."""
-    is_recent = (pl.col("day") >= since) & pl.col("present")
-    return reject_findings(place.read(RejectedLines).filter(is_recent == is_open))
+    return reject_findings(place.read(RejectedLines).filter(_is_open(since) == is_open))
+
+
+def _is_open(since: date) -> pl.Expr:
+    return (pl.col("day") >= since) & pl.col("present")
 
 
 def open_days_of(place: Readable, table: AnyTable, since: date) -> list[str]:
@@ -171,7 +197,8 @@ def open_findings(place: Readable, request_key: str | None, since: date) -> Iter
             unreadable_logs(reading),
             unrecognised_lines(reading),
             unusable_chain(decisions),
-            nothing_sampled(place.name, reading, since),
+            nothing_sampled(place, since),
+            nearly_all_rejected(place, since),
             nothing_judged(place, request_key),
             bad_lines(place, since),
             place.read(SourceFindings, [DRIFT_PART]).filter(pl.col("day") >= since),

@@ -27,9 +27,11 @@ from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.pipeline.source.changes import (
     CHAIN,
     CONTRACT,
+    LATE_CALLS,
     SEEN_CALLS,
     AuditedSource,
     call_changes,
+    late_findings,
 )
 from substrate_pipeline.pipeline.source.decisions import ChainFile, Decisions
 from substrate_pipeline.pipeline.source.findings import (
@@ -105,6 +107,8 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
     totals = source_totals(io, _all_findings(io, findings, since, settings))
 
     calls = call_changes(io, last.lines_read if last and last.reader != reading.setup else {})
+    arrivals = calls.faulty_arrivals if last else calls.faulty_arrivals.clear()
+    findings = pl.concat([findings, late_findings(io, arrivals, since, settings.open_days)])
     problems = {each.file or "": each.problem for each in reading.problems}
     chain_before = last.chain_settings if last else {}
     audited = AuditedSource(
@@ -116,6 +120,7 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
         calls=calls,
         is_first=last is None,
         traffic=traffic_of(io.read(UsageSamples).filter(pl.col("day") >= since)),
+        all_errors=totals.unwaived.error,
         open_since=since,
         chain_before=chain_before,
         chain=decisions.problem or chain.settings or {},
@@ -254,6 +259,7 @@ SOURCE_HISTORY = Step(
         SourceHistory,
         SavedSourceVerdict,
         SEEN_CALLS,
+        LATE_CALLS,
         SEEN_FINDINGS,
         Closed,
         LISTED_CLOSED,
@@ -263,7 +269,7 @@ SOURCE_HISTORY = Step(
         *(CallFixtures, Reading, RejectedLines, ContractSamples, ContractDrift),
         *(ChainFile, ChainVerdicts, Decisions, SourceFindings, Waste, UsageSamples, CallSymptoms),
     ),
-    version=2,
+    version=3,
     function=_record_verdict,
     settings=_settings,
     outside_changed=_waivers_changed,

@@ -127,7 +127,9 @@ def _status_reason(verdict: Verdict) -> str:
     ]
     if len(rules) > _CHECKS_NAMED:
         counts.append("…")
-    return "; ".join(filter(None, (verdict.stale, ", ".join(counts), _not_checked(verdict))))
+    closed = verdict.closed_errors and f"{counted(verdict.closed_errors, 'older error')} not open"
+    reasons = (verdict.stale, ", ".join(counts), _not_checked(verdict), closed)
+    return "; ".join(reason for reason in reasons if reason)
 
 
 def _not_checked(verdict: Verdict) -> str | None:
@@ -163,7 +165,7 @@ def _change_lines(change: Change, ui_url: str | None, verbose: bool) -> Iterator
     yield from (f"  because   {cause.detail}" for cause in change.causes)
     for kind, (count, items) in change.groups.items():
         shown = items if verbose else items[:_ITEMS_SHOWN]
-        yield from (f"  {kind:<10}{_item_text(item)}" for item in shown)
+        yield from (f"  {item.ending or kind:<9} {_item_text(item)}" for item in shown)
         if left_out := count - len(shown):
             yield f"  {'':<10}… and {left_out:,} more"
     if change.run_id:

@@ -64,6 +64,34 @@ def audit_pair(
     return audit(*pair, WaiverFiles(waivers_file), today, levels).as_json()
 
 
+def compare(
+    old: AnyPath,
+    new: AnyPath,
+    *,
+    profile: AnyPath | None = None,
+    source: AnyPath | None = None,
+    waivers: AnyPath | None = None,
+    config: AnyPath | None = None,
+) -> dict[str, Any]:
+    """Compare two versions as `substrate compare` does, and return what `--json` prints.
+
+    They are two JSON or YAML files, two plan folders, or two folders of either. Each may be
+    `REV:path` in git. `profile` is `planexe`, `generic` or a TOML file, and `source` is the text
+    that both were made from. Raises `InputError` if nothing can be compared.
+    """
+    from substrate_pipeline.pipeline.compare import compare as compare_versions
+
+    return compare_versions(
+        fspath(old),
+        fspath(new),
+        _utc(None).date(),
+        profile=None if profile is None else fspath(profile),
+        source=_path(source),
+        waivers=_path(waivers),
+        config=_path(config),
+    ).as_json()
+
+
 def dagster_definitions(config: AnyPath, *, store: AnyPath | None = None) -> "Definitions":
     """Substrate's assets, checks, jobs, schedules and sensor, for `Definitions.merge`.
 

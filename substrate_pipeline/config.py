@@ -112,6 +112,18 @@ class Config(Settings):
         None, description="Where results go. Default: `.substrate` in the working folder."
     )
     plans: Path | None = Field(None, description="The folder of `<version>/<plan>/` folders.")
+    profile: str | None = Field(
+        None,
+        description="How files are read and [compared](compare.md#profiles): `planexe`, "
+        "`generic`, or a TOML file.",
+    )
+    git_versions: int | None = Field(
+        None,
+        ge=2,
+        le=200,
+        description="Take `plans` as one file or folder, and as its versions this many of the "
+        "last commits that changed it.",
+    )
     waivers: Path | None = Field(None, description="The file of accepted findings.")
     provider: Provider | None = Field(
         None, description="The API behind flat or OpenAI-shaped rows that name none."
@@ -196,4 +208,6 @@ def load_config(path: Path | None) -> Config:
         for name, source in config.sources.items()
     }
     folders = {name: beside(getattr(config, name)) for name in ("store", "plans", "waivers")}
-    return config.model_copy(update={"sources": sources, **folders})
+    is_built_in = (config.profile or "generic").strip().lower() in ("planexe", "generic")
+    profile = config.profile if is_built_in else str(beside(config.profile))
+    return config.model_copy(update={"sources": sources, "profile": profile, **folders})

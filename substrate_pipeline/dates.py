@@ -13,6 +13,17 @@ _ZONE_NAMES = re.compile(
 
 def parse_moment(text: str) -> datetime:
     """The one instant that `text` can mean, in UTC unless it has an offset; else ValueError."""
+    month_first, day_first = readings(text)
+    if month_first != day_first:
+        raise ValueError(f"`{text[:60]}` can be more than one date; write it as YYYY-MM-DD")
+    return month_first
+
+
+def readings(text: str) -> tuple[datetime, datetime]:
+    """Return `text` read month first and day first, or raise ValueError.
+
+    The two also differ in any part of a date that the text lacks.
+    """
     from dateutil import parser
 
     year_first = re.match(r"\s*\d{4}", text) is not None
@@ -24,9 +35,7 @@ def parse_moment(text: str) -> datetime:
         )
     except (ValueError, ArithmeticError):
         raise ValueError(f"`{text[:60]}` is not a date; write it as YYYY-MM-DD") from None
-    if month_first != day_first:
-        raise ValueError(f"`{text[:60]}` can be more than one date; write it as YYYY-MM-DD")
-    return month_first
+    return month_first, day_first
 
 
 def _offset(zone: str | None, seconds: int | None) -> int:

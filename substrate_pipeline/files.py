@@ -1,5 +1,6 @@
 """Reading the small files that people write: configuration, chains, waivers and plans."""
 
+import io
 import json
 import os
 import tomllib
@@ -9,30 +10,37 @@ from typing import Any
 from substrate_pipeline.errors import InputError, describe_os_error
 
 MAX_FILE_BYTES = 64 * 2**20
+TOO_LARGE = f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB"
 
 
 def read_text(path: Path) -> str:
     """Return a UTF-8 file's text, without any byte order mark and with plain newlines."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB", path)
-        return path.read_text(encoding="utf-8-sig")
+            raise InputError(TOO_LARGE, path)
+        return as_text(path.read_bytes(), path)
     except OSError as error:
         raise InputError(describe_os_error(error), path) from None
+
+
+def as_text(content: bytes, file: object) -> str:
+    """Return what `read_text` does, for the content of a file."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError("not UTF-8 text; save it as UTF-8", path, line) from None
+        raise InputError("not UTF-8 text; save it as UTF-8", file, line) from None
 
 
-def path_text(path: Path) -> str:
+def path_text(path: Path | str) -> str:
     """Return a path as storable text, even if its name is not UTF-8."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def parse_json(text: str, file: object) -> Any:
-    """Parse JSON, or raise an InputError that names the file and line."""
+def parse_json(text: str, file: object, **hooks: Any) -> Any:
+    """Parse JSON with the hooks of `json.loads`, or raise an InputError with the file and line."""
     try:
-        return json.loads(text)
+        return json.loads(text, **hooks)
     except json.JSONDecodeError as error:
         raise InputError(f"invalid JSON: {error.msg}", file, error.lineno) from None
     except (RecursionError, ValueError):

@@ -21,8 +21,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(checks.verify, checks.audit, pipeline.init, pipeline.run, pipeline.ui, pipeline.worker),
-    *(pipeline.why, pipeline.report, pipeline.baseline, pipeline.check_store),
+    *(checks.verify, checks.audit, checks.compare, pipeline.init, pipeline.run, pipeline.ui),
+    *(pipeline.worker, pipeline.why, pipeline.report, pipeline.baseline, pipeline.check_store),
     *(checks.prove, checks.print_chain, checks.ledger),
 ):
     app.command()(command)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from substrate_pipeline.records import Record
     from substrate_pipeline.results.findings import Unwaived
 
+REPORT_ENDINGS = {".html": "html", ".htm": "html", ".md": "markdown", ".xml": "junit"}
+
 
 class Level(StrEnum):
     """The values of `--fail-on`."""
@@ -68,6 +70,13 @@ StoreDir = Annotated[
         "--store", metavar="DIR", help="Default: the config's, else ./.substrate.", callback=local
     ),
 ]
+
+
+def report_format(out: Path) -> str:
+    """Return the format that a report's file name asks for."""
+    if out.suffix.lower() not in REPORT_ENDINGS:
+        raise InputError("give a name that ends in .html, .md or .xml", out)
+    return REPORT_ENDINGS[out.suffix.lower()]
 
 
 def show(result: "Record", as_json: bool, text: Callable[[], Iterable[str]]) -> None:

@@ -145,8 +145,7 @@ def report(
     from substrate_pipeline.reports.markdown import markdown_report
 
     renderers = {"html": html_report, "markdown": markdown_report, "junit": junit_report}
-    endings = {".html": "html", ".htm": "html", ".md": "markdown", ".xml": "junit"}
-    if not (chosen := format_ or endings.get(out.suffix.lower() if out else ".html")):
+    if not (chosen := format_ or o.REPORT_ENDINGS.get(out.suffix.lower() if out else ".html")):
         raise InputError("give --format, or a name that ends in .html, .md or .xml", out)
     latest = overview(Project.open(store, config, resume=True).store, o.moment(as_of))
     data = renderers[chosen](latest).encode(errors="replace")

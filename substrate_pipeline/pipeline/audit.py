@@ -5,6 +5,7 @@ from pathlib import Path
 
 from substrate_pipeline.catalog import could_match
 from substrate_pipeline.config import load_config
+from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.baseline import WaiverFiles
 from substrate_pipeline.findings.finding import as_table
 from substrate_pipeline.findings.levels import Levels, leveled, turned_off
@@ -12,6 +13,7 @@ from substrate_pipeline.findings.totals import totals_of
 from substrate_pipeline.findings.waivers import matching, stale_waivers, waive
 from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.plans.api import audit_files
+from substrate_pipeline.plans.discovery import is_another_layout
 from substrate_pipeline.results.plans import AuditResult
 
 
@@ -24,7 +26,13 @@ def audit(
     levels: Levels,
 ) -> AuditResult:
     """Audit one pair of versions. Raises InputError if either cannot be read."""
-    audited = audit_files(prior, current, digest)
+    try:
+        audited = audit_files(prior, current, digest)
+    except InputError as error:
+        if not is_another_layout(Path(error.file or "")):
+            raise
+        problem = f"{error.problem}; for other files and whole folders, see `substrate compare`"
+        raise InputError(problem, error.file, error.line) from None
     folder = current.resolve() if current.is_dir() else current.resolve().parent
     findings = leveled(as_table(audited.findings), levels)
     waivers = waiver_files.read([findings], {"plan": folder.name}, today)

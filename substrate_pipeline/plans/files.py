@@ -64,13 +64,21 @@ class VersionFiles:
 
 def read_file(name: str, path: Path, parser: Parser[object]) -> PlanFile:
     """Read one file. If it is unreadable or its parser refuses it, record that and do not raise."""
-    file, text = os.fsencode(path).decode(errors="replace"), None
+    file = os.fsencode(path).decode(errors="replace")
     try:
-        text = read_text(path)
-        parser(text, path)
+        return checked_file(name, file, read_text(path), parser)
     except InputError as error:
-        hashed = _hash(error.problem if text is None else text)
-        return PlanFile(name, file, hashed, problem=error.problem, problem_line=error.line)
+        return checked_file(name, file, error, parser)
+
+
+def checked_file(name: str, file: str, text: str | InputError, parser: Parser[object]) -> PlanFile:
+    """Return the record of a file's text, or of why it could not be read or parsed."""
+    if isinstance(text, InputError):
+        return PlanFile(name, file, _hash(text.problem), None, text.problem, text.line)
+    try:
+        parser(text, file)
+    except InputError as error:
+        return PlanFile(name, file, _hash(text), problem=error.problem, problem_line=error.line)
     return PlanFile(name, file, _hash(text), content=text)
 
 

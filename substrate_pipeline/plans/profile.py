@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from substrate_pipeline.plans.files import Parser, VersionFiles
 from substrate_pipeline.plans.model import Explanation, Gate, Range, Signal, band_of
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
 from substrate_pipeline.plans.text.source import Source
+from substrate_pipeline.results.comparison import Measure, PairTally, ValueDifference
 from substrate_pipeline.results.plans import Claim, SignalDetail
 
 
@@ -25,6 +26,25 @@ class Extracted:
     claims: list[Claim]
 
 
+@dataclass(frozen=True, slots=True)
+class Compared:
+    """What comparing two versions found. The fields are those of `ComparedPair`."""
+
+    findings: list[Finding]
+    not_checked: list[str]
+    summary: dict[str, int] = field(default_factory=dict)
+    measures: dict[str, Measure] = field(default_factory=dict)
+    source_changed: bool | None = None
+    differences: list[ValueDifference] = field(default_factory=list)
+    details: Iterable[SignalDetail] = ()
+    """The fate of each prior signal. It may be worked out only as it is read."""
+
+    def tally(self, name: str, profile: str) -> PairTally:
+        """Return its counts."""
+        counts: dict[str, Any] = {"summary": self.summary, "measures": self.measures}
+        return PairTally(name=name, profile=profile, source_changed=self.source_changed, **counts)
+
+
 class Profile(ABC):
     """One layout of a plan's files. A subclass must give `main_file`, `parsers` and `signals`.
 
@@ -33,6 +53,7 @@ class Profile(ABC):
     audit says what it could not check.
     """
 
+    name: str = "other"
     main_file: str
     """The name of the file that declares the signals. A version cannot be audited without it."""
     parsers: Mapping[str, Parser[object]]
@@ -80,6 +101,14 @@ class Profile(ABC):
     @abstractmethod
     def signals(self, files: VersionFiles) -> list[Signal]:
         """Return the signals that the main file declares, each name once."""
+
+    def compare(self, prior: VersionFiles | None, current: VersionFiles) -> Compared | None:
+        """Compare two versions, if the signals are no quantities that the core could match."""
+        return None
+
+    def filled_fields(self, files: VersionFiles) -> int | None:
+        """Return how many values of the main file are not empty."""
+        return None
 
     def declarations(self, files: VersionFiles) -> list[Signal]:
         """Return a signal for each place that declares a name, so that repeats can be compared."""

@@ -15,11 +15,18 @@ from markupsafe import Markup, escape
 
 from substrate_pipeline.calls.drift import UNITS
 from substrate_pipeline.catalog import all_rules
-from substrate_pipeline.reports import selection, wording
+from substrate_pipeline.reports import comparison, selection, wording
 from substrate_pipeline.reports.formatting import clipped, counted, moment, percent, relative
+from substrate_pipeline.results.comparison import CompareResult
 from substrate_pipeline.results.history import Lane, NamedChange
 from substrate_pipeline.results.plans import SignalDetail
-from substrate_pipeline.results.verdicts import DayFinishes, Overview, PlanVerdict, Verdict
+from substrate_pipeline.results.verdicts import (
+    DayFinishes,
+    Overview,
+    PlanVerdict,
+    Verdict,
+    status_of,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +38,7 @@ class Limits:
     changes: int = 30
     causes: int = 5
     change_items: int = 10
+    pairs: int = 200
     rows: int = 2000
     sources_in_full: int = 20
     plans_in_full: int = 50
@@ -138,6 +146,23 @@ def html_report(overview: Overview) -> str:
     )
 
 
+def compare_html(result: CompareResult) -> str:
+    """Return a comparison as a page of its own."""
+    groups = selection.finding_groups(result)
+    share = selection.fair_share(groups, MOST.findings)
+    stale = [f"Stale waiver: {wording.waiver_text(it)}" for it in result.stale_waivers]
+    notes = [*comparison.not_checked_lines(result), *wording.turned_off(result.rules_off)]
+    page = templates().get_template("compare.html")
+    return page.render(
+        result=result,
+        status=status_of(result.unwaived, None),
+        notes=notes + stale[: MOST.waivers],
+        findings=[finding for group in groups for finding in group.findings[:share]],
+        most=MOST,
+        style=_inline("report.css"),
+    )
+
+
 def _section(
     lane: Lane, verdicts: Sequence[Verdict], changes: Sequence[NamedChange], most_in_full: int
 ) -> _Section:
@@ -173,6 +198,7 @@ def templates() -> jinja2.Environment:
     )
     environment.globals.update(
         wording=wording,
+        comparison=comparison,
         selection=selection,
         finish_chart=finish_chart,
         measured=_measured,

@@ -9,7 +9,8 @@ from xml.sax.saxutils import escape
 from substrate_pipeline.reports.formatting import LONGEST_NAME, clipped, relative
 from substrate_pipeline.reports.selection import FindingGroup, fair_share, finding_groups, state_of
 from substrate_pipeline.reports.wording import FULL_LISTING, waiver_text
-from substrate_pipeline.results.findings import ListedFinding
+from substrate_pipeline.results.comparison import CompareResult
+from substrate_pipeline.results.findings import ListedFinding, StaleWaiver
 from substrate_pipeline.results.history import Status
 from substrate_pipeline.results.verdicts import Overview, Verdict
 
@@ -40,7 +41,25 @@ def junit_report(overview: Overview) -> str:
     }
     if not verdicts:
         suites["substrate"] = [_Case("up to date", "stale", "nothing was audited")]
-    if waivers := [waiver_text(waiver) for waiver in overview.stale_waivers]:
+    return _document(suites, overview.stale_waivers)
+
+
+def compare_junit(result: CompareResult) -> str:
+    """Return a comparison as JUnit XML, with a test suite for each pair."""
+    most = max(1, MOST_FINDINGS // max(1, len(result.pairs)))
+    suites = {}
+    for pair in result.pairs:
+        cases = [_case(finding, "") for finding in sorted(pair.findings, key=state_of)]
+        cases, rest = cases[:most], Counter(case.state for case in cases[most:])
+        cases += _further(rest, "`substrate compare --verbose`")
+        suites[f"compare.{pair.name}"] = cases or [_Case("no findings", "clean", "")]
+    if cases := [_case(finding, "") for finding in result.unpaired]:
+        suites["compare"] = cases
+    return _document(suites, result.stale_waivers)
+
+
+def _document(suites: dict[str, list[_Case]], stale_waivers: list[StaleWaiver]) -> str:
+    if waivers := [waiver_text(waiver) for waiver in stale_waivers]:
         suites["waivers"] = [_Case(text, "warning", "stale waiver") for text in waivers]
     lines = [
         '<?xml version="1.0" encoding="UTF-8"?>',
@@ -63,12 +82,16 @@ def _cases(verdict: Verdict, groups: list[FindingGroup], share: int, folder: str
             "waived": verdict.waived,
         }
     )
-    for state, count in (counts - Counter(case.state for case in cases)).items():
-        message = f"{count:,} more are not listed here; see {FULL_LISTING[verdict.lane]}"
-        cases.append(_Case(f"further findings ({state})", state, message))
+    cases += _further(counts - Counter(case.state for case in cases), FULL_LISTING[verdict.lane])
     if verdict.stale:
         cases.append(_Case("up to date", "stale", verdict.stale))
     return cases or [_Case("no open findings", "clean", "")]
+
+
+def _further(counts: Counter[_State], listing: str) -> Iterator[_Case]:
+    for state, count in counts.items():
+        message = f"{count:,} more are not listed here; see {listing}"
+        yield _Case(f"further findings ({state})", state, message)
 
 
 def _case(finding: ListedFinding, folder: str) -> _Case:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from substrate_pipeline.reports import wording
+from substrate_pipeline.reports import comparison, wording
 from substrate_pipeline.reports.formatting import (
     LONGEST_NAME,
     LONGEST_TEXT,
@@ -25,10 +25,11 @@ from substrate_pipeline.reports.selection import (
     state_of,
     worst_first,
 )
-from substrate_pipeline.results.findings import FindingTotals, ListedFinding
+from substrate_pipeline.results.comparison import CompareResult, Comparison
+from substrate_pipeline.results.findings import FindingTotals, Incident, ListedFinding
 from substrate_pipeline.results.history import Change, ChangeItem, NamedChange, Status
 from substrate_pipeline.results.plans import VersionPair
-from substrate_pipeline.results.verdicts import NamedIncident, Overview, Verdict
+from substrate_pipeline.results.verdicts import NamedIncident, Overview, Verdict, status_of
 
 
 class _Limits(NamedTuple):
@@ -50,6 +51,7 @@ _LIMITS = (
 )
 _CAUSES_LISTED = 3
 _INCIDENTS_LISTED = 10
+_PAIRS_LISTED = 30
 _LISTED_ON_A_PAGE = 100
 _MARKS: dict[Status, str] = {"error": "🔴", "stale": "🟣", "warning": "🟡", "clean": "🟢"}
 _CUT = "Cut to fit. The HTML and JUnit reports (`substrate report --format html`) hold more."
@@ -80,6 +82,31 @@ def markdown_report(overview: Overview) -> str:
     if limits != _LIMITS[0]:
         lines += ["", f"_{_CUT}_"]
     return "\n".join(lines) + "\n"
+
+
+def compare_markdown(result: CompareResult) -> str:
+    """Return a comparison, short enough for one comment on GitHub."""
+    mark = _MARKS[status_of(result.unwaived, None)]
+    lines = [f"## {mark} Substrate: {wording.totals(result)}", ""]
+    lines += [f"{code(result.old)} → {code(result.new)}", *_comparison_lines(result)]
+    notes = [*comparison.not_checked_lines(result), *wording.turned_off(result.rules_off)]
+    lines += [f"\n{prose(note)}" for note in notes]
+    entries = (f"- {prose(wording.waiver_text(waiver))}" for waiver in result.stale_waivers)
+    lines += _section("Stale waivers", entries, len(result.stale_waivers))
+    return "\n".join(lines) + "\n"
+
+
+def _comparison_lines(compared: Comparison) -> list[str]:
+    lines = [f"\n{prose(line)}" for line in comparison.scope_lines(compared)]
+    for grid in comparison.grids(compared, _PAIRS_LISTED):
+        rows = (
+            (prose(clipped(name, LONGEST_NAME)), *map(prose, cells)) for name, *cells in grid.rows
+        )
+        lines += ["", *table(grid.header, rows)]
+        lines += ["", f"{grid.left_out:,} that lost less have no row."] * bool(grid.left_out)
+    incidents = [incident for incident in compared.incidents if not incident.waived]
+    worst = (_incident_entry(incident, "") for incident in incidents[:_INCIDENTS_LISTED])
+    return [*lines, *_section("To fix first", worst, len(incidents))]
 
 
 def plan_markdown(pair: VersionPair | None, totals: FindingTotals) -> str:
@@ -140,14 +167,15 @@ def _section(title: str, lines: Iterator[str], count: int, header: Sequence[str]
     return ["", f"### {title}", "", *header, *kept, *cut] if count else []
 
 
-def _incident_entry(incident: NamedIncident, folder: str) -> str:
+def _incident_entry(incident: Incident, folder: str) -> str:
     where = wording.place_under(folder, incident.example)
     details = [
         prose(wording.incident_facts(incident)),
         " ".join(filter(None, (where and code(where), prose(incident.example.message)))),
         prose(incident.advice or ""),
     ]
-    head = f"- {_MARKS[incident.severity]} {code(incident.name)}: {prose(incident.summary)}"
+    owner = f"{code(incident.name)}: " if isinstance(incident, NamedIncident) else ""
+    head = f"- {_MARKS[incident.severity]} {owner}{prose(incident.summary)}"
     return "\n  - ".join([head, *filter(None, details)])
 
 

@@ -2,10 +2,70 @@
 
 import json
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
-_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[{}\[\],\n]')
+_BETWEEN = re.compile(r"[\s,:]*")
+_skip = json.JSONDecoder(parse_int=str).raw_decode
 
 JsonPath = tuple[str | int, ...]
+
+
+class Member(NamedTuple):
+    """A key or an item, with its line, and the offset and line at which its value starts."""
+
+    step: str | int
+    line: int
+    start: int
+    value_line: int
+
+
+class JsonLines:
+    """Finds lines in valid JSON, and looks only into the objects and lists that it is asked for."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        start = self._after(0)
+        line = text.count("\n", 0, start) + 1
+        self._root = Member("", line, start, line)
+        self._inside: dict[int, dict[str | int, Member]] = {}
+
+    def line(self, path: JsonPath) -> int:
+        """Return the line of a key or an item. Of a repeated key the last counts, as in parsing."""
+        member = self._root
+        for step in path:
+            if member.start not in self._inside:
+                self._inside[member.start] = {it.step: it for it in self._members(member)}
+            member = self._inside[member.start][step]
+        return member.line
+
+    def walk(self, depth: int) -> Iterator[tuple[JsonPath, Member]]:
+        """Yield every key and item down to `depth`, repeated keys included."""
+
+        def below(path: JsonPath, parent: Member) -> Iterator[tuple[JsonPath, Member]]:
+            for member in self._members(parent) if len(path) < depth else ():
+                yield (*path, member.step), member
+                yield from below((*path, member.step), member)
+
+        return below((), self._root)
+
+    def _members(self, parent: Member) -> Iterator[Member]:
+        text, counted, line, index = self._text, parent.start, parent.value_line, 0
+        if (opening := text[parent.start]) not in "{[":
+            return
+        at = self._after(parent.start + 1)
+        while text[at] not in "}]":
+            line += text.count("\n", counted, at)
+            counted, step, start = at, index, at
+            if opening == "{":
+                step, end = _skip(text, at)
+                start = self._after(end)
+            yield Member(step, line, start, line + text.count("\n", at, start))
+            at, index = self._after(_skip(text, start)[1]), index + 1
+
+    def _after(self, at: int) -> int:
+        between = _BETWEEN.match(self._text, at)
+        return between.end() if between else at
 
 
 def json_lines(text: str, depth: int) -> dict[JsonPath, int]:
@@ -13,24 +73,8 @@ def json_lines(text: str, depth: int) -> dict[JsonPath, int]:
 
     The text must be valid JSON. Of a repeated key the last counts, as it does when parsing.
     """
-    lines: dict[JsonPath, int] = {}
-    path: list[str | int] = []
-    line, is_key = 1, False
-    for found in _TOKEN.finditer(text):
-        token = found[0]
-        if token == "\n":
-            line += 1
-            continue
-        if token in "{[":
-            if 0 < len(path) <= depth and isinstance(path[-1], int):
-                lines[tuple(path)] = line
-            path.append("" if token == "{" else 0)
-        elif token in "}]":
-            path.pop()
-        elif token == "," and isinstance(path[-1], int):
-            path[-1] += 1
-        elif is_key and len(path) <= depth:
-            path[-1] = json.loads(token)
-            lines[tuple(path)] = line
-        is_key = token in "{," and isinstance(path[-1], str)
-    return lines
+    return {
+        path: member.line
+        for path, member in JsonLines(text).walk(depth)
+        if isinstance(member.step, str) or text[member.start] in "{["
+    }

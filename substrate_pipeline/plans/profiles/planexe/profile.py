@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from substrate_pipeline.findings.finding import Finding
+from substrate_pipeline.plans.documents.values import count_filled
 from substrate_pipeline.plans.files import VersionFiles
 from substrate_pipeline.plans.model import Explanation, Gate, Range, Signal
 from substrate_pipeline.plans.profile import PlanVersion, Profile
@@ -34,6 +35,7 @@ from substrate_pipeline.results.plans import Claim, SignalDetail
 class PlanExe(Profile):
     """A `parameters.json`, with the simulation, the bounds and the digest that lie beside it."""
 
+    name = "planexe"
     main_file = PARAMETERS
     parsers = PARSERS
     gates_file = SIMULATION
@@ -47,6 +49,10 @@ class PlanExe(Profile):
     def signals(self, files: VersionFiles) -> list[Signal]:
         """Return the ids and output names of the entries in `parameters.json`."""
         return signals_of(_parameters(files))
+
+    def filled_fields(self, files: VersionFiles) -> int:
+        """Return how many values of `parameters.json` are not empty."""
+        return count_filled(_parameters(files))
 
     def declarations(self, files: VersionFiles) -> list[Signal]:
         """Return the id and the output name of every entry, even if a name repeats."""

@@ -1,0 +1,170 @@
+"""Comparing all that two versions hold, pair by pair."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from posixpath import dirname
+
+from substrate_pipeline.errors import InputError
+from substrate_pipeline.files import read_text
+from substrate_pipeline.findings.finding import Finding, Rule
+from substrate_pipeline.findings.unreadable import unreadable, unreadable_file
+from substrate_pipeline.plans.compare import audit_pair
+from substrate_pipeline.plans.discovery import (
+    PLANEXE,
+    Choice,
+    Item,
+    has_planexes_layout,
+    items_in,
+    named_item,
+)
+from substrate_pipeline.plans.documents.causes import causes_of
+from substrate_pipeline.plans.documents.support import parse_source
+from substrate_pipeline.plans.files import PlanFile, VersionFiles, checked_file
+from substrate_pipeline.plans.measures import pair_measures
+from substrate_pipeline.plans.profile import Compared, Profile
+from substrate_pipeline.plans.profiles.generic import Generic
+from substrate_pipeline.plans.text.formatting import listed
+from substrate_pipeline.plans.trees import Target, Tree, open_target
+
+FILE_MISSING = Rule(
+    "file_missing",
+    "plans",
+    "error",
+    meaning="A plan or a file that the old version has is not in the new one.",
+    advice="Generate it again. If it was removed on purpose, waive this finding.",
+)
+# Git is asked for this many items' files at a time.
+_READ_TOGETHER = 200
+_Texts = dict[str, tuple[str, str | InputError]]
+"""For each of a profile's file names, a path and what was read there."""
+
+
+@dataclass
+class Batch:
+    """What comparing two versions found, before any waiver."""
+
+    pairs: dict[str, tuple[str, Compared]] = field(default_factory=dict)
+    """By name, each pair's profile and result."""
+    missing: list[str] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)
+    unpaired: list[tuple[str, Finding]] = field(default_factory=list)
+    """The findings about what only one version has, each with its name."""
+
+    def findings(self) -> list[tuple[str, Finding]]:
+        """Return all findings with their names, and with causes that hold across the batch."""
+        is_batch = len(self.pairs) + len(self.missing) + len(self.added) > 1
+        plans, files = [], []
+        for name, (profile, compared) in self.pairs.items():
+            if profile == Generic.name:
+                files += [(name, finding) for finding in compared.findings]
+                continue
+            for finding in compared.findings:
+                cause = f"{name}: {finding.cause}" if finding.cause and is_batch else finding.cause
+                plans.append((name, replace(finding, cause=cause)))
+        causes = causes_of(files, named=is_batch)
+        files = [(n, replace(f, cause=it)) for (n, f), it in zip(files, causes, strict=True)]
+        return [*self.unpaired, *plans, *files]
+
+
+def compare_versions(old: str, new: str, choice: Choice, source: Path | None = None) -> Batch:
+    """Compare two files or two folders, each at a path or at `REV:path`.
+
+    Raises `InputError` if there is nothing to compare, or if the only pair is unreadable.
+    """
+    targets = _of_one_kind(open_target(old), open_target(new))
+    before, after = (target.tree for target in targets)
+    batch, unread = Batch(), dict[str, list[str]]()
+    if targets[0].file:
+        item = named_item(targets, choice)
+        olds, news = [item._replace(main=targets[0].file)], [item]
+    else:
+        items, unread = items_in([before, after], choice)
+        olds, news = ([item for item in items if item.is_in(tree)] for tree in (before, after))
+        errors = [*before.unlisted, *after.unlisted]
+        batch.unpaired += [(error.file or "", unreadable_file(error)) for error in errors]
+        if not olds:
+            raise next(iter(before.unlisted), InputError(_nothing_found(choice), old))
+    old_names, new_names = ({item.name: item for item in side} for side in (olds, news))
+    batch.missing = [name for name in old_names if name not in new_names]
+    batch.added = [name for name in new_names if name not in old_names]
+    for name in batch.missing:
+        file = after.path(old_names[name].main)
+        batch.unpaired.append((name, FILE_MISSING.finding(name, f"`{name}` is missing", file=file)))
+    given = source and (str(source), parse_source(read_text(source), source))
+    is_alone = targets[0].file or [it.main for it in (*olds, *news)] == [PLANEXE.main_file] * 2
+    old_texts = _read(before, [old_names[item.name] for item in news if item.name in old_names])
+    for item, texts in zip(news, _read(after, news), strict=True):
+        sides = [next(old_texts), texts] if item.name in old_names else [texts]
+        profile, sides = _prepared(item, sides, choice, given)
+        versions = [VersionFiles("", _checked(profile, side)) for side in sides]
+        errors = [it.errors[profile.main_file] for it in versions if profile.main_file in it.errors]
+        if errors and is_alone:
+            raise errors[-1]
+        findings = [unreadable(error, item.name) for error in errors]
+        if len(versions) == 1:
+            batch.unpaired += [(item.name, finding) for finding in findings]
+            continue
+        compared = Compared(findings, ["all of it (unreadable)"]) if errors else None
+        compared = compared or _compared(profile, *versions)
+        if others := unread.get(dirname(item.main)):
+            compared.not_checked.append(f"{listed(others)} (not among a plan's files)")
+        batch.pairs[item.name] = profile.name, replace(compared, details=())
+    return batch
+
+
+def _of_one_kind(old: Target, new: Target) -> tuple[Target, Target]:
+    """Return two files or two folders. A plan's main file goes with a plan's folder."""
+    if (old.file is None) == (new.file is None):
+        return old, new
+    file = old.file or new.file or ""
+    if not (old.tree.has(file) and new.tree.has(file)):
+        problem = f"give two files or two folders; the folder has no `{file}`"
+        raise InputError(problem, (new if old.file else old).tree.path(""))
+    return old._replace(file=file), new._replace(file=file)
+
+
+def _nothing_found(choice: Choice) -> str:
+    if choice.layout.files:
+        return f"holds no file that matches {listed(choice.layout.files)}"
+    return f"holds no {PLANEXE.main_file if choice.only == PLANEXE.name else 'JSON or YAML file'}"
+
+
+def _read(tree: Tree, items: Sequence[Item]) -> Iterator[_Texts]:
+    for start in range(0, len(items), _READ_TOGETHER):
+        paths = [item.paths_in(tree) for item in items[start : start + _READ_TOGETHER]]
+        texts = iter(tree.read([path for each in paths for path in each.values()]))
+        for each in paths:
+            yield {name: (tree.path(path), next(texts)) for name, path in each.items()}
+
+
+def _prepared(
+    item: Item, sides: list[_Texts], choice: Choice, source: tuple[str, str] | None
+) -> tuple[Profile, list[_Texts]]:
+    """Return the profile that the texts turn out to need, and the texts with any given source."""
+    profile = item.profile
+    if profile is not PLANEXE:
+        mains = [side[profile.main_file] for side in sides]
+        if not choice.only and has_planexes_layout(text for _, text in mains):
+            profile, sides = PLANEXE, [{PLANEXE.main_file: main} for main in mains]
+        elif source:
+            profile = Generic(profile.main_file, choice.layout, "--source")
+            sides = [{profile.main_file: main} for main in mains]
+    if source and profile.source_file:
+        sides = [side | {profile.source_file: source} for side in sides]
+    return profile, sides
+
+
+def _checked(profile: Profile, texts: _Texts) -> Iterator[PlanFile]:
+    return (checked_file(name, *read, profile.parsers[name]) for name, read in texts.items())
+
+
+def _compared(profile: Profile, old: VersionFiles, new: VersionFiles) -> Compared:
+    if own := profile.compare(old, new):
+        return own
+    prior, current = profile.read(old), profile.read(new)
+    audit = audit_pair(prior, current)
+    report, measures = audit.report, pair_measures(prior, current)
+    return Compared(
+        audit.findings, list(report.not_checked), report.summary, measures, report.source_changed
+    )

@@ -1,0 +1,1 @@
+"""Comparing two JSON or YAML documents of any layout, value by value."""

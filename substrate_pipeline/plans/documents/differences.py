@@ -1,0 +1,351 @@
+"""What differs between two documents, found by walking down both at once."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+from substrate_pipeline.plans.documents.document import (
+    Document,
+    is_counter,
+    key_fields,
+    key_rank,
+    naming_field,
+    replaced,
+)
+from substrate_pipeline.plans.documents.layout import matches
+from substrate_pipeline.plans.documents.pairing import (
+    alike_pairs,
+    content,
+    equal_pairs,
+    pair_items,
+    traits,
+)
+from substrate_pipeline.plans.documents.prose import is_prose, what_differs
+from substrate_pipeline.plans.documents.values import (
+    ID_WORDS,
+    count_filled,
+    field_of,
+    is_container,
+    is_empty,
+    is_random_id,
+    may_be_one_date,
+    meaning,
+    members,
+    name_words,
+    value_at,
+)
+from substrate_pipeline.plans.text.json_lines import JsonPath
+from substrate_pipeline.plans.text.words import words
+from substrate_pipeline.results.comparison import Kind
+
+_REFERENCE_WORDS = ID_WORDS | {
+    *words("ref refs parent from to source target next depends dependencies needs after requires")
+}
+_UNTELLING = {meaning(value) for value in (True, False, "0", "1")}
+_NUMBER = re.compile(r"[-+.\d]+")
+
+
+class Difference(NamedTuple):
+    """One thing that happened, at a position in each document."""
+
+    kind: Kind
+    old: JsonPath
+    """For what was added, the position of what it was added to."""
+    new: JsonPath
+    """For what was lost, the position of what it would belong to."""
+    remark: str = ""
+
+
+class Differences:
+    """The differences between two documents."""
+
+    def __init__(self, old: Document, new: Document) -> None:
+        self.old, self.new = old, new
+        self._walk(old.value)
+        if translated := self._with_new_ids():
+            self._walk(translated)
+
+    def _walk(self, old: Any) -> None:
+        self.found: list[Difference] = []
+        self.unsure_dates = 0
+        """How many dates are the same in only one of their two readings."""
+        self._root = old
+        self._new_ids: dict[JsonPath, tuple[str, str, bool]] = {}
+        """For each id that is another now: the old one, the new one, and whether it is a count."""
+        self._lost: dict[JsonPath, JsonPath] = {}
+        self._added: dict[JsonPath, JsonPath] = {}
+        self._compare(old, self.new.value, (), ())
+        if self._lost and self._added:
+            self._find_moves()
+        self.found += [Difference("lost", at, parent) for at, parent in self._lost.items()]
+        self.found += [Difference("added", parent, at) for at, parent in self._added.items()]
+
+    def _with_new_ids(self) -> Any:
+        """Return the old tree with its references updated to the new ids, if it has any."""
+        ids = {
+            was: now
+            for was, now, is_count in self._new_ids.values()
+            if len(self.old.places.get(was, ())) > 1 and (is_count or was not in self.new.places)
+        }
+        references = {
+            at
+            for was in ids
+            for at in self.old.places[was]
+            if at not in self._new_ids and may_refer(was, at) and self.old.at(at) == was
+        }
+        if not references:
+            return None
+        return replaced(self.old.value, lambda at, it: ids[it] if at in references else it)
+
+    def _compare(self, old: Any, new: Any, at: JsonPath, to: JsonPath) -> None:
+        if old == new:
+            return
+        was_empty, is_now_empty = is_empty(old), is_empty(new)
+        if was_empty or is_now_empty:
+            if not was_empty:
+                self.found.append(Difference("emptied", at, to))
+            elif not is_now_empty:
+                self._added[to] = at
+        elif isinstance(old, dict) and isinstance(new, dict):
+            self._compare_objects(old, new, at, to)
+        elif isinstance(old, list) and isinstance(new, list):
+            self._compare_lists(old, new, at, to)
+        elif not is_container(old) and not is_container(new):
+            self._compare_values(old, new, at, to)
+        elif at and count_filled(old) == 1:
+            self.found.append(Difference("changed", at, to))
+        else:
+            self._lost[at], self._added[to] = to, at
+
+    def _compare_values(self, old: Any, new: Any, at: JsonPath, to: JsonPath) -> None:
+        field = field_of(at)
+        was, now = meaning(old, field), meaning(new, field)
+        if was == now:
+            return
+        if may_be_one_date(was, now):
+            self.unsure_dates += 1
+        elif self._is_regenerated(old, new, field):
+            if old == self.old.at(at):
+                self._new_ids.setdefault(at, (old, new, False))
+        elif (remark := what_differs(old, new)) is None:
+            self.found.append(Difference("reworded", at, to))
+        else:
+            self.found.append(Difference("changed", at, to, remark))
+
+    def _is_regenerated(self, old: Any, new: Any, field: str) -> bool:
+        """Return whether one random id took another's place. One in use elsewhere is a reference."""
+        if not (is_random_id(old, field) and is_random_id(new, field)):
+            return False
+        return old not in self.new.places and new not in self.old.places
+
+    def _compare_objects(
+        self, old: dict[str, Any], new: dict[str, Any], at: JsonPath, to: JsonPath
+    ) -> None:
+        gone = {}
+        for key, value in old.items():
+            if key not in new:
+                if not is_empty(value):
+                    gone[key] = value
+            elif value != new[key]:
+                self._compare(value, new[key], (*at, key), (*to, key))
+        come = {key: value for key, value in new.items() if key not in old and not is_empty(value)}
+        for was, now in list(_renamed_keys(gone, come)) if gone and come else ():
+            if not (is_random_id(was, "id") and is_random_id(now, "id")):
+                self.found.append(Difference("renamed", (*at, was), (*to, now)))
+            self._compare(gone.pop(was), come.pop(now), (*at, was), (*to, now))
+        self._lost.update({(*at, key): to for key in gone})
+        self._added.update({(*to, key): at for key in come})
+
+    def _compare_lists(self, old: list[Any], new: list[Any], at: JsonPath, to: JsonPath) -> None:
+        layout = self.old.layout
+        name = self.old.name(at) if layout.keys or layout.ordered else ""
+        pairs = pair_items(old, new, field_of(at), layout.key_of(name))
+        if matches(layout.ordered, name):
+            order = [pairs[index] for index in sorted(pairs)]
+            if order != sorted(order):
+                self.found.append(Difference("changed", at, to, "its order changed"))
+        if differing := {i: j for i, j in sorted(pairs.items()) if old[i] != new[j]}:
+            own_id = _own_id(old, differing, new)
+            for i, j in differing.items():
+                item = old[i]
+                if own_id and isinstance(item, dict) and isinstance(new[j], dict):
+                    item = self._renamed(item, new[j], (*at, i), (*to, j), own_id)
+                self._compare(item, new[j], (*at, i), (*to, j))
+        paired = set(pairs.values())
+        for i, item in enumerate(old):
+            if i not in pairs and not is_empty(item):
+                self._lost[*at, i] = to
+        for j, item in enumerate(new):
+            if j not in paired and not is_empty(item):
+                self._added[*to, j] = at
+
+    def _renamed(
+        self, old: dict[str, Any], new: dict[str, Any], at: JsonPath, to: JsonPath, own: "_OwnId"
+    ) -> dict[str, Any]:
+        """Note an item's new id or name, and return the old item with it."""
+        was, now = old.get(own.field), new.get(own.field)
+        if not (isinstance(was, str) and isinstance(now, str)) or is_empty(was) or is_empty(now):
+            return old
+        if meaning(was) == meaning(now) or is_random_id(was, own.field):
+            return old
+        if not own.is_arbitrary:
+            # Another number in a name or a code is another value, and no mere rename.
+            if is_prose(was) or re.findall(r"\d+", was) not in ([], re.findall(r"\d+", now)):
+                return old
+            self.found.append(Difference("renamed", at, to))
+        self._new_ids[*at, own.field] = was, now, own.is_arbitrary
+        return old | {own.field: now}
+
+    def _find_moves(self) -> None:
+        """Pair what was lost in one place with what was added in another, the largest first."""
+        targets = {
+            at: value for root in self._added for at, value in _parts(self.new.at(root), root)
+        }
+        sources = {at: value_at(self._root, at) for at in self._lost}
+        moves: dict[JsonPath, JsonPath] = {}
+        while sources and targets:
+            for at, to in list(_moved(sources, targets)):
+                if to in targets:
+                    moves[at] = to
+                    del sources[at]
+                    for taken in (*_above(to), *dict(_parts(targets[to], to))):
+                        targets.pop(taken, None)
+            # An object may have been taken apart, but a list's item is lost or moved as a whole.
+            sources = {
+                (*at, step): inner
+                for at, value in sources.items()
+                if is_container(value) and not (at and isinstance(at[-1], int))
+                for step, inner in members(value)
+                if not is_empty(inner)
+            }
+        self._lost = _without(self._lost, set(moves), self._root)
+        self._added = _without(self._added, set(moves.values()), self.new.value)
+        for at, to in moves.items():
+            self.found.append(Difference("moved", at, to))
+            self._compare(value_at(self._root, at), self.new.at(to), at, to)
+
+
+class _OwnId(NamedTuple):
+    """The field by which a list's items are referred to."""
+
+    field: str
+    is_arbitrary: bool
+    """Whether each version hands its values out afresh, so that another one is no change."""
+
+
+def may_refer(text: str, at: JsonPath) -> bool:
+    """Return whether an id at this position can be a reference. Most numbers are only numbers."""
+    return not _NUMBER.fullmatch(text) or not _REFERENCE_WORDS.isdisjoint(name_words(field_of(at)))
+
+
+def _own_id(old: list[Any], pairs: dict[int, int], new: list[Any]) -> _OwnId | None:
+    both = [(old[i], new[j]) for i, j in pairs.items()]
+    objects = [(a, b) for a, b in both if isinstance(a, dict) and isinstance(b, dict)]
+    if not any(key_rank(f) is not None and a[f] != b.get(f) for a, b in objects for f in a):
+        return None
+    for field in key_fields(old):
+        if len(name_words(field)) == 1 and key_rank(field) == 0:
+            was, now = (
+                {str(it.get(field)) for it in s if isinstance(it, dict)} for s in (old, new)
+            )
+            is_fresh = len(was) > 1 and was.isdisjoint(now) and all(map(_has_a_digit, was | now))
+            if is_fresh or is_counter(old, field):
+                return _OwnId(field, is_arbitrary=True)
+    named = naming_field(old)
+    return _OwnId(named[0], False) if named and key_rank(named[0]) is not None else None
+
+
+def _has_a_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
+
+
+def _renamed_keys(gone: dict[str, Any], come: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Pair an object's vanished keys with its new ones: by spelling, by value, or by meaning."""
+    left, right = ({key: (key, it) for key, it in side.items()} for side in (gone, come))
+
+    def settled(found: Iterator[tuple[str, str]]) -> list[tuple[str, str]]:
+        pairs = list(found)
+        for was, now in pairs:
+            del left[was], right[now]
+        return pairs
+
+    yield from settled(equal_pairs(left, right, lambda it: name_words(it[0]) or None))
+    said = {key: content(value) for key, value in (*left.values(), *right.values())}
+    counts = Counter(said.values())
+    alone = equal_pairs(left, right, lambda it: said[it[0]] if counts[said[it[0]]] == 2 else None)
+    yield from settled(
+        (was, now)
+        for was, now in alone
+        if said[was] not in _UNTELLING or {*name_words(was)} & {*name_words(now)}
+    )
+
+    def described(key: str, value: Any) -> dict[Hashable, float]:
+        if is_container(value) or is_prose(value):
+            return traits(value)
+        # Neither its name nor its value is enough alone.
+        parts = name_words(key)
+        return {(word, said[key]): 1 / len(parts) for word in parts}
+
+    was_like, now_like = ({k: described(*it) for k, it in side.items()} for side in (left, right))
+    yield from alike_pairs(was_like, now_like)
+
+
+def _moved(
+    sources: dict[JsonPath, Any], targets: dict[JsonPath, Any]
+) -> Iterator[tuple[JsonPath, JsonPath]]:
+    left, right = ({at: (at, it) for at, it in side.items()} for side in (sources, targets))
+
+    def by_key(part: tuple[JsonPath, Any]) -> Hashable:
+        at, value = part
+        is_named = bool(at) and isinstance(at[-1], str)
+        return (name_words(field_of(at)) if is_named else None), content(value, field_of(at))
+
+    def by_path(part: tuple[JsonPath, Any]) -> Hashable:
+        """Make `address.city` meet `address_city`."""
+        keys = [step for step in part[0] if isinstance(step, str)]
+        return tuple(word for key in keys for word in name_words(key)), content(part[1])
+
+    for by in (by_key, by_path):
+        for at, to in list(equal_pairs(left, right, by)):
+            del left[at], right[to]
+            yield at, to
+    for kind in (dict, list):
+        was, now = (
+            {at: traits(it) for at, it in side.values() if isinstance(it, kind) and len(it) > 1}
+            for side in (left, right)
+        )
+        yield from alike_pairs(was, now) if was and now else ()
+
+
+def _parts(value: Any, at: JsonPath, is_open: bool = True) -> Iterator[tuple[JsonPath, Any]]:
+    """Yield a value and all inside it to which something may have moved.
+
+    That is anything but the fields of a list's item, which new items have anyway.
+    """
+    is_item = bool(at) and isinstance(at[-1], int)
+    if is_open or (is_item and is_container(value)):
+        yield at, value
+    for step, inner in members(value) if is_container(value) else ():
+        if not is_empty(inner):
+            yield from _parts(inner, (*at, step), is_open and not is_item)
+
+
+def _above(at: JsonPath) -> list[JsonPath]:
+    return [at[:depth] for depth in range(len(at))]
+
+
+def _without(
+    roots: dict[JsonPath, JsonPath], moved: set[JsonPath], tree: Any
+) -> dict[JsonPath, JsonPath]:
+    """Return the roots, each split into what is left of it once the moved parts are gone."""
+    opened = {above for at in moved for above in _above(at)}
+
+    def rest(at: JsonPath, value: Any) -> Iterator[JsonPath]:
+        if at in opened:
+            for step, inner in members(value):
+                yield from rest((*at, step), inner)
+        elif at not in moved and not is_empty(value):
+            yield at
+
+    return {at: other for root, other in roots.items() for at in rest(root, value_at(tree, root))}

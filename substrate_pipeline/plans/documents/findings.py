@@ -1,0 +1,241 @@
+"""The findings about two documents, and what became of each old value."""
+
+import json
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from substrate_pipeline.findings.finding import Finding, Rule
+from substrate_pipeline.findings.unreadable import NOTHING_CHECKED
+from substrate_pipeline.plans.changes import VALUE_CHANGED
+from substrate_pipeline.plans.checks.citations import VALUE_UNSUPPORTED
+from substrate_pipeline.plans.documents.differences import Difference, Differences, may_refer
+from substrate_pipeline.plans.documents.document import ROOT, Document, key_rank
+from substrate_pipeline.plans.documents.layout import matches
+from substrate_pipeline.plans.documents.values import (
+    Number,
+    count_filled,
+    field_of,
+    is_container,
+    leaves,
+    name_words,
+    plain,
+)
+from substrate_pipeline.plans.losses import SIGNAL_LOST
+from substrate_pipeline.plans.text.formatting import listed
+from substrate_pipeline.plans.text.json_lines import JsonPath
+from substrate_pipeline.results.comparison import KINDS, ValueDifference
+from substrate_pipeline.results.plans import SignalDetail
+
+PATH_CHANGED = Rule(
+    "path_changed",
+    "plans",
+    "warning",
+    meaning="A value, an object or a list's item is under another name, or in another place.",
+    advice="Restore the path, or change the code and the references that use it.",
+)
+REQUIRED_LOST = Rule(
+    "required_lost",
+    "plans",
+    "error",
+    meaning="A path that the profile lists as `required` was lost, emptied, renamed or moved.",
+    advice="Restore it, or take it out of the profile.",
+)
+MOSTLY_DIFFERENT = Rule(
+    "mostly_different",
+    "plans",
+    "warning",
+    meaning="Under a third of a file's values have a counterpart in its new version.",
+    advice="Check that these are two versions of one file. If they are, the model wrote it "
+    "afresh: review it as new, or give the model the old one to edit.",
+)
+DUPLICATE_KEY = Rule(
+    "duplicate_key",
+    "plans",
+    "warning",
+    meaning="An object has one key twice. Most parsers silently keep the last value.",
+    advice="Remove or rename one of the two.",
+)
+
+_MOSTLY = 1 / 3
+_FEWEST_FOR_MOSTLY = 10
+_LONGEST_SHOWN = 70
+_GONE = ("lost", "emptied")
+_ELSEWHERE = ("renamed", "moved")
+
+
+def own_findings(document: Document, unsupported: list[JsonPath]) -> Iterator[Finding]:
+    """Yield what is wrong with one document, in itself and against its source."""
+    for key, line in document.parsed.repeated:
+        message = f"`{key}` is given twice in one object, and only the last counts"
+        yield DUPLICATE_KEY.finding(key, message, file=document.file, line=line)
+    for at in unsupported:
+        name, value = document.name(at), document.at(at)
+        message = f"`{name}` is {shown(value)}, which the source text does not give"
+        yield VALUE_UNSUPPORTED.finding(name, message, after=plain(value), **_place(document, at))
+
+
+class DocumentPair:
+    """Two versions of a document, and what happened between them."""
+
+    def __init__(self, old: Document, new: Document) -> None:
+        self.old, self.new = old, new
+        walked = Differences(old, new)
+        self._unsure_dates = walked.unsure_dates
+        described = [(found, self._described(found)) for found in walked.found]
+        described.sort(key=lambda it: (KINDS.index(it[1].kind), it[1].line, it[1].path))
+        self._found = described
+        self.differences = [it for _, it in described]
+
+    def findings(self) -> Iterator[Finding]:
+        """Yield a finding for all but what was added or only reworded."""
+        start = _place(self.new, ())
+        if not (self.old.filled or self.new.filled):
+            yield NOTHING_CHECKED.finding(ROOT, "neither version has a value to compare", **start)
+        gone = sum(count_filled(self.old.at(it.old)) for it, _ in self._found if it.kind in _GONE)
+        left, total = self.old.filled - gone, self.old.filled
+        if total and not left and _field_names(self.old).isdisjoint(_field_names(self.new)):
+            yield MOSTLY_DIFFERENT.finding(ROOT, "the two versions share nothing", **start)
+        elif (total >= _FEWEST_FOR_MOSTLY or not left) and left < _MOSTLY * total:
+            message = f"mostly different: {left:,} of {total:,} values have a counterpart"
+            yield MOSTLY_DIFFERENT.finding(ROOT, message, **start)
+        for found, described in self._found:
+            if found.kind not in ("added", "reworded"):
+                yield self._finding(found, described)
+
+    def not_checked(self) -> Iterator[str]:
+        """Yield what the two files and the profile left open."""
+        if self._unsure_dates:
+            yield "whether day and month were swapped in dates that are spelt like 03/05/2024"
+        for pattern in self.old.layout.required:
+            if not any(matches((pattern,), name, or_inside=True) for name in self._old_names):
+                yield f"the required `{pattern}` (the old version has no such value)"
+
+    def details(self) -> Iterator[SignalDetail]:
+        """Yield the fate of each old value."""
+        found: dict[JsonPath, list[ValueDifference]] = {}
+        for it, described in self._found:
+            if it.kind != "added":
+                found.setdefault(it.old, []).append(described)
+        for name, at in self._old_names.items():
+            above = [it for n in range(len(at), -1, -1) for it in found.get(at[:n], ())]
+            cause = next((it for it in above if it.kind in (*_GONE, *_ELSEWHERE)), None)
+            fate, status, successors = "kept", "preserved_by_id", [name]
+            evidence = above[0].kind if above else "unchanged"
+            if cause and cause.new_path:
+                rest = name.removeprefix(cause.path)
+                rest = f".{rest}" if cause.path == ROOT and rest[0] != "[" else rest
+                successors = [(cause.new_path + rest).removeprefix(f"{ROOT}.")]
+                fate, status = "renamed", "absent_unexplained"
+            elif cause:
+                fate, status, successors = "lost", "absent_unexplained", []
+            yield SignalDetail(
+                prior_name=name,
+                prior_kind="id",
+                prior_section=section_of(at),
+                status=status,
+                fate=fate,
+                successors=successors,
+                evidence=f"`{cause.path}` was {cause.kind}" if cause else evidence,
+            )
+
+    @cached_property
+    def _old_names(self) -> dict[str, JsonPath]:
+        return {self.old.name(at): at for at, _ in leaves(self.old.value)}
+
+    def _described(self, found: Difference) -> ValueDifference:
+        given: dict[str, Any] = {}
+        if found.kind != "added":
+            given["before"] = plain(self.old.at(found.old))
+        if found.kind != "lost":
+            given["after"] = plain(self.new.at(found.new))
+        if found.kind in _ELSEWHERE:
+            given = {"new_path": self.new.name(found.new)}
+        path = self.new.name(found.new) if found.kind == "added" else self.old.name(found.old)
+        return ValueDifference(kind=found.kind, path=path, **_place(self.new, found.new), **given)
+
+    def _finding(self, found: Difference, it: ValueDifference) -> Finding:
+        old, new = self.old.at(found.old), self.new.at(found.new)
+        details = {"file": it.file, "line": it.line, "before": it.before, "after": it.after}
+        if found.kind == "changed":
+            remark = found.remark and f": {found.remark}"
+            is_reordered = isinstance(old, list) and isinstance(new, list)
+            went = "" if is_reordered else " went from {} to {}".format(*_side_by_side(old, new))
+            return VALUE_CHANGED.finding(it.path, f"`{it.path}`{went}{remark}", **details)
+        rule = SIGNAL_LOST
+        if found.kind == "emptied":
+            message = f"`{it.path}` was emptied: {shown(old)} → {shown(new)}"
+        elif found.kind == "lost":
+            is_its_name = not is_container(old) and it.path.endswith(f"[{old}]")
+            message = f"lost `{it.path}`" + ("" if is_its_name else f" ({shown(old)})")
+        else:
+            rule, details["after"] = PATH_CHANGED, it.new_path
+            message = f"`{it.path}` was {found.kind} to `{it.new_path}`"
+        if left := self._references(found):
+            # A list without a name is named by what it holds, the reference included.
+            holders = (at[:-1] if [*map(type, at[-2:])] == [int, int] else at for at in left)
+            names = listed([self.new.name(at) for at in holders])
+            message += f"; {names} still point{'s' * (len(left) == 1)} at it"
+        return (REQUIRED_LOST if self._is_required(found) else rule).finding(
+            it.path, message, **details
+        )
+
+    def _references(self, found: Difference) -> list[JsonPath]:
+        """Return the places in the new version that still give the id of an object that is gone."""
+        old = self.old.at(found.old)
+        if not (isinstance(old, dict) and found.old) or found.kind == "moved":
+            return []
+        if isinstance(step := found.old[-1], str):
+            ids = [step]
+        else:
+            ids = [it for key, it in old.items() if isinstance(it, str) and _is_own_id(key)]
+        left = [(text, at) for text in ids for at in self.new.places.get(text, ())]
+        # Where another item has taken the id over, nothing is left pointing at a gap.
+        siblings = found.new if found.kind == "lost" else found.new[:-1]
+        taken = {text for text, at in left if at[:-2] == siblings and _is_own_id(field_of(at))}
+        return [at for text, at in left if text not in taken and may_refer(text, at)]
+
+    def _is_required(self, found: Difference) -> bool:
+        required = self.old.layout.required
+        inside = leaves(self.old.at(found.old), found.old) if required else ()
+        return any(matches(required, self.old.name(at), or_inside=True) for at, _ in inside)
+
+
+def section_of(at: JsonPath) -> str:
+    """Return the top-level key that holds a value, or `$` for one at the top or in a list there."""
+    return at[0] if len(at) > 1 and isinstance(at[0], str) and at[0] else ROOT
+
+
+def shown(value: Any, start: int = 0) -> str:
+    """Return a value as a message shows it, and a long text from `start` on."""
+    if is_container(value):
+        count = count_filled(value)
+        kind = "an object" if isinstance(value, dict) else "a list"
+        return f"{kind} with {count or 'no'} value{'s' * (count != 1)}"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    text = "…" * bool(start) + value[start : start + _LONGEST_SHOWN]
+    text = " ".join(text.split()) + "…" * (len(value) > start + _LONGEST_SHOWN)
+    return text if isinstance(value, Number) else f"“{text}”"
+
+
+def _side_by_side(old: Any, new: Any) -> tuple[str, str]:
+    """Show two values. Long texts are shown from just before they part."""
+    start = 0
+    if isinstance(old, str) and isinstance(new, str) and max(len(old), len(new)) > _LONGEST_SHOWN:
+        same = next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), None)
+        same = min(len(old), len(new)) if same is None else same
+        start = max(0, same - _LONGEST_SHOWN // 3)
+    return shown(old, start), shown(new, start)
+
+
+def _field_names(document: Document) -> set[str]:
+    return {field_of(at) for at, _ in leaves(document.value)} - {""}
+
+
+def _is_own_id(key: str) -> bool:
+    return len(name_words(key)) == 1 and key_rank(key) is not None
+
+
+def _place(document: Document, at: JsonPath) -> dict[str, Any]:
+    return {"file": document.file, "line": document.parsed.line(at)}

@@ -1,0 +1,81 @@
+"""A profile written in TOML: which files to compare, and what is known of their paths."""
+
+import re
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+
+import pydantic
+from pydantic import Field
+
+from substrate_pipeline.files import file_signature, read_toml
+from substrate_pipeline.settings import Settings, Several
+
+_WILDCARDS = {"**.": r"(?:.*\.)?", "**": ".*", "*": r"[^.\[\]]*"}
+_WILDCARDS |= dict.fromkeys(("[*]", "[]"), r"\[[^\]]*\]")
+
+
+class Layout(Settings):
+    """A profile's file. Without one, all of these are worked out or left empty."""
+
+    files: Several = Field(
+        (), description="Globs of the files to compare. Default: all JSON and YAML files."
+    )
+    source: str | None = Field(
+        None,
+        description="The name of the text, beside a file, that it was made from. `{stem}` is "
+        "the file's name without its ending.",
+    )
+    keys: dict[str, Several] = Field(
+        default_factory=dict,
+        description="For a list's path, the field or fields that tell its items apart.",
+    )
+    ordered: Several = Field((), description="Lists in which another order is a change.")
+    ignore: Several = Field((), description="Paths that are not compared.")
+    required: Several = Field((), description="Paths that must not be lost, emptied or moved.")
+
+    @pydantic.field_validator("source")
+    @classmethod
+    def _is_a_name(cls, source: str | None) -> str | None:
+        if source is not None and (not source.strip(". ") or "/" in source):
+            raise ValueError("give a file's name without a folder, such as `{stem}.txt`")
+        return source
+
+    @pydantic.field_validator("files")
+    @classmethod
+    def _are_globs(cls, globs: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(PurePosixPath(glob).parts for glob in globs):
+            raise ValueError("a glob is empty")
+        return globs
+
+    def source_of(self, file_name: str) -> str | None:
+        """Return the name of the text that a file was made from."""
+        return self.source and self.source.replace("{stem}", PurePosixPath(file_name).stem)
+
+    def key_of(self, path: str) -> tuple[str, ...]:
+        """Return the fields that tell a list's items apart, if the profile gives any."""
+        return next((key for where, key in self.keys.items() if matches((where,), path)), ())
+
+
+def read_layout(path: Path) -> Layout:
+    """Read a profile. It is parsed again only if it has changed."""
+    return _parsed(path, file_signature(path))
+
+
+@lru_cache(maxsize=4)
+def _parsed(path: Path, signature: str) -> Layout:
+    return Layout.parse(read_toml(path), path)
+
+
+def matches(patterns: tuple[str, ...], path: str, *, or_inside: bool = False) -> bool:
+    """Return whether a pattern names this path, or with `or_inside` anything that holds it."""
+    return bool(patterns) and _compiled(patterns, or_inside).fullmatch(path) is not None
+
+
+@lru_cache(maxsize=1024)
+def _compiled(patterns: tuple[str, ...], or_inside: bool) -> re.Pattern[str]:
+    def translated(pattern: str) -> str:
+        parts = re.split(r"(\[\*?\]|\*\*\.?|\*)", pattern.strip())
+        return "".join(_WILDCARDS.get(part) or re.escape(part) for part in parts)
+
+    inside = r"(?:[.\[].*)?" * or_inside
+    return re.compile(f"(?:{'|'.join(map(translated, patterns))}){inside}", re.I | re.DOTALL)

@@ -1,0 +1,105 @@
+"""The words and tables of a comparison, which every format shows alike."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from substrate_pipeline.reports.formatting import counted
+from substrate_pipeline.results.comparison import (
+    BatchMeasure,
+    CompareResult,
+    Comparison,
+    PairTally,
+    ValueDifference,
+)
+
+INCIDENTS_SHOWN = 10
+_NAMES_SHOWN = 5
+_BY_CHANCE = 0.05
+_HEADINGS = {
+    "prior_total": "prior",
+    "preserved_by_id": "by id",
+    "preserved_by_output_name": "by output",
+    "preserved_as_formula_dependency": "as input",
+    "explained_drop": "explained",
+    "likely_renamed": "renamed?",
+    "absent_unexplained": "absent",
+}
+_GRAVE = ("lost", "emptied", "absent_unexplained")
+
+
+class Grid(NamedTuple):
+    """A table whose rows each have a name and then figures."""
+
+    header: list[str]
+    rows: list[list[str]]
+    left_out: int = 0
+
+
+def scope_lines(comparison: Comparison) -> Iterator[str]:
+    """Yield how much was compared, what only one version has, and how many sources changed."""
+    plans = sum(pair.profile != "generic" for pair in comparison.pairs)
+    counts = {"plan": plans, "file": len(comparison.pairs) - plans}
+    compared = " and ".join(counted(n, noun) for noun, n in counts.items() if n) or "nothing"
+    line = f"Compared {compared}"
+    if sourced := sum(pair.source_changed is not None for pair in comparison.pairs):
+        line += f"; {comparison.sources_changed:,} of {counted(sourced, 'source')} changed"
+    yield f"{line}."
+    for label, names in (("Missing", comparison.missing), ("New", comparison.added)):
+        if names:
+            more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
+            yield f"{label}: {', '.join(f'`{name}`' for name in names[:_NAMES_SHOWN])}{more}"
+
+
+def grids(comparison: Comparison, most_rows: int | None) -> list[Grid]:
+    """Return the table of measures, and one of pairs for each profile. Rows that lost most stay."""
+    is_batch = len(comparison.pairs) > 1
+    header = ["Measure", "before", "after", *(["better in", "worse in", "by chance?"] * is_batch)]
+    rows = [
+        [name.replace("_", " "), *_measure_cells(measure)][: len(header)]
+        for name, measure in comparison.measures.items()
+    ]
+    found = [Grid(header, rows)] if rows else []
+    by_profile: dict[str, list[PairTally]] = {}
+    for pair in comparison.pairs:
+        if pair.summary:
+            by_profile.setdefault(pair.profile, []).append(pair)
+    for profile, pairs in by_profile.items():
+        columns = list(pairs[0].summary)
+        shown = sorted(sorted(pairs, key=_gravest)[:most_rows], key=lambda pair: pair.name)
+        rows = [[pair.name, *(f"{pair.summary[it]:,}" for it in columns)] for pair in shown]
+        if len(pairs) > 1:
+            rows.append(["all", *(f"{sum(p.summary[it] for p in pairs):,}" for it in columns)])
+        title = "File" if profile == "generic" else "Plan, by name"
+        header = [title, *(_HEADINGS.get(column, column) for column in columns)]
+        found.append(Grid(header, rows, len(pairs) - len(shown)))
+    return found
+
+
+def not_checked_lines(result: CompareResult, most: int | None = 4) -> Iterator[str]:
+    """Yield each thing that was not checked once, with the number of pairs that it holds for."""
+    notes = Counter(note for pair in result.pairs for note in pair.not_checked)
+    for note, count in notes.most_common(most):
+        share = f", in {count:,} of {len(result.pairs):,}" * (len(result.pairs) > 1)
+        yield f"Not checked: {note}{share}"
+    if most and len(notes) > most:
+        yield f"Not checked: {len(notes) - most:,} more things"
+
+
+def harmless(result: CompareResult) -> list[ValueDifference]:
+    """Return the differences that raise no finding."""
+    return [it for p in result.pairs for it in p.differences if it.kind in ("added", "reworded")]
+
+
+def _measure_cells(measure: BatchMeasure) -> list[str]:
+    counts = (measure.before, measure.after, measure.better, measure.worse)
+    p_value = "p < 0.001" if measure.p_value < 0.001 else f"p = {measure.p_value:.2g}"
+    chance = "could be"
+    if measure.p_value < _BY_CHANCE:
+        chance = "no: better" if measure.better > measure.worse else "no: worse"
+    has_moved = measure.better or measure.worse
+    return [*(f"{count:,}" for count in counts), f"{chance} ({p_value})" if has_moved else ""]
+
+
+def _gravest(pair: PairTally) -> tuple[int, int]:
+    return -sum(pair.summary.get(it, 0) for it in _GRAVE), -sum(pair.summary.values())

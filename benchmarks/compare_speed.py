@@ -23,7 +23,7 @@ def write_pairs(folder: Path, pairs: int, groups: int, identity: str | None = No
             old["groups"] = [{"items": [it for group in old["groups"] for it in group["items"]]}]
         for side, value in (("old", old), ("new", changed(old, rng, groups)[0])):
             (folder / side).mkdir(parents=True, exist_ok=True)
-            (folder / side / f"{number:04}.json").write_text(json.dumps(value, indent=1))
+            (folder / side / f"{number:04}.json").write_text(json.dumps(value, indent=2))
     return folder
 
 
@@ -32,12 +32,20 @@ def compared(folder: Path) -> Timing:
 
 
 def main(folder: Path) -> None:
-    batch = write_pairs(folder / "batch", 1000, groups=3)
+    _batch(write_pairs(folder / "keyed", 1000, 3, "id"), "items with ids")
+    _batch(write_pairs(folder / "keyless", 1000, 3, "none"), "items without keys")
+    _growth(folder)
+
+
+def _batch(batch: Path, what: str) -> None:
     size = sum(file.stat().st_size for file in batch.glob("*/*.json")) / 2000
     took = interleaved(
         {"ours": lambda: compared(batch), "peer": lambda: timed(sys.executable, "-c", _LOAD, batch)}
     )
-    row(f"1,000 pairs of {size / 1000:.1f} KB", took["ours"], "Loading them", took["peer"])
+    row(f"1,000 pairs of {size / 1000:.1f} KB, {what}", took["ours"], "Loading them", took["peer"])
+
+
+def _growth(folder: Path) -> None:
     for identity in ("id", "none"):
         few, many = (write_pairs(folder / f"{identity}{n}", 1, n, identity) for n in (400, 4000))
         took = interleaved(

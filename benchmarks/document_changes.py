@@ -15,12 +15,13 @@ from substrate_pipeline.plans.documents.document import Document
 from substrate_pipeline.plans.documents.findings import DocumentPair
 from substrate_pipeline.plans.documents.layout import Layout
 from substrate_pipeline.plans.documents.parsing import parse_document
+from substrate_pipeline.plans.text.words import words
 
-_NOUNS = (
+_NOUNS = words(
     "anchor barrel cable dynamo engine filter girder hammer ingot jacket kettle ladder magnet "
     "nozzle oven piston quartz rivet saddle turbine urn valve winch yoke zipper beacon crane "
     "drill easel funnel gasket hinge lantern mallet needle pallet radar sensor trolley wrench"
-).split()
+)
 IDENTITIES = ("id", "name", "uuid", "counter", "none")
 """How a list's items can be told apart. The last three leave only their content to go by."""
 CHANGES = {

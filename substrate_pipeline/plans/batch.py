@@ -91,7 +91,7 @@ def compare_versions(old: str, new: str, choice: Choice, source: Path | None = N
     for name in batch.missing:
         file = after.path(old_names[name].main)
         batch.unpaired.append((name, FILE_MISSING.finding(name, f"`{name}` is missing", file=file)))
-    given = source and (str(source), parse_source(read_text(source), source))
+    given = (str(source), parse_source(read_text(source), source)) if source else None
     is_alone = targets[0].file or [it.main for it in (*olds, *news)] == [PLANEXE.main_file] * 2
     old_texts = _read(before, [old_names[item.name] for item in news if item.name in old_names])
     for item, texts in zip(news, _read(after, news), strict=True):

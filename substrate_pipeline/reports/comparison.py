@@ -54,7 +54,7 @@ def scope_lines(comparison: Comparison) -> Iterator[str]:
 def grids(comparison: Comparison, most_rows: int | None) -> list[Grid]:
     """Return the table of measures, and one of pairs for each profile. Rows that lost most stay."""
     is_batch = len(comparison.pairs) > 1
-    header = ["Measure", "before", "after", *(["better in", "worse in", "by chance?"] * is_batch)]
+    header = ["Measure", "before", "after"] + ["better in", "worse in", "beyond chance"] * is_batch
     rows = [
         [name.replace("_", " "), *_measure_cells(measure)][: len(header)]
         for name, measure in comparison.measures.items()
@@ -94,9 +94,9 @@ def harmless(result: CompareResult) -> list[ValueDifference]:
 def _measure_cells(measure: BatchMeasure) -> list[str]:
     counts = (measure.before, measure.after, measure.better, measure.worse)
     p_value = "p < 0.001" if measure.p_value < 0.001 else f"p = {measure.p_value:.2g}"
-    chance = "could be"
+    chance = "no"
     if measure.p_value < _BY_CHANCE:
-        chance = "no: better" if measure.better > measure.worse else "no: worse"
+        chance = "better" if measure.better > measure.worse else "worse"
     has_moved = measure.better or measure.worse
     return [*(f"{count:,}" for count in counts), f"{chance} ({p_value})" if has_moved else ""]
 

@@ -99,9 +99,7 @@ def compare_markdown(result: CompareResult) -> str:
 def _comparison_lines(compared: Comparison) -> list[str]:
     lines = [f"\n{prose(line)}" for line in comparison.scope_lines(compared)]
     for grid in comparison.grids(compared, _PAIRS_LISTED):
-        rows = (
-            (prose(clipped(name, LONGEST_NAME)), *map(prose, cells)) for name, *cells in grid.rows
-        )
+        rows = ([prose(clipped(cell, LONGEST_NAME)) for cell in row] for row in grid.rows)
         lines += ["", *table(grid.header, rows)]
         lines += ["", f"{grid.left_out:,} that lost less have no row."] * bool(grid.left_out)
     incidents = [incident for incident in compared.incidents if not incident.waived]

@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from substrate_pipeline.plans.documents.document import (
     Document,
+    field_value,
     is_counter,
     key_fields,
     key_rank,
@@ -35,13 +37,14 @@ from substrate_pipeline.plans.documents.values import (
     name_words,
     value_at,
 )
+from substrate_pipeline.plans.text.amounts import singular
 from substrate_pipeline.plans.text.json_lines import JsonPath
 from substrate_pipeline.plans.text.words import words
 from substrate_pipeline.results.comparison import Kind
 
-_REFERENCE_WORDS = ID_WORDS | {
-    *words("ref refs parent from to source target next depends dependencies needs after requires")
-}
+_REFERENCE_WORDS = frozenset(
+    words("ref refs parent from to source target next depends dependencies needs after requires")
+)
 _UNTELLING = {meaning(value) for value in (True, False, "0", "1")}
 _NUMBER = re.compile(r"[-+.\d]+")
 
@@ -83,20 +86,22 @@ class Differences:
 
     def _with_new_ids(self) -> Any:
         """Return the old tree with its references updated to the new ids, if it has any."""
-        ids = {
-            was: now
-            for was, now, is_count in self._new_ids.values()
-            if len(self.old.places.get(was, ())) > 1 and (is_count or was not in self.new.places)
-        }
-        references = {
-            at
-            for was in ids
-            for at in self.old.places[was]
-            if at not in self._new_ids and may_refer(was, at) and self.old.at(at) == was
-        }
-        if not references:
-            return None
-        return replaced(self.old.value, lambda at, it: ids[it] if at in references else it)
+        old, references = self.old, dict[JsonPath, str]()
+        has_numbered = cache(lambda items: any(_is_a_reference(key, items) for key in old.keys))
+        for own, (was, now, is_arbitrary) in self._new_ids.items():
+            items = field_of(own[:-1])
+            if old.texts[was] < 2 or (was in self.new.texts and not is_arbitrary):
+                continue
+            if _NUMBER.fullmatch(was) and not has_numbered(items):
+                continue
+            # Where several lists count from 1, a reference is to the list that it is in.
+            owners = {at for at in old.places[was] if at[-1] == own[-1]}
+            scope = own[:-2] if len(owners) > 1 else ()
+            for at in old.places[was]:
+                is_in_scope = at[: len(scope)] == scope and at not in owners
+                if is_in_scope and may_refer(was, at, items) and old.at(at) == was:
+                    references[at] = now
+        return replaced(old.value, references.get) if references else None
 
     def _compare(self, old: Any, new: Any, at: JsonPath, to: JsonPath) -> None:
         if old == new:
@@ -134,10 +139,10 @@ class Differences:
             self.found.append(Difference("changed", at, to, remark))
 
     def _is_regenerated(self, old: Any, new: Any, field: str) -> bool:
-        """Return whether one random id took another's place. One in use elsewhere is a reference."""
+        """Return whether a random id replaced another. One in use elsewhere is a reference."""
         if not (is_random_id(old, field) and is_random_id(new, field)):
             return False
-        return old not in self.new.places and new not in self.old.places
+        return old not in self.new.texts and new not in self.old.texts
 
     def _compare_objects(
         self, old: dict[str, Any], new: dict[str, Any], at: JsonPath, to: JsonPath
@@ -160,6 +165,12 @@ class Differences:
     def _compare_lists(self, old: list[Any], new: list[Any], at: JsonPath, to: JsonPath) -> None:
         layout = self.old.layout
         name = self.old.name(at) if layout.keys or layout.ordered else ""
+        if (
+            not name
+            and all(isinstance(it, str) for it in (*old, *new))
+            and sorted(old) == sorted(new)
+        ):
+            return
         pairs = pair_items(old, new, field_of(at), layout.key_of(name))
         if matches(layout.ordered, name):
             order = [pairs[index] for index in sorted(pairs)]
@@ -234,26 +245,32 @@ class _OwnId(NamedTuple):
     """Whether each version hands its values out afresh, so that another one is no change."""
 
 
-def may_refer(text: str, at: JsonPath) -> bool:
-    """Return whether an id at this position can be a reference. Most numbers are only numbers."""
-    return not _NUMBER.fullmatch(text) or not _REFERENCE_WORDS.isdisjoint(name_words(field_of(at)))
+def may_refer(text: str, at: JsonPath, items: str) -> bool:
+    """Return whether an id at this position can refer to the list that is called `items`."""
+    return not _NUMBER.fullmatch(text) or _is_a_reference(field_of(at), items)
+
+
+def _is_a_reference(field: str, items: str) -> bool:
+    """Most numbers are only numbers, so one must be under a name such as `next` or `step_id`."""
+    own = {singular(word) for word in name_words(items)}
+    parts = name_words(field)
+    is_their_id = not ID_WORDS.isdisjoint(parts) and not own.isdisjoint(parts)
+    return is_their_id or not _REFERENCE_WORDS.isdisjoint(parts)
 
 
 def _own_id(old: list[Any], pairs: dict[int, int], new: list[Any]) -> _OwnId | None:
     both = [(old[i], new[j]) for i, j in pairs.items()]
     objects = [(a, b) for a, b in both if isinstance(a, dict) and isinstance(b, dict)]
-    if not any(key_rank(f) is not None and a[f] != b.get(f) for a, b in objects for f in a):
+    named = [f for f in set().union(*(a for a, _ in objects)) if key_rank(f) is not None]
+    if not any(a.get(field) != b.get(field) for field in named for a, b in objects):
         return None
     for field in key_fields(old):
         if len(name_words(field)) == 1 and key_rank(field) == 0:
-            was, now = (
-                {str(it.get(field)) for it in s if isinstance(it, dict)} for s in (old, new)
-            )
+            was, now = ({str(field_value(it, field)) for it in side} for side in (old, new))
             is_fresh = len(was) > 1 and was.isdisjoint(now) and all(map(_has_a_digit, was | now))
             if is_fresh or is_counter(old, field):
                 return _OwnId(field, is_arbitrary=True)
-    named = naming_field(old)
-    return _OwnId(named[0], False) if named and key_rank(named[0]) is not None else None
+    return next((_OwnId(field, False) for field in naming_field(old) if field in named), None)
 
 
 def _has_a_digit(text: str) -> bool:

@@ -11,11 +11,12 @@ from substrate_pipeline.plans.documents.layout import Layout, matches
 from substrate_pipeline.plans.documents.parsing import Parsed
 from substrate_pipeline.plans.documents.values import (
     ID_WORDS,
-    count_filled,
+    filled_among,
     is_container,
     is_empty,
     is_random_id,
     leaves,
+    levels,
     meaning,
     members,
     name_words,
@@ -37,14 +38,14 @@ class Document:
 
     def __init__(self, parsed: Parsed, file: str, layout: Layout) -> None:
         self.parsed, self.file, self.layout = parsed, file, layout
-        self.value = parsed.value
+        self.value, self._levels = parsed.value, parsed.levels
         self._labels: dict[JsonPath, list[str]] = {}
         if layout.ignore:
             ignore = layout.ignore
             self.value = replaced(
                 self.value, lambda at, value: None if matches(ignore, self.name(at)) else value
             )
-            self._labels = {}
+            self._labels, self._levels = {}, list(levels(self.value))
 
     def at(self, position: JsonPath) -> Any:
         """Return the value at a position."""
@@ -63,11 +64,23 @@ class Document:
     @cached_property
     def filled(self) -> int:
         """How many values it has that are not empty."""
-        return count_filled(self.value)
+        return sum(map(filled_among, self._levels))
+
+    @cached_property
+    def texts(self) -> Counter[str]:
+        """How often each text stands as a value, or as the end of a pointer such as `#/defs/x`."""
+        found = Counter([it for level in self._levels for it in level if isinstance(it, str)])
+        found.update([text.rpartition("/")[2] for text in found if text[:2] == "#/"])
+        return found
+
+    @cached_property
+    def keys(self) -> set[str]:
+        """The keys of all its objects."""
+        return set().union(*(it for level in self._levels for it in level if type(it) is dict))
 
     @cached_property
     def places(self) -> dict[str, list[JsonPath]]:
-        """Where each text stands as a value, or as the end of a pointer such as `#/defs/x`."""
+        """Where each of `texts` stands."""
         found: dict[str, list[JsonPath]] = {}
         for position, value in leaves(self.value):
             if isinstance(value, str):
@@ -101,10 +114,10 @@ def field_value(item: Any, field: str) -> Any:
     """Return an item's single value under a key, or under a path such as `metadata.name`."""
     if not isinstance(item, dict):
         return None
-    if field not in item and "." in field:
+    if "." in field and field not in item:
         outer, _, inner = field.partition(".")
         return field_value(item.get(outer), inner)
-    return None if is_container(value := item.get(field)) else value
+    return None if isinstance(value := item.get(field), (dict, list)) else value
 
 
 @lru_cache(maxsize=4096)
@@ -119,7 +132,7 @@ def key_rank(field: str) -> int | None:
 def key_fields(items: Sequence[Any]) -> list[str]:
     """Return the fields that are named like a key and tell the items apart, ids first."""
     objects = [item for item in items if isinstance(item, dict)]
-    named = {field for item in objects[:8] for field in item if key_rank(field) is not None}
+    named = {field for field in set().union(*objects[:8]) if key_rank(field) is not None}
     for outer in ("metadata", "meta") if objects else ():
         if isinstance(inner := objects[0].get(outer), dict):
             named |= {f"{outer}.{field}" for field in inner if key_rank(field) is not None}
@@ -153,6 +166,8 @@ def naming_field(items: Sequence[Any]) -> tuple[str, ...]:
 
 def key_value(item: Any, key: Sequence[str]) -> Hashable:
     """Return what an item has under its key's fields, or None if it has nothing."""
+    if len(key) == 1:
+        return meaning(field_value(item, key[0]), key[0])
     found = tuple(meaning(field_value(item, field), field) for field in key)
     return None if found.count(None) == len(found) else found
 
@@ -164,7 +179,9 @@ def _tells_apart(objects: Sequence[Any], field: str) -> bool:
 
 def _label(item: Any, key: Sequence[str]) -> str:
     parts = [it for field in key if not is_empty(it := field_value(item, field))]
-    if not parts:
+    if not parts and isinstance(item, str) and not is_random_id(item, ""):
+        parts = [item]
+    elif not parts:
         found = sorted(leaves(item), key=lambda leaf: str(leaf[0]))
         parts = [value for at, value in found if not is_random_id(value, str(at[-1:]))]
     text = ", ".join(it if isinstance(it, str) else json.dumps(it) for it in parts[:8])
@@ -172,5 +189,6 @@ def _label(item: Any, key: Sequence[str]) -> str:
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
 
 
+@lru_cache(maxsize=4096)
 def _key_text(key: str) -> str:
     return json.dumps(key, ensure_ascii=False) if _ODD_KEY.search(key) else key

@@ -94,7 +94,7 @@ class DocumentPair:
             yield NOTHING_CHECKED.finding(ROOT, "neither version has a value to compare", **start)
         gone = sum(count_filled(self.old.at(it.old)) for it, _ in self._found if it.kind in _GONE)
         left, total = self.old.filled - gone, self.old.filled
-        if total and not left and _field_names(self.old).isdisjoint(_field_names(self.new)):
+        if total and not left and self.old.keys.isdisjoint(self.new.keys):
             yield MOSTLY_DIFFERENT.finding(ROOT, "the two versions share nothing", **start)
         elif (total >= _FEWEST_FOR_MOSTLY or not left) and left < _MOSTLY * total:
             message = f"mostly different: {left:,} of {total:,} values have a counterpart"
@@ -189,11 +189,17 @@ class DocumentPair:
             ids = [step]
         else:
             ids = [it for key, it in old.items() if isinstance(it, str) and _is_own_id(key)]
-        left = [(text, at) for text in ids for at in self.new.places.get(text, ())]
+        left = [
+            (text, at)
+            for text in ids
+            if text in self.new.texts
+            for at in self.new.places.get(text, ())
+        ]
         # Where another item has taken the id over, nothing is left pointing at a gap.
+        items = field_of(found.old[:-1])
         siblings = found.new if found.kind == "lost" else found.new[:-1]
         taken = {text for text, at in left if at[:-2] == siblings and _is_own_id(field_of(at))}
-        return [at for text, at in left if text not in taken and may_refer(text, at)]
+        return [at for text, at in left if text not in taken and may_refer(text, at, items)]
 
     def _is_required(self, found: Difference) -> bool:
         required = self.old.layout.required
@@ -227,10 +233,6 @@ def _side_by_side(old: Any, new: Any) -> tuple[str, str]:
         same = min(len(old), len(new)) if same is None else same
         start = max(0, same - _LONGEST_SHOWN // 3)
     return shown(old, start), shown(new, start)
-
-
-def _field_names(document: Document) -> set[str]:
-    return {field_of(at) for at, _ in leaves(document.value)} - {""}
 
 
 def _is_own_id(key: str) -> bool:

@@ -3,16 +3,15 @@
 import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
+from itertools import chain
 from typing import Any, TypeVar
 
 from substrate_pipeline.plans.documents.document import is_counter, key_fields, key_value
 from substrate_pipeline.plans.documents.values import (
-    field_of,
     is_container,
     is_empty,
     is_random_id,
-    leaves,
     meaning,
     name_words,
 )
@@ -23,11 +22,14 @@ ALIKE = 0.5
 # Bounds the work for one item. A trait that more items have than this finds no candidates.
 _MOST_HOLDERS = 24
 _MOST_CANDIDATES = 6
-_ITEMS_SAMPLED = 16
+_ITEMS_SAMPLED = 4
+_FAINT = 0.1
+_RANDOM = object()
 
 Traits = dict[Hashable, float]
-"""What an item says. Each value weighs 1, which a text shares out among its words."""
-_Old, _New = TypeVar("_Old", bound=Hashable), TypeVar("_New", bound=Hashable)
+"""What an item says. Each value weighs 2, which a text shares out among its words."""
+_Old = TypeVar("_Old", bound=Hashable)
+_New = TypeVar("_New", bound=Hashable)
 
 
 def pair_items(
@@ -54,8 +56,6 @@ def pair_items(
         settle(equal_pairs(left, right, lambda item: key_value(item, chosen)))
     if key:
         left = {index: item for index, item in left.items() if key_value(item, key) is None}
-    if left and right:
-        settle(equal_pairs(left, right, repr))
     if left and right:
         settle(equal_pairs(left, right, lambda item: content(item, field)))
     if not (left and right):
@@ -99,28 +99,34 @@ def alike_pairs(
     left: Mapping[_Old, Traits], right: Mapping[_New, Traits], others: Sequence[Traits] = ()
 ) -> Iterator[tuple[_Old, _New]]:
     """Pair those that share enough, best first. A trait counts less the more items have it."""
-    uses = Counter(trait for it in (*left.values(), *right.values(), *others) for trait in it)
-    rarity = {trait: min(1, math.sqrt(2 / count)) for trait, count in uses.items()}
+    uses = Counter(chain(*left.values(), *right.values(), *others))
+    rarity = {trait: math.sqrt(2 / count) for trait, count in uses.items() if count > 2}
 
-    def weight(it: Traits) -> float:
-        return math.fsum(share * rarity[trait] for trait, share in it.items())
+    def weighted(it: Traits) -> Traits:
+        return it | {trait: it[trait] * rarity[trait] for trait in it.keys() & rarity}
 
-    olds, news = list(left.items()), list(right.items())
-    weights = [weight(it) for _, it in news]
+    olds, news = ([(place, weighted(it)) for place, it in side.items()] for side in (left, right))
+    weights = [math.fsum(it.values()) for _, it in news]
     holders: dict[Hashable, list[int]] = defaultdict(list)
-    for j, (_, it) in enumerate(news):
+    for j, (_, it) in enumerate(news if len(news) > _MOST_CANDIDATES else ()):
         for trait in it:
             holders[trait].append(j)
+
+    def candidates(was: Traits) -> Sequence[int]:
+        if not holders:
+            return range(len(news))[:_MOST_CANDIDATES]
+        near: dict[int, float] = defaultdict(float)
+        for trait, weight in was.items():
+            for j in found if len(found := holders.get(trait, ())) <= _MOST_HOLDERS else ():
+                near[j] += weight
+        return sorted(near, key=lambda j: (-round(near[j], 9), j))[:_MOST_CANDIDATES]
+
     scored = []
     for i, (_, was) in enumerate(olds):
-        near: dict[int, float] = defaultdict(float)
-        for trait, share in was.items():
-            for j in found if len(found := holders.get(trait, ())) <= _MOST_HOLDERS else ():
-                near[j] += share * rarity[trait]
-        own = weight(was)
-        for j in sorted(near, key=near.__getitem__, reverse=True)[:_MOST_CANDIDATES]:
+        own = math.fsum(was.values())
+        for j in candidates(was) if own else ():
             now = news[j][1]
-            shared = weight({trait: min(was[trait], now[trait]) for trait in was.keys() & now})
+            shared = math.fsum([min(was[trait], now[trait]) for trait in was.keys() & now])
             if (score := round(2 * shared / (own + weights[j]), 9)) >= ALIKE:
                 scored.append((-score, i, j))
     taken_old, taken_new = set(), set()
@@ -134,41 +140,51 @@ def alike_pairs(
 def content(value: Any, field: str = "") -> Hashable:
     """Return what a value says, whatever its order, spelling, empty parts and random ids."""
     if isinstance(value, dict):
-        said = ((key, content(inner, key)) for key, inner in value.items())
-        return frozenset(pair for pair in said if pair[1] is not None) or None
+        said = [(k, (_said if isinstance(v, str) else content)(v, k)) for k, v in value.items()]
+        return frozenset([pair for pair in said if pair[1] is not None]) or None
     if isinstance(value, list):
-        counts = Counter(content(item, field) for item in value)
-        return frozenset(pair for pair in counts.items() if pair[0] is not None) or None
-    return "random id" if is_random_id(value, field) else meaning(value, field)
+        items = [it for item in value if (it := content(item, field)) is not None]
+        is_a_set = len(unique := frozenset(items)) == len(items)
+        return (unique if is_a_set else frozenset(Counter(items).items())) or None
+    return _said(value, field)
+
+
+@lru_cache(maxsize=65_536)
+def _said(value: Any, field: str) -> Hashable:
+    return _RANDOM if is_random_id(value, field) else meaning(value, field)
 
 
 def traits(item: Any, field: str = "", faint: Sequence[str] = ()) -> Traits:
     """Return what an item says. The fields in `faint` only break ties."""
-    found: Traits = defaultdict(float)
-    for at, value in leaves(item):
-        name = field_of(at)
-        if is_random_id(value, name or field):
-            continue
-        said = meaning(value, name or field)
-        stems = subject(" ".join(name_words(value[:2000]))) if isinstance(said, str) else ()
-        if len(stems) < 2 or name in faint:
-            stems = ()
-            found[name, said] += 0.1 if name in faint else 1
-        # A value also counts under no name, so that an item whose keys were renamed is known.
-        for stem in stems:
-            found[name, stem] += 1 / len(stems)
-        if name and name not in faint:
-            for part in stems or [said]:
-                found[None, part] += 1 / (len(stems) or 1)
+    found: Traits = {}
+    waiting = [(field, item)]
+    for name, value in waiting:
+        if isinstance(value, dict):
+            waiting += value.items()
+        elif isinstance(value, list):
+            waiting += [(name, inner) for inner in value]
+        elif name in faint:
+            found[name, value] = _FAINT
+        else:
+            found.update(_value_traits(value, name, name != field))
     return found
+
+
+@lru_cache(maxsize=65_536)
+def _value_traits(value: Any, name: str, is_own_name: bool) -> Traits:
+    if (said := _said(value, name)) is None or said is _RANDOM:
+        return {}
+    stems = subject(" ".join(name_words(value[:2000]))) if isinstance(said, str) else frozenset()
+    if len(stems) > 1:
+        return dict.fromkeys(stems, 2 / len(stems))
+    # Half of it counts under any name, so that an item whose keys were renamed is known.
+    return {(name, said): 1, (None, said): 1} if is_own_name else {(None, said): 2}
 
 
 def _stable_key(old: Sequence[Any], new: Sequence[Any]) -> tuple[str, ...]:
     """Return the key field under which paired items agree most. A counter is no key."""
     candidates = [f for f in key_fields(old) if not (is_counter(old, f) and is_counter(new, f))]
-    if not candidates:
-        return ()
-    in_new = key_fields(new)
+    in_new = key_fields(new) if candidates else []
     candidates = [field for field in candidates if field in in_new]
 
     def agreement(field: str) -> int:

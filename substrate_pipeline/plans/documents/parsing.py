@@ -4,14 +4,14 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cached_property
 from typing import Any
 
 import yaml
 
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import parse_json
-from substrate_pipeline.plans.documents.values import Number
+from substrate_pipeline.plans.documents.values import Number, levels
 from substrate_pipeline.plans.text.json_lines import JsonLines, JsonPath
 
 ENDINGS = (".json", ".yaml", ".yml")
@@ -26,7 +26,7 @@ _YAML_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Parsed:
     """What a file holds."""
 
@@ -34,6 +34,11 @@ class Parsed:
     line: Callable[[JsonPath], int]
     repeated: list[tuple[str, int]]
     """Each key that its object already had, with its line. The last one's value counts."""
+
+    @cached_property
+    def levels(self) -> list[list[Any]]:
+        """All its parts, by their depth."""
+        return list(levels(self.value))
 
 
 def parse_document(text: str, file: object) -> Parsed:
@@ -47,17 +52,15 @@ def parse_document(text: str, file: object) -> Parsed:
     parsed = _json(text, file) if is_json else _yaml(text, file)
     if not isinstance(parsed.value, dict | list):
         raise InputError("holds no JSON or YAML object or list", file)
-    level = [parsed.value]
-    for _ in range(MAX_DEPTH):
-        inside = (v for it in level for v in (it.values() if type(it) is dict else it))
-        if not (level := [v for v in inside if type(v) is dict or type(v) is list]):
-            return parsed
-    raise InputError(_TOO_DEEP, file)
+    if len(parsed.levels) > MAX_DEPTH + 1:
+        raise InputError(_TOO_DEEP, file)
+    return parsed
 
 
 def _json(text: str, file: object) -> Parsed:
     # Half of a surrogate pair is valid JSON, but can be neither printed nor stored.
-    text = _ESCAPE.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
+    if "\\u" in text:
+        text = _ESCAPE.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
     has_repeats = False
 
     def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -68,9 +71,8 @@ def _json(text: str, file: object) -> Parsed:
 
     numbers = dict.fromkeys(("parse_int", "parse_float", "parse_constant"), Number)
     value = parse_json(text, file, object_pairs_hook=as_dict, **numbers)
-    lines = cache(lambda: JsonLines(text))
-    repeated = list(_repeated_keys(lines())) if has_repeats else []
-    return Parsed(value, lambda path: lines().line(path), repeated)
+    lines = JsonLines(text)
+    return Parsed(value, lines.line, list(_repeated_keys(lines)) if has_repeats else [])
 
 
 def _repeated_keys(lines: JsonLines) -> Iterator[tuple[str, int]]:
@@ -116,7 +118,7 @@ class _YamlTree:
             is_key = isinstance(self._open[-1].value, dict) and self._open[-1].key is None
             self._add(event.value if is_key else _scalar(event), event, 1)
         elif isinstance(event, yaml.AliasEvent):
-            self._alias(event.anchor, line)
+            self._alias(str(event.anchor), line)
         elif isinstance(event, yaml.CollectionStartEvent):
             if len(self._open) > MAX_DEPTH:
                 raise InputError(_TOO_DEEP, self.file, line)

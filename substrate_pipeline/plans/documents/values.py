@@ -32,10 +32,11 @@ _NOTHING = frozenset(
     {"", "-", "none", "null", "nil", "nan", "n/a", "unknown", "undefined", "tbd"}
     | {"not available", "not provided", "not specified", "not found"}
 )
-_LONGEST_NOTHING = 24
 _TRUTHS = dict.fromkeys(("true", "yes", "on"), ("truth", True))
 _TRUTHS |= dict.fromkeys(("false", "no", "off"), ("truth", False))
 _LONGEST_NUMBER_OR_DATE = 60
+_DIGITS = frozenset("0123456789")
+_PLAIN_NUMBER = re.compile(r"(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 _NUMBER = re.compile(
     r"""(?P<sign>[-+−]?)(?P<before>[$€£₹¥]|[a-z]{3}[ ])?[ ]?
     (?: (?P<point>(?:0|[1-9]\d*|[1-9]\d{0,2}(?:(?:,\d\d)*(?:,\d{3})+|(?:[ _']\d{3})+))(?:\.\d+)?
@@ -71,10 +72,10 @@ _LITERAL_WORDS = frozenset(words("version versions release tag python"))
 def is_empty(value: Any) -> bool:
     """Return whether a value says nothing, as null, `"None"` and a list of such do."""
     if isinstance(value, str):
-        return len(value) <= _LONGEST_NOTHING and value.strip().lower() in _NOTHING
-    if isinstance(value, dict):
-        return all(map(is_empty, value.values()))
-    return all(map(is_empty, value)) if isinstance(value, list) else value is None
+        return value.strip().lower() in _NOTHING
+    if not isinstance(value, (dict, list)):
+        return value is None
+    return all(map(is_empty, value.values() if isinstance(value, dict) else value))
 
 
 def is_container(value: Any) -> bool:
@@ -91,7 +92,7 @@ def leaves(value: Any, at: JsonPath = ()) -> Iterator[tuple[JsonPath, Any]]:
     """Yield each single value that is not empty, with its position."""
     if is_container(value):
         for step, inner in members(value):
-            if is_container(inner):
+            if isinstance(inner, (dict, list)):
                 yield from leaves(inner, (*at, step))
             elif not is_empty(inner):
                 yield (*at, step), inner
@@ -108,9 +109,28 @@ def value_at(tree: Any, position: JsonPath) -> Any:
 
 def count_filled(value: Any) -> int:
     """Return how many single values are not empty."""
-    if isinstance(value, dict):
-        return sum(map(count_filled, value.values()))
-    return sum(map(count_filled, value)) if isinstance(value, list) else int(not is_empty(value))
+    return sum(map(filled_among, levels(value)))
+
+
+def levels(value: Any) -> Iterator[list[Any]]:
+    """Yield a value, then all that it holds, then all that those hold. This is the fastest walk."""
+    level = [value]
+    while level:
+        yield level
+        inside: list[Any] = []
+        for it in level:
+            if type(it) is dict:
+                inside += it.values()
+            elif type(it) is list:
+                inside += it
+        level = inside
+
+
+def filled_among(values: list[Any]) -> int:
+    """Return how many of these are single values that are not empty."""
+    texts = [value for value in values if isinstance(value, str)]
+    nothing = sum(map(_NOTHING.__contains__, map(str.lower, map(str.strip, texts))))
+    return len(texts) - nothing + values.count(True) + values.count(False)
 
 
 @lru_cache(maxsize=4096)
@@ -140,7 +160,9 @@ def _meaning(text: str) -> Hashable:
     folded = spaced.casefold()
     if folded in _NOTHING:
         return None
-    if len(folded) <= _LONGEST_NUMBER_OR_DATE:
+    if len(folded) <= _LONGEST_NUMBER_OR_DATE and not _DIGITS.isdisjoint(folded):
+        if _PLAIN_NUMBER.fullmatch(folded):
+            return Decimal(folded)
         if found := _NUMBER.fullmatch(folded):
             return _amount(found)
         if _MOMENT.fullmatch(folded) and (date := as_date(spaced)):
@@ -180,8 +202,9 @@ def is_random_id(value: Any, field: str) -> bool:
     """Return whether a value is a UUID, or looks random under a name such as `id`."""
     if not isinstance(value, str) or not 6 <= len(value) <= 100:
         return False
-    is_id = not ID_WORDS.isdisjoint(name_words(field)[-1:])
-    return bool(_UUID.fullmatch(value) or (is_id and _RANDOM.fullmatch(value)))
+    if len(value) >= 36 and "-" in value and _UUID.fullmatch(value):
+        return True
+    return not ID_WORDS.isdisjoint(name_words(field)[-1:]) and bool(_RANDOM.fullmatch(value))
 
 
 def plain(value: Any) -> Any:

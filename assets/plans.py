@@ -13,6 +13,7 @@ from substrate_assets.tables import (
 from substrate_pipeline.pipeline.plan import steps
 from substrate_pipeline.pipeline.plan.verdict import PLAN_HISTORY, SavedPlanVerdict
 from substrate_pipeline.pipeline.steps import need
+from substrate_pipeline.project import plans_of
 from substrate_pipeline.reports.markdown import plan_markdown
 
 
@@ -21,7 +22,7 @@ def _audits(made: Made) -> Told:
     latest = need(partition, steps.Audits).latest
     found = made.totals(steps.open_findings(partition, steps.AUDIT_FINDINGS))
     listed = need(partition, steps.ListedFiles)
-    edited = steps.edited_files(partition.name, made.project.config.plans, listed)
+    edited = steps.edited_files(partition.name, plans_of(made.project.config), listed)
     advice = f"Changed since read: {', '.join(edited)}. Launch the job audit_plan."
     current = dg.AssetCheckResult(
         check_name="files_are_current", passed=not edited, description=advice if edited else None

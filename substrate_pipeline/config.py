@@ -111,7 +111,11 @@ class Config(Settings):
     store: Path | None = Field(
         None, description="Where results go. Default: `.substrate` in the working folder."
     )
-    plans: Path | None = Field(None, description="The folder of `<version>/<plan>/` folders.")
+    plans: Path | None = Field(
+        None,
+        description="The folder of `<version>/<plan>/` folders, or of `<version>/` folders with "
+        "JSON or YAML files.",
+    )
     profile: str | None = Field(
         None,
         description="How files are read and [compared](compare.md#profiles): `planexe`, "

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from posixpath import basename
 from urllib.parse import quote
 
 import polars as pl
@@ -16,13 +18,22 @@ from substrate_pipeline.calls.logs import is_url
 from substrate_pipeline.chain.inference import Inferred, infer_chain
 from substrate_pipeline.config import CONFIG_NAME, Config, Source
 from substrate_pipeline.errors import InputError
+from substrate_pipeline.files import read_text
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.steps import Subject, need
 from substrate_pipeline.pipeline.verify import in_memory, read_logs
 from substrate_pipeline.plans.api import require_plans
+from substrate_pipeline.plans.discovery import PLANEXE, Choice, items_in, named_item
+from substrate_pipeline.plans.documents.document import Document
+from substrate_pipeline.plans.documents.draft import draft_profile
+from substrate_pipeline.plans.documents.layout import Layout
+from substrate_pipeline.plans.documents.parsing import ENDINGS, parse_document
+from substrate_pipeline.plans.trees import Folder, Target, history
 from substrate_pipeline.reports.formatting import counted
 
 _TRACE_KEY = "trace_id"
+_PROFILE = Path("profile.toml")
+_FILES_DRAFTED_FROM = 50
 _WAIVERS = Path("waivers.toml")
 _WAIVERS_TEXT = """\
 # Findings that you have reviewed and accept. `substrate baseline` adds all that are open.
@@ -36,7 +47,7 @@ _WAIVERS_TEXT = """\
 _TOP = """\
 # What Substrate audits. Paths are relative to this file.
 
-# The folder of <version>/<plan>/parameters.json.
+# The folder of <version>/<plan>/parameters.json, or of <version>/ with JSON or YAML files.
 {plans}
 # Findings that you accept, each with its reason.
 waivers = "waivers.toml"
@@ -69,8 +80,14 @@ def initialize(
     if os.path.lexists(CONFIG_NAME):
         raise InputError("already exists; edit it, or move it away to start again", CONFIG_NAME)
     files, tables = {_WAIVERS: _WAIVERS_TEXT}, []
-    if plans:
+    top = '# plans = "plans"\n'
+    if plans and (documents := _documents(plans)):
+        yield f"{plans}: {counted(len(documents), 'JSON or YAML file')} read"
+        files[_PROFILE] = draft_profile(documents)
+        top = _versions_setting(plans) + tomli_w.dumps({"profile": _PROFILE.name})
+    elif plans:
         yield f"{plans}: {counted(len(require_plans(plans)), 'plan')}"
+        top = tomli_w.dumps({"plans": _relative(plans)})
     for name, path in logs.items():
         chain = Path("chain.toml" if len(logs) == 1 else f"chain-{quote(name, safe='')}.toml")
         source = _inspected(name, path, request_key, now)
@@ -81,7 +98,6 @@ def initialize(
         files[Path("chain.toml")] = infer_chain(CallFixtures.of()).toml
         example = '# [sources.app]\n# logs = "logs/app.jsonl"\n# chain = "chain.toml"\n'
         tables.append(_SOURCE.format(table=example))
-    top = tomli_w.dumps({"plans": _relative(plans)}) if plans else '# plans = "plans"\n'
     files[Path(CONFIG_NAME)] = "".join([_TOP.format(plans=top), *tables, _END])
     for file, text in files.items():
         if os.path.lexists(file):
@@ -89,7 +105,34 @@ def initialize(
         else:
             file.write_text(text, encoding="utf-8")
             yield f"Wrote {file}."
-    yield "Next: review them, then `substrate run`." if logs or plans else "Next: name your files."
+    command = "run" if logs or not top.startswith("#") else "compare OLD NEW"
+    review = f"Next: review them, then `substrate {command}`."
+    yield review if logs or plans else "Next: name your files."
+
+
+def _documents(path: Path) -> list[Document]:
+    """Return the first readable JSON and YAML files at a path, unless plans are there."""
+    tree = Folder(path.parent if path.is_file() else path)
+    items = [named_item([Target(tree, path.name)], Choice())] if path.is_file() else []
+    items = items or items_in([tree], Choice())[0]
+    if any(basename(item.main) == PLANEXE.main_file or item.profile is PLANEXE for item in items):
+        return []
+    documents = []
+    for file in (tree.root / item.main for item in items[-_FILES_DRAFTED_FROM:]):
+        with suppress(InputError):
+            documents.append(Document(parse_document(read_text(file), file), str(file), Layout()))
+    return documents
+
+
+def _versions_setting(path: Path) -> str:
+    """Return the config's lines for a folder of versions, or for one version that git may keep."""
+    named = tomli_w.dumps({"plans": _relative(path)})
+    if path.is_dir() and not any(file.suffix.lower() in ENDINGS for file in path.iterdir()):
+        return named
+    with suppress(InputError):
+        if history(path, 1):
+            return f"{named}git_versions = 10\n"
+    return '# plans = "plans"\n'
 
 
 @dataclass(frozen=True)

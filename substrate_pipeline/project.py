@@ -9,7 +9,8 @@ from substrate_pipeline.calls.logs import is_url, source_name
 from substrate_pipeline.config import Config, Source, find_config, load_config
 from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.findings.waivers import Waivers, read_waivers
-from substrate_pipeline.plans.api import require_plans
+from substrate_pipeline.plans.discovery import Choice
+from substrate_pipeline.plans.versions import Plans
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Store
@@ -56,6 +57,11 @@ def named_logs(arguments: list[str]) -> dict[str, str]:
             raise InputError(f"two sources are called `{name}`; name them as --logs NAME=PATH")
         logs[name] = path if is_url(path) else str(Path(path).expanduser().absolute())
     return logs
+
+
+def plans_of(config: Config) -> Plans:
+    """Return the config's plans. Raises InputError if its profile cannot be read."""
+    return Plans(config.plans, Choice.of(config.profile), config.git_versions)
 
 
 class Project:
@@ -123,9 +129,8 @@ class Project:
         if not (self.config.sources or self.config.plans):
             raise InputError("nothing to audit: give --logs or --plans, or see `substrate init`")
         read_waivers(self.config.waivers)
-        if plan and plan not in (
-            plans := require_plans(self.config.plans) if self.config.plans else {}
-        ):
+        Choice.of(self.config.profile)
+        if plan and plan not in (plans := plans_of(self.config).names()):
             raise InputError(f"no plan is called `{plan}`{did_you_mean(plan, plans)}")
 
     def partition(self, lane: Lane, name: str) -> Partition:

@@ -11,6 +11,7 @@ from substrate_pipeline.findings.totals import commonest_first
 from substrate_pipeline.findings.unreadable import UNREADABLE_INPUT
 from substrate_pipeline.findings.waivers import Waivers, stale_waivers, waive
 from substrate_pipeline.pipeline.lanes import open_for_writing, unfinished
+from substrate_pipeline.pipeline.plan.comparison import latest_comparison
 from substrate_pipeline.pipeline.plan.verdict import SavedPlanVerdict
 from substrate_pipeline.pipeline.scan import last_scan
 from substrate_pipeline.pipeline.source.findings import broken_down
@@ -82,6 +83,7 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
         stale_waivers=stale_waivers(scan.waivers, used, now.date()),
         sources=sources,
         plans=plans,
+        comparison=latest_comparison(scan.newest, plans),
     )
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path
 
 from pydantic import Field
 
@@ -10,8 +9,7 @@ from substrate_pipeline.errors import InputError, StoreError
 from substrate_pipeline.findings.waivers import Waiver
 from substrate_pipeline.pipeline.lanes import GRAPHS, subject_of, unfinished
 from substrate_pipeline.pipeline.receipts import outdated_steps
-from substrate_pipeline.plans.api import require_plans
-from substrate_pipeline.project import Project
+from substrate_pipeline.project import Project, plans_of
 from substrate_pipeline.records import Moment, Record
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store.store import Store
@@ -36,6 +34,8 @@ class LastScan(Record):
     names: dict[Lane, list[str]] = Field({"source": [], "plan": []})
     plans: str | None = None
     """The plans folder."""
+    newest: dict[str, list[str]] = Field({})
+    """The plans of each of its two latest versions."""
     gone: dict[str, Moment] = Field({})
     """Each plan that has left that folder, and when that was first seen."""
     waivers: list[Waiver] = Field([])
@@ -64,7 +64,7 @@ def record_scan(project: Project, at: datetime | None) -> None:
         known = dict(last) | {"at": at or last.at, "folder": folder}
         try:
             known["waivers"] = list(project.waivers)
-            plans, problem = _plans(project)
+            plans, known["newest"], problem = _plans(project)
             known["names"] = {"source": list(project.config.sources), "plan": list(plans)}
             known["plans"] = str(project.config.plans)
             since = dict.fromkeys(last.names["plan"], now) | last.gone
@@ -76,11 +76,14 @@ def record_scan(project: Project, at: datetime | None) -> None:
         project.store.state.save(_SAVED_AS, LastScan(**known).as_json())
 
 
-def _plans(project: Project) -> tuple[dict[str, list[Path]], InputError | None]:
+def _plans(project: Project) -> tuple[list[str], dict[str, list[str]], InputError | None]:
+    """Return all plans, those of each of the two latest versions, and why there are none."""
     try:
-        return require_plans(project.config.plans) if project.config.plans else {}, None
+        versions = plans_of(project.config).by_version()
     except InputError as error:
-        return {}, error
+        return [], {}, error
+    names = sorted({name for each in versions.values() for name in each})
+    return names, dict(list(versions.items())[-2:]), None
 
 
 def _is_due(project: Project, lane: Lane, name: str, as_of: datetime) -> bool:

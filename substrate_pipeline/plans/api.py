@@ -4,7 +4,7 @@ Each table is made from the tables above it:
 
     read_plan_files ─► signal_ledgers, plan_gates, source_claims ─► audit_versions
 
-Only this module joins the core to a profile. Each function takes one as `profile`.
+Each function takes a `profile`, which is PlanExe's by default.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -18,6 +18,7 @@ from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import unreadable
 from substrate_pipeline.plans.compare import PairAudit, PlanAudit, audit_pair, audit_plan
+from substrate_pipeline.plans.discovery import PLANEXE, Item
 from substrate_pipeline.plans.files import (
     PlanFile,
     VersionFiles,
@@ -25,11 +26,9 @@ from substrate_pipeline.plans.files import (
     natural_order,
     paths_at,
     read_file,
-    version_folders,
 )
 from substrate_pipeline.plans.model import Gate, Signal
 from substrate_pipeline.plans.profile import Extracted, PlanVersion, Profile
-from substrate_pipeline.plans.profiles.planexe.profile import PlanExe
 from substrate_pipeline.plans.tables import (
     PlanFiles,
     PlanGates,
@@ -37,6 +36,8 @@ from substrate_pipeline.plans.tables import (
     SignalLedgers,
     SourceClaims,
 )
+from substrate_pipeline.plans.trees import Folder
+from substrate_pipeline.plans.versions import files_table
 from substrate_pipeline.results.plans import Claim
 
 __all__ = [
@@ -55,7 +56,6 @@ __all__ = [
     "ledger_claims",
     "ledger_records",
     "natural_order",
-    "plan_folders",
     "plan_gates",
     "read_plan_files",
     "read_version",
@@ -64,7 +64,7 @@ __all__ = [
     "source_claims",
 ]
 
-DEFAULT_PROFILE: Profile = PlanExe()
+DEFAULT_PROFILE: Profile = PLANEXE
 """Its `file_names` are the files to watch, and its `main_file` declares the signals."""
 
 _Row = TypeVar("_Row")
@@ -82,20 +82,12 @@ def require_plans(root: Path, *, profile: Profile = DEFAULT_PROFILE) -> dict[str
     raise InputError(f"holds no <version>/<plan>/{profile.main_file}", root)
 
 
-def plan_folders(root: Path, plan: str, *, profile: Profile = DEFAULT_PROFILE) -> list[Path]:
-    """Return the version folders of one plan, oldest first."""
-    return version_folders(root, plan, profile.file_names)
-
-
 def read_plan_files(
     plan: str, folders: list[Path], *, profile: Profile = DEFAULT_PROFILE
 ) -> pl.DataFrame:
-    """Return the rows of `PlanFiles`. Every later step reads these, and never the files."""
-    return PlanFiles.of(
-        {"plan": plan, "version": folder.parent.name, **asdict(file)}
-        for folder in folders
-        for file in _read_files(paths_at(folder, profile.file_names), profile)
-    )
+    """Return the rows of `PlanFiles` for the version folders of a plan."""
+    items = (Item(plan, profile, f"{folder.name}/{profile.main_file}") for folder in folders)
+    return files_table(plan, [(Folder(f.parent), it) for f, it in zip(folders, items, strict=True)])
 
 
 def signal_ledgers(files: pl.DataFrame, *, profile: Profile = DEFAULT_PROFILE) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import read_text
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.findings.unreadable import unreadable, unreadable_file
-from substrate_pipeline.plans.compare import audit_pair
+from substrate_pipeline.plans.compare import as_compared, audit_pair
 from substrate_pipeline.plans.discovery import (
     PLANEXE,
     Choice,
@@ -21,7 +21,6 @@ from substrate_pipeline.plans.discovery import (
 from substrate_pipeline.plans.documents.causes import causes_of
 from substrate_pipeline.plans.documents.support import parse_source
 from substrate_pipeline.plans.files import PlanFile, VersionFiles, checked_file
-from substrate_pipeline.plans.measures import pair_measures
 from substrate_pipeline.plans.profile import Compared, Profile
 from substrate_pipeline.plans.profiles.generic import Generic
 from substrate_pipeline.plans.text.formatting import listed
@@ -163,8 +162,4 @@ def _compared(profile: Profile, old: VersionFiles, new: VersionFiles) -> Compare
     if own := profile.compare(old, new):
         return own
     prior, current = profile.read(old), profile.read(new)
-    audit = audit_pair(prior, current)
-    report, measures = audit.report, pair_measures(prior, current)
-    return Compared(
-        audit.findings, list(report.not_checked), report.summary, measures, report.source_changed
-    )
+    return as_compared(audit_pair(prior, current), prior, current)

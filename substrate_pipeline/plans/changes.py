@@ -29,7 +29,7 @@ VALUE_CHANGED = Rule(
     "plans",
     "warning",
     meaning="A surviving signal states another amount, or has gained or lost its stated value.",
-    advice="Check the new value against the digest. If it is right, waive it with `after` set.",
+    advice="Check the new value against its source. If it is right, waive it with `after` set.",
 )
 UNIT_CHANGED = Rule(
     "unit_changed",

@@ -17,8 +17,9 @@ from substrate_pipeline.plans.fates import Fate, fates
 from substrate_pipeline.plans.files import natural_order
 from substrate_pipeline.plans.losses import Loss, loss_findings, losses, returned_findings
 from substrate_pipeline.plans.matching import match
+from substrate_pipeline.plans.measures import pair_measures
 from substrate_pipeline.plans.model import FATES, STATUSES, Signal
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.profile import Compared, PlanVersion
 from substrate_pipeline.plans.risk_band import (
     band_findings,
     follow_gates,
@@ -29,7 +30,8 @@ from substrate_pipeline.plans.risk_band import (
 from substrate_pipeline.plans.tables import PreservationAudits
 from substrate_pipeline.plans.text.formatting import listed
 from substrate_pipeline.plans.thresholds import Thresholds
-from substrate_pipeline.results.plans import PairReport, SignalDetail, VersionPair
+from substrate_pipeline.results.comparison import PairTally
+from substrate_pipeline.results.plans import PairReport, RiskBand, SignalDetail, VersionPair
 
 _FIRST = (
     "unreadable_input",
@@ -47,6 +49,8 @@ class PairAudit:
     report: PairReport
     findings: list[Finding]
     """The findings, most important first."""
+    own: Compared | None = None
+    """What the profile gave, if it compared the versions itself."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +67,8 @@ class PlanAudit:
 
     A version has no entry if neither it nor the one before it declares the name.
     """
+    tally: PairTally | None = None
+    """The counts and measures of the last pair."""
 
 
 def audit_pair(
@@ -72,6 +78,8 @@ def audit_pair(
 
     `earlier` holds the versions before `prior`, oldest first, and shows which names came back.
     """
+    if own := current.profile.compare(prior.files if prior else None, current.files):
+        return _own_audit(own)
     findings: list[Finding] = []
     details: list[SignalDetail] = []
     gates = uncompared_gates(current)
@@ -95,13 +103,9 @@ def audit_pair(
     findings += [*_reading_findings(prior, current), *check_version(current, prior)]
     findings = with_causes(findings, gates, band, prior.graph if prior else None)
 
-    status_counts = Counter(detail.status for detail in details)
-    fate_counts = Counter(detail.fate for detail in details)
     build = partial(
-        PairReport,
-        summary={"prior_total": len(details)} | {name: status_counts[name] for name in STATUSES},
-        details=details,
-        fates={name: fate_counts[name] for name in FATES},
+        _report,
+        details,
         risk_band=band,
         gates=[gate.move for gate in gates],
         not_checked=list(_not_checked(prior, current)),
@@ -123,6 +127,7 @@ def audit_plan(
     """
     findings = list(unreadable_versions)
     pairs: list[VersionPair] = []
+    tally = None
     # A first version is only a baseline, unless there is nothing to compare it with.
     for index in range(len(versions) > 1, len(versions)):
         prior, current = versions[index - 1] if index else None, versions[index]
@@ -130,9 +135,45 @@ def audit_plan(
         findings += [replace(finding, version=current.version) for finding in audit.findings]
         if prior:
             pairs.append(_version_pair(plan, prior, current, audit.report))
+        if prior and current is versions[-1]:
+            tally = as_compared(audit, prior, current).tally(plan, current.profile.name)
     findings.sort(key=lambda finding: natural_order(finding.version or ""))
     table = PreservationAudits.of(_row(pair, detail) for pair in pairs for detail in pair.details)
-    return PlanAudit(table, findings, pairs, _signal_map(versions, pairs))
+    return PlanAudit(table, findings, pairs, _signal_map(versions, pairs), tally)
+
+
+def as_compared(audit: PairAudit, prior: PlanVersion, current: PlanVersion) -> Compared:
+    """Return the audit of a pair with its measures, as a comparison of batches needs it."""
+    report = audit.report
+    return audit.own or Compared(
+        audit.findings,
+        list(report.not_checked),
+        report.summary,
+        pair_measures(prior, current),
+        report.source_changed,
+    )
+
+
+def _own_audit(own: Compared) -> PairAudit:
+    report = _report(
+        list(own.details),
+        risk_band=RiskBand(before=None, after=None, unearned=False, causes=[]),
+        gates=[],
+        not_checked=own.not_checked,
+        source_changed=own.source_changed,
+    )
+    return PairAudit(report, own.findings, own)
+
+
+def _report(details: list[SignalDetail], **fields: Any) -> PairReport:
+    status_counts = Counter(detail.status for detail in details)
+    fate_counts = Counter(detail.fate for detail in details)
+    return PairReport(
+        summary={"prior_total": len(details)} | {name: status_counts[name] for name in STATUSES},
+        details=details,
+        fates={name: fate_counts[name] for name in FATES},
+        **fields,
+    )
 
 
 def _details(
@@ -229,6 +270,7 @@ def _version_pair(
         plan=plan,
         prior_version=prior.version,
         current_version=current.version,
+        profile=current.profile.name,
         **{field: getattr(report, field) for field in report.model_fields_set},
     )
     reason = _band_not_checked(prior, current)

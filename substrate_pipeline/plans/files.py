@@ -98,8 +98,8 @@ def paths_at(path: Path, names: Sequence[str]) -> dict[str, Path]:
 def folders_by_plan(root: Path, names: Collection[str]) -> dict[str, list[Path]]:
     """Return each plan's version folders, oldest first. A folder needs one of `names` to count."""
     plans: dict[str, list[Path]] = {}
-    for version in _subfolders(root):
-        for folder in _subfolders(version):
+    for version in subfolders(root):
+        for folder in subfolders(version):
             if _holds_any(folder, names):
                 plans.setdefault(path_text(Path(folder.name)), []).append(folder)
     return dict(sorted(plans.items()))
@@ -107,7 +107,7 @@ def folders_by_plan(root: Path, names: Collection[str]) -> dict[str, list[Path]]
 
 def version_folders(root: Path, plan: str, names: Collection[str]) -> list[Path]:
     """Return one plan's version folders, oldest first, without listing the other plans."""
-    return [version / plan for version in _subfolders(root) if _holds_any(version / plan, names)]
+    return [version / plan for version in subfolders(root) if _holds_any(version / plan, names)]
 
 
 def natural_order(name: str) -> tuple[list[int | str], str]:
@@ -120,7 +120,8 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _subfolders(folder: Path) -> list[Path]:
+def subfolders(folder: Path) -> list[Path]:
+    """Return the folders in a folder, in natural order and without hidden ones."""
     try:
         with os.scandir(folder) as entries:
             names = [e.name for e in entries if e.is_dir() and not e.name.startswith(".")]

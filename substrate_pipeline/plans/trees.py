@@ -74,7 +74,7 @@ class Folder(Tree):
         return self._unlisted
 
     def has(self, name: str) -> bool:
-        return os.path.lexists(path := self.root / name) and not os.path.isdir(path)  # noqa: PTH112
+        return os.path.lexists(self.root / name)
 
     def path(self, name: str) -> str:
         return os.fsencode(self.root / name).decode(errors="replace")

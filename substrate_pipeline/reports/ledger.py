@@ -22,6 +22,15 @@ Do not invent `dropped_signals` entries for things that are in neither this ledg
 ## Signals
 
 """
+_PATHS = """\
+# Prior Signal Ledger (advisory)
+
+These are the paths at which the previous version of this file had a value. An item of a list is \
+named in brackets. Keep each path that the text above still supports, and invent no value.
+
+## Signals
+
+"""
 _CLAIMS = """
 ## Source claims
 
@@ -64,6 +73,11 @@ def ledger_markdown(records: Iterable[LedgerRecord], claims: Sequence[Claim] = (
     ledger = _PREAMBLE + "\n".join(lines or [_NO_SIGNALS]) + "\n"
     listed = "".join(f"- `{claim.id}`: {printable(claim.text)}\n" for claim in claims)
     return ledger + _CLAIMS + listed if claims else ledger
+
+
+def paths_ledger(paths: Iterable[str]) -> str:
+    """Return the ledger of a file in another layout, which lists the path of each value."""
+    return _PATHS + "".join(f"- `{printable(path)}`\n" for path in paths)
 
 
 def with_ledger(digest_text: str, ledger: str) -> str:

@@ -88,7 +88,10 @@ def compare_markdown(result: CompareResult) -> str:
     """Return a comparison, short enough for one comment on GitHub."""
     mark = _MARKS[status_of(result.unwaived, None)]
     lines = [f"## {mark} Substrate: {wording.totals(result)}", ""]
-    lines += [f"{code(result.old)} → {code(result.new)}", *_comparison_lines(result)]
+    lines += [
+        f"{code(result.old)} → {code(result.new)}",
+        *_comparison_lines(result, "To fix first"),
+    ]
     notes = [*comparison.not_checked_lines(result), *wording.turned_off(result.rules_off)]
     lines += [f"\n{prose(note)}" for note in notes]
     entries = (f"- {prose(wording.waiver_text(waiver))}" for waiver in result.stale_waivers)
@@ -96,15 +99,15 @@ def compare_markdown(result: CompareResult) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _comparison_lines(compared: Comparison) -> list[str]:
+def _comparison_lines(compared: Comparison, incidents_title: str, folder: str = "") -> list[str]:
     lines = [f"\n{prose(line)}" for line in comparison.scope_lines(compared)]
     for grid in comparison.grids(compared, _PAIRS_LISTED):
         rows = ([prose(clipped(cell, LONGEST_NAME)) for cell in row] for row in grid.rows)
-        lines += ["", *table(grid.header, rows)]
+        lines += ["", *within(_ROOM_PER_OPENING_SECTION, table(grid.header, rows))]
         lines += ["", f"{grid.left_out:,} that lost less have no row."] * bool(grid.left_out)
     incidents = [incident for incident in compared.incidents if not incident.waived]
-    worst = (_incident_entry(incident, "") for incident in incidents[:_INCIDENTS_LISTED])
-    return [*lines, *_section("To fix first", worst, len(incidents))]
+    worst = (_incident_entry(incident, folder) for incident in incidents[:_INCIDENTS_LISTED])
+    return [*lines, *_section(incidents_title, worst, len(incidents))]
 
 
 def plan_markdown(pair: VersionPair | None, totals: FindingTotals) -> str:
@@ -150,6 +153,9 @@ def _opening(overview: Overview, verdicts: list[Verdict]) -> Iterator[str]:
         _incident_entry(incident, overview.folder) for incident in incidents[:_INCIDENTS_LISTED]
     )
     yield from _section("Incidents", worst, len(incidents))
+    if compared := overview.comparison:
+        yield f"\n### Version {code(compared.new)} against {code(compared.old)}"
+        yield from _comparison_lines(compared, "In several files", overview.folder)
     changes, waivers = gravest_first(overview.changes), overview.stale_waivers
     entries = (_change_entry(change, overview.ui_url) for change in changes)
     yield from _section("What changed", entries, len(changes))

@@ -306,7 +306,8 @@ def pair_lines(pair: VersionPair) -> Iterator[tuple[str, str]]:
     total, by_name = counts_by_name(pair)
     band = pair.risk_band
     yield "Compared", f"version {pair.current_version} against {pair.prior_version}"
-    yield "Risk band", band_text(band, unearned_mark="unearned")
+    if pair.profile != "generic":
+        yield "Risk band", band_text(band, unearned_mark="unearned")
     yield from (("", cause) for cause in first_few(band.causes, _BAND_CAUSES_SHOWN))
     yield "By meaning", f"{in_words(pair.fates) or 'none'}, of {counted(total, 'prior signal')}"
     yield "By name", in_words(by_name) or "none"

@@ -92,6 +92,7 @@ class VersionPair(PairReport):
     plan: str
     prior_version: str
     current_version: str
+    profile: str = "planexe"
     band_not_checked: str | None = None
     """The entry of `not_checked` that is about the risk band, if there is one."""
 

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from substrate_pipeline.records import Moment, Record
 from substrate_pipeline.results.calls import SourceTotals
+from substrate_pipeline.results.comparison import Comparison, PairTally
 from substrate_pipeline.results.findings import FindingTotals, Incident, StaleWaiver, Unwaived
 from substrate_pipeline.results.history import Change, Headline, Lane, NamedChange, Status
 from substrate_pipeline.results.plans import PairTotals, VersionPair
@@ -101,6 +102,8 @@ class PlanVerdict(Verdict):
     """The newest pair of readable versions, without its claims."""
     signal_map: dict[str, dict[str, str]] = Field({})
     """For each name and version: `new`, `returned` or its fate. Nothing while it is absent."""
+    tally: PairTally | None = None
+    """The counts and measures of `latest`."""
 
 
 class NamedIncident(Incident):
@@ -131,6 +134,8 @@ class Overview(Record):
     stale_waivers: list[StaleWaiver]
     sources: list[SourceVerdict]
     plans: list[PlanVerdict]
+    comparison: Comparison | None = None
+    """The two latest versions of the plans, side by side."""
 
     @property
     def verdicts(self) -> list[Verdict]:

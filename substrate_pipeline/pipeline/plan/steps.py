@@ -1,17 +1,14 @@
 """The steps from a plan's files to its audits and findings."""
 
 from collections.abc import Callable
-from pathlib import Path
+from posixpath import basename, dirname, join
 
 import polars as pl
 
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import file_signature, path_text
 from substrate_pipeline.findings.finding import Findings, as_table
 from substrate_pipeline.hashes import hash_of
-from substrate_pipeline.pipeline.steps import Step, StepIO, need, no_settings
+from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need, no_settings
 from substrate_pipeline.plans.api import (
-    DEFAULT_PROFILE,
     PlanFiles,
     PlanGates,
     PreservationAudits,
@@ -19,16 +16,19 @@ from substrate_pipeline.plans.api import (
     SourceClaims,
     audit_versions,
     natural_order,
-    plan_folders,
     plan_gates,
-    read_plan_files,
     signal_ledgers,
     source_claims,
 )
+from substrate_pipeline.plans.documents.layout import Layout
+from substrate_pipeline.plans.versions import Plans, files_table, profile_of, signature
+from substrate_pipeline.project import plans_of
+from substrate_pipeline.results.comparison import PairTally
 from substrate_pipeline.results.plans import VersionPair
 from substrate_pipeline.store.products import AnyTable, Readable, Saved, WorkTable
 from substrate_pipeline.tables import Table
 
+PROFILE = "profile"
 AUDIT_FINDINGS = WorkTable("audit_findings", Findings.dtypes())
 """What auditing each pair of versions found."""
 
@@ -51,10 +51,11 @@ class Audits(Saved):
 
     saved_as = "audits"
     hashes: dict[str, str]
-    """Those of the files that were audited, as in `ListedFiles`."""
+    """Those of the files that were audited, as in `ListedFiles`, and that of any profile."""
     versions: list[str]
     pairs: list[VersionPair]
     signal_map: dict[str, dict[str, str]]
+    tally: PairTally | None = None
 
     @property
     def latest(self) -> VersionPair | None:
@@ -62,12 +63,12 @@ class Audits(Saved):
         return self.pairs[-1] if self.pairs else None
 
 
-def edited_files(plan: str, root: Path | None, last: ListedFiles) -> list[str]:
+def edited_files(plan: str, plans: Plans, last: ListedFiles) -> list[str]:
     """Return the files that are new, gone or different since they were listed."""
-    folders = _folders(plan, root)
-    if _signature(folders) == last.signature:
+    versions = plans.versions(plan)
+    if signature(versions) == last.signature:
         return []
-    now = _hashes(read_plan_files(plan, folders))
+    now = _by_file(files_table(plan, versions), "digest")
     return sorted(name for name in now | last.hashes if now.get(name) != last.hashes.get(name))
 
 
@@ -78,56 +79,64 @@ def open_findings(place: Readable, table: AnyTable) -> pl.DataFrame:
     return place.read(table).filter(pl.col("version").is_in(audits.versions[first:]))
 
 
-def _read_files(io: StepIO, root: Path | None) -> None:
-    folders = _folders(io.name, root)
+def _read_files(io: StepIO, plans: Plans) -> None:
+    versions = plans.versions(io.name)
     # Taken first, so that an edit made while they are read shows on the next night.
-    signature = _signature(folders)
-    files = read_plan_files(io.name, folders)
+    listed = signature(versions)
+    files = files_table(io.name, versions)
     io.publish(PlanFiles, files)
-    io.save(ListedFiles(signature=signature, hashes=_hashes(files)))
+    io.save(ListedFiles(signature=listed, hashes=_by_file(files, "digest")))
 
 
-def _files_changed(io: StepIO, root: Path | None) -> bool:
-    return bool(edited_files(io.name, root, need(io, ListedFiles)))
+def _files_changed(io: StepIO, plans: Plans) -> bool:
+    return bool(edited_files(io.name, plans, need(io, ListedFiles)))
 
 
-def _folders(plan: str, root: Path | None) -> list[Path]:
-    if folders := plan_folders(root, plan) if root else []:
-        return folders
-    raise InputError(f"no version has a plan called `{plan}`", root)
+def _by_file(files: pl.DataFrame, column: str) -> dict[str, str]:
+    """Return a column by each file's path from the plans folder."""
+    is_a_file = not files.is_empty() and basename(files["plan"][0]) in files["name"]
+    return {
+        join(version, dirname(plan) if is_a_file else plan, name): value
+        for version, plan, name, value in files.select("version", "plan", "name", column).rows()
+    }
 
 
-def _signature(folders: list[Path]) -> str:
-    names = DEFAULT_PROFILE.file_names
-    return hash_of([(path_text(f), [file_signature(f / name) for name in names]) for f in folders])
-
-
-def _hashes(files: pl.DataFrame) -> dict[str, str]:
-    return dict(files.select(pl.format("{}/{}/{}", "version", "plan", "name"), "digest").rows())
+def _layout(subject: Subject) -> Layout:
+    return plans_of(subject.config).choice.layout
 
 
 def _extraction(
-    table: type[Table], extract: Callable[[pl.DataFrame], pl.DataFrame], version: int
-) -> Step[None]:
+    table: type[Table], extract: Callable[..., pl.DataFrame], version: int
+) -> Step[Layout]:
+    def function(io: StepIO, layout: Layout) -> None:
+        files = io.read(PlanFiles)
+        io.publish(table, extract(files, profile=profile_of(files, layout)))
+
     return Step(
         outputs=(table,),
         inputs=(PlanFiles,),
         version=version,
-        function=lambda io, _: io.publish(table, extract(io.read(PlanFiles))),
-        settings=no_settings,
+        function=function,
+        settings=_layout,
         copied=((PlanFiles, "plan version"),),
     )
 
 
-def _audit(io: StepIO, _: None) -> None:
+def _audit(io: StepIO, layout: Layout) -> None:
     files = io.read(PlanFiles)
-    made = audit_versions(files, io.read(SignalLedgers), io.read(PlanGates), io.read(SourceClaims))
+    extracted = io.read(SignalLedgers), io.read(PlanGates), io.read(SourceClaims)
+    made = audit_versions(files, *extracted, profile=profile_of(files, layout))
     io.publish(PreservationAudits, made.table)
     io.publish(AUDIT_FINDINGS, as_table(made.findings))
-    pairs = [pair.model_copy(update={"claims": None}) for pair in made.pairs]
-    versions = sorted(set(files["version"]), key=natural_order)
+    written = {PROFILE: hash_of(layout)} if layout.model_fields_set else {}
     io.save(
-        Audits(hashes=_hashes(files), versions=versions, pairs=pairs, signal_map=made.signal_map)
+        Audits(
+            hashes=_by_file(files, "digest") | written,
+            versions=sorted(set(files["version"]), key=natural_order),
+            pairs=[pair.model_copy(update={"claims": None}) for pair in made.pairs],
+            signal_map=made.signal_map,
+            tally=made.tally,
+        )
     )
 
 
@@ -136,7 +145,7 @@ PLAN_FILES_STEP = Step(
     inputs=(),
     version=1,
     function=_read_files,
-    settings=lambda subject: subject.config.plans,
+    settings=lambda subject: plans_of(subject.config),
     outside_changed=_files_changed,
 )
 SIGNAL_LEDGERS = _extraction(SignalLedgers, signal_ledgers, version=2)
@@ -145,9 +154,9 @@ SOURCE_CLAIMS = _extraction(SourceClaims, source_claims, version=2)
 PRESERVATION_AUDITS = Step(
     outputs=(PreservationAudits, AUDIT_FINDINGS, Audits),
     inputs=(PlanFiles, SignalLedgers, PlanGates, SourceClaims),
-    version=2,
+    version=3,
     function=_audit,
-    settings=no_settings,
+    settings=_layout,
     copied=((PlanFiles, "plan"),),
 )
 PLAN_FINDINGS = Step(

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from posixpath import basename
 
 import polars as pl
 
 from substrate_pipeline.findings.levels import Levels
 from substrate_pipeline.pipeline.history import PlanHistory, as_rows, differences
 from substrate_pipeline.pipeline.levels import levels_of
-from substrate_pipeline.pipeline.plan.steps import Audits, PlanFindings, open_findings
+from substrate_pipeline.pipeline.plan.steps import PROFILE, Audits, PlanFindings, open_findings
 from substrate_pipeline.pipeline.steps import Step, StepIO, need
 from substrate_pipeline.pipeline.verdict import (
     SEEN_FINDINGS,
@@ -37,16 +38,17 @@ class SavedPlanVerdict(PlanVerdict, SavedVerdict):
 class _AuditedPlan(Audited):
     files_before: dict[str, str]
     newest_version: str
+    main_files: tuple[str, ...]
 
     def explain(self, ingredient: str, items: pl.DataFrame) -> str:
         """Say what one file did, such as "version 58: `parameters.json` lost `x`"."""
         if ingredient == TIME:
             return ""
-        version, _, name = ingredient.split("/")
-        if not self.files_before and (version, name) != (
-            self.newest_version,
-            DEFAULT_PROFILE.main_file,
-        ):
+        if ingredient == PROFILE:
+            return "the profile changed" if self.files_before else ""
+        version, *_, name = ingredient.split("/")
+        is_main = version == self.newest_version and name in self.main_files
+        if not self.files_before and not is_main:
             return ""
         verb = "was edited" if ingredient in self.ingredients else "is gone"
         verb = verb if ingredient in self.files_before else "is new"
@@ -67,6 +69,7 @@ def _record_verdict(io: StepIO, settings: tuple[Path | None, Levels]) -> None:
         ingredients=audits.hashes,
         files_before=last.ingredients if last else {},
         newest_version=audits.versions[-1],
+        main_files=(DEFAULT_PROFILE.main_file, basename(io.name)),
     )
     io.save(
         SavedPlanVerdict(
@@ -75,6 +78,7 @@ def _record_verdict(io: StepIO, settings: tuple[Path | None, Levels]) -> None:
             audits=[PairTotals.model_validate(pair, from_attributes=True) for pair in audits.pairs],
             latest=latest,
             signal_map=audits.signal_map,
+            tally=audits.tally,
         )
     )
 
@@ -101,7 +105,10 @@ def _signal_changes(io: StepIO) -> pl.DataFrame:
 
 def _effect(file: str, verb: str, items: pl.DataFrame) -> str:
     """Tell of the findings in a file that came and went, as in "lost `x`, which fed gate `y`"."""
-    findings = items.filter(pl.col("level") == "finding", pl.col("file").str.ends_with(file))
+    version, *_, name = file.split("/")
+    path = pl.col("file").str
+    is_committed = path.starts_with(f"{version}:") & path.ends_with(name)
+    findings = items.filter(pl.col("level") == "finding", path.ends_with(file) | is_committed)
     new = findings.filter(pl.col("before").is_null()).sort(
         pl.col("rule") != SIGNAL_LOST.name, "severity", maintain_order=True
     )
@@ -119,7 +126,7 @@ def _effect(file: str, verb: str, items: pl.DataFrame) -> str:
 PLAN_HISTORY = Step(
     outputs=(PlanHistory, SavedPlanVerdict, SEEN_SIGNALS, SEEN_FINDINGS),
     inputs=(PreservationAudits, Audits, PlanFindings),
-    version=2,
+    version=3,
     function=_record_verdict,
     settings=lambda subject: (subject.config.waivers, levels_of(subject.config)),
     outside_changed=lambda io, settings: waivers_changed(io, "plan", settings[0]),

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from substrate_pipeline.plans.changes import VALUE_CHANGED
 from substrate_pipeline.plans.checks.citations import VALUE_UNSUPPORTED
+from substrate_pipeline.plans.documents.document import without_labels
 from substrate_pipeline.plans.documents.findings import (
     DUPLICATE_KEY,
     MOSTLY_DIFFERENT,
@@ -25,7 +26,6 @@ _WENT = {
     VALUE_UNSUPPORTED.name: "is not in the source text",
     DUPLICATE_KEY.name: "is given twice",
 }
-_ITEM = re.compile(r"\[[^\]]*\]")
 _INDEX = re.compile(r"(?<=[_.])\d+(?=[_.]|$)")
 _LAST_WORD = re.compile(r"(?:[A-Z]?[a-z]+|[A-Z]+)(?=[^A-Za-z]*$)")
 
@@ -91,7 +91,7 @@ def _ways(name: str, finding: Raised) -> Iterator[Hashable]:
 
 
 def _field(path: str) -> str:
-    return _INDEX.sub("*", _ITEM.sub("[*]", path))
+    return _INDEX.sub("*", without_labels(path))
 
 
 def _shared_start(texts: Iterable[str]) -> str:

@@ -110,6 +110,11 @@ def replaced(value: Any, replace: Callable[[JsonPath, Any], Any], at: JsonPath =
     return inner if isinstance(value, dict) else list(inner.values())
 
 
+def without_labels(path: str) -> str:
+    """Return the pattern that stands for a path in every item, such as `nodes[*].type`."""
+    return re.sub(r"\[[^\]]*\]", "[*]", path)
+
+
 def field_value(item: Any, field: str) -> Any:
     """Return an item's single value under a key, or under a path such as `metadata.name`."""
     if not isinstance(item, dict):

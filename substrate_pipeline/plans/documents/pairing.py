@@ -105,7 +105,8 @@ def alike_pairs(
     def weighted(it: Traits) -> Traits:
         return it | {trait: it[trait] * rarity[trait] for trait in it.keys() & rarity}
 
-    olds, news = ([(place, weighted(it)) for place, it in side.items()] for side in (left, right))
+    olds = [(place, weighted(it)) for place, it in left.items()]
+    news = [(place, weighted(it)) for place, it in right.items()]
     weights = [math.fsum(it.values()) for _, it in news]
     holders: dict[Hashable, list[int]] = defaultdict(list)
     for j, (_, it) in enumerate(news if len(news) > _MOST_CANDIDATES else ()):

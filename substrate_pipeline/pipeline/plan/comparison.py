@@ -1,0 +1,57 @@
+"""The two latest versions side by side, gathered from the plans' stored verdicts."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import date
+
+from substrate_pipeline.findings.finding import Finding, as_table
+from substrate_pipeline.findings.totals import totals_of
+from substrate_pipeline.findings.waivers import waive
+from substrate_pipeline.plans.documents.causes import causes_of
+from substrate_pipeline.plans.files import natural_order
+from substrate_pipeline.plans.measures import batch_measures
+from substrate_pipeline.plans.profiles.generic import Generic
+from substrate_pipeline.results.comparison import Comparison
+from substrate_pipeline.results.findings import Incident
+from substrate_pipeline.results.verdicts import PlanVerdict
+
+
+def latest_comparison(
+    newest: Mapping[str, list[str]], verdicts: Sequence[PlanVerdict]
+) -> Comparison | None:
+    """Compare the two versions in `newest`, which lists the plans of each, if there are two."""
+    if len(newest) != 2:
+        return None
+    old, new = sorted(newest, key=natural_order)
+    before, after = set(newest[old]), set(newest[new])
+    compared = [
+        (verdict, verdict.tally)
+        for verdict in verdicts
+        if verdict.tally and verdict.latest and verdict.latest.current_version == new
+        if verdict.name in before
+    ]
+    pairs = [tally for _, tally in compared]
+    return Comparison(
+        old=old,
+        new=new,
+        pairs=pairs,
+        measures=batch_measures(pairs),
+        missing=sorted(before - after),
+        added=sorted(after - before),
+        sources_changed=sum(bool(pair.source_changed) for pair in pairs),
+        incidents=_across_files([v for v, tally in compared if tally.profile == Generic.name]),
+    )
+
+
+def _across_files(verdicts: Sequence[PlanVerdict]) -> list[Incident]:
+    """Return the incidents that span several files. Each verdict already has its own."""
+    found = [(v.name, finding) for v in verdicts for finding in v.findings if not finding.waived]
+    causes, names = causes_of(found, named=True), defaultdict[str, set[str]](set)
+    for (name, _), cause in zip(found, causes, strict=True):
+        names[cause].add(name)
+    shared = [
+        Finding(it.rule, it.severity, it.subject, it.message, it.file, it.line, cause=cause)
+        for (_, it), cause in zip(found, causes, strict=True)
+        if len(names[cause]) > 1
+    ]
+    return totals_of(waive(as_table(shared), [], date.min)).incidents if shared else []

@@ -1,0 +1,133 @@
+"""The plans that the pipeline audits, and each one's versions: folders, or commits of git."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from posixpath import basename
+
+import polars as pl
+
+from substrate_pipeline.errors import InputError
+from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.plans.discovery import PLANEXE, Choice, Item, file_item, items_in, plan_item
+from substrate_pipeline.plans.documents.layout import Layout
+from substrate_pipeline.plans.documents.parsing import ENDINGS
+from substrate_pipeline.plans.files import (
+    checked_file,
+    folders_by_plan,
+    natural_order,
+    subfolders,
+    version_folders,
+)
+from substrate_pipeline.plans.profile import Profile
+from substrate_pipeline.plans.profiles.generic import Generic
+from substrate_pipeline.plans.tables import PlanFiles
+from substrate_pipeline.plans.trees import Folder, Target, Tree, history
+
+Version = tuple[Tree, Item]
+
+
+@dataclass(frozen=True)
+class Plans:
+    """Where the versions are, and how they are read. A JSON or YAML file counts as a plan."""
+
+    root: Path | None
+    choice: Choice
+    git_versions: int | None = None
+
+    def by_version(self) -> dict[str, list[str]]:
+        """Return the plans of each version, oldest first. Raise `InputError` if there is none."""
+        if self.root is None:
+            return {}
+        found: dict[str, list[str]] = {}
+        if self._is_classic:
+            for plan, folders in folders_by_plan(self.root, PLANEXE.file_names).items():
+                for folder in folders:
+                    found.setdefault(Folder(folder.parent).version, []).append(plan)
+        if not found and (targets := self._targets()):
+            items = self._items(targets)
+            # Plans that lie too high or too deep are a wrong path, and not files of another layout.
+            if not (
+                self._is_classic and any(basename(it.main) == PLANEXE.main_file for it in items)
+            ):
+                found = {t.version: [it.name for it in items if it.is_in(t)] for t, _ in targets}
+        if not any(found.values()):
+            raise InputError(self._nothing_found(), self.root)
+        return {version: found[version] for version in sorted(found, key=natural_order)}
+
+    def names(self) -> list[str]:
+        """Return the plans of all versions. Raise `InputError` if there is none."""
+        return sorted({name for names in self.by_version().values() for name in names})
+
+    def versions(self, plan: str) -> list[Version]:
+        """Return one plan's versions, oldest first, without listing the other plans."""
+        found: list[Version] = []
+        if self.root and self._is_classic:
+            trees = (Folder(f.parent) for f in version_folders(self.root, plan, PLANEXE.file_names))
+            found = [(tree, plan_item(plan, tree)) for tree in trees]
+        may_be_a_file = not self._is_classic or plan.lower().endswith(ENDINGS)
+        for tree, _ in self._targets() if may_be_a_file and not found else ():
+            item = self._item(plan, tree)
+            # A commit that left the plan as it was must not hide what the one before it did.
+            is_repeated = self.git_versions and found and _state(*found[-1]) == _state(tree, item)
+            if item.is_in(tree) and not is_repeated:
+                found.append((tree, item))
+        if not found:
+            raise InputError(f"no version has a plan called `{plan}`", self.root)
+        return found
+
+    @property
+    def _is_classic(self) -> bool:
+        """Whether `<version>/<plan>/parameters.json` is looked for first."""
+        return not self.git_versions and self.choice.only != Generic.name
+
+    def _targets(self) -> list[Target]:
+        if self.root and self.git_versions:
+            return history(self.root, self.git_versions)
+        return [Target(Folder(folder)) for folder in (subfolders(self.root) if self.root else ())]
+
+    def _items(self, targets: Sequence[Target]) -> list[Item]:
+        tree, file = targets[-1]
+        if file is None:
+            return items_in([tree for tree, _ in targets], self.choice)[0]
+        is_plan = file == PLANEXE.main_file and self.choice.only != Generic.name
+        return [plan_item("", tree) if is_plan else file_item(file, self.choice.layout)]
+
+    def _item(self, plan: str, tree: Tree) -> Item:
+        if self.choice.only == Generic.name or tree.has(plan):
+            return file_item(plan, self.choice.layout)
+        is_the_folder = plan == tree.folder_name and tree.has(PLANEXE.main_file)
+        return plan_item("" if is_the_folder else plan, tree)
+
+    def _nothing_found(self) -> str:
+        if self.git_versions:
+            return "no commit of the current branch has a plan, or a file to compare, there"
+        if self._is_classic:
+            return f"holds no <version>/<plan>/{PLANEXE.main_file}"
+        return "holds no <version>/ folder with a file that the profile compares"
+
+
+def signature(versions: Sequence[Version]) -> str:
+    """Return text that differs whenever one of the versions' files may, without reading any."""
+    return hash_of([(tree.path(item.main), _state(tree, item)) for tree, item in versions])
+
+
+def files_table(plan: str, versions: Sequence[Version]) -> pl.DataFrame:
+    """Return the rows of `PlanFiles`. Every later step reads these, and never the files."""
+    rows = []
+    for tree, item in versions:
+        paths = item.paths_in(tree)
+        for (name, path), text in zip(paths.items(), tree.read([*paths.values()]), strict=True):
+            file = checked_file(name, tree.path(path), text, item.profile.parsers[name])
+            rows.append({"plan": plan, "version": tree.version, **asdict(file)})
+    return PlanFiles.of(rows)
+
+
+def profile_of(files: pl.DataFrame, layout: Layout) -> Profile:
+    """Return the profile of one plan's rows of `PlanFiles`. A single file is named after itself."""
+    name = basename(files["plan"][0]) if files.height else ""
+    return Generic(name, layout) if name in files["name"] else PLANEXE
+
+
+def _state(tree: Tree, item: Item) -> dict[str, str]:
+    return {name: tree.signature(path) for name, path in item.paths_in(tree).items()}

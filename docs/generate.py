@@ -16,6 +16,7 @@ from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.findings.waivers import Waiver
 from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.pipeline.report import AuditReport
+from substrate_pipeline.plans.documents.layout import Layout
 from substrate_pipeline.settings import Settings
 from substrate_pipeline.symptoms.own_checks import OwnCheck
 
@@ -30,6 +31,7 @@ _SECTIONS: dict[str, type[Settings]] = {
     "`[schedule]`": config.Schedule,
     "`[webhook]`": config.Webhook,
     "`[cluster]`": config.Cluster,
+    "A profile": Layout,
     "`[[waiver]]`, in the waivers file": Waiver,
 }
 

@@ -26,6 +26,7 @@ from substrate_pipeline.plans.files import (
     natural_order,
     paths_at,
     read_file,
+    version_folders,
 )
 from substrate_pipeline.plans.model import Gate, Signal
 from substrate_pipeline.plans.profile import Extracted, PlanVersion, Profile
@@ -56,6 +57,7 @@ __all__ = [
     "ledger_claims",
     "ledger_records",
     "natural_order",
+    "plan_folders",
     "plan_gates",
     "read_plan_files",
     "read_version",
@@ -80,6 +82,11 @@ def require_plans(root: Path, *, profile: Profile = DEFAULT_PROFILE) -> dict[str
     if plans := find_plans(root, profile=profile):
         return plans
     raise InputError(f"holds no <version>/<plan>/{profile.main_file}", root)
+
+
+def plan_folders(root: Path, plan: str, *, profile: Profile = DEFAULT_PROFILE) -> list[Path]:
+    """Return the version folders of one plan, oldest first."""
+    return version_folders(root, plan, profile.file_names)
 
 
 def read_plan_files(

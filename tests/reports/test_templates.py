@@ -1,14 +1,17 @@
 """No type checker reads the templates, so every branch and attribute in them is tried here."""
 
 from dataclasses import fields, replace
-from datetime import timedelta
+from datetime import date, timedelta
 
 import jinja2
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
+from substrate_pipeline.pipeline.compare import compare
+from substrate_pipeline.project import Project
 from substrate_pipeline.reports import html
-from tests.reports.overviews import named, varied
+from tests.reports.overviews import DATA, named, varied
+from tests.support.steps import run_steps
 
 
 class Probes(jinja2.BaseLoader, NodeTransformer):
@@ -81,17 +84,23 @@ def with_rare_cases(sample):
 
 
 def test_every_branch_renders_and_every_attribute_exists(
-    sample, second_run, ragged, unaudited, monkeypatch
+    sample, second_run, ragged, unaudited, monkeypatch, tmp_path
 ):
     environment = html.templates.__wrapped__()
     environment.loader = probes = Probes(environment.loader)
     environment.globals.update(branched=probes.branched, read=probes.read)
     monkeypatch.setattr(html, "templates", lambda: environment)
     overviews = [sample, second_run, ragged, unaudited, with_rare_cases(sample)]
+    overviews.append(run_steps(Project.open(tmp_path, plans=DATA / "invoices")))
+    unset = dict.fromkeys(("profile", "source", "waivers", "config"))
+    pairs = [("plans/v2", "plans/v3"), ("invoices/v1", "invoices/v2"), ("invoices/v1",) * 2]
+    comparisons = [compare(str(DATA / a), str(DATA / b), date.min, **unset) for a, b in pairs]
     one_of_each = html.Limits(*(1 for _ in fields(html.Limits)))
     for limits in (html.MOST, replace(one_of_each, rows=2)):
         monkeypatch.setattr(html, "MOST", limits)
         for overview in overviews:
             html.html_report(overview)
+        for result in comparisons:
+            html.compare_html(result)
     untried = sorted(f"{probes.places[number]} {result}" for number, result in probes.untried)
     assert not untried, "\n".join(untried)

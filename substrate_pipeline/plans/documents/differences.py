@@ -75,13 +75,17 @@ class Differences:
         """How many dates are the same in only one of their two readings."""
         self._root = old
         self._new_ids: dict[JsonPath, tuple[str, str, bool]] = {}
-        """For each id that is another now: the old one, the new one, and whether it is a count."""
+        """For each item's other id or name: the old one, the new one, and whether it is a count."""
+        self._random_ids: dict[str, tuple[JsonPath, str]] = {}
+        """For each regenerated id: where it is declared, and what it is now."""
         self._lost: dict[JsonPath, JsonPath] = {}
+        self._emptied: set[JsonPath] = set()
         self._added: dict[JsonPath, JsonPath] = {}
         self._compare(old, self.new.value, (), ())
         if self._lost and self._added:
             self._find_moves()
-        self.found += [Difference("lost", at, parent) for at, parent in self._lost.items()]
+        for at, to in self._lost.items():
+            self.found.append(Difference("emptied" if at in self._emptied else "lost", at, to))
         self.found += [Difference("added", parent, at) for at, parent in self._added.items()]
 
     def _with_new_ids(self) -> Any:
@@ -101,6 +105,9 @@ class Differences:
                 is_in_scope = at[: len(scope)] == scope and at not in owners
                 if is_in_scope and may_refer(was, at, items) and old.at(at) == was:
                     references[at] = now
+        for was, (own, now) in self._random_ids.items():
+            places = old.places[was] if old.texts[was] > 1 else ()
+            references |= {at: now for at in places if at != own and old.at(at) == was}
         return replaced(old.value, references.get) if references else None
 
     def _compare(self, old: Any, new: Any, at: JsonPath, to: JsonPath) -> None:
@@ -108,7 +115,11 @@ class Differences:
             return
         was_empty, is_now_empty = is_empty(old), is_empty(new)
         if was_empty or is_now_empty:
-            if not was_empty:
+            if not was_empty and is_container(old):
+                # What it held may yet turn up elsewhere.
+                self._lost[at] = to
+                self._emptied.add(at)
+            elif not was_empty:
                 self.found.append(Difference("emptied", at, to))
             elif not is_now_empty:
                 self._added[to] = at
@@ -131,8 +142,10 @@ class Differences:
         if may_be_one_date(was, now):
             self.unsure_dates += 1
         elif self._is_regenerated(old, new, field):
-            if old == self.old.at(at):
-                self._new_ids.setdefault(at, (old, new, False))
+            # Of the places that give one id, the one that is named most like an id declares it.
+            rival = self._random_ids.get(old)
+            if not rival or _declares(at) > _declares(rival[0]):
+                self._random_ids[old] = at, new
         elif (remark := what_differs(old, new)) is None:
             self.found.append(Difference("reworded", at, to))
         else:
@@ -250,6 +263,13 @@ def may_refer(text: str, at: JsonPath, items: str) -> bool:
     return not _NUMBER.fullmatch(text) or _is_a_reference(field_of(at), items)
 
 
+def _declares(at: JsonPath) -> tuple[bool, bool, int]:
+    field = field_of(at)
+    parts, is_id = name_words(field), key_rank(field) == 0
+    is_named_after_its_list = any(singular(w) in parts for w in name_words(field_of(at[:-1])))
+    return is_id and (len(parts) == 1 or is_named_after_its_list), is_id, -len(at)
+
+
 def _is_a_reference(field: str, items: str) -> bool:
     """Most numbers are only numbers, so one must be under a name such as `next` or `step_id`."""
     own = {singular(word) for word in name_words(items)}
@@ -302,7 +322,7 @@ def _renamed_keys(gone: dict[str, Any], come: dict[str, Any]) -> Iterator[tuple[
             return traits(value)
         # Neither its name nor its value is enough alone.
         parts = name_words(key)
-        return {(word, said[key]): 1 / len(parts) for word in parts}
+        return {(word, said[key], "named"): 1 / len(parts) for word in parts}
 
     was_like, now_like = ({k: described(*it) for k, it in side.items()} for side in (left, right))
     yield from alike_pairs(was_like, now_like)

@@ -157,13 +157,13 @@ class DocumentPair:
     def _finding(self, found: Difference, it: ValueDifference) -> Finding:
         old, new = self.old.at(found.old), self.new.at(found.new)
         details = {"file": it.file, "line": it.line, "before": it.before, "after": it.after}
+        rule = SIGNAL_LOST
         if found.kind == "changed":
             remark = found.remark and f": {found.remark}"
             is_reordered = isinstance(old, list) and isinstance(new, list)
             went = "" if is_reordered else " went from {} to {}".format(*_side_by_side(old, new))
-            return VALUE_CHANGED.finding(it.path, f"`{it.path}`{went}{remark}", **details)
-        rule = SIGNAL_LOST
-        if found.kind == "emptied":
+            rule, message = VALUE_CHANGED, f"`{it.path}`{went}{remark}"
+        elif found.kind == "emptied":
             message = f"`{it.path}` was emptied: {shown(old)} → {shown(new)}"
         elif found.kind == "lost":
             is_its_name = not is_container(old) and it.path.endswith(f"[{old}]")
@@ -182,13 +182,14 @@ class DocumentPair:
 
     def _references(self, found: Difference) -> list[JsonPath]:
         """Return the places in the new version that still give the id of an object that is gone."""
+        if found.kind == "changed" and key_rank(field_of(found.old[-1:])) == 0:
+            found = Difference("renamed", found.old[:-1], found.new[:-1])
         old = self.old.at(found.old)
         if not (isinstance(old, dict) and found.old) or found.kind == "moved":
             return []
+        ids = [it for key, it in old.items() if isinstance(it, str) and _is_own_id(key)]
         if isinstance(step := found.old[-1], str):
-            ids = [step]
-        else:
-            ids = [it for key, it in old.items() if isinstance(it, str) and _is_own_id(key)]
+            ids = [step] if found.new[-1:] != (step,) or found.kind == "emptied" else []
         left = [
             (text, at)
             for text in ids
@@ -202,7 +203,7 @@ class DocumentPair:
         return [at for text, at in left if text not in taken and may_refer(text, at, items)]
 
     def _is_required(self, found: Difference) -> bool:
-        required = self.old.layout.required
+        required = self.old.layout.required if found.kind != "changed" else ()
         inside = leaves(self.old.at(found.old), found.old) if required else ()
         return any(matches(required, self.old.name(at), or_inside=True) for at, _ in inside)
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from substrate_pipeline.plans.documents.document import (
     Document,
     field_value,
-    is_counter,
     key_fields,
     key_rank,
     naming_field,
@@ -20,6 +19,7 @@ from substrate_pipeline.plans.documents.pairing import (
     alike_pairs,
     content,
     equal_pairs,
+    is_renumbered,
     pair_items,
     traits,
 )
@@ -45,6 +45,7 @@ from substrate_pipeline.results.comparison import Kind
 _REFERENCE_WORDS = frozenset(
     words("ref refs parent from to source target next depends dependencies needs after requires")
 )
+_MOST_LISTS_WITH_ONE_ID = 100
 _UNTELLING = {meaning(value) for value in (True, False, "0", "1")}
 _NUMBER = re.compile(r"[-+.\d]+")
 
@@ -92,6 +93,7 @@ class Differences:
         """Return the old tree with its references updated to the new ids, if it has any."""
         old, references = self.old, dict[JsonPath, str]()
         has_numbered = cache(lambda items: any(_is_a_reference(key, items) for key in old.keys))
+        declaring = cache(lambda text, key: {at for at in old.places[text] if at[-1] == key})
         for own, (was, now, is_arbitrary) in self._new_ids.items():
             items = field_of(own[:-1])
             if old.texts[was] < 2 or (was in self.new.texts and not is_arbitrary):
@@ -99,7 +101,8 @@ class Differences:
             if _NUMBER.fullmatch(was) and not has_numbered(items):
                 continue
             # Where several lists count from 1, a reference is to the list that it is in.
-            owners = {at for at in old.places[was] if at[-1] == own[-1]}
+            if len(owners := declaring(was, own[-1])) > _MOST_LISTS_WITH_ONE_ID:
+                continue
             scope = own[:-2] if len(owners) > 1 else ()
             for at in old.places[was]:
                 is_in_scope = at[: len(scope)] == scope and at not in owners
@@ -230,7 +233,8 @@ class Differences:
         moves: dict[JsonPath, JsonPath] = {}
         while sources and targets:
             for at, to in list(_moved(sources, targets)):
-                if to in targets:
+                is_judged = self._lost.get(at) == to[:-1] and self._added.get(to) == at[:-1]
+                if to in targets and not is_judged:
                     moves[at] = to
                     del sources[at]
                     for taken in (*_above(to), *dict(_parts(targets[to], to))):
@@ -287,14 +291,10 @@ def _own_id(old: list[Any], pairs: dict[int, int], new: list[Any]) -> _OwnId | N
     for field in key_fields(old):
         if len(name_words(field)) == 1 and key_rank(field) == 0:
             was, now = ({str(field_value(it, field)) for it in side} for side in (old, new))
-            is_fresh = len(was) > 1 and was.isdisjoint(now) and all(map(_has_a_digit, was | now))
-            if is_fresh or is_counter(old, field):
+            is_fresh = len(was) > 1 and was.isdisjoint(now) and any(map(str.isdigit, "".join(was)))
+            if is_fresh or is_renumbered(old, new, field):
                 return _OwnId(field, is_arbitrary=True)
     return next((_OwnId(field, False) for field in naming_field(old) if field in named), None)
-
-
-def _has_a_digit(text: str) -> bool:
-    return any(map(str.isdigit, text))
 
 
 def _renamed_keys(gone: dict[str, Any], come: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -156,6 +156,27 @@ def is_counter(items: Sequence[Any], field: str) -> bool:
     return len(prefixes) == 1 and min(numbers) <= 1 and max(numbers) - min(numbers) < len(numbers)
 
 
+def counts_positions(old: Sequence[Any], new: Sequence[Any], field: str) -> bool:
+    """Return whether a field is just each item's position, in both of two lists."""
+    for items in (old, new):
+        if not is_counter(items, field):
+            return False
+        texts = [str(field_value(item, field)) for item in items]
+        if texts != sorted(texts, key=lambda text: (len(text), text)):
+            return False
+    return True
+
+
+def text_keys(items: Sequence[Any]) -> list[str]:
+    """Return the fields of any name whose texts tell the items apart."""
+    objects = [item for item in items if isinstance(item, dict)]
+    first = objects[0] if objects else {}
+    texts = (
+        f for f in sorted(first) if type(first[f]) is str and isinstance(meaning(first[f]), str)
+    )
+    return [f for f in texts if not is_random_id(first[f], f) and _tells_apart(objects, f)]
+
+
 def naming_field(items: Sequence[Any]) -> tuple[str, ...]:
     """Return the field that names a list's items best, preferring one that will not change."""
     objects = [item for item in items if isinstance(item, dict)]
@@ -165,8 +186,7 @@ def naming_field(items: Sequence[Any]) -> tuple[str, ...]:
     keys = [field for field in keys if not is_random_id(field_value(first, field), field)]
     if lasting := [field for field in keys if not is_counter(objects, field)] or keys:
         return (lasting[0],)
-    texts = (f for f in sorted(first) if type(first[f]) is str and not is_random_id(first[f], f))
-    return next(((field,) for field in texts if _tells_apart(objects, field)), ())
+    return tuple(text_keys(objects)[:1])
 
 
 def key_value(item: Any, key: Sequence[str]) -> Hashable:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from substrate_pipeline.findings.finding import Finding, Rule
@@ -22,7 +22,6 @@ from substrate_pipeline.plans.documents.values import (
     plain,
 )
 from substrate_pipeline.plans.losses import SIGNAL_LOST
-from substrate_pipeline.plans.text.formatting import listed
 from substrate_pipeline.plans.text.json_lines import JsonPath
 from substrate_pipeline.results.comparison import KINDS, ValueDifference
 from substrate_pipeline.results.plans import SignalDetail
@@ -85,6 +84,7 @@ class DocumentPair:
         described = [(found, self._described(found)) for found in walked.found]
         described.sort(key=lambda it: (KINDS.index(it[1].kind), it[1].line, it[1].path))
         self._found = described
+        self._pointing = cache(partial(_pointing_at, new))
         self.differences = [it for _, it in described]
 
     def findings(self) -> Iterator[Finding]:
@@ -173,8 +173,9 @@ class DocumentPair:
             message = f"`{it.path}` was {found.kind} to `{it.new_path}`"
         if left := self._references(found):
             # A list without a name is named by what it holds, the reference included.
-            holders = (at[:-1] if [*map(type, at[-2:])] == [int, int] else at for at in left)
-            names = listed([self.new.name(at) for at in holders])
+            holders = (at[:-1] if [*map(type, at[-2:])] == [int, int] else at for at in left[:3])
+            names = ", ".join(f"`{self.new.name(at)}`" for at in holders)
+            names += f" and {len(left) - 3:,} more" * (len(left) > 3)
             message += f"; {names} still point{'s' * (len(left) == 1)} at it"
         return (REQUIRED_LOST if self._is_required(found) else rule).finding(
             it.path, message, **details
@@ -190,17 +191,10 @@ class DocumentPair:
         ids = [it for key, it in old.items() if isinstance(it, str) and _is_own_id(key)]
         if isinstance(step := found.old[-1], str):
             ids = [step] if found.new[-1:] != (step,) or found.kind == "emptied" else []
-        left = [
-            (text, at)
-            for text in ids
-            if text in self.new.texts
-            for at in self.new.places.get(text, ())
-        ]
-        # Where another item has taken the id over, nothing is left pointing at a gap.
-        items = field_of(found.old[:-1])
         siblings = found.new if found.kind == "lost" else found.new[:-1]
-        taken = {text for text, at in left if at[:-2] == siblings and _is_own_id(field_of(at))}
-        return [at for text, at in left if text not in taken and may_refer(text, at, items)]
+        known = (text for text in ids if text in self.new.texts)
+        pointing = (self._pointing(text, siblings, field_of(found.old[:-1])) for text in known)
+        return next(filter(None, pointing), [])
 
     def _is_required(self, found: Difference) -> bool:
         required = self.old.layout.required if found.kind != "changed" else ()
@@ -234,6 +228,14 @@ def _side_by_side(old: Any, new: Any) -> tuple[str, str]:
         same = min(len(old), len(new)) if same is None else same
         start = max(0, same - _LONGEST_SHOWN // 3)
     return shown(old, start), shown(new, start)
+
+
+def _pointing_at(document: Document, text: str, siblings: JsonPath, items: str) -> list[JsonPath]:
+    places = document.places[text]
+    # Where another item has taken the id over, nothing is left pointing at a gap.
+    if any(at[:-2] == siblings and _is_own_id(field_of(at)) for at in places):
+        return []
+    return [at for at in places if may_refer(text, at, items)]
 
 
 def _is_own_id(key: str) -> bool:

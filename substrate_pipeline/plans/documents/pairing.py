@@ -7,11 +7,18 @@ from functools import lru_cache, partial
 from itertools import chain
 from typing import Any, TypeVar
 
-from substrate_pipeline.plans.documents.document import is_counter, key_fields, key_value
+from substrate_pipeline.plans.documents.document import (
+    counts_positions,
+    key_fields,
+    key_rank,
+    key_value,
+    text_keys,
+)
 from substrate_pipeline.plans.documents.values import (
     is_container,
     is_empty,
     is_random_id,
+    leaves,
     meaning,
     name_words,
 )
@@ -60,14 +67,22 @@ def pair_items(
         settle(equal_pairs(left, right, lambda item: content(item, field)))
     if not (left and right):
         return pairs
-    counters = [f for f in key_fields(old) if is_counter(old, f)]
+    first = next((item for item in old if isinstance(item, dict)), {})
+    counters = [name for name in first if len(old) > 1 and counts_positions(old, new, name)]
     others = [traits(old[index], field) for index in sorted(pairs)[:_ITEMS_SAMPLED]]
     was, now = (
         {index: traits(item, field, faint=counters) for index, item in side.items()}
         for side in (left, right)
     )
     settle(alike_pairs(was, now, others))
-    for counter in counters:
+    for name in (
+        sorted({*text_keys(old)} & {*text_keys(new)} - {*counters}) if left and right else ()
+    ):
+        text = partial(key_value, key=[name])
+        shared = {*map(text, old)} & {*map(text, new)}
+        if len(shared) > 1 and 2 * len(shared) > min(len(old), len(new)):
+            settle(equal_pairs(left, right, text))
+    for counter in (name for name in counters if key_rank(name) is not None):
         number = partial(key_value, key=[counter])
         # A number that stayed with most items is a key, and otherwise only a position.
         is_stable = all(number(old[i]) == number(new[j]) for i, j in pairs.items())
@@ -75,8 +90,8 @@ def pair_items(
             settle(equal_pairs(left, right, number))
     if len(left) == len(right) == 1:
         (one,), (other,) = left, right
-        shared = was[one].keys() & now[other].keys()
-        telling = [it for it in shared if len(others) < 2 or not all(it in o for o in others)]
+        common = was[one].keys() & now[other].keys()
+        telling = [it for it in common if len(others) < 2 or not all(it in o for o in others)]
         if telling and _shape(old[one]) == _shape(new[other]):
             settle([(one, other)])
     return pairs
@@ -182,9 +197,16 @@ def _value_traits(value: Any, name: str, is_own_name: bool) -> Traits:
     return {(name, said): 1, (None, said): 1} if is_own_name else {(None, said): 2}
 
 
+def is_renumbered(old: Sequence[Any], new: Sequence[Any], field: str) -> bool:
+    """Return whether an id only counts positions, and the items have words to be known by."""
+    if len(old) < 2 or not counts_positions(old, new, field):
+        return False
+    return any(type(value) is str and at != (field,) for at, value in leaves(old[0]))
+
+
 def _stable_key(old: Sequence[Any], new: Sequence[Any]) -> tuple[str, ...]:
     """Return the key field under which paired items agree most. A counter is no key."""
-    candidates = [f for f in key_fields(old) if not (is_counter(old, f) and is_counter(new, f))]
+    candidates = [field for field in key_fields(old) if not is_renumbered(old, new, field)]
     in_new = key_fields(new) if candidates else []
     candidates = [field for field in candidates if field in in_new]
 

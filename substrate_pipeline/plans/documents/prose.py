@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from typing import Any
 
-from substrate_pipeline.plans.documents.values import Date, meaning
+from substrate_pipeline.plans.documents.values import DATE, Date, as_date, meaning
 from substrate_pipeline.plans.text.figures import figures
 from substrate_pipeline.plans.text.words import about, words
 
 _FEWEST_WORDS = 4
 # Of the shorter text's subject, the share that the other must repeat.
 _REWORDED = 0.4
+_STEM_LETTERS = 5
 _NEGATION = re.compile(r"\b(?:not|no|never|none|nothing|nobody|neither|without|cannot)\b|n['’]t\b")
 _GRAMMAR = frozenset(
     words("a an the of in on at to by for from with and or is are be was will must if that it")
@@ -51,7 +52,7 @@ def what_differs(old: Any, new: Any) -> str | None:
         return "day and month are swapped" * (is_swap and one.day != one.month)
     if not (isinstance(old, str) and isinstance(new, str) and (is_prose(old) or is_prose(new))):
         return ""
-    before, after = about(old), about(new)
+    before, after = ({stem[:_STEM_LETTERS] for stem in about(text)} for text in (old, new))
     if len(before & after) < max(1, _REWORDED * min(len(before), len(after))):
         return "it is about something else"
     if _amounts(old) != _amounts(new):
@@ -63,13 +64,22 @@ def what_differs(old: Any, new: Any) -> str | None:
         for one_side, other_side in (sides, sides[::-1]):
             if (said := one_side & gone.keys()) and (says := other_side & come.keys()):
                 return f"“{min(said)}” became “{min(says)}”"
-    if any(name.rstrip(".,;:").lower() not in new.lower() for name in {*_NAME.findall(old)}):
+    if any(
+        name.rstrip(".,;:").lower() not in new.lower()
+        for name in {*_NAME.findall(DATE.sub("", old))}
+    ):
         return "a name in it is gone"
     return "most of it is gone" if 2 * len(after) < len(before) else None
 
 
 def _amounts(text: str) -> set[tuple[object, ...]]:
+    dates = {(as_date(date) or date,) for date in DATE.findall(text)}
+    text = DATE.sub(" ", text) if dates else text
     # `one` and `single` are as often articles as numbers.
     found = (f for f in figures(text) if f.number != 1 or f.measure != "count" or "1" in f.text)
     marks = re.findall(r"[$€£₹¥]|(?<!\S)[-−](?=\d)", text)
-    return {(float(f"{f.amount:.12g}"), f.measure) for f in found} | {(mark,) for mark in marks}
+    return (
+        {(float(f"{f.amount:.12g}"), f.measure) for f in found}
+        | {(mark,) for mark in marks}
+        | dates
+    )

@@ -64,6 +64,7 @@ def test_another_spelling_is_no_change(old, new):
         ("python_version", "3.10", "3.1", "changed"),
         ("commit", "9988025446845089204e", "c46a07eac4bda5930e6d", "changed"),
         ("invoice_id", "3847193", "3847198", "changed"),
+        ("x", "Due on 2024-05-24 at the latest.", "Due by 24 May 2024 at the latest.", "reworded"),
         ("x", TERMS, "Within fourteen days of a return, we pay the refund.", "reworded"),
     ],
 )
@@ -114,7 +115,7 @@ def test_a_date_with_two_readings_is_not_guessed():
         (
             {"todo": [{"id": "a", "n": 5}], "done": []},
             {"todo": [], "done": [{"id": "a", "n": 5}]},
-            [("moved", "todo", "done")],
+            [("moved", "todo[a]", "done[a]")],
         ),
         ([{"a": 1}, {"a": 2}], {"rows": [{"a": 1}, {"a": 2}]}, [("moved", "$", "rows")]),
         ({A: {"n": 5, "m": 6}}, {B: {"n": 5, "m": 6}}, []),
@@ -137,6 +138,20 @@ def test_an_id_that_only_counts_is_no_key():
     assert differences(old, new) == [("lost", "[1]")]
 
 
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
+def test_a_counting_id_is_a_key_if_nothing_else_tells_the_items_apart(order):
+    old, new = ([{"id": n, "v": v} for n, v in enumerate(it)] for it in ((5, 6, 7), (6, 5, 7)))
+    assert differences(old, [new[n] for n in order]) == sorted(
+        [("changed", "[0].v"), ("changed", "[1].v")]
+    )
+
+
+def test_a_unique_and_stable_text_is_a_key_under_any_name():
+    old = [{"what": what, "n": n, "cost": n + 1} for what, n in (("tape", 5), ("pens", 7))]
+    new = [item | {"n": 20, "cost": 30} for item in reversed(old)]
+    assert [kind for kind, _ in differences(old, new)] == ["changed"] * 4
+
+
 def test_the_only_leftovers_pair_if_they_have_one_shape_and_something_in_common():
     kept, old = {"sku": "k", "a": 0, "b": 0, "c": 0}, {"sku": "p", "a": 5, "b": 6, "c": 7}
     alike, unlike = old | {"sku": "q", "a": 8, "b": 9}, {"sku": "q", "a": 8, "b": 9, "c": 10}
@@ -147,6 +162,7 @@ def test_the_only_leftovers_pair_if_they_have_one_shape_and_something_in_common(
 
 def graph(one, other, *edge):
     nodes = [{"id": one, "name": "fetch"}, {"id": other, "name": "store"}]
+    nodes.sort(key=lambda node: node["id"])
     return {"nodes": nodes, "edge": dict(zip(("from", "to"), edge, strict=True))}
 
 

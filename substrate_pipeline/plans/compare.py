@@ -19,7 +19,7 @@ from substrate_pipeline.plans.losses import Loss, loss_findings, losses, returne
 from substrate_pipeline.plans.matching import match
 from substrate_pipeline.plans.measures import pair_measures
 from substrate_pipeline.plans.model import FATES, STATUSES, Signal
-from substrate_pipeline.plans.profile import Compared, PlanVersion
+from substrate_pipeline.plans.profile import Compared, PlanVersion, Profile
 from substrate_pipeline.plans.risk_band import (
     band_findings,
     follow_gates,
@@ -79,7 +79,7 @@ def audit_pair(
     `earlier` holds the versions before `prior`, oldest first, and shows which names came back.
     """
     if own := current.profile.compare(prior.files if prior else None, current.files):
-        return _own_audit(own)
+        return _own_audit(own, current.profile)
     findings: list[Finding] = []
     details: list[SignalDetail] = []
     gates = uncompared_gates(current)
@@ -154,7 +154,7 @@ def as_compared(audit: PairAudit, prior: PlanVersion, current: PlanVersion) -> C
     )
 
 
-def _own_audit(own: Compared) -> PairAudit:
+def _own_audit(own: Compared, profile: Profile) -> PairAudit:
     report = _report(
         list(own.details),
         risk_band=RiskBand(before=None, after=None, unearned=False, causes=[]),
@@ -162,7 +162,7 @@ def _own_audit(own: Compared) -> PairAudit:
         not_checked=own.not_checked,
         source_changed=own.source_changed,
     )
-    return PairAudit(report, own.findings, own)
+    return PairAudit(report, profile.with_causes(own.findings), own)
 
 
 def _report(details: list[SignalDetail], **fields: Any) -> PairReport:

@@ -106,6 +106,10 @@ class Profile(ABC):
         """Compare two versions, if the signals are no quantities that the core could match."""
         return None
 
+    def with_causes(self, findings: list[Finding]) -> list[Finding]:
+        """Return the findings that `compare` gave for one pair, each with any cause."""
+        return findings
+
     def filled_fields(self, files: VersionFiles) -> int | None:
         """Return how many values of the main file are not empty."""
         return None

@@ -26,6 +26,7 @@ from substrate_pipeline.plans.documents.pairing import (
 from substrate_pipeline.plans.documents.prose import is_prose, what_differs
 from substrate_pipeline.plans.documents.values import (
     ID_WORDS,
+    Number,
     count_filled,
     field_of,
     is_container,
@@ -168,7 +169,7 @@ class Differences:
             if key not in new:
                 if not is_empty(value):
                     gone[key] = value
-            elif value != new[key]:
+            elif value != new[key] and not self._is_reordered(value, new[key]):
                 self._compare(value, new[key], (*at, key), (*to, key))
         come = {key: value for key, value in new.items() if key not in old and not is_empty(value)}
         for was, now in list(_renamed_keys(gone, come)) if gone and come else ():
@@ -178,15 +179,15 @@ class Differences:
         self._lost.update({(*at, key): to for key in gone})
         self._added.update({(*to, key): at for key in come})
 
+    def _is_reordered(self, old: Any, new: Any) -> bool:
+        """Tell quickly of two lists of texts or numbers that only their order differs."""
+        if type(old) is not list or type(new) is not list or self.old.layout.ordered:
+            return False
+        return {*map(type, old), *map(type, new)} <= {str, Number} and sorted(old) == sorted(new)
+
     def _compare_lists(self, old: list[Any], new: list[Any], at: JsonPath, to: JsonPath) -> None:
         layout = self.old.layout
         name = self.old.name(at) if layout.keys or layout.ordered else ""
-        if (
-            not name
-            and all(isinstance(it, str) for it in (*old, *new))
-            and sorted(old) == sorted(new)
-        ):
-            return
         pairs = pair_items(old, new, field_of(at), layout.key_of(name))
         if matches(layout.ordered, name):
             order = [pairs[index] for index in sorted(pairs)]

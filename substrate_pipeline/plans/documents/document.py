@@ -92,11 +92,10 @@ class Document:
         if position not in self._labels:
             items = self.at(position)
             key = self.layout.key_of(name or ROOT) or naming_field(items)
-            seen, labels = Counter[str](), []
-            for item in items:
-                label = _label(item, key)
-                seen[label] += 1
-                labels.append(label if seen[label] == 1 else f"{label} #{seen[label]}")
+            labels, seen = [_label(item, key) for item in items], dict[str, int]()
+            for index, label in enumerate(labels):
+                seen[label] = count = seen.get(label, 0) + 1
+                labels[index] = label if count == 1 else f"{label} #{count}"
             self._labels[position] = labels
         return self._labels[position]
 
@@ -198,8 +197,10 @@ def key_value(item: Any, key: Sequence[str]) -> Hashable:
 
 
 def _tells_apart(objects: Sequence[Any], field: str) -> bool:
-    values = [it for item in objects if not is_empty(it := field_value(item, field))]
-    return len(values) == len(set(values)) and 2 * len(values) > len(objects)
+    values = [field_value(item, field) for item in objects]
+    if len(set(values)) < len(values):
+        values = [value for value in values if not is_empty(value)]
+    return len(set(values)) == len(values) > len(objects) / 2
 
 
 def _label(item: Any, key: Sequence[str]) -> str:
@@ -209,7 +210,12 @@ def _label(item: Any, key: Sequence[str]) -> str:
     elif not parts:
         found = sorted(leaves(item), key=lambda leaf: str(leaf[0]))
         parts = [value for at, value in found if not is_random_id(value, str(at[-1:]))]
-    text = ", ".join(it if isinstance(it, str) else json.dumps(it) for it in parts[:8])
+    return _label_text(*parts[:8])
+
+
+@lru_cache(maxsize=4096)
+def _label_text(*parts: str | bool) -> str:
+    text = ", ".join(it if isinstance(it, str) else json.dumps(it) for it in parts)
     text = " ".join(text.split()).translate(_NOT_IN_A_LABEL)
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
 

@@ -46,55 +46,69 @@ def pair_items(
 
     `field` is the list's own name. Items with a given `key` are paired by nothing else.
     """
-    left, right = (
-        {index: item for index, item in enumerate(items) if not is_empty(item)}
-        for items in (old, new)
-    )
-    pairs: dict[int, int] = {}
-
-    def settle(found: Iterable[tuple[int, int]]) -> None:
-        for one, other in list(found):
-            pairs[one] = other
-            del left[one], right[other]
-
+    lists = _Lists(old, new)
     if key:
-        settle(equal_pairs(left, right, lambda item: (key_value(item, key), content(item))))
+        lists.pair_equal(lambda item: (key_value(item, key), content(item)))
     if chosen := key or _stable_key(old, new):
-        settle(equal_pairs(left, right, lambda item: key_value(item, chosen)))
+        lists.pair_equal(partial(key_value, key=chosen))
     if key:
-        left = {index: item for index, item in left.items() if key_value(item, key) is None}
-    if left and right:
-        settle(equal_pairs(left, right, lambda item: content(item, field)))
-    if not (left and right):
-        return pairs
-    first = next((item for item in old if isinstance(item, dict)), {})
-    counters = [name for name in first if len(old) > 1 and counts_positions(old, new, name)]
-    others = [traits(old[index], field) for index in sorted(pairs)[:_ITEMS_SAMPLED]]
-    was, now = (
-        {index: traits(item, field, faint=counters) for index, item in side.items()}
-        for side in (left, right)
-    )
-    settle(alike_pairs(was, now, others))
-    for name in (
-        sorted({*text_keys(old)} & {*text_keys(new)} - {*counters}) if left and right else ()
-    ):
-        text = partial(key_value, key=[name])
-        shared = {*map(text, old)} & {*map(text, new)}
-        if len(shared) > 1 and 2 * len(shared) > min(len(old), len(new)):
-            settle(equal_pairs(left, right, text))
-    for counter in (name for name in counters if key_rank(name) is not None):
-        number = partial(key_value, key=[counter])
-        # A number that stayed with most items is a key, and otherwise only a position.
-        is_stable = all(number(old[i]) == number(new[j]) for i, j in pairs.items())
-        if is_stable and len(pairs) >= len(left) - 1:
-            settle(equal_pairs(left, right, number))
-    if len(left) == len(right) == 1:
-        (one,), (other,) = left, right
-        common = was[one].keys() & now[other].keys()
-        telling = [it for it in common if len(others) < 2 or not all(it in o for o in others)]
-        if telling and _shape(old[one]) == _shape(new[other]):
-            settle([(one, other)])
-    return pairs
+        lists.left = {i: item for i, item in lists.left.items() if key_value(item, key) is None}
+    lists.pair_equal(partial(content, field=field))
+    if lists.left and lists.right:
+        lists.pair_by_meaning(field)
+    return lists.pairs
+
+
+class _Lists:
+    """Two lists, with the items of each that have no counterpart yet."""
+
+    def __init__(self, old: Sequence[Any], new: Sequence[Any]) -> None:
+        self.old, self.new, self.pairs = old, new, dict[int, int]()
+        self.left = {index: item for index, item in enumerate(old) if not is_empty(item)}
+        self.right = {index: item for index, item in enumerate(new) if not is_empty(item)}
+
+    def pair_equal(self, by: Callable[[Any], Hashable]) -> None:
+        """Pair the items for which `by` gives the same."""
+        if self.left and self.right:
+            self._settle(equal_pairs(self.left, self.right, by))
+
+    def pair_by_meaning(self, field: str) -> None:
+        """Pair the items that are alike, then those with a weaker key, then the last two."""
+        old, new = self.old, self.new
+        first = next((item for item in old if isinstance(item, dict)), {})
+        counters = [name for name in first if len(old) > 1 and counts_positions(old, new, name)]
+        others = [traits(old[index], field) for index in sorted(self.pairs)[:_ITEMS_SAMPLED]]
+        was = {index: traits(item, field, counters) for index, item in self.left.items()}
+        now = {index: traits(item, field, counters) for index, item in self.right.items()}
+        self._settle(alike_pairs(was, now, others))
+        if self.left and self.right:
+            self._pair_by_weaker_keys(counters)
+        if len(self.left) == len(self.right) == 1:
+            (one,), (other,) = self.left, self.right
+            common = was[one].keys() & now[other].keys()
+            # What every item has is nothing that two of them have in common.
+            telling = [it for it in common if len(others) < 2 or not all(it in o for o in others)]
+            if telling and _shape(old[one]) == _shape(new[other]):
+                self._settle([(one, other)])
+
+    def _pair_by_weaker_keys(self, counters: list[str]) -> None:
+        old, new = self.old, self.new
+        for name in sorted({*text_keys(old)}.intersection(text_keys(new)) - {*counters}):
+            text = partial(key_value, key=[name])
+            shared = len({*map(text, old)} & {*map(text, new)})
+            if shared > max(1, min(len(old), len(new)) / 2):
+                self.pair_equal(text)
+        for counter in (name for name in counters if key_rank(name) is not None):
+            number = partial(key_value, key=[counter])
+            # A number that stayed with most items is a key, and otherwise only a position.
+            is_stable = all(number(old[i]) == number(new[j]) for i, j in self.pairs.items())
+            if is_stable and len(self.pairs) >= len(self.left) - 1:
+                self.pair_equal(number)
+
+    def _settle(self, found: Iterable[tuple[int, int]]) -> None:
+        for one, other in list(found):
+            self.pairs[one] = other
+            del self.left[one], self.right[other]
 
 
 def equal_pairs(

@@ -76,7 +76,10 @@ def is_empty(value: Any) -> bool:
         return value.strip().lower() in _NOTHING
     if not isinstance(value, (dict, list)):
         return value is None
-    return all(map(is_empty, value.values() if isinstance(value, dict) else value))
+    for inner in value.values() if isinstance(value, dict) else value:
+        if not is_empty(inner):
+            return False
+    return True
 
 
 def is_container(value: Any) -> bool:

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
 
+from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import unreadable
 from substrate_pipeline.plans.documents.causes import causes_of
 from substrate_pipeline.plans.documents.document import Document
@@ -72,9 +73,12 @@ class Generic(Profile):
             )
         if self.source_file and not source:
             compared.not_checked.append("values against their source (no readable source text)")
-        causes = causes_of([("", finding) for finding in compared.findings], named=False)
-        findings = [replace(f, cause=it) for f, it in zip(compared.findings, causes, strict=True)]
-        return replace(compared, findings=findings)
+        return compared
+
+    def with_causes(self, findings: list[Finding]) -> list[Finding]:
+        """Give the findings about one field, or those that went one way, a cause."""
+        causes = causes_of([("", finding) for finding in findings], named=False)
+        return [replace(f, cause=cause) for f, cause in zip(findings, causes, strict=True)]
 
     def _document(self, files: VersionFiles) -> Document:
         parsed = files.parsed(self.main_file, _parse)

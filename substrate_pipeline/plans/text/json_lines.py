@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_BETWEEN = re.compile(r"[\s,:]*")
-_skip = json.JSONDecoder(parse_int=str).raw_decode
+_TO_A_KEYS_VALUE = re.compile(r'[\s,]*+("[^"\\]*+(?:\\.[^"\\]*+)*+")[\s:]*')
+_TO_AN_ITEM = re.compile(r"[\s,]*+()(?!\])")
+_skip = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
 
 JsonPath = tuple[str | int, ...]
 
@@ -23,20 +24,23 @@ class Member(NamedTuple):
 class JsonLines:
     """Finds lines in valid JSON, and looks only into the objects and lists that it is asked for."""
 
-    def __init__(self, text: str) -> None:
-        self._text = text
-        start = self._after(0)
+    def __init__(self, text: str, *, has_repeats: bool = True) -> None:
+        self._text, self._has_repeats = text, has_repeats
+        start = len(text) - len(text.lstrip())
         line = text.count("\n", 0, start) + 1
         self._root = Member("", line, start, line)
-        self._inside: dict[int, dict[str | int, Member]] = {}
+        self._inside: dict[int, tuple[dict[str | int, Member], Iterator[Member]]] = {}
 
     def line(self, path: JsonPath) -> int:
         """Return the line of a key or an item. Of a repeated key the last counts, as in parsing."""
         member = self._root
         for step in path:
             if member.start not in self._inside:
-                self._inside[member.start] = {it.step: it for it in self._members(member)}
-            member = self._inside[member.start][step]
+                self._inside[member.start] = {}, self._members(member)
+            known, rest = self._inside[member.start]
+            while (self._has_repeats or step not in known) and (found := next(rest, None)):
+                known[found.step] = found
+            member = known[step]
         return member.line
 
     def walk(self, depth: int) -> Iterator[tuple[JsonPath, Member]]:
@@ -53,19 +57,14 @@ class JsonLines:
         text, counted, line, index = self._text, parent.start, parent.value_line, 0
         if (opening := text[parent.start]) not in "{[":
             return
-        at = self._after(parent.start + 1)
-        while text[at] not in "}]":
+        lead = _TO_A_KEYS_VALUE if opening == "{" else _TO_AN_ITEM
+        end = parent.start + 1
+        while found := lead.match(text, end):
+            at, start = found.start(1), found.end()
             line += text.count("\n", counted, at)
-            counted, step, start = at, index, at
-            if opening == "{":
-                step, end = _skip(text, at)
-                start = self._after(end)
+            step = index if opening == "[" else _skip(text, at)[0]
             yield Member(step, line, start, line + text.count("\n", at, start))
-            at, index = self._after(_skip(text, start)[1]), index + 1
-
-    def _after(self, at: int) -> int:
-        between = _BETWEEN.match(self._text, at)
-        return between.end() if between else at
+            counted, index, end = at, index + 1, _skip(text, start)[1]
 
 
 def json_lines(text: str, depth: int) -> dict[JsonPath, int]:

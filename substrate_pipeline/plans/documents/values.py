@@ -76,10 +76,7 @@ def is_empty(value: Any) -> bool:
         return value.strip().lower() in _NOTHING
     if not isinstance(value, (dict, list)):
         return value is None
-    for inner in value.values() if isinstance(value, dict) else value:
-        if not is_empty(inner):
-            return False
-    return True
+    return all(map(is_empty, value.values() if isinstance(value, dict) else value))
 
 
 def is_container(value: Any) -> bool:

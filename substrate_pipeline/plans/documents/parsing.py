@@ -47,6 +47,8 @@ def parse_document(text: str, file: object) -> Parsed:
         raise InputError(f"longer than the limit of {MAX_CHARACTERS:,} characters", file)
     if not text.strip():
         raise InputError("the file is empty", file)
+    if text.lstrip().startswith("```"):
+        raise InputError("is wrapped in a Markdown fence; remove the lines with ```", file, 1)
     name = str(file).lower()
     is_json = name.endswith(".json") or (not name.endswith(ENDINGS) and text.lstrip()[0] in "{[")
     parsed = _json(text, file) if is_json else _yaml(text, file)

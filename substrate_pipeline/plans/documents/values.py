@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from substrate_pipeline.dates import readings
 from substrate_pipeline.plans.text.json_lines import JsonPath
@@ -157,7 +158,7 @@ def meaning(value: Any, field: str = "") -> Hashable:
 
 @lru_cache(maxsize=65_536)
 def _meaning(text: str) -> Hashable:
-    spaced = " ".join(text.split())
+    spaced = " ".join(normalize("NFC", text).split())
     folded = spaced.casefold()
     if folded in _NOTHING:
         return None

@@ -22,6 +22,7 @@ TREES = st.recursive(
     ("name", "text", "problem", "line"),
     [
         ("a.json", '{\n"a": 1,\n}', "invalid JSON", 3),
+        ("a.json", "```json\n{}\n```", "Markdown fence", 1),
         ("a.json", " \n", "empty", None),
         ("a.json", "[" * 65 + "1" + "]" * 65, "limit of 64 levels", None),
         ("a.json", "[" * 10**5, "nested too deeply", None),
@@ -35,7 +36,7 @@ TREES = st.recursive(
         ("a.yaml", LAUGHS, "aliases expand", 15),
         ("a.yaml", "a: 1\nb: !!python/name:os.getcwd", "asks to run Python", 2),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_bad_input_is_refused_with_its_place(name, text, problem, line):
     with pytest.raises(InputError, match=problem) as raised:

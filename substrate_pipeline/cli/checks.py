@@ -2,7 +2,7 @@
 
 import json
 import sys
-from datetime import date
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from substrate_pipeline.findings.baseline import WaiverFiles
 
 _PLAN_VERSION = "A parameters.json, or its folder, which brings its sibling files."
+_COMPARED = "A JSON or YAML file, a plan's folder or a folder of them; or REV:path in git."
 
 
 def verify(
@@ -102,6 +103,47 @@ def audit(
     o.exit_on_findings(result.unwaived, strict, fail_on)
 
 
+def compare(
+    old: Annotated[str, typer.Argument(metavar="OLD", help=_COMPARED)],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="The same, as it is now.")],
+    profile: Annotated[
+        str | None,
+        typer.Option(metavar="P", help="`planexe`, `generic` or a TOML file. Default: by content."),
+    ] = None,
+    source: Annotated[
+        Path | None, o.file_option("--source", help="The text that both were made from.")
+    ] = None,
+    out: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Also write a .md, .html or JUnit .xml. Repeatable."),
+    ] = None,
+    config: o.ConfigFile = None,
+    waivers: o.WaiversFile = None,
+    strict: o.Strict = False,
+    fail_on: o.FailOn = None,
+    verbose: o.Verbose = False,
+    as_json: o.Json = False,
+) -> None:
+    """Say whether regenerated JSON, YAML or plans got better or worse."""
+    formats = {file: o.report_format(file) for file in out or ()}
+    _import_pandera_alone()
+    from substrate_pipeline.config import find_config
+    from substrate_pipeline.pipeline.compare import compare as compare_versions
+    from substrate_pipeline.reports.text.comparison import compare_lines
+
+    files = {"source": source, "waivers": waivers, "config": find_config(config)}
+    result = compare_versions(old, new, datetime.now(UTC).date(), profile=profile, **files)
+    for file, chosen in formats.items():
+        from substrate_pipeline.reports import html, junit, markdown
+
+        renderers = {"html": html.compare_html, "junit": junit.compare_junit}
+        text = renderers.get(chosen, markdown.compare_markdown)(result)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(text.encode(errors="replace"))
+    o.show(result, as_json, lambda: compare_lines(result, verbose=verbose))
+    o.exit_on_findings(result.unwaived, strict, fail_on)
+
+
 def ledger(
     prior: Annotated[Path, typer.Option(metavar="PATH", help=_PLAN_VERSION, readable=False)],
     append_to: Annotated[
@@ -113,13 +155,20 @@ def ledger(
         o.file_option("--digest", help="Also list the claims of this digest, with their ids."),
     ] = None,
 ) -> None:
-    """Write the Prior Signal Ledger of a plan's version."""
+    """Write the Prior Signal Ledger of a plan's version, or of a JSON or YAML file."""
+    from substrate_pipeline.config import find_config, load_config
     from substrate_pipeline.plans.api import ledger_claims, ledger_records
-    from substrate_pipeline.reports.ledger import ledger_markdown, with_ledger
+    from substrate_pipeline.plans.discovery import Choice, file_item, is_another_layout
+    from substrate_pipeline.reports.ledger import ledger_markdown, paths_ledger, with_ledger
     from substrate_pipeline.store.atomic import replace_file
 
-    markdown = ledger_markdown(ledger_records(prior), ledger_claims(digest) if digest else ())
-    if append_to and append_to.suffix.lower() == ".json":
+    if not digest and prior.is_file() and is_another_layout(prior):
+        layout = Choice.of(load_config(find_config(None)).profile).layout
+        signals = ledger_records(prior, profile=file_item(prior.name, layout).profile)
+        markdown = paths_ledger(signal.name for signal in signals)
+    else:
+        markdown = ledger_markdown(ledger_records(prior), ledger_claims(digest) if digest else ())
+    if append_to and append_to.suffix.lower() in (".json", ".yaml", ".yml"):
         raise InputError("the ledger goes at the end of the digest, which is Markdown", append_to)
     if append_to:
         replace_file(append_to.resolve(), with_ledger(read_text(append_to), markdown).encode())

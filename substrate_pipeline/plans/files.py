@@ -64,13 +64,21 @@ class VersionFiles:
 
 def read_file(name: str, path: Path, parser: Parser[object]) -> PlanFile:
     """Read one file. If it is unreadable or its parser refuses it, record that and do not raise."""
-    file, text = os.fsencode(path).decode(errors="replace"), None
+    file = os.fsencode(path).decode(errors="replace")
     try:
-        text = read_text(path)
-        parser(text, path)
+        return checked_file(name, file, read_text(path), parser)
     except InputError as error:
-        hashed = _hash(error.problem if text is None else text)
-        return PlanFile(name, file, hashed, problem=error.problem, problem_line=error.line)
+        return checked_file(name, file, error, parser)
+
+
+def checked_file(name: str, file: str, text: str | InputError, parser: Parser[object]) -> PlanFile:
+    """Return the record of a file's text, or of why it could not be read or parsed."""
+    if isinstance(text, InputError):
+        return PlanFile(name, file, _hash(text.problem), None, text.problem, text.line)
+    try:
+        parser(text, file)
+    except InputError as error:
+        return PlanFile(name, file, _hash(text), problem=error.problem, problem_line=error.line)
     return PlanFile(name, file, _hash(text), content=text)
 
 
@@ -90,8 +98,8 @@ def paths_at(path: Path, names: Sequence[str]) -> dict[str, Path]:
 def folders_by_plan(root: Path, names: Collection[str]) -> dict[str, list[Path]]:
     """Return each plan's version folders, oldest first. A folder needs one of `names` to count."""
     plans: dict[str, list[Path]] = {}
-    for version in _subfolders(root):
-        for folder in _subfolders(version):
+    for version in subfolders(root):
+        for folder in subfolders(version):
             if _holds_any(folder, names):
                 plans.setdefault(path_text(Path(folder.name)), []).append(folder)
     return dict(sorted(plans.items()))
@@ -99,7 +107,7 @@ def folders_by_plan(root: Path, names: Collection[str]) -> dict[str, list[Path]]
 
 def version_folders(root: Path, plan: str, names: Collection[str]) -> list[Path]:
     """Return one plan's version folders, oldest first, without listing the other plans."""
-    return [version / plan for version in _subfolders(root) if _holds_any(version / plan, names)]
+    return [version / plan for version in subfolders(root) if _holds_any(version / plan, names)]
 
 
 def natural_order(name: str) -> tuple[list[int | str], str]:
@@ -112,7 +120,8 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _subfolders(folder: Path) -> list[Path]:
+def subfolders(folder: Path) -> list[Path]:
+    """Return the folders in a folder, in natural order and without hidden ones."""
     try:
         with os.scandir(folder) as entries:
             names = [e.name for e in entries if e.is_dir() and not e.name.startswith(".")]

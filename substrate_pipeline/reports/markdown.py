@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from substrate_pipeline.reports import wording
+from substrate_pipeline.reports import comparison, wording
 from substrate_pipeline.reports.formatting import (
     LONGEST_NAME,
     LONGEST_TEXT,
@@ -25,10 +25,11 @@ from substrate_pipeline.reports.selection import (
     state_of,
     worst_first,
 )
-from substrate_pipeline.results.findings import FindingTotals, ListedFinding
+from substrate_pipeline.results.comparison import CompareResult, Comparison
+from substrate_pipeline.results.findings import FindingTotals, Incident, ListedFinding
 from substrate_pipeline.results.history import Change, ChangeItem, NamedChange, Status
 from substrate_pipeline.results.plans import VersionPair
-from substrate_pipeline.results.verdicts import NamedIncident, Overview, Verdict
+from substrate_pipeline.results.verdicts import NamedIncident, Overview, Verdict, status_of
 
 
 class _Limits(NamedTuple):
@@ -50,6 +51,7 @@ _LIMITS = (
 )
 _CAUSES_LISTED = 3
 _INCIDENTS_LISTED = 10
+_PAIRS_LISTED = 30
 _LISTED_ON_A_PAGE = 100
 _MARKS: dict[Status, str] = {"error": "🔴", "stale": "🟣", "warning": "🟡", "clean": "🟢"}
 _CUT = "Cut to fit. The HTML and JUnit reports (`substrate report --format html`) hold more."
@@ -80,6 +82,32 @@ def markdown_report(overview: Overview) -> str:
     if limits != _LIMITS[0]:
         lines += ["", f"_{_CUT}_"]
     return "\n".join(lines) + "\n"
+
+
+def compare_markdown(result: CompareResult) -> str:
+    """Return a comparison, short enough for one comment on GitHub."""
+    mark = _MARKS[status_of(result.unwaived, None)]
+    lines = [f"## {mark} Substrate: {wording.totals(result)}", ""]
+    lines += [
+        f"{code(result.old)} → {code(result.new)}",
+        *_comparison_lines(result, "To fix first"),
+    ]
+    notes = [*comparison.not_checked_lines(result), *wording.turned_off(result.rules_off)]
+    lines += [f"\n{prose(note)}" for note in notes]
+    entries = (f"- {prose(wording.waiver_text(waiver))}" for waiver in result.stale_waivers)
+    lines += _section("Stale waivers", entries, len(result.stale_waivers))
+    return "\n".join(lines) + "\n"
+
+
+def _comparison_lines(compared: Comparison, incidents_title: str, folder: str = "") -> list[str]:
+    lines = [f"\n{prose(line)}" for line in comparison.scope_lines(compared)]
+    for grid in comparison.grids(compared, _PAIRS_LISTED):
+        rows = ([prose(clipped(cell, LONGEST_NAME)) for cell in row] for row in grid.rows)
+        lines += ["", *within(_ROOM_PER_OPENING_SECTION, table(grid.header, rows))]
+        lines += ["", f"{grid.left_out:,} that lost less have no row."] * bool(grid.left_out)
+    incidents = [incident for incident in compared.incidents if not incident.waived]
+    worst = (_incident_entry(incident, folder) for incident in incidents[:_INCIDENTS_LISTED])
+    return [*lines, *_section(incidents_title, worst, len(incidents))]
 
 
 def plan_markdown(pair: VersionPair | None, totals: FindingTotals) -> str:
@@ -125,6 +153,9 @@ def _opening(overview: Overview, verdicts: list[Verdict]) -> Iterator[str]:
         _incident_entry(incident, overview.folder) for incident in incidents[:_INCIDENTS_LISTED]
     )
     yield from _section("Incidents", worst, len(incidents))
+    if compared := overview.comparison:
+        yield f"\n### Version {code(compared.new)} against {code(compared.old)}"
+        yield from _comparison_lines(compared, "In several files", overview.folder)
     changes, waivers = gravest_first(overview.changes), overview.stale_waivers
     entries = (_change_entry(change, overview.ui_url) for change in changes)
     yield from _section("What changed", entries, len(changes))
@@ -140,14 +171,15 @@ def _section(title: str, lines: Iterator[str], count: int, header: Sequence[str]
     return ["", f"### {title}", "", *header, *kept, *cut] if count else []
 
 
-def _incident_entry(incident: NamedIncident, folder: str) -> str:
+def _incident_entry(incident: Incident, folder: str) -> str:
     where = wording.place_under(folder, incident.example)
     details = [
         prose(wording.incident_facts(incident)),
         " ".join(filter(None, (where and code(where), prose(incident.example.message)))),
         prose(incident.advice or ""),
     ]
-    head = f"- {_MARKS[incident.severity]} {code(incident.name)}: {prose(incident.summary)}"
+    owner = f"{code(incident.name)}: " if isinstance(incident, NamedIncident) else ""
+    head = f"- {_MARKS[incident.severity]} {owner}{prose(incident.summary)}"
     return "\n  - ".join([head, *filter(None, details)])
 
 

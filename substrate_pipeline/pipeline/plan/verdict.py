@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from posixpath import basename
 
 import polars as pl
 from pydantic import Field
@@ -18,7 +19,7 @@ from substrate_pipeline.pipeline.history import (
     differences,
 )
 from substrate_pipeline.pipeline.levels import levels_of
-from substrate_pipeline.pipeline.plan.steps import Audits, PlanFindings, open_findings
+from substrate_pipeline.pipeline.plan.steps import PROFILE, Audits, PlanFindings, open_findings
 from substrate_pipeline.pipeline.steps import Step, StepIO, need
 from substrate_pipeline.pipeline.verdict import (
     SEEN_FINDINGS,
@@ -54,6 +55,7 @@ class SavedPlanVerdict(PlanVerdict, SavedVerdict):
 class _AuditedPlan(Audited):
     files_before: dict[str, str]
     newest_version: str
+    main_files: tuple[str, ...]
     stored: pl.DataFrame
     """The findings of all versions."""
     audits: Audits
@@ -74,11 +76,11 @@ class _AuditedPlan(Audited):
         """Say what one file did, such as "version 58: `parameters.json` lost `x`"."""
         if ingredient == TIME:
             return ""
-        version, _, name = ingredient.split("/")
-        if not self.files_before and (version, name) != (
-            self.newest_version,
-            DEFAULT_PROFILE.main_file,
-        ):
+        if ingredient == PROFILE:
+            return "the profile changed" if self.files_before else ""
+        version, *_, name = ingredient.split("/")
+        is_main = version == self.newest_version and name in self.main_files
+        if not self.files_before and not is_main:
             return ""
         verb = "was edited" if ingredient in self.ingredients else "is gone"
         verb = verb if ingredient in self.files_before else "is new"
@@ -110,6 +112,7 @@ def _record_verdict(io: StepIO, settings: tuple[Path | None, Levels]) -> None:
         ingredients=audits.hashes,
         files_before=last.ingredients if last else {},
         newest_version=audits.versions[-1],
+        main_files=(DEFAULT_PROFILE.main_file, basename(io.name)),
     )
     io.save(
         SavedPlanVerdict(
@@ -119,6 +122,7 @@ def _record_verdict(io: StepIO, settings: tuple[Path | None, Levels]) -> None:
             audits=[PairTotals.model_validate(pair, from_attributes=True) for pair in audits.pairs],
             latest=latest,
             signal_map=audits.signal_map,
+            tally=audits.tally,
         )
     )
 
@@ -173,7 +177,10 @@ def _signal_changes(io: StepIO) -> pl.DataFrame:
 
 def _effect(file: str, verb: str, items: pl.DataFrame) -> str:
     """Tell of the findings in a file that came and went, as in "lost `x`, which fed gate `y`"."""
-    findings = items.filter(pl.col("level") == "finding", pl.col("file").str.ends_with(file))
+    version, *_, name = file.split("/")
+    path = pl.col("file").str
+    is_committed = path.starts_with(f"{version}:") & path.ends_with(name)
+    findings = items.filter(pl.col("level") == "finding", path.ends_with(file) | is_committed)
     new = findings.filter(pl.col("before").is_null()).sort(
         pl.col("rule") != SIGNAL_LOST.name, "severity", maintain_order=True
     )

@@ -73,7 +73,7 @@ def audit_report(context: dg.AssetExecutionContext, substrate: Workspace) -> Res
     return dg.MaterializeResult(
         data_version=dg.DataVersion(hash_of(shown)),
         check_results=[
-            _no_open_error(latest.verdicts),
+            _no_open_error(_SPEC, latest.verdicts),
             _warning("nothing_is_stale", stale),
             _warning("alerts_are_delivered", undelivered),
         ],
@@ -107,16 +107,17 @@ def lane_status(context: dg.AssetExecutionContext, substrate: Workspace) -> Iter
             yield dg.MaterializeResult(
                 asset_key=spec.key,
                 data_version=dg.DataVersion(hash_of([(v.name, v.status) for v in verdicts])),
-                check_results=[_no_open_error(verdicts)],
+                check_results=[_no_open_error(spec, verdicts)],
                 metadata=Counter(str(verdict.status) for verdict in verdicts),
             )
 
 
-def _no_open_error(verdicts: list[Verdict]) -> dg.AssetCheckResult:
+def _no_open_error(asset: dg.AssetSpec, verdicts: list[Verdict]) -> dg.AssetCheckResult:
     """Return the result that says who fails, and why."""
     failing = [verdict for verdict in worst_first(verdicts) if verdict.unwaived.error]
     names = ", ".join(first_few([code(verdict.name) for verdict in failing], _PROBLEMS_NAMED))
     return dg.AssetCheckResult(
+        asset_key=asset.key,
         check_name="no_open_error",
         passed=not failing,
         description=f"Open errors in {names}." if failing else "No open error.",

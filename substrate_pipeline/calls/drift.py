@@ -14,6 +14,7 @@ from substrate_pipeline.results.calls import DriftCounts
 from substrate_pipeline.tables import Table, holds
 
 BASELINE = timedelta(days=28)
+LONGEST_PAUSE = timedelta(days=7)
 FALSE_ALARMS_PER_DAY = 0.001
 NEW_BELOW_SHARE = 0.02
 FEWEST_CALLS = 30
@@ -30,6 +31,7 @@ DRIFT = Rule(
     "hit rate or the model served.",
     advice="Look for a release, a prompt change or a provider's change on that day.",
 )
+_SHARE_OF_CALLS, _SERVED_BY = "this model's share of calls", "calls served by "
 _SHARES = {
     "length": "truncated calls",
     "filtered": "filtered calls",
@@ -161,10 +163,36 @@ def drift_summary(drift: pl.DataFrame) -> DriftCounts:
     return DriftCounts(**{name: int((drift["outcome"] == name).sum()) for name in OUTCOMES})
 
 
+def drift_spells(drift: pl.DataFrame) -> pl.DataFrame:
+    """Return the rows that drifted, with the change that each belongs to.
+
+    A spell is one measure that keeps drifting the same way, and runs from `first_day` to
+    `last_day`. A model's spells that start on neighbouring days are one change, which `began` with
+    the first of them and is described by `cause`.
+    """
+    day, measure = pl.col("day"), pl.col("measure")
+    way = pl.when(pl.col("after") > pl.col("before")).then(pl.lit("rose")).otherwise(pl.lit("fell"))
+    drifted = drift.filter(outcome="drift").sort("day", maintain_order=True)
+    drifted = drifted.with_columns(what=pl.format("{} {}", measure, way))
+
+    def start(days: pl.Expr, gap: timedelta) -> pl.Expr:
+        return pl.when((days.diff() > gap).fill_null(True)).then(days).forward_fill()
+
+    drifted = drifted.with_columns(first_day=start(day, LONGEST_PAUSE).over("model", "what"))
+    drifted = drifted.sort("first_day", maintain_order=True).with_columns(
+        last_day=day.max().over("model", "what", "first_day"),
+        began=start(pl.col("first_day"), timedelta(days=1)).over("model"),
+    )
+    # Another model comes first, since it explains the rest.
+    is_swap = measure.str.starts_with(_SERVED_BY) | (measure == _SHARE_OF_CALLS)
+    moved = pl.col("what").sort_by(~is_swap, "what").unique(maintain_order=True).str.join(", ")
+    cause = pl.format("On `{}`, from {}, {}", "model", "began", moved.over("model", "began"))
+    return drifted.with_columns(cause=cause).sort("day", "model", "measure")
+
+
 def drift_findings(drift: pl.DataFrame) -> pl.DataFrame:
     """Return a finding for each comparison whose outcome is `drift`."""
-    drifted = drift.filter(pl.col("outcome") == "drift")
-    if drifted.is_empty():
+    if "drift" not in drift["outcome"]:
         return Findings.of()
 
     def shown(side: str) -> pl.Expr:
@@ -173,14 +201,10 @@ def drift_findings(drift: pl.DataFrame) -> pl.DataFrame:
         return amount.fill_null(pl.format("{}%", (pl.col(side) * 100).round(1)))
 
     change = pl.format("{} went from {} to {}", "measure", shown("before"), shown("after"))
-    direction = (
-        pl.when(pl.col("after") > pl.col("before")).then(pl.lit("rose")).otherwise(pl.lit("fell"))
-    )
     return DRIFT.rows(
-        drifted,
+        drift_spells(drift),
         subject=pl.format("{}: {}, {}", "model", "measure", "day"),
         message=pl.format("{} ({} calls, against {} before)", change, "calls", "baseline_calls"),
-        cause=pl.format("On `{}`, {} {}", "model", "measure", direction),
     )
 
 
@@ -215,13 +239,11 @@ def _tests(today: dict[str, _Sums], past: dict[str, _Sums]) -> Iterator[Comparis
             counts = (s.totals[key] for s in (then, now) for key in ("cache_hits", "cache_calls"))
             yield compare_shares(model, "calls that read the cache", *counts)
         if _is_new(past_calls, all_past):
-            measure = "this model's share of calls"
-            yield compare_shares(model, measure, past_calls, all_past, calls, all_today)
+            yield compare_shares(model, _SHARE_OF_CALLS, past_calls, all_past, calls, all_today)
         named, past_named = now.served_by.total(), then.served_by.total()
         for served, has in now.served_by.items():
             if _is_new(had := then.served_by[served], past_named):
-                measure = f"calls served by {served}"
-                yield compare_shares(model, measure, had, past_named, has, named)
+                yield compare_shares(model, _SERVED_BY + served, had, past_named, has, named)
 
 
 def _is_new(had: int, past: int) -> bool:

@@ -67,7 +67,9 @@ class RejectedLines(Table):
 def reject_findings(rejected: pl.DataFrame) -> pl.DataFrame:
     """Return a finding for each row of `RejectedLines`."""
     subject = pl.format("line-{}", "line_key")
-    return UNREADABLE_LINE.rows(rejected, subject=subject, message=pl.col("reason"))
+    # A line that has left gets an id that no log has.
+    log = pl.col("lineage").fill_null("")
+    return UNREADABLE_LINE.rows(rejected, subject=subject, message=pl.col("reason"), file_id=log)
 
 
 def line_counts(files: Iterable[FileReading]) -> LineCounts:

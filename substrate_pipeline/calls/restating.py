@@ -35,7 +35,7 @@ def merge_into(stored: pl.DataFrame, new: pl.DataFrame, live_ids: Collection[str
         orphans = _unless_restated(stored.filter(has_no_log), new, unseen)
         orphans, new = _restated_by_id(orphans, new)
         # A line that is found again, in a copy or among rewritten lines, brings its call a new log.
-        found = new.select("call_key", "line_key", "file_id")
+        found = new.select("call_key", "line_key", "file_id", "file", "line")
         orphans = orphans.update(found, on=["call_key", "line_key"])
         stored = pl.concat([stored.filter(~has_no_log), orphans])
     both = pl.concat([stored, new])

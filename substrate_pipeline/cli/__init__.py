@@ -22,8 +22,8 @@ app = typer.Typer(
 )
 for command in (
     *(checks.verify, checks.audit, checks.compare, pipeline.init, pipeline.run, pipeline.ui),
-    *(pipeline.worker, pipeline.why, pipeline.report, pipeline.baseline, pipeline.check_store),
-    *(checks.prove, checks.print_chain, checks.ledger),
+    *(pipeline.worker, pipeline.findings, pipeline.why, pipeline.report, pipeline.baseline),
+    *(pipeline.check_store, checks.prove, checks.print_chain, checks.ledger),
 ):
     app.command()(command)
 

@@ -29,6 +29,8 @@ Plans = Annotated[
         metavar="DIR", help="The folder of <version>/<plan>/.", readable=False, callback=o.local
     ),
 ]
+PlanName = Annotated[str | None, typer.Option(metavar="NAME", help="A plan.")]
+SourceName = Annotated[str | None, typer.Option(metavar="NAME", help="A source.")]
 
 
 class ReportFormat(StrEnum):
@@ -102,9 +104,29 @@ def run(
     o.exit_on_findings(unwaived, strict, fail_on)
 
 
+def findings(
+    plan: PlanName = None,
+    source: SourceName = None,
+    rule: Annotated[str | None, typer.Option(metavar="NAME", help="Only this rule's.")] = None,
+    config: o.ConfigFile = None,
+    store: o.StoreDir = None,
+    as_json: o.Json = False,
+) -> None:
+    """List every open finding of a source or a plan."""
+    if bool(plan) == bool(source):
+        raise InputError("give --plan NAME or --source NAME")
+    from substrate_pipeline.pipeline.listing import open_findings_of
+    from substrate_pipeline.project import Project
+    from substrate_pipeline.reports.text.verdicts import finding_lines
+
+    project = Project.open(store, config, resume=True)
+    result = open_findings_of(project, "plan" if plan else "source", plan or source or "", rule)
+    o.show(result, as_json, lambda: finding_lines(result))
+
+
 def why(
-    plan: Annotated[str | None, typer.Option(metavar="NAME", help="A plan.")] = None,
-    source: Annotated[str | None, typer.Option(metavar="NAME", help="A source.")] = None,
+    plan: PlanName = None,
+    source: SourceName = None,
     request: Annotated[
         str | None, typer.Option(metavar="ID", help="Follow one request of that source.")
     ] = None,

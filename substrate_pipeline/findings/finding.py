@@ -21,6 +21,7 @@ class Findings(Table):
     message: str = pa.Field(str_length={"min_value": 1}, description="What is wrong.")
     file: str = pa.Field(nullable=True, description="The file that shows it.")
     line: int = pa.Field(nullable=True, ge=1, description="The line in that file, from 1.")
+    file_id: str = pa.Field(nullable=True, description="That log's id, which a rotation keeps.")
     request_id: str = pa.Field(nullable=True, description="The call's request.")
     attempt: int = pa.Field(nullable=True, ge=0, description="The call's attempt number.")
     before: str = pa.Field(nullable=True, description="The earlier value, as JSON.")

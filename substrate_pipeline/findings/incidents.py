@@ -13,7 +13,7 @@ _KEYS = ("cause", "waived", "rule", "severity", "model", "tags")
 _EXAMPLE = ("file", "line", "subject", "message")
 TALLIES = pl.Schema(
     {
-        **dict.fromkeys((*_KEYS, *_EXAMPLE), pl.String),
+        **dict.fromkeys((*_KEYS, *_EXAMPLE, "file_id"), pl.String),
         "waived": pl.Boolean,
         "line": pl.Int64,
         "count": pl.Int64,
@@ -49,7 +49,8 @@ def merged(*tallies: pl.DataFrame) -> pl.DataFrame:
     """Add up several tallies."""
     both = pl.concat(tallies).sort("day", "file", "line", nulls_last=True, maintain_order=True)
     totals = both.group_by(_KEYS, maintain_order=True).agg(
-        pl.col(*_EXAMPLE, "day", "version").first(), pl.col("count", "requests", "wasted_usd").sum()
+        pl.col(*_EXAMPLE, "file_id", "day", "version").first(),
+        pl.col("count", "requests", "wasted_usd").sum(),
     )
     return totals.select(TALLIES.names())
 

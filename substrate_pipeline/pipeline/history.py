@@ -53,6 +53,7 @@ class History(Table):
     day: pl.Date = pa.Field(nullable=True, description="The day that a call is filed under.")
     file: str = pa.Field(nullable=True, description="The file that shows it.")
     line: int = pa.Field(nullable=True, ge=1, description="The line in that file.")
+    file_id: str = pa.Field(nullable=True, description="That log's id, which a rotation keeps.")
     causes: Annotated[pl.List, _CAUSE] = pa.Field(
         nullable=True, description="For a verdict, each ingredient that changed, and how."
     )

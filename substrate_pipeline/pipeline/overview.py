@@ -75,6 +75,7 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
         stale_at=stale_at,
         overdue=overdue,
         folder=scan.folder,
+        store=str(store.root),
         ui_url=store.state.load("ui"),
         status=next((status for status in STATUSES if statuses[status]), "stale"),
         statuses={status: statuses[status] for status in STATUSES},

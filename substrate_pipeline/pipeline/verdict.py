@@ -44,7 +44,7 @@ _ITEMS_PER_CHANGE = 20
 _SUBJECTS_KEPT = 1000
 _FINDING = (
     *("rule", "subject", "severity", "message", "brief", "request_id", "version"),
-    *("file", "line", "day", "attempt", "call_key", "gate"),
+    *("file", "line", "file_id", "day", "attempt", "call_key", "gate"),
 )
 SEEN_FINDINGS = WorkTable(
     "seen_findings",
@@ -142,6 +142,7 @@ def record(
         waivers_used=[waiver.key for waiver in waivers],
         rules_off=turned_off(levels),
         closed_errors=0 if last else max(audited.all_errors - totals.unwaived.error, 0),
+        opened=_opened(totals, set(findings["cause"].unique()), last, io.as_of),
         at=io.as_of,
         ingredients=audited.ingredients | shared,
         fired=fired,
@@ -174,6 +175,19 @@ def record(
     shown = [describe(rows, _ITEMS_PER_CHANGE)] if is_worth_showing else []
     changes = [*shown, *verdict.changes][:_CHANGES_KEPT]
     return verdict.model_copy(update={"change": number + 1, "changes": changes})
+
+
+def _opened(
+    totals: FindingTotals, causes: set[str], last: SavedVerdict | None, now: datetime
+) -> dict[str, datetime]:
+    opened = {}
+    for incident in (each for each in totals.incidents if not each.waived):
+        rule = incident.rules[0]
+        key = incident.summary if incident.summary in causes else rule
+        # A verdict of an earlier release knows only which rules had fired.
+        is_older = last and not last.opened and rule in last.fired and not last.waived
+        opened[key] = last.opened.get(key, last.at if is_older else now) if last else now
+    return opened
 
 
 def _fired(findings: pl.DataFrame) -> dict[str, list[str] | None]:

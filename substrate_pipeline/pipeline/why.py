@@ -21,9 +21,10 @@ from substrate_pipeline.pipeline.source.changes import CHAIN
 from substrate_pipeline.pipeline.source.decisions import DecisionSettings, counting_from_zero
 from substrate_pipeline.pipeline.source.findings import SourceFindings
 from substrate_pipeline.pipeline.source.ingest import Reading
+from substrate_pipeline.pipeline.source.places import relocated, relocated_change
 from substrate_pipeline.pipeline.verdict import Basis
 from substrate_pipeline.project import Project
-from substrate_pipeline.results.history import Lane, RuleTrace, TracedAttempt, WhyResult
+from substrate_pipeline.results.history import Change, Lane, RuleTrace, TracedAttempt, WhyResult
 from substrate_pipeline.store.partition import Partition
 
 _VERDICT = (
@@ -32,25 +33,36 @@ _VERDICT = (
 )
 
 
-def why(project: Project, lane: Lane, name: str, request: str | None = None) -> WhyResult:
-    """Return a source's or a plan's changes, or only those of one request with its attempts."""
+def audited(project: Project, lane: Lane, name: str) -> tuple[Partition, Basis]:
+    """Return a source's or a plan's part of the store. Raises InputError if it has no verdict."""
     partition = Partition(project.store.require(), lane, name)
     if (basis := partition.load(Basis)) is None:
         known = scan.names[lane] if (scan := last_scan(project.store)) else []
         raise InputError(f"no {lane} called `{name}` has been audited{did_you_mean(name, known)}")
+    return partition, basis
+
+
+def why(project: Project, lane: Lane, name: str, request: str | None = None) -> WhyResult:
+    """Return a source's or a plan's changes, or only those of one request with its attempts."""
+    partition, basis = audited(project, lane, name)
     named = {str(lane): name, "ui_url": project.store.state.load("ui")}
+    reading = partition.load(Reading)
+
+    def told(rows: pl.DataFrame) -> Change:
+        return relocated_change(describe(rows), reading) if reading else describe(rows)
+
     if request is None:
-        return WhyResult(**named, changes=[describe(rows) for rows in changes(partition)])
-    attempts = _attempts(project, partition, basis, request)
+        return WhyResult(**named, changes=[told(rows) for rows in changes(partition)])
+    attempts = _attempts(project, partition, basis, request, reading)
     subjects = [attempt.subject for attempt in attempts]
     own = (pl.col("level") == "verdict") | pl.col("subject").is_in(subjects)
     touching = (rows.filter(own) for rows in changes(partition))
-    history = [describe(rows) for rows in touching if rows.height > 1]
+    history = [told(rows) for rows in touching if rows.height > 1]
     return WhyResult(**named, request=request, attempts=attempts, changes=history)
 
 
 def _attempts(
-    project: Project, partition: Partition, basis: Basis, request: str
+    project: Project, partition: Partition, basis: Basis, request: str, reading: Reading | None
 ) -> list[TracedAttempt]:
     calls = _calls_of(partition, request)
     if calls.is_empty():
@@ -63,7 +75,9 @@ def _attempts(
     findings = partition.read(SourceFindings, sorted(parts, reverse=True)).filter(own)
     findings = leveled(findings, project.config.rules)
     findings = waive(findings, project.waivers.within(partition.scope), basis.at.date())
-    rules = _traces(project, partition, basis, calls)
+    rules = _traces(project, partition, basis, calls, reading)
+    if reading:
+        calls, findings = relocated(calls, reading), relocated(findings, reading)
     judged = calls.join(verdicts, on="call_key", how="left").sort("started_at", "attempt", "line")
     judged = judged.with_columns(
         pl.col("started_at").dt.to_string("%+"),
@@ -81,7 +95,11 @@ def _attempts(
 
 
 def _traces(
-    project: Project, partition: Partition, basis: Basis, calls: pl.DataFrame
+    project: Project,
+    partition: Partition,
+    basis: Basis,
+    calls: pl.DataFrame,
+    reading: Reading | None,
 ) -> dict[int, list[RuleTrace]]:
     subject = subject_of(project, partition.name)
     settings = DecisionSettings.of(subject)
@@ -92,7 +110,6 @@ def _traces(
     # A trace through another chain than the one that gave the verdicts would mislead.
     if chain.content_hash != basis.ingredients[CHAIN]:
         return {}
-    reading = partition.load(Reading)
     linked = link_days(
         with_extensions(calls, settings.contracts),
         set(calls["day"]),

@@ -109,15 +109,19 @@ def deciding_gates(before: str | None, after: str | None, gates: list[Followed])
     return sorted(below, key=lambda gate: not gate.is_evaded)
 
 
+def is_better(before: str | None, after: str | None) -> bool:
+    """Return whether both bands are known, and the later one is the better."""
+    return bool(before and after and BAND_FLOORS[after] > BAND_FLOORS[before])
+
+
 def risk_band(prior: PlanVersion | None, current: PlanVersion, gates: list[Followed]) -> RiskBand:
     """Return the band of each version and, if they differ, the gates that caused it."""
     before, after = prior.band if prior else None, current.band
     causes = deciding_gates(before, after, gates)
-    is_better = before and after and BAND_FLOORS[after] > BAND_FLOORS[before]
     return RiskBand(
         before=before,
         after=after,
-        unearned=bool(is_better) and any(gate.is_evaded for gate in causes),
+        unearned=is_better(before, after) and any(gate.is_evaded for gate in causes),
         causes=[_described(gate.move) for gate in causes],
     )
 

@@ -1,11 +1,11 @@
-"""The report as one self-contained HTML page, and the geometry of its chart."""
+"""The report as one self-contained HTML page."""
 
 import re
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import timedelta
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -15,15 +15,24 @@ from markupsafe import Markup, escape
 
 from substrate_pipeline.calls.drift import UNITS
 from substrate_pipeline.catalog import all_rules
-from substrate_pipeline.reports import comparison, selection, wording
-from substrate_pipeline.reports.formatting import clipped, counted, moment, percent, relative
+from substrate_pipeline.reports import charts, comparison, selection, wording
+from substrate_pipeline.reports.formatting import (
+    clipped,
+    counted,
+    dollars,
+    moment,
+    percent,
+    printable,
+    relative,
+)
 from substrate_pipeline.results.comparison import CompareResult
 from substrate_pipeline.results.history import Lane, NamedChange
 from substrate_pipeline.results.plans import SignalDetail
 from substrate_pipeline.results.verdicts import (
-    DayFinishes,
+    NamedIncident,
     Overview,
     PlanVerdict,
+    SourceVerdict,
     Verdict,
     status_of,
 )
@@ -34,7 +43,9 @@ class Limits:
     """How many of each thing the page shows. It says so wherever it leaves something out."""
 
     at_a_glance: int = 12
-    incidents: int = 8
+    incidents: int = 5
+    further_incidents: int = 100
+    trends: int = 3
     changes: int = 30
     causes: int = 5
     change_items: int = 10
@@ -53,10 +64,8 @@ class Limits:
 
 # These keep the page to a few megabytes.
 MOST = Limits()
-# From the axis up. The bad endings lie on the axis, where a change in them is easiest to see.
-_ENDINGS = ("error", "length", "filtered", "other", "none", "tool_call", "stop")
-_FEWEST_DAYS = 14
-_MOST_DAYS = 120
+_DAYS_SUMMED = 7
+_FEWEST_DAYS_FOR_A_TREND = 3
 _CODE = re.compile("`([^`]+)`")
 
 
@@ -86,33 +95,6 @@ class _Inline:
     hash: Markup
 
 
-@dataclass(frozen=True, slots=True)
-class Segment:
-    """The part of a bar that stands for the calls with one ending."""
-
-    ending: str
-    top: float
-    height: float
-
-
-@dataclass(frozen=True, slots=True)
-class Bar:
-    """One day's calls, as a stacked bar that is 1 wide and up to 100 high."""
-
-    day: date
-    label: str
-    segments: list[Segment]
-
-
-@dataclass(frozen=True, slots=True)
-class FinishChart:
-    """The chart of how a source's calls ended, day by day."""
-
-    bars: list[Bar]
-    peak_calls: int
-    totals: dict[str, int]
-
-
 def html_report(overview: Overview) -> str:
     """Return the page. It loads no other file, and escapes all text from logs and plans."""
     changes = selection.gravest_first(overview.changes)
@@ -128,7 +110,9 @@ def html_report(overview: Overview) -> str:
     return page.render(
         overview=overview,
         changes=changes,
-        tiles=_tiles(overview),
+        tiles=_news_tiles(overview) | _spend_tiles(overview),
+        incidents=_open_incidents(overview),
+        trends=[row.verdict for row in sections[0].rows if _has_a_trend(row)][: MOST.trends],
         sections=[section for section in sections if section.rows],
         worst=worst,
         not_up_to_date=[verdict for verdict in worst if verdict.stale or verdict.failed],
@@ -187,7 +171,9 @@ def templates() -> jinja2.Environment:
         prose=_prose,
         number="{:,}".format,
         counted=counted,
+        dollars=dollars,
         clipped=clipped,
+        printable=printable,
         moment=moment,
         percent=percent,
         relative=relative,
@@ -196,20 +182,20 @@ def templates() -> jinja2.Environment:
         wording=wording,
         comparison=comparison,
         selection=selection,
-        finish_chart=finish_chart,
+        charts=charts,
         measured=_measured,
         not_kept=_not_kept,
     )
     return environment
 
 
-def _tiles(overview: Overview) -> dict[str, int]:
+def _news_tiles(overview: Overview) -> dict[str, str]:
     """Count what has happened since the last scan. A finding that has gone again is not new."""
     changes = [change for change in overview.changes if change.at >= overview.scanned_at]
     came = Counter[tuple[Lane, str]]()
     for change in changes:
         came[change.lane, change.name] += change.counts.new
-    return {
+    counts = {
         "new findings": sum(
             min(came[each.lane, each.name], each.unwaived.error + each.unwaived.warning)
             for each in overview.verdicts
@@ -217,11 +203,44 @@ def _tiles(overview: Overview) -> dict[str, int]:
         "resolved": sum(change.counts.resolved for change in changes),
         "calls or signals changed": sum(change.counts.changed for change in changes),
     }
+    return {what: f"{count:,}" for what, count in counts.items()}
+
+
+def _spend_tiles(overview: Overview) -> dict[str, str]:
+    """Add up the last week that has calls, if any of them has a price."""
+    days = [it for source in overview.sources for it in source.days if it.day <= overview.at.date()]
+    last = max((it.day for it in days), default=overview.at.date())
+    week = [it for it in days if last - it.day < timedelta(_DAYS_SUMMED)]
+    if not (costs := [it.cost_usd for it in week if it.cost_usd is not None]):
+        return {}
+    unpriced = sum(it.unpriced_calls for it in week)
+    but = f", besides {counted(unpriced, 'unpriced call')}" if unpriced else ""
+    return {
+        f"spent in the week to {charts.short_date(last)}{but}": dollars(sum(costs)),
+        "of that wasted": dollars(sum(it.wasted_usd for it in week)),
+    }
+
+
+def _open_incidents(overview: Overview) -> list[tuple[NamedIncident, bool]]:
+    """Return each unwaived incident, and whether it has opened since the last scan."""
+    opened = {(verdict.lane, verdict.name): verdict.opened for verdict in overview.verdicts}
+
+    def is_new(incident: NamedIncident) -> bool:
+        times = opened[incident.lane, incident.name]
+        at = times.get(incident.summary) or times.get(incident.rules[0])
+        return at is not None and at >= overview.scanned_at
+
+    return [(it, is_new(it)) for it in overview.incidents if not it.waived]
+
+
+def _has_a_trend(row: _Row) -> bool:
+    days = row.verdict.days if isinstance(row.verdict, SourceVerdict) else []
+    return row.groups is not None and len(days) >= _FEWEST_DAYS_FOR_A_TREND
 
 
 def _prose(text: str) -> Markup:
-    """Escape text, and mark what it has in backticks as code."""
-    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(clipped(text)))))
+    """Escape text, and mark what it has in backticks as code. The backticks may be a user's."""
+    return Markup(_CODE.sub(r"<code><i>`</i>\1<i>`</i></code>", str(escape(clipped(text)))))
 
 
 def _measured(measure: str, value: float) -> str:
@@ -239,31 +258,3 @@ def _inline(name: str) -> _Inline:
     text = (files("substrate_pipeline.reports") / "templates" / name).read_text(encoding="utf-8")
     content_hash = b64encode(sha256(text.encode()).digest()).decode()
     return _Inline(Markup(text), Markup(f"'sha256-{content_hash}'"))
-
-
-def finish_chart(days: Sequence[DayFinishes]) -> FinishChart:
-    """Lay out a bar for each day, all to one scale. `days` is sorted, and not empty."""
-    finishes = {day.day: day.finishes for day in days}
-    peak = max(sum(counts.values()) for counts in finishes.values())
-    totals = sum(map(Counter[str], finishes.values()), Counter[str]())
-    bars = [_bar(day, finishes.get(day, {}), peak) for day in _axis(list(finishes))]
-    return FinishChart(bars, peak, dict(totals.most_common()))
-
-
-def _axis(days: list[date]) -> list[date]:
-    """Return the days to draw: also those with no calls, unless they would squeeze out the rest."""
-    first, last = days[0].toordinal(), days[-1].toordinal()
-    if last - first >= _MOST_DAYS:
-        return days
-    start = max(1, min(first, last - _FEWEST_DAYS + 1))
-    return [date.fromordinal(day) for day in range(start, last + 1)]
-
-
-def _bar(day: date, finishes: Mapping[str, int], peak: int) -> Bar:
-    segments, top = [], 100.0
-    for ending in sorted(finishes, key=_ENDINGS.index):
-        height = 100 * finishes[ending] / peak
-        top -= height
-        segments.append(Segment(ending, round(top, 2), round(height, 2)))
-    counts = ", ".join(f"{calls:,} {ending}" for ending, calls in finishes.items())
-    return Bar(day, f"{day}: {counts or 'no calls'}", segments)

@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape
 
 from substrate_pipeline.reports.formatting import LONGEST_NAME, clipped, relative
 from substrate_pipeline.reports.selection import FindingGroup, fair_share, finding_groups, state_of
-from substrate_pipeline.reports.wording import FULL_LISTING, waiver_text
+from substrate_pipeline.reports.wording import command, waiver_text
 from substrate_pipeline.results.comparison import CompareResult
 from substrate_pipeline.results.findings import ListedFinding, StaleWaiver
 from substrate_pipeline.results.history import Status
@@ -45,7 +45,7 @@ def _report(overview: Overview, most_findings: int) -> str:
     groups = [finding_groups(verdict) for verdict in verdicts]
     share = fair_share((group for each in groups for group in each), most_findings)
     suites = {
-        f"{verdict.lane}.{verdict.name}": _cases(verdict, each, share, overview.folder)
+        f"{verdict.lane}.{verdict.name}": _cases(verdict, each, share, overview)
         for verdict, each in zip(verdicts, groups, strict=True)
     }
     if not verdicts:
@@ -82,8 +82,12 @@ def _document(suites: dict[str, list[_Case]], stale_waivers: list[StaleWaiver]) 
     return "\n".join([*lines, "</testsuites>", ""])
 
 
-def _cases(verdict: Verdict, groups: list[FindingGroup], share: int, folder: str) -> list[_Case]:
-    cases = [_case(finding, folder) for group in groups for finding in group.findings[:share]]
+def _cases(
+    verdict: Verdict, groups: list[FindingGroup], share: int, overview: Overview
+) -> list[_Case]:
+    cases = [
+        _case(finding, overview.folder) for group in groups for finding in group.findings[:share]
+    ]
     counts: Counter[_State] = Counter(
         {
             "error": verdict.unwaived.error,
@@ -91,7 +95,8 @@ def _cases(verdict: Verdict, groups: list[FindingGroup], share: int, folder: str
             "waived": verdict.waived,
         }
     )
-    cases += _further(counts - Counter(case.state for case in cases), FULL_LISTING[verdict.lane])
+    listing = command(overview, "findings", **{verdict.lane: verdict.name})
+    cases += _further(counts - Counter(case.state for case in cases), f"`{listing}`")
     if verdict.stale:
         cases.append(_Case("up to date", "stale", verdict.stale))
     return cases or [_Case("no open findings", "clean", "")]

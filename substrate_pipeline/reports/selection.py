@@ -8,11 +8,11 @@ from typing import Literal
 
 from substrate_pipeline.results.findings import FindingTotals, ListedFinding
 from substrate_pipeline.results.history import STATUSES, Lane, NamedChange
-from substrate_pipeline.results.verdicts import Verdict
+from substrate_pipeline.results.verdicts import PlanVerdict, Verdict
 
 FindingState = Literal["error", "warning", "waived"]
 _STATES: tuple[FindingState, ...] = ("error", "warning", "waived")
-_FATES = ("lost", "reworked", "returned", "renamed", "explained", "new", "kept")
+_FATES = ("lost", "reworked", "changed", "returned", "renamed", "explained", "new", "kept")
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +91,16 @@ def worst_and_changed(
     changed = dict.fromkeys(c.name for c in changes if (c.lane, c.name) in known)
     worst = [verdict.name for verdict in worst_first(verdicts)]
     return set(list(dict.fromkeys([*list(changed)[: room // 2], *worst]))[:room])
+
+
+def with_changes(plan: PlanVerdict) -> dict[str, dict[str, str]]:
+    """Return the plan's signal map, with `changed` for a signal that was kept but not as it was."""
+    fates = {name: dict(by_version) for name, by_version in plan.signal_map.items()}
+    for step in plan.steps:
+        for name in step.changed:
+            if fates.get(name, {}).get(step.version) == "kept":
+                fates[name][step.version] = "changed"
+    return fates
 
 
 def eventful_first(

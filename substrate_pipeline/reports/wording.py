@@ -1,6 +1,7 @@
 """The sentences that several formats share. They are plain text, which each format escapes."""
 
 import math
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 from urllib.parse import quote
@@ -15,14 +16,10 @@ from substrate_pipeline.reports.formatting import (
 )
 from substrate_pipeline.results.calls import SourceTotals
 from substrate_pipeline.results.findings import FindingTotals, Incident, ListedFinding, StaleWaiver
-from substrate_pipeline.results.history import Change, ChangeItem, Headline, Lane, Status
+from substrate_pipeline.results.history import Change, ChangeItem, Headline, Status
 from substrate_pipeline.results.plans import GateMove, PairReport, RiskBand, VersionPair
-from substrate_pipeline.results.verdicts import Overview
+from substrate_pipeline.results.verdicts import Overview, SourceVerdict, VersionStep
 
-FULL_LISTING: dict[Lane, str] = {
-    "source": "`substrate verify LOG --verbose`",
-    "plan": "`substrate audit --prior P --current C --verbose`",
-}
 UNLINKED = "retries not checked: the log numbers no attempts; set `request_key` to link them"
 _BAND_CAUSES_SHOWN = 5
 _BUDGETS_SHOWN = 3
@@ -67,6 +64,13 @@ def shared_folder(items: Iterable[Located]) -> str:
     return next((f for f in folders if all(file.startswith(f"{f}/") for file in files)), "")
 
 
+def command(overview: Overview, name: str, **options: str) -> str:
+    """Return a command that works on the overview's store, ready to paste into a shell."""
+    given = options | {"store": overview.store}
+    words = (word for key, value in given.items() if value for word in (f"--{key}", value))
+    return shlex.join(["substrate", name, *words])
+
+
 def names_subject(item: ListedFinding | ChangeItem, message: str) -> bool:
     """Return whether the message names the item's subject, which then need not be shown again."""
     return f"`{item.subject}`" in message
@@ -75,6 +79,13 @@ def names_subject(item: ListedFinding | ChangeItem, message: str) -> bool:
 def totals(result: FindingTotals | Overview) -> str:
     """Return the counts of findings, such as "5 errors, 1 warning, 2 waived"."""
     return _finding_counts(result.unwaived.error, result.unwaived.warning, result.waived)
+
+
+def with_closed(source: SourceVerdict) -> str:
+    """Return the counts of a source's findings over all stored days, if some are not open."""
+    if source.totals is None or source.totals.finding_counts == source.finding_counts:
+        return ""
+    return "" if source.failed else f"{totals(source.totals)} over all stored days"
 
 
 def _finding_counts(errors: int, warnings: int, waived: int) -> str:
@@ -328,6 +339,11 @@ def band_text(band: RiskBand, *, unearned_mark: str) -> str:
         return f"{after}, as before" if band.after else after
     move = f"{band.before} → {after}" if band.before else after
     return f"{move}, {unearned_mark}" if band.unearned else move
+
+
+def step_counts(step: VersionStep) -> str:
+    """Return what a version did with the signals, such as "20 kept, 1 lost; 2 changed"."""
+    return (in_words(step.fates) or "none") + listed({"changed": len(step.changed)}, "; ")
 
 
 def gate_names(gate: GateMove) -> list[str]:

@@ -53,6 +53,7 @@ class ChangeItem(Record):
     day: date | None = None
     file: str | None = None
     line: int | None = None
+    file_id: str | None = None
 
 
 class ChangeCounts(Record):
@@ -119,7 +120,8 @@ class TracedAttempt(Record):
 
     subject: str
     file: str
-    line: int
+    line: int | None
+    """None if no log holds the call any more."""
     started_at: str | None
     attempt: int | None
     requested_model: str | None
@@ -148,3 +150,13 @@ class WhyResult(Record):
     request: str | None = None
     attempts: list[TracedAttempt] = Field([])
     changes: list[Change]
+
+
+class OpenFindings(Record):
+    """What `substrate findings --json` prints."""
+
+    lane: Lane
+    name: str
+    at: Moment
+    """When they were found."""
+    findings: list[ListedFinding]

@@ -10,7 +10,7 @@ from substrate_pipeline.results.calls import SourceTotals
 from substrate_pipeline.results.comparison import Comparison, PairTally
 from substrate_pipeline.results.findings import FindingTotals, Incident, StaleWaiver, Unwaived
 from substrate_pipeline.results.history import Change, Headline, Lane, NamedChange, Status
-from substrate_pipeline.results.plans import PairTotals, VersionPair
+from substrate_pipeline.results.plans import PairTotals, RiskBand, VersionPair
 
 
 class Verdict(FindingTotals):
@@ -33,6 +33,8 @@ class Verdict(FindingTotals):
     rules_off: list[str] = Field([])
     closed_errors: int = 0
     """In a first audit, the errors that were too old ever to be open."""
+    opened: dict[str, Moment] = Field({})
+    """When each unwaived incident opened, by its cause, or by its rule if it has none."""
 
     @property
     def status(self) -> Status:
@@ -50,14 +52,24 @@ def status_of(unwaived: Unwaived, stale: str | None) -> Status:
 
 
 class DayFinishes(Record):
-    """How one day's calls ended."""
+    """How one day's calls ended, what they cost and how long they took."""
 
     day: date
     finishes: dict[str, int]
+    cost_usd: float | None = None
+    """None if no call has a price."""
+    wasted_usd: float = 0
+    unpriced_calls: int = 0
+    typical_latency_ms: int | None = None
+
+    @property
+    def calls(self) -> int:
+        """How many calls there were."""
+        return sum(self.finishes.values())
 
 
 class DriftedDay(Record):
-    """A row of `contract_drift` that drifted."""
+    """The first day of a spell in which one measure of a model drifted."""
 
     day: date
     model: str
@@ -65,6 +77,10 @@ class DriftedDay(Record):
     calls: int
     before: float
     after: float
+    last_day: date | None = None
+    began: date | None = None
+    """The first day of the change that it is part of."""
+    cause: str | None = None
 
 
 class Attempt(Record):
@@ -76,7 +92,7 @@ class Attempt(Record):
     finish_reason: str | None
     error: str | None
     file: str
-    line: int
+    line: int | None
 
 
 class SourceVerdict(Verdict):
@@ -93,6 +109,21 @@ class SourceVerdict(Verdict):
     """By request id."""
 
 
+class VersionStep(Record):
+    """What one version did with the one before it."""
+
+    prior_version: str
+    version: str
+    risk_band: RiskBand
+    earned: bool
+    """Whether the band improved, with no gate evaded."""
+    fates: dict[str, int]
+    successors: dict[str, list[str]]
+    """The new names of the signals that it renamed or reworked."""
+    changed: dict[str, list[str]]
+    """How the value, unit or formula of a surviving signal changed, by its prior name."""
+
+
 class PlanVerdict(Verdict):
     """A plan's verdict. Until it is first audited, it has none of these fields."""
 
@@ -104,6 +135,8 @@ class PlanVerdict(Verdict):
     """The newest pair of readable versions, without its claims."""
     signal_map: dict[str, dict[str, str]] = Field({})
     """For each name and version: `new`, `returned` or its fate. Nothing while it is absent."""
+    steps: list[VersionStep] = Field([])
+    """Those of its latest versions, oldest first."""
     tally: PairTally | None = None
     """The counts and measures of `latest`."""
 
@@ -135,6 +168,8 @@ class Overview(Record):
     overdue: bool
     folder: str
     """The folder that paths are shown relative to."""
+    store: str = ""
+    """The store's folder, which the commands that a report suggests need."""
     ui_url: str | None
     status: Status
     statuses: dict[Status, int]
@@ -170,11 +205,21 @@ class Overview(Record):
         return sum(self.waived_counts.values())
 
 
+class OpenCounts(Record):
+    """The counts of a source's open findings, on which its status rests."""
+
+    since: date | None
+    finding_counts: dict[str, int]
+    unwaived: Unwaived
+    waived_counts: dict[str, int]
+
+
 class RunSource(SourceTotals):
-    """One source in `run --json`."""
+    """One source in `run --json`. Its totals are over all stored days."""
 
     status: Status
     stale: str | None
+    open: OpenCounts
 
 
 class RunPlan(Record):

@@ -30,13 +30,16 @@ from substrate_pipeline.pipeline.verdict import (
     waivers_changed,
 )
 from substrate_pipeline.plans.api import DEFAULT_PROFILE, PreservationAudits
+from substrate_pipeline.plans.changes import FORMULA_CHANGED, UNIT_CHANGED, VALUE_CHANGED
 from substrate_pipeline.plans.losses import SIGNAL_LOST
-from substrate_pipeline.plans.risk_band import RISK_BAND_UNEARNED
-from substrate_pipeline.results.plans import PairTotals
-from substrate_pipeline.results.verdicts import PlanVerdict
+from substrate_pipeline.plans.risk_band import RISK_BAND_UNEARNED, is_better
+from substrate_pipeline.results.plans import PairTotals, VersionPair
+from substrate_pipeline.results.verdicts import PlanVerdict, VersionStep
 from substrate_pipeline.store.products import WorkTable
 
 _NAMED_IN_A_CAUSE = 2
+_STEPS_KEPT = 20
+_ALTERATIONS = (VALUE_CHANGED.name, UNIT_CHANGED.name, FORMULA_CHANGED.name)
 _IDENTITY = pl.struct("rule", "subject", "version")
 # The next version has these findings itself, unless it has repaired them.
 _OF_ONE_VERSION = (UNREADABLE_INPUT.name, NOTHING_CHECKED.name, "invalid_drop")
@@ -122,8 +125,25 @@ def _record_verdict(io: StepIO, settings: tuple[Path | None, Levels]) -> None:
             audits=[PairTotals.model_validate(pair, from_attributes=True) for pair in audits.pairs],
             latest=latest,
             signal_map=audits.signal_map,
+            steps=[_step(pair, stored) for pair in audits.pairs[-_STEPS_KEPT:]],
             tally=audits.tally,
         )
+    )
+
+
+def _step(pair: VersionPair, findings: pl.DataFrame) -> VersionStep:
+    altered = findings.filter(pl.col("rule").is_in(_ALTERATIONS), version=pair.current_version)
+    told = altered.group_by("subject", maintain_order=True).agg(pl.coalesce("brief", "message"))
+    moved = (it for it in pair.details if it.successors and it.fate != "kept")
+    band = pair.risk_band
+    return VersionStep(
+        prior_version=pair.prior_version,
+        version=pair.current_version,
+        risk_band=band,
+        earned=is_better(band.before, band.after) and not band.unearned,
+        fates=pair.fates,
+        successors={detail.prior_name: detail.successors for detail in moved},
+        changed=dict(told.rows()),
     )
 
 

@@ -187,7 +187,9 @@ class StoredCalls:
         if not self._origins.rows:
             return calls
         origins = self._origins.read([*days, _UNTIMED], ["line_key", "file", "line"])
-        return calls.update(origins.unique("line_key", keep="first"), on="line_key")
+        return calls.update(
+            origins.unique(["line_key", "line"], keep="first"), on=["line_key", "line"]
+        )
 
     def _stage_innermost_spans(self, reader: LogReader) -> None:
         """Drop spans around other calls: frameworks repeat the usage there, and rewrite the reason.

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 from pydantic import Field, JsonValue
 
-from substrate_pipeline.calls.drift import ContractDrift
+from substrate_pipeline.calls.drift import ContractDrift, drift_spells
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.rejects import RejectedLines
 from substrate_pipeline.calls.samples import ContractSamples
@@ -45,6 +45,7 @@ from substrate_pipeline.pipeline.source.findings import (
     source_totals,
 )
 from substrate_pipeline.pipeline.source.ingest import Reading
+from substrate_pipeline.pipeline.source.places import relocated, relocated_change
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, batches_of, need
 from substrate_pipeline.pipeline.verdict import (
     SEEN_FINDINGS,
@@ -52,7 +53,7 @@ from substrate_pipeline.pipeline.verdict import (
     record,
     waivers_changed,
 )
-from substrate_pipeline.results.findings import FindingTotals
+from substrate_pipeline.results.findings import FindingTotals, Incident
 from substrate_pipeline.results.verdicts import Attempt, DayFinishes, DriftedDay, SourceVerdict
 from substrate_pipeline.store.products import Saved, WorkTable
 from substrate_pipeline.symptoms.symptom import CallSymptoms
@@ -104,11 +105,12 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
     reading, chain, decisions = need(io, Reading), need(io, ChainFile), need(io, Decisions)
     since = first_open_day(reading, settings.open_days, io.as_of)
     findings = pl.concat(open_findings(io, settings.request_key, since))
-    totals = source_totals(io, _all_findings(io, findings, since, settings))
+    totals = source_totals(io, _all_findings(io, findings, since, settings, reading))
 
     calls = call_changes(io, last.lines_read if last and last.reader != reading.setup else {})
     arrivals = calls.faulty_arrivals if last else calls.faulty_arrivals.clear()
     findings = pl.concat([findings, late_findings(io, arrivals, since, settings.open_days)])
+    findings = relocated(findings, reading)
     problems = {each.file or "": each.problem for each in reading.problems}
     chain_before = last.chain_settings if last else {}
     audited = AuditedSource(
@@ -133,15 +135,20 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
         else:
             audited.due.append(stale_at)
 
-    drifted = io.read(ContractDrift).filter(outcome="drift").tail(_DRIFTS_KEPT)
+    drifted = (
+        drift_spells(io.read(ContractDrift)).filter(day=pl.col("first_day")).tail(_DRIFTS_KEPT)
+    )
+    verdict = record(io, "source", last, audited, settings.waivers, settings.levels)
+    changes = [relocated_change(change, reading) for change in verdict.changes]
+    incidents = _with_first_days(verdict.incidents, totals.incidents)
     io.save(
         SavedSourceVerdict(
-            **dict(record(io, "source", last, audited, settings.waivers, settings.levels)),
+            **dict(verdict) | {"changes": changes, "incidents": incidents},
             summary=totals,
             open_since=since,
-            days=_daily_finishes(io.read(ContractSamples)),
+            days=_days(io),
             drifted=[DriftedDay.model_validate(row) for row in drifted.to_dicts()],
-            attempts=_wrong_requests(io, findings, list(reading.days)),
+            attempts=_wrong_requests(io, findings, reading),
             chain_settings=chain_before if decisions.problem else chain.settings or {},
             reader=reading.setup,
             lines_read={log.file_id: sum(log.lines.values()) for log in reading.logs},
@@ -150,7 +157,7 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
 
 
 def _all_findings(
-    io: StepIO, open_ones: pl.DataFrame, since: date, settings: _Settings
+    io: StepIO, open_ones: pl.DataFrame, since: date, settings: _Settings, reading: Reading
 ) -> FindingTotals:
     waivers, today = read_waivers(settings.waivers).within({"source": io.name}), io.as_of.date()
     totals = RunningTotals()
@@ -159,6 +166,7 @@ def _all_findings(
     old_drift = io.read(SourceFindings, [DRIFT_PART]).filter(pl.col("day") < since)
     undated = pl.concat([bad_lines(io, since, is_open=False), old_drift])
     totals.add(waive(leveled(undated, settings.levels), waivers, today), is_open=False)
+    totals = RunningTotals(relocated(totals.tallies, reading), relocated(totals.listed, reading))
     return totals.result(traffic_of(io.read(UsageSamples)))
 
 
@@ -199,30 +207,53 @@ def _hash_in_force(
     )
 
 
-def _daily_finishes(samples: pl.DataFrame) -> list[DayFinishes]:
-    ending = pl.when("failed").then(pl.lit("error")).otherwise(pl.col("finish").fill_null("none"))
-    by_ending = samples.group_by("day", ending=ending).agg(pl.col("calls").sum())
-    days: dict[date, dict[str, int]] = defaultdict(dict)
-    for day, name, calls in by_ending.sort("day", "ending").rows():
-        days[day][name] = calls
-    return [DayFinishes(day=day, finishes=days[day]) for day in list(days)[-_DAYS_CHARTED:]]
+def _days(io: StepIO) -> list[DayFinishes]:
+    usage, wasted = io.read(UsageSamples), need(io, Waste).usd
+    endings = usage.group_by("day", pl.col("ending").fill_null("none")).agg(pl.col("calls").sum())
+    finishes: dict[date, dict[str, int]] = defaultdict(dict)
+    for day, ending, calls in endings.sort("day", "ending").rows():
+        finishes[day][ending] = calls
+    unpriced, timed = pl.col("unpriced_calls").sum(), pl.col("latency_calls").sum()
+    latency = (pl.col("latency_log_sum").sum() / timed).exp() - 1
+    days = usage.group_by("day").agg(
+        unpriced,
+        pl.when(unpriced < pl.col("calls").sum()).then(pl.col("cost_usd").sum().round(9)),
+        typical_latency_ms=pl.when(timed > 0).then(latency.round()).cast(pl.Int64),
+    )
+    return [
+        DayFinishes(**row, finishes=finishes[row["day"]], wasted_usd=wasted.get(str(row["day"]), 0))
+        for row in days.sort("day").tail(_DAYS_CHARTED).to_dicts()
+    ]
+
+
+def _with_first_days(open_ones: list[Incident], of_all_days: list[Incident]) -> list[Incident]:
+    """Date each open incident by its first finding, even if that one has closed."""
+    began = {(it.summary, it.waived): it.began for it in of_all_days}
+    return [
+        it.model_copy(update={"began": first})
+        if (first := began.get((it.summary, it.waived)))
+        else it
+        for it in open_ones
+    ]
 
 
 def _wrong_requests(
-    io: StepIO, findings: pl.DataFrame, days: list[str]
+    io: StepIO, findings: pl.DataFrame, reading: Reading
 ) -> dict[str, list[Attempt]]:
     """Return the attempts of the first requests in which production took a wrong decision."""
     wrong = findings.drop_nulls(["expected", "request_id"]).sort(
         "file", "line", maintain_order=True
     )
     shown = wrong.filter(pl.int_range(pl.len()).over("rule") < _REQUESTS_PER_RULE)
+    days = list(reading.days)
     numbers = [days.index(day) for day in map(str, shown["day"].unique()) if day in days]
     near = {day for n in numbers for day in days[max(n - LINKED_DAYS, 0) : n + LINKED_DAYS + 1]}
-    columns = ["request_id", "started_at", *Attempt.model_fields]
+    columns = ["request_id", "started_at", "file_id", *Attempt.model_fields]
     is_shown = pl.col("request_id").is_in(shown["request_id"].implode())
     found = [io.read(CallFixtures, [day], columns).filter(is_shown) for day in sorted(near)]
     requests: dict[str, list[Attempt]] = defaultdict(list)
-    for row in pl.concat(found).sort("attempt", "started_at").to_dicts() if found else ():
+    calls = relocated(pl.concat([CallFixtures.of().select(columns), *found]), reading)
+    for row in calls.sort("attempt", "started_at").to_dicts():
         if len(attempts := requests[row["request_id"]]) < _ATTEMPTS_PER_REQUEST:
             attempts.append(Attempt.model_validate(row))
     return requests

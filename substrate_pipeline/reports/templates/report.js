@@ -12,3 +12,43 @@ function unfold(hash) {
 }
 unfold(location.hash);
 addEventListener("click", (event) => unfold(event.target.closest("a")?.hash ?? ""));
+
+const finder = document.getElementById("finder");
+const unfolded = new Set();
+
+// An item is also found by the name of the source, plan or rule that it is listed under.
+function textOf(item) {
+  let text = item.textContent;
+  for (let at = item.closest("details.holder"); at; at = at.parentNode.closest("details.holder")) {
+    text += " " + at.querySelector("summary b")?.textContent;
+  }
+  return text.toLowerCase();
+}
+
+function narrow() {
+  const words = finder.elements.words.value.toLowerCase().match(/\S+/g) ?? [];
+  const state = finder.elements.state.value;
+  const isNarrowed = words.length > 0 || state !== "";
+  for (const holder of unfolded) holder.open = false;
+  unfolded.clear();
+  let found = 0;
+  for (const item of document.querySelectorAll(".item")) {
+    const text = words.length ? textOf(item) : "";
+    const hasState = state === "" || (item.dataset.state ?? "").split(" ").includes(state);
+    const isFound = hasState && words.every((word) => text.includes(word));
+    item.classList.toggle("missed", !isFound);
+    found += isFound;
+  }
+  document.body.classList.toggle("narrowed", isNarrowed);
+  finder.elements.found.value = isNarrowed ? `${found} found on this page` : "";
+  if (!isNarrowed) return;
+  for (const holder of document.querySelectorAll("details.holder:not([open])")) {
+    if (holder.querySelector(".item:not(.missed, summary)")) {
+      holder.open = true;
+      unfolded.add(holder);
+    }
+  }
+}
+finder.hidden = false;
+finder.addEventListener("input", narrow);
+finder.addEventListener("submit", (event) => event.preventDefault());

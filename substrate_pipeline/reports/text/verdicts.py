@@ -5,17 +5,20 @@ from collections.abc import Iterator
 
 from substrate_pipeline.reports import wording
 from substrate_pipeline.reports.formatting import counted, moment, printable
+from substrate_pipeline.reports.selection import state_of
 from substrate_pipeline.reports.text.closing import closing_lines
 from substrate_pipeline.reports.text.incidents import breakdown_lines, incident_lines
 from substrate_pipeline.results.history import (
     STATUSES,
     Change,
     ChangeItem,
+    OpenFindings,
     TracedAttempt,
     WhyResult,
 )
 from substrate_pipeline.results.verdicts import (
     Materialized,
+    OpenCounts,
     Overview,
     PlanVerdict,
     RunPlan,
@@ -38,7 +41,15 @@ def run_result(overview: Overview, materialized: Materialized) -> RunResult:
     return RunResult(
         sources={
             source.name: RunSource(
-                **source.totals.given(), status=source.status, stale=source.stale
+                **source.totals.given(),
+                status=source.status,
+                stale=source.stale,
+                open=OpenCounts(
+                    since=source.open_since,
+                    finding_counts=source.finding_counts,
+                    unwaived=source.unwaived,
+                    waived_counts=source.waived_counts,
+                ),
             )
             for source in overview.sources
             if source.totals is not None
@@ -138,6 +149,14 @@ def _not_checked(verdict: Verdict) -> str | None:
     if isinstance(verdict, PlanVerdict) and verdict.latest and verdict.latest.band_not_checked:
         return f"not checked: {verdict.latest.band_not_checked}"
     return None
+
+
+def finding_lines(result: OpenFindings) -> Iterator[str]:
+    """Yield a line for each finding, and then their number."""
+    for it in result.findings:
+        parts = state_of(it), it.rule, wording.place(it), f"[{it.subject}]", it.message
+        yield printable(" ".join(filter(None, parts)))
+    yield f"{counted(len(result.findings), 'open finding')}, as of {moment(result.at)}."
 
 
 def why_lines(result: WhyResult, *, verbose: bool) -> Iterator[str]:

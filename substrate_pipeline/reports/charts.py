@@ -69,7 +69,7 @@ def day_charts(days: Sequence[DayFinishes], drifted: Sequence[DriftedDay] = ()) 
         ("Calls", calls, _compact, 2),
         ("Failed", share("error"), percent, 0.02),
         ("Truncated", share("length"), percent, 0.02),
-        ("Cost", costs, _amount, 10**-4),
+        ("Cost", costs, _amount, 0.002),
         ("Typical latency", latencies, duration, 2),
     ]
     began: dict[date, dict[str, None]] = {}

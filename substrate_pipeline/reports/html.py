@@ -214,9 +214,9 @@ def _spend_tiles(overview: Overview) -> dict[str, str]:
     if not (costs := [it.cost_usd for it in week if it.cost_usd is not None]):
         return {}
     unpriced = sum(it.unpriced_calls for it in week)
-    but = f", besides {counted(unpriced, 'unpriced call')}" if unpriced else ""
+    but = f"; {counted(unpriced, 'call')} unpriced" if unpriced else ""
     return {
-        f"spent in the week to {charts.short_date(last)}{but}": dollars(sum(costs)),
+        f"spent, week to {charts.short_date(last)}{but}": dollars(sum(costs)),
         "of that wasted": dollars(sum(it.wasted_usd for it in week)),
     }
 

@@ -214,10 +214,11 @@ def _days(io: StepIO) -> list[DayFinishes]:
     for day, ending, calls in endings.sort("day", "ending").rows():
         finishes[day][ending] = calls
     unpriced, timed = pl.col("unpriced_calls").sum(), pl.col("latency_calls").sum()
+    cost = pl.col("cost_usd").sum().round(9)
     latency = (pl.col("latency_log_sum").sum() / timed).exp() - 1
     days = usage.group_by("day").agg(
         unpriced,
-        pl.when(unpriced < pl.col("calls").sum()).then(pl.col("cost_usd").sum().round(9)),
+        pl.when((cost > 0) | (unpriced == 0)).then(cost),
         typical_latency_ms=pl.when(timed > 0).then(latency.round()).cast(pl.Int64),
     )
     return [

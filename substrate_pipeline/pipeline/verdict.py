@@ -129,6 +129,9 @@ def record(
     headline = _headline(totals, audited)
     shared = {CODE: io.occasion.code, WAIVERS: hash_of_waivers(concerned)}
     shared |= {RULES: hash_of(levels)} if levels else {}
+    is_off = pl.col("rule").is_in(turned_off(levels))
+    ending = pl.when(is_off).then(pl.lit(NOT_CHECKED)).otherwise(audited.ending())
+    items = pl.concat([_finding_changes(io, findings, ending), audited.items], how="diagonal")
     # The history may have outlived its verdict, or the verdict its history.
     number = max([last.change if last else 0, *map(int, io.parts(HISTORY[lane]))])
     verdict = SavedVerdict(
@@ -142,16 +145,13 @@ def record(
         waivers_used=[waiver.key for waiver in waivers],
         rules_off=turned_off(levels),
         closed_errors=0 if last else max(audited.all_errors - totals.unwaived.error, 0),
-        opened=_opened(totals, set(findings["cause"].unique()), last, io.as_of),
+        opened=_opened(totals, findings, items, last, io.as_of),
         at=io.as_of,
         ingredients=audited.ingredients | shared,
         fired=fired,
     )
     io.due_at = min([*audited.due, *_expiries(waivers, io.as_of.date())], default=None)
 
-    is_off = pl.col("rule").is_in(verdict.rules_off)
-    ending = pl.when(is_off).then(pl.lit(NOT_CHECKED)).otherwise(audited.ending())
-    items = pl.concat([_finding_changes(io, findings, ending), audited.items], how="diagonal")
     before = last.headline if last else None
     if items.is_empty() and headline == before:
         return verdict
@@ -178,15 +178,19 @@ def record(
 
 
 def _opened(
-    totals: FindingTotals, causes: set[str], last: SavedVerdict | None, now: datetime
+    totals: FindingTotals,
+    findings: pl.DataFrame,
+    changes: pl.DataFrame,
+    last: SavedVerdict | None,
+    now: datetime,
 ) -> dict[str, datetime]:
-    opened = {}
+    """Return when each incident opened. Old findings under a new cause are no new incident."""
+    causes, opened = set(findings["cause"].unique()), {}
+    fresh = set(changes.filter(after="open")["rule"].unique())
     for incident in (each for each in totals.incidents if not each.waived):
-        rule = incident.rules[0]
-        key = incident.summary if incident.summary in causes else rule
-        # A verdict of an earlier release knows only which rules had fired.
-        is_older = last and not last.opened and rule in last.fired and not last.waived
-        opened[key] = last.opened.get(key, last.at if is_older else now) if last else now
+        key = incident.summary if incident.summary in causes else incident.rules[0]
+        at = last.at if last and fresh.isdisjoint(incident.rules) else now
+        opened[key] = last.opened.get(key, at) if last else at
     return opened
 
 

@@ -2,7 +2,9 @@
 
 import json
 import re
+import shlex
 import shutil
+from html import unescape
 
 import pytest
 
@@ -13,7 +15,7 @@ from substrate_pipeline.pipeline.report import alert_once
 from substrate_pipeline.pipeline.scan import record_scan
 from substrate_pipeline.project import Project
 from substrate_pipeline.reports.html import html_report
-from tests.support.logs import DATA, NOON, after, append, call, log_project
+from tests.support.logs import DATA, NOON, after, append, call, log_project, truncated
 from tests.support.steps import run_steps
 
 
@@ -99,6 +101,41 @@ def test_a_check_that_is_turned_off_resolves_nothing(log, night):
     assert endings(source) == {"not checked"}
 
 
+def test_a_lasting_swap_keeps_its_first_day_and_its_new_model(log, night):
+    for day in range(30):
+        usage = {"served_model": "m-1-0301", "latency_ms": 900} if day >= 15 else {}
+        usage = {"served_model": "m-1-0101", "latency_ms": 200} | usage
+        append(log, *(call(f"{day}-{n}", after(days=day), **usage) for n in range(40)))
+    latest = night(days=29, hours=1)
+    [incident] = latest.incidents
+    assert incident.began == "2026-03-25"
+    assert incident.summary.startswith("On `m-1`, from 2026-03-25, calls served by m-1-0301 rose")
+    assert {(str(it.day), it.measure) for it in latest.sources[0].drifted} == {
+        ("2026-03-25", "calls served by m-1-0301"),
+        ("2026-03-25", "typical latency"),
+    }
+    assert html_report(latest).count('<path class="mark"') == 4
+
+
+def test_the_page_has_the_counts_of_run_json_and_its_hint_lists_the_rest(tmp_path, log, substrate):
+    append(log, *(wrong(f"old {n}", after(days=-20)) for n in range(19)))
+    append(log, *(truncated(n) for n in range(1200)))
+    config = tmp_path / "substrate.toml"
+    log_project(tmp_path)
+    config.write_text(config.read_text().replace("sources.app", """sources."it's $app\""""))
+    result = substrate("run", "--json", "--store", "a store", "--as-of", after(hours=1)).json
+    [source] = result["sources"].values()
+    assert (source["open"]["unwaived"]["error"], source["unwaived"]["error"]) == (1200, 1219)
+    page = unescape((tmp_path / "a store/report.html").read_text())
+    assert "1,200 errors, 0 warnings open<br><small>1,219 errors, 0 warnings over all" in page
+    hint = re.search("and 200 more; see <code>substrate (findings .*?)</code>", page)[1]
+    config.unlink()
+    listed = substrate(*shlex.split(hint)).stdout.splitlines()
+    assert sum(line.startswith("error missed_retry ") for line in listed) == 1200
+    typo = substrate(*shlex.split(hint), "--rule", "mised_retry")
+    assert (typo.returncode, "missed_retry" in typo.stderr) == (2, True)
+
+
 class Ferry:
     """A plan whose sample `v2` is sound, and whose `v3` wins its band by losing a gate."""
 
@@ -177,3 +214,16 @@ def test_a_plan_that_no_run_has_seen_is_not_audited_yet(ferry):
     ferry.add(v2="v2")
     record_scan(ferry.project, NOON)
     assert overview(ferry.project.store, NOON).plans[0].stale == "not audited yet"
+
+
+def test_a_band_that_was_earned_before_the_latest_pair_is_still_told(ferry):
+    ferry.add(v1="v2", v2="v2", v3="v2")
+    for version in ("v2", "v3"):
+        file = ferry.folder / "plans" / version / "ferry/montecarlo.json"
+        file.write_text(file.read_text().replace("0.164", "0.95"))
+    plan = ferry.night()
+    assert [(it.risk_band.after, it.earned) for it in plan.steps] == [
+        ("viable", True),
+        ("viable", False),
+    ]
+    assert "doom → viable, earned" in html_report(overview(ferry.project.store, after(hours=1)))

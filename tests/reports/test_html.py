@@ -5,8 +5,7 @@ from datetime import date
 import pytest
 
 from substrate_pipeline.catalog import all_rules
-from substrate_pipeline.reports.html import MOST, Segment, finish_chart, html_report
-from substrate_pipeline.results.verdicts import DayFinishes
+from substrate_pipeline.reports.html import MOST, html_report
 from tests.reports.overviews import (
     findings_of,
     named,
@@ -18,7 +17,7 @@ from tests.reports.overviews import (
 
 def shown(overview):
     body = html_report(overview).partition("</style>")[2]
-    body = re.sub("</?code>", "`", body)
+    body = re.sub("<code>(<i>`</i>)?|(<i>`</i>)?</code>", "`", body)
     return " ".join(html.unescape(re.sub("<[^>]+>", " ", body)).split())
 
 
@@ -61,9 +60,8 @@ def test_paths_are_relative_to_the_project(sample):
     "expected",
     [
         "Stale: no call since 2026-03-04",
-        "2026-03-04 `small` truncated calls 2.5% 60% 100",
-        "2026-03-03: no calls",
-        "2026-03-04: 60 length, 40 stop",
+        "truncated calls `small` 2026-03-04 2026-03-04 2.5% 60% 100",
+        "2026-03-04 100 0 60 – – 2026-03-02 100 0 3",
         "signal_lost `long_gone` matches no finding Its reason: Agreed in May.",
         "No two readable versions to compare yet.",
     ],
@@ -74,8 +72,8 @@ def test_drift_silence_and_plans_with_no_pair(ragged, expected):
 
 def test_what_was_never_audited_is_not_called_clean(unaudited):
     text = shown(unaudited)
-    assert "not audited Stale: its run has not finished" in text
-    assert "clean" not in text
+    assert "not audited Stale: not audited yet" in text
+    assert "clean" not in text.replace("waived stale clean", "")
     assert unaudited.status == "stale"
 
 
@@ -105,21 +103,21 @@ def test_each_of_a_thousand_plans_has_a_row_and_a_few_open_in_full(sample):
     page = html_report(with_many_plans(sample, 1000))
     assert page.count('id="plan-') == 1000
     assert page.count('<details id="plan-') == MOST.plans_in_full
-    assert f"and {1000 - MOST.changes} more; see <code>substrate why" in page
+    assert f"and {1000 - MOST.changes} more; see the lists below" in page
     assert len(page) < 2_000_000
 
 
 def test_a_million_findings_are_counted_and_hide_no_rare_one(sample):
     text = shown(with_a_million_findings(sample))
     assert "wrong_model × 1,000,000" in text
-    assert "and 999,000 more; see `substrate verify" in text
+    assert "and 999,000 more; see `substrate findings --source dispatcher_buggy --rule" in text
     assert "the log shows no retry" in text
 
 
 def test_a_later_run_shows_what_it_resolved_waived_and_changed(second_run):
     text = shown(second_run)
     assert "error → warning harbour_ferry plan" in text
-    assert "resolved signal_lost lost `charging_window_minutes`" in text
+    assert "superseded signal_lost lost `charging_window_minutes`" in text
     assert "waived wrong_model" in text
     assert "calls changed" in text
 
@@ -128,7 +126,7 @@ def test_a_length_that_drifted_is_in_tokens(ragged):
     source = named(ragged, "app")
     drift = varied(source.drifted[0], measure="typical output length", before=12.2, after=1234.6)
     text = shown(varied(ragged, sources=[varied(source, drifted=[drift])]))
-    assert "typical output length 12 tokens 1,235 tokens" in text
+    assert "2026-03-04 12 tokens 1,235 tokens" in text
 
 
 def test_the_page_knows_when_it_turns_stale(ragged):
@@ -136,20 +134,41 @@ def test_the_page_knows_when_it_turns_stale(ragged):
     assert "The last full run that it knows of was at 2026-03-10 00:00 UTC." in shown(ragged)
 
 
-def chart_of(days):
-    return finish_chart([DayFinishes(day=day, finishes=counts) for day, counts in days.items()])
+def test_backticks_in_a_users_text_are_kept(sample):
+    plan = named(sample, "harbour_ferry")
+    finding = varied(plan.findings[0], message="run `a` or ``b`")
+    page = html_report(varied(sample, plans=[varied(plan, findings=[finding])]))
+    assert "run `a` or ``b`" in re.sub("<[^>]+>", "", page)
 
 
-def test_bars_share_a_scale_and_a_silent_day_is_a_gap():
-    chart = chart_of({"2026-03-01": {"stop": 200}, "2026-03-03": {"stop": 80, "length": 20}})
-    assert [bar.segments for bar in chart.bars[-3:]] == [
-        [Segment("stop", 0, 100)],
-        [],
-        [Segment("length", 90, 10), Segment("stop", 50, 40)],
-    ]
-    assert chart.totals == {"stop": 280, "length": 20}
+def test_the_first_screen_has_the_weeks_spend_and_waste(sample):
+    week = [day for it in sample.sources for day in it.days if day.day >= date(2026, 12, 19)]
+    spent = sum(day.cost_usd or 0 for day in week)
+    wasted = named(sample, "support_bot").totals.cost.wasted_usd
+    lead = shown(sample).partition("Do first")[0]
+    assert f"spent, week to 25 Dec; 207 calls unpriced ${spent:.2f}" in lead
+    assert f"of that wasted ${wasted:.2f}" in lead
 
 
-def test_one_call_from_a_wrong_clock_does_not_stretch_the_axis():
-    chart = chart_of({"1970-01-01": {"stop": 1}, "2026-03-01": {"stop": 9}})
-    assert [bar.day for bar in chart.bars] == [date(1970, 1, 1), date(2026, 3, 1)]
+def test_only_an_incident_that_opened_tonight_is_new(sample, second_run):
+    def new(overview):
+        return re.findall(r'fresh">new</span>\s*<a[^>]*>(\w+)', html_report(overview))
+
+    assert len(new(sample)) == sum(not incident.waived for incident in sample.incidents)
+    assert {"dispatcher"} <= set(new(second_run)) <= {"dispatcher", "dispatcher_buggy"}
+
+
+def test_waived_findings_are_not_counted_as_open(second_run):
+    assert "`wrong_model` 15 1 " in shown(second_run).partition("Rules that fired")[2]
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        "v2 → v3 doom → viable, unearned 7 kept, 3 lost; 1 changed",
+        "`max_vessel_budget_eur` new changed kept v3: went from 8,000,000 EUR to 9,500,000 EUR",
+        "new renamed v2: → `max_vessel_budget_eur`",
+    ],
+)
+def test_each_version_says_what_it_did_even_before_the_latest_pair(second_run, expected):
+    assert expected in shown(second_run)

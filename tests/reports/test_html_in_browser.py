@@ -9,6 +9,7 @@ from tests.support.browser import browser_tab
 from tests.support.steps import run_steps
 
 pytestmark = pytest.mark.slow
+WIDEST = "all => Math.max(...all.map(it => it.getBoundingClientRect().left + it.scrollWidth))"
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def test_the_corpus_renders_with_no_error_and_no_request(corpus, tmp_path, tab, 
     page = show(overview)
     unfold_all(page)
     assert page.locator("table.map:visible").count() == len(overview.plans) > 0
-    assert page.locator("svg.chart:visible").count() == len(logs)
+    assert page.locator(".charts:visible").count() == len(logs)
     assert tab.errors == []
     assert tab.requests == [page.url]
 
@@ -86,3 +87,24 @@ def test_a_phone_need_not_scroll_sideways(hostile, show):
     page.set_viewport_size({"width": 375, "height": 700})
     unfold_all(page)
     assert page.evaluate("document.documentElement.scrollWidth") == 375
+    assert page.locator("table").evaluate_all(WIDEST) <= 375
+    assert page.locator("[title], svg title").count() == 0
+
+
+def test_it_is_searched_and_filtered(sample, tab, show):
+    page = show(sample)
+    findings, everything = page.locator(".group li.item:visible"), page.locator(".item:visible")
+    before = everything.count()
+    page.get_by_label("Search").fill("WRONG_budget")
+    assert findings.count() == sample.finding_counts["wrong_budget"]
+    assert not page.locator("#plans").is_visible()
+    page.get_by_label("Search").fill("library_solar")
+    assert page.locator("#plans summary.row:visible").count() == 1
+    page.get_by_label("Search").fill("")
+    page.get_by_label("Show only").select_option("waived")
+    assert findings.count() == sample.waived == 1
+    page.get_by_label("Search").fill("no such thing")
+    assert (everything.count(), page.locator("output").inner_text()) == (0, "0 found on this page")
+    page.get_by_label("Search").fill("")
+    page.get_by_label("Show only").select_option("")
+    assert (everything.count(), tab.errors) == (before, [])

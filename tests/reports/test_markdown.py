@@ -46,7 +46,7 @@ def test_staleness_and_stale_waivers_are_told(ragged, unaudited):
 def test_a_thousand_plans_fit_in_a_comment(sample):
     report = markdown_report(with_many_plans(sample, 1000))
     assert GITHUB_LIMIT * 0.9 < len(report) < GITHUB_LIMIT
-    left_out = 1003 - report.count("\n### Plan ") - report.count("\n### Source ")
+    left_out = 1004 - report.count("\n### Plan ") - report.count("\n### Source ")
     assert f"The findings of {left_out} more sources and plans are left out." in report
 
 

@@ -60,21 +60,28 @@ def with_rare_cases(sample):
     unknown = varied(plan.findings[0], rule="from_a_later_release")
     warnings = [varied(unknown, severity="warning")] * 6
     mixed = [varied(unknown, severity="error"), *warnings]
-    unfinished = [varied(source.days[0], finishes={"none": 1})]
+    unfinished = [varied(source.days[0], finishes={"none": 1, "stop": 1})]
     details = [varied(detail, successors=["a", "b"]) for detail in plan.latest.details]
     gates = [varied(gate, prior_name="old", failing=True) for gate in plan.latest.gates]
+    steps = [
+        varied(step, earned=True, successors={details[0].prior_name: ["a", "b"]})
+        for step in plan.steps
+    ]
+    drift = varied(named(sample, "support_bot").drifted[0], last_day=None)
+    attempts = {id_: [varied(a, line=None) for a in each] for id_, each in attempts.items()}
+    gone = [varied(finding, line=None) for finding in source.findings]
     return varied(
         sample,
         overdue=True,
         ui_url="http://127.0.0.1:3000",
         changes=[varied(sample.changes[0], name="removed", run_id="r1")],
         sources=[
-            varied(source, attempts=attempts, open_since=day_after, days=unfinished),
-            varied(source, name="silent", days=[], rules_off=["drift"]),
+            varied(source, attempts=attempts, findings=gone, open_since=day_after, days=unfinished),
+            varied(source, name="silent", days=[], drifted=[drift], rules_off=["drift"]),
             varied(source, name="unread", totals=None, days=[], failed=True),
         ],
         plans=[
-            varied(plan, latest=varied(plan.latest, details=details, gates=gates)),
+            varied(plan, latest=varied(plan.latest, details=details, gates=gates), steps=steps),
             varied(plan, name="own", incidents=[varied(plan.incidents[0], count=99, advice=None)]),
             varied(plan, name="no_gates", latest=varied(plan.latest, gates=[])),
             varied(plan, name="mixed", findings=mixed, finding_counts={unknown.rule: 7}),
@@ -91,6 +98,7 @@ def test_every_branch_renders_and_every_attribute_exists(
     environment.globals.update(branched=probes.branched, read=probes.read)
     monkeypatch.setattr(html, "templates", lambda: environment)
     overviews = [sample, second_run, ragged, unaudited, with_rare_cases(sample)]
+    overviews.append(varied(sample, scanned_at=sample.stale_at))
     overviews.append(run_steps(Project.open(tmp_path, plans=DATA / "invoices")))
     unset = dict.fromkeys(("profile", "source", "waivers", "config"))
     pairs = [("plans/v2", "plans/v3"), ("invoices/v1", "invoices/v2"), ("invoices/v1",) * 2]

@@ -139,7 +139,10 @@ def test_a_lasting_drift_is_one_incident(verified, before, after, summary):
     days = [before] * 9 + [after] * 2
     rows = [flat(None, day * DAY + n, **each) for day, each in enumerate(days) for n in range(40)]
     [incident] = verified(rows)["incidents"]
-    assert (incident["summary"], incident["count"]) == (f"On `gpt-4o`, {summary}", 2)
+    assert (incident["summary"], incident["count"]) == (
+        f"On `gpt-4o`, from 2026-03-19, {summary}",
+        2,
+    )
     assert incident["began"] == "2026-03-19"
 
 

@@ -58,9 +58,15 @@ def test_it_leads_with_what_matters_and_ends_with_the_counts(audit):
 
 def test_every_plan_check_has_a_section(audit):
     shown_on_top = ("risk_band_changed", "risk_band_unearned")
-    names = [
-        r.name for r in all_rules().values() if r.lane == "plans" and r.name not in shown_on_top
-    ]
+    of_compare = (
+        "duplicate_key",
+        "file_missing",
+        "mostly_different",
+        "path_changed",
+        "required_lost",
+    )
+    names = [name for name, rule in all_rules().items() if rule.lane == "plans"]
+    names = [name for name in names if name not in shown_on_top + of_compare]
     findings = [
         ListedFinding(rule=n, severity="error", subject="x", message=f"<{n}>", file="f", line=1)
         for n in names

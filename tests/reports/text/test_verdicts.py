@@ -37,7 +37,7 @@ def test_what_was_recomputed_comes_first_when_not_all_rows_fit(sample):
     lines = ran(with_many_plans(sample, 20), Materialized(sources=[], plans=["plan_19"]))
     assert lines[0].endswith("; 1 recomputed.")
     assert rows(lines)[0].split()[:3] == ["error", "plan", "plan_19"]
-    assert "  … and 8 more, in the report" in lines
+    assert "  … and 9 more, in the report" in lines
 
 
 @pytest.mark.parametrize(("band", "ending"), [("gates", "  not checked: gates"), (None, "solar")])
@@ -50,7 +50,9 @@ def test_a_row_says_if_the_band_was_not_checked_whatever_the_wording(sample, ban
 def test_the_json_of_a_run_leaves_out_a_source_that_was_never_audited(sample):
     audited, other, *_ = sample.sources
     overview = varied(sample, sources=[audited, varied(other, totals=None)])
-    assert run_result(overview, NOTHING).as_json()["sources"] == {
+    sources = run_result(overview, NOTHING).as_json()["sources"]
+    assert sources[audited.name].pop("open")["finding_counts"] == audited.finding_counts
+    assert sources == {
         audited.name: audited.totals.as_json() | {"status": audited.status, "stale": None}
     }
 
@@ -75,7 +77,7 @@ def test_a_change_gives_both_sides_its_items_and_its_run(second_run, ui_url, run
     lines = why(changes=[change], ui_url=ui_url)
     assert lines[1] == "  before    error (5 errors, 9 warnings; version v3, risk band viable)"
     assert lines[2] == "  after     warning (0 errors, 6 warnings; version v4, risk band viable)"
-    assert sum(line.startswith("  resolved  ") for line in lines) == 5
+    assert sum(line.startswith("  superseded ") for line in lines) == 5
     assert "            … and 3 more" in lines
     assert f"  run       {run}" in lines
 

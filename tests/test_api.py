@@ -20,6 +20,7 @@ COMMANDS = {
     "init": "--logs --plans --request-key",
     "run": f"--config --logs --chain --plans --plan --by --store --waivers --as-of {GATE}",
     "ui": "--config --store --port --host",
+    "findings": "--plan --source --rule --config --store --json",
     "why": "--plan --source --request --config --store --verbose -v --json",
     "report": "--config --store --format --out --as-of",
     "baseline": "--config --store --out",

@@ -419,9 +419,7 @@ FIELDS = (
         ),
     ),
     Field("fingerprint", values.TEXT, logged="The server's fingerprint."),
-    Field(
-        "file", values.TEXT, stored="The file that the call was first read from.", nullable=False
-    ),
+    Field("file", values.TEXT, stored="The name of its log when it was read.", nullable=False),
     Field(
         "line", values.LINE, stored="The call's first line in that file, from 1.", nullable=False
     ),

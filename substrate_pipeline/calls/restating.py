@@ -35,8 +35,10 @@ def merge_into(stored: pl.DataFrame, new: pl.DataFrame, live_ids: Collection[str
         orphans = _unless_restated(stored.filter(has_no_log), new, unseen)
         orphans, new = _restated_by_id(orphans, new)
         # A line that is found again, in a copy or among rewritten lines, brings its call a new log.
-        found = new.select("call_key", "line_key", "file_id", "file", "line")
-        orphans = orphans.update(found, on=["call_key", "line_key"])
+        same = ["call_key", "line_key"]
+        found = new.select(*same, "file_id", "file", "line").unique(same, keep="first")
+        shifted = found.join(orphans, on=[*same, "line"], how="anti")
+        orphans = orphans.update(found.select(*same, "file_id"), on=same).update(shifted, on=same)
         stored = pl.concat([stored.filter(~has_no_log), orphans])
     both = pl.concat([stored, new])
     if both["call_key"].n_unique() == both.height:

@@ -51,7 +51,8 @@ class LastScan(Record):
 
 def scan(project: Project, lane: Lane, as_of: datetime) -> Scan:
     """List a lane's sources or plans. One is due if any of its steps is outdated."""
-    names = list(project.config.sources if lane == "source" else _plans(project)[0])
+    config = project.config  # If it is broken, neither lane can be scanned.
+    names = list(config.sources if lane == "source" else _plans(project)[0])
     return Scan(names, [name for name in names if _is_due(project, lane, name, as_of)])
 
 

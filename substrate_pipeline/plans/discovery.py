@@ -100,7 +100,7 @@ def named_item(targets: Sequence[Target], choice: Choice) -> Item:
 
 
 def has_planexes_layout(texts: Iterable[str | InputError]) -> bool:
-    """Return whether any of these texts is a `parameters.json`, whatever it is called."""
+    """Return whether any of these texts is a plan, whatever its file is called."""
     for text in texts:
         if isinstance(text, str) and sum(f'"{section}"' in text for section in SECTIONS) > 1:
             with suppress(InputError):
@@ -121,7 +121,7 @@ def is_another_layout(path: Path) -> bool:
 
 
 def _is_planexe(targets: Sequence[Target], choice: Choice) -> bool:
-    """Other tools write a `parameters.json` too, so the name alone does not decide."""
+    """Other tools use the same file name, so the name alone does not decide."""
     if choice.only:
         return choice.only == PlanExe.name
     for tree, file in targets:

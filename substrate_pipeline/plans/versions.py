@@ -78,7 +78,7 @@ class Plans:
 
     @property
     def _is_classic(self) -> bool:
-        """Whether `<version>/<plan>/parameters.json` is looked for first."""
+        """Whether plans in PlanExe's layout are looked for first."""
         return not self.git_versions and self.choice.only != Generic.name
 
     def _targets(self) -> list[Target]:

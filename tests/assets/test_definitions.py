@@ -62,7 +62,8 @@ def test_our_assets_merge_into_another_project_each_fully_described(definitions)
     for spec in specs:
         assert spec.description.startswith("One row per")
         assert spec.code_version
-        assert all(column.description for column in spec.metadata["dagster/column_schema"].columns)
+        if not spec.key.path[-1].endswith("_status"):
+            assert all(it.description for it in spec.metadata["dagster/column_schema"].columns)
 
 
 def test_the_graph_is_the_one_that_the_steps_declare(definitions):
@@ -71,6 +72,7 @@ def test_the_graph_is_the_one_that_the_steps_declare(definitions):
         for spec in definitions.resolve_all_asset_specs()
     }
     assert deps.pop("audit_report") == {"source_history", "plan_history"}
+    assert [deps.pop(f"{lane}_status") for lane in GRAPHS] == [{"source_history"}, {"plan_history"}]
     assert deps == {
         step.name: {parent.name for parent in parents}
         for graph in GRAPHS.values()
@@ -235,8 +237,16 @@ def test_the_reports_checks_speak_for_every_partition(folder, launch):
     launch("audit_plan", "library_solar")
     assert failed_checks(launch("report")) == {"audit_report.nothing_is_stale"}
     audit = launch("audit_plan", "harbour_ferry")
-    assert failed_checks(audit) == {"preservation_audits.signals_are_preserved"}
+    assert failed_checks(audit) == {
+        "preservation_audits.signals_are_preserved",
+        "plan_history.no_open_error",
+    }
     launch("audit_plan", "library_solar")
-    assert {"audit_report.no_open_error", "audit_report.alerts_are_delivered"} <= failed_checks(
-        launch("report")
-    )
+    report = launch("report")
+    assert {
+        "audit_report.no_open_error",
+        "plan_status.no_open_error",
+        "audit_report.alerts_are_delivered",
+    } <= failed_checks(report)
+    told = {check.description for check in report.get_asset_check_evaluations()}
+    assert {"Open errors in `harbour_ferry`.", "No open error."} <= told

@@ -39,7 +39,7 @@ def test_where_other_calls_have_a_reason_each_without_one_is_a_finding(log):
     result = verify_logs(
         log.write([FLAT, *(FLAT | row | {"finish_reason": None} for row in SILENT)])
     )
-    assert result["finding_counts"] == {"missing_finish_reason": 30}
+    assert result["finding_counts"] == {"missing_finish_reason": 30, "nothing_checked": 1}
 
 
 @pytest.mark.parametrize(

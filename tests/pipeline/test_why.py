@@ -47,6 +47,7 @@ def test_an_edited_chain(tmp_path, log, change):
     (tmp_path / "chain.toml").write_text(CHAIN.replace("4", "2"))
     newest, causes = change()
     assert causes == {"chain": "the chain changed: factor 4 → 2; 1 call now differs"}
+    assert newest["changed"][0].pop("file_id")
     assert newest["changed"] == [
         {
             "subject": "r#1",

@@ -44,7 +44,7 @@ def test_the_tables_give_what_the_files_give():
     whole = audit_versions(*tables(SAMPLES, "harbour_ferry"))
     pair = audit_files(SAMPLES / "v2/harbour_ferry", SAMPLES / "v3/harbour_ferry")
     names = {"plan": "harbour_ferry", "prior_version": "v2", "current_version": "v3"}
-    assert whole.pairs[-1].as_json() == names | pair.report.as_json()
+    assert whole.pairs[-1].as_json() == names | {"profile": "planexe"} | pair.report.as_json()
     assert whole.findings == [replace(finding, version="v3") for finding in pair.findings]
 
 

@@ -55,7 +55,7 @@ def pair_items(
         lists.left = {i: item for i, item in lists.left.items() if key_value(item, key) is None}
     lists.pair_equal(partial(content, field=field))
     if lists.left and lists.right:
-        lists.pair_by_meaning(field)
+        lists.pair_by_meaning(field, have_keys=bool(chosen))
     return lists.pairs
 
 
@@ -72,7 +72,7 @@ class _Lists:
         if self.left and self.right:
             self._settle(equal_pairs(self.left, self.right, by))
 
-    def pair_by_meaning(self, field: str) -> None:
+    def pair_by_meaning(self, field: str, *, have_keys: bool) -> None:
         """Pair the items that are alike, then those with a weaker key, then the last two."""
         old, new = self.old, self.new
         first = next((item for item in old if isinstance(item, dict)), {})
@@ -82,7 +82,7 @@ class _Lists:
         now = {index: traits(item, field, counters) for index, item in self.right.items()}
         self._settle(alike_pairs(was, now, others))
         if self.left and self.right:
-            self._pair_by_weaker_keys(counters)
+            self._pair_by_weaker_keys(counters, have_keys)
         if len(self.left) == len(self.right) == 1:
             (one,), (other,) = self.left, self.right
             common = was[one].keys() & now[other].keys()
@@ -91,13 +91,14 @@ class _Lists:
             if telling and _shape(old[one]) == _shape(new[other]):
                 self._settle([(one, other)])
 
-    def _pair_by_weaker_keys(self, counters: list[str]) -> None:
+    def _pair_by_weaker_keys(self, counters: list[str], have_keys: bool) -> None:
         old, new = self.old, self.new
         for name in sorted({*text_keys(old)}.intersection(text_keys(new)) - {*counters}):
             text = partial(key_value, key=[name])
             shared = len({*map(text, old)} & {*map(text, new)})
             if shared > max(1, min(len(old), len(new)) / 2):
-                self.pair_equal(text)
+                # Where the ids differ, one shared word, such as a type, needs the same shape too.
+                self.pair_equal(partial(_shaped, text) if have_keys else text)
         for counter in (name for name in counters if key_rank(name) is not None):
             number = partial(key_value, key=[counter])
             # A number that stayed with most items is a key, and otherwise only a position.
@@ -230,6 +231,10 @@ def _stable_key(old: Sequence[Any], new: Sequence[Any]) -> tuple[str, ...]:
         return sum(new[j].get(name) == value for i, j in pairs for name, value in old[i].items())
 
     return (max(candidates, key=agreement),) if len(candidates) > 1 else tuple(candidates)
+
+
+def _shaped(by: Callable[[Any], Hashable], item: Any) -> Hashable:
+    return None if (value := by(item)) is None else (value, _shape(item))
 
 
 def _shape(value: Any) -> Hashable:

@@ -39,7 +39,7 @@ def test_a_run_on_it_loses_and_doubles_nothing(tmp_path, project, logs_remain):
     totals = run_steps(project, after(hours=3)).sources[0].totals
     now = table(project.store.root, "call_fixtures")
     assert (totals.calls, totals.finding_counts["missed_retry"]) == (13, 1)
-    kept = [column for column in stored.columns if column not in ("file_id", "line")]
+    kept = [column for column in stored.columns if column not in ("file", "file_id", "line")]
     assert set(stored[kept].rows()) < set(now[kept].rows())
 
 

@@ -6,16 +6,32 @@ from substrate_assets.tables import (
     Display,
     Made,
     Told,
+    file_table,
     finding_check,
     lane_assets,
+    problem_check,
     verdict_check,
     verdict_metadata,
 )
+from substrate_pipeline.errors import InputError
 from substrate_pipeline.pipeline.plan import steps
 from substrate_pipeline.pipeline.plan.verdict import PLAN_HISTORY, SavedPlanVerdict
 from substrate_pipeline.pipeline.steps import need
+from substrate_pipeline.plans.api import PlanFiles, natural_order
 from substrate_pipeline.project import plans_of
 from substrate_pipeline.reports.markdown import plan_markdown
+
+
+def _files(made: Made) -> Told:
+    files = made.partition.read(PlanFiles).select("version", "file", "problem", "problem_line")
+    # A broken version that a readable one has replaced is listed, but is no longer a failure.
+    newest = files.filter(version=max(files["version"], key=natural_order))
+    problems = [
+        str(InputError(problem, file, line))
+        for _, file, problem, line in newest.drop_nulls("problem").rows()
+    ]
+    listed = file_table(files.reverse().sort("problem", nulls_last=True, maintain_order=True))
+    return Told([problem_check("newest_files_can_be_read", problems)], listed)
 
 
 def _audits(made: Made) -> Told:
@@ -53,6 +69,10 @@ _CHECKS = {
 ASSETS = lane_assets(
     "plan",
     {
+        steps.PLAN_FILES_STEP: Display(
+            _files,
+            {"newest_files_can_be_read": "Fails if a file of the newest version cannot be used."},
+        ),
         steps.PRESERVATION_AUDITS: Display(_audits, _CHECKS),
         PLAN_HISTORY: Display(_history, {"no_open_error": "Fails on an open error of any kind."}),
     },

@@ -172,6 +172,25 @@ def test_a_broken_chain_is_red_at_its_root(folder, launch):
     assert "dispatch_chain.chain_can_be_read" in failed_checks(launch("audit_source", "dispatcher"))
 
 
+def listed_files(result, asset):
+    [made] = result.asset_materializations_for_node(asset)
+    return {row.data["file"]: row.data["problem"] for row in made.metadata["files"].records}
+
+
+def test_a_missing_log_is_named_at_its_root(folder, launch):
+    (log := folder / "logs/solve_history.jsonl").unlink()
+    assert listed_files(launch("audit_source", "dispatcher"), "raw_logs")[str(log)]
+
+
+@pytest.mark.parametrize(("version", "is_red"), [("v1", False), ("v3", True)])
+def test_a_broken_plan_is_listed_at_its_root_and_red_if_newest(folder, launch, version, is_red):
+    (file := folder / "plans" / version / "library_solar/parameters.json").write_text("{oops")
+    result = launch("audit_plan", "library_solar")
+    assert ("plan_files.newest_files_can_be_read" in failed_checks(result)) == is_red
+    files = listed_files(result, "plan_files")
+    assert [name for name in files if files[name]] == [str(file)] == [*files][:1]
+
+
 def test_each_lane_stays_red_after_a_clean_run_and_says_who_fails(launch):
     launch("audit_plan", "harbour_ferry")
     launch("audit_plan", "library_solar")

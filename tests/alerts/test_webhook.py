@@ -1,9 +1,7 @@
 import json
 import re
 import socket
-import threading
 import traceback
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -14,23 +12,9 @@ from substrate_pipeline.project import Project
 from substrate_pipeline.results.history import Cause
 from tests.reports.overviews import DATA, varied, with_many_plans
 from tests.support.steps import run_steps
+from tests.support.webhook import SECRET, receiver
 
-SECRET = "T0ken"
 SLACK_LIMIT = 4000
-
-
-class Hook(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.received.append((self.headers["Content-Type"], body))
-        status, headers = self.server.answers.pop(0)
-        self.send_response(status, SECRET)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture(scope="module")
@@ -48,12 +32,8 @@ def pauses(monkeypatch):
 
 @pytest.fixture
 def server():
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        server.received, server.answers = [], []
-        server.url = f"http://127.0.0.1:{server.server_port}/{SECRET}"
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with receiver() as server:
         yield server
-        server.shutdown()
 
 
 def post(url, changes, timeout_seconds=30):

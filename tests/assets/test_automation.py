@@ -1,14 +1,18 @@
-"""When the sensor asks for the report, given what the schedules and the runs have done."""
+"""The schedules and the sensor, one tick at a time."""
 
+import json
+import shutil
 import time
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
+import time_machine
 
 from substrate_assets.launch.presence import CLI_TAG, Presence
 from substrate_pipeline import dagster_definitions
-from tests.support.logs import append, call
+from tests.support.logs import DATA, append, call, table
+from tests.support.webhook import receiver
 
 pytestmark = pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")
 NIGHT = datetime(2026, 12, 25, 2, tzinfo=UTC)
@@ -38,6 +42,24 @@ class Daemon:
         with dg.build_sensor_context(self.instance, **options) as context:
             result, self.cursor = sensor(context), context.cursor
         return isinstance(result, dg.RunRequest)
+
+    def night(self, at):
+        """Do all of a night's work at that time. Returns what ran, and the checks that failed."""
+        with time_machine.travel(at):
+            due = [(lane, it) for lane in ("source", "plan") for it in self.scan(lane, at)]
+            for lane, request in due:
+                self.execute(f"audit_{lane}", partition_key=request.run_key, tags=request.tags)
+            assert self.reports()
+            return [request.run_key for _, request in due], self.execute("report")
+
+    def execute(self, job, **options):
+        job = self.definitions.resolve_job_def(job)
+        checks = job.execute_in_process(instance=self.instance, **options)
+        return {
+            f"{check.asset_key.path[-1]}.{check.check_name}"
+            for check in checks.get_asset_check_evaluations()
+            if not check.passed
+        }
 
 
 @pytest.fixture
@@ -103,3 +125,62 @@ def test_a_mistyped_key_fails_the_tick_and_is_in_the_report(daemon, tmp_path, la
     with pytest.raises(dg.Failure, match="chian"):
         daemon.scan(lane)
     assert "chian" in (tmp_path / "store/report.html").read_text()
+
+
+def test_a_week_of_nights(daemon, tmp_path, monkeypatch):
+    store, log = tmp_path / "store", tmp_path / "app.jsonl"
+    open_error, stale = "audit_report.no_open_error", "audit_report.nothing_is_stale"
+
+    def day(number, hours=0):
+        return NIGHT + timedelta(days=number, hours=hours)
+
+    def add_version(version):
+        plan = f"plans/{version}/harbour_ferry"
+        shutil.copytree(DATA / plan, tmp_path / plan)
+
+    def statuses():
+        return dict(table(store, "audit_report")["name", "status"].rows())
+
+    monkeypatch.setenv("no_proxy", "*")
+    with receiver() as hook:
+        (tmp_path / "substrate.toml").write_text(
+            f'plans = "plans"\n[webhook]\nurl = "{hook.url}"\nretries = 0\n'
+            '[sources.app]\nlogs = "app.jsonl"\nstale_after_hours = 120\n'
+        )
+        log.write_text(call("a", day(0, -1)))
+        add_version("v1")
+        add_version("v2")
+        assert daemon.night(day(0)) == (["app", "harbour_ferry"], set())
+        assert daemon.night(day(1)) == ([], set())
+        assert hook.received == []
+
+        # The receiver is down on the night of a bad version, and is told on the next.
+        add_version("v3")
+        hook.answers += [(500, {}), (200, {})]
+        red = {open_error, "plan_status.no_open_error"}
+        undelivered = "audit_report.alerts_are_delivered"
+        assert daemon.night(day(2)) == (["harbour_ferry"], red | {undelivered})
+        assert daemon.night(day(3)) == ([], red)
+        refused, taken = (json.loads(body)["text"] for _, body in hook.received)
+        assert "charging_margin_minutes" in taken
+        assert refused == taken
+
+        # A deleted plan stops counting, and is shown for 24 hours.
+        shutil.rmtree(tmp_path / "plans")
+        (tmp_path / "plans/v1").mkdir(parents=True)
+        shutil.copytree(DATA / "plans/v1/library_solar", tmp_path / "plans/v1/library_solar")
+        assert daemon.night(day(4)) == (["library_solar"], {stale})
+        assert daemon.instance.get_dynamic_partitions("plans") == ["library_solar"]
+        append(log, call("b", day(4, 22)))
+        assert daemon.night(day(4, 23)) == (["app"], {stale})
+        assert statuses()["harbour_ferry"] == "stale"
+        assert daemon.night(day(5, 1)) == ([], set())
+        assert "harbour_ferry" not in statuses()
+
+        # With no tick for 26 hours, nothing is green any more.
+        for hours, failed in ((25, set()), (27, {stale})):
+            with time_machine.travel(day(5, 1 + hours)):
+                assert daemon.execute("report") == failed
+        assert set(statuses().values()) == {"stale"}
+        assert daemon.night(day(7)) == ([], set())
+        assert len(hook.received) == 2

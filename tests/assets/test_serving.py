@@ -1,6 +1,7 @@
 """The real daemon, web server and browser."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -10,9 +11,10 @@ from contextlib import contextmanager
 
 import dagster as dg
 import pytest
+from playwright.sync_api import expect
 
 from tests.support.browser import browser_tab
-from tests.support.logs import DATA, table
+from tests.support.logs import DATA, append, call, table
 from tests.support.services import free_port, processes_on, programs_on, run_command, ui
 
 pytestmark = pytest.mark.slow
@@ -127,6 +129,29 @@ def test_one_plan_is_run_again_from_the_browser_and_the_page_shows_why(folder):
     ]
     assert len(others) >= 7
     assert all(path.stat().st_mtime_ns == stamp for path, stamp in others.items())
+
+
+def test_each_lane_is_red_in_the_graph_though_its_last_run_was_clean(folder):
+    shutil.copytree(DATA / "plans/v3/harbour_ferry", folder / "plans/v3/harbour_ferry")
+    append(folder / "bad.jsonl", call("a", finish_reason="bored"))
+    append(folder / "good.jsonl", call("a"))
+    for name in ("bad", "good"):
+        append(folder / "substrate.toml", f'[sources.{name}]\nlogs = "{name}.jsonl"\n')
+    assert run_command("run", "--strict", cwd=folder).returncode == 1
+    append(folder / "good.jsonl", call("b"))
+    run_command("run", cwd=folder)
+    run_command("run", "--plan", "library_solar", cwd=folder)
+
+    # A large window, because the graph draws only the assets that are in view.
+    window = {"width": 2100, "height": 2000}
+    with serving(folder, signal.SIGINT) as (url, _), browser_tab(viewport=window) as tab:
+        tab.page.goto(f"{url}/asset-groups")
+        tab.page.get_by_text("12 assets").wait_for(timeout=120_000)
+        tab.page.keyboard.press("Alt+e")
+        for lane in ("source", "plan"):
+            for asset, colour in ((f"{lane}_history", "green"), (f"{lane}_status", "red")):
+                node = tab.page.locator("[style*='--minimal-border']", has_text=asset)
+                expect(node).to_have_attribute("style", re.compile(colour), timeout=120_000)
 
 
 @pytest.mark.parametrize("program", ["dagster-daemon", "dagster-webserver"])

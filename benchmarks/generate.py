@@ -121,8 +121,14 @@ def request_rows(count: int) -> Iterator[Row]:
             yield logged | {"response": _completion(rng, words, row)}
 
 
+def _list_price(usage: Row) -> float:
+    cached = usage["prompt_tokens_details"]["cached_tokens"]
+    fresh = usage["prompt_tokens"] - cached
+    return float(fresh * 0.4 + cached * 0.1 + usage["completion_tokens"] * 1.6) / 10**6
+
+
 def litellm_rows(count: int) -> Iterator[Row]:
-    """LiteLLM's own payloads, with other ids, times, prompts and responses."""
+    """LiteLLM's own payloads, with other ids, times, prompts, responses and costs."""
     rng = random.Random(7)
     words = _words(rng)
     lines = Path(__file__).with_name("litellm.jsonl").read_text(encoding="utf-8").splitlines()
@@ -134,6 +140,7 @@ def litellm_rows(count: int) -> Iterator[Row]:
         own |= {"messages": _messages(rng, words, 2)}
         own |= {"model_parameters": {"max_tokens": row["max_tokens"]}}
         counts = {key: n for key, n in response["usage"].items() if key.endswith("tokens")}
+        counts["response_cost"] = _list_price(response["usage"])
         yield failure | own if "error" in row else success | own | counts | {"response": response}
 
 

@@ -106,3 +106,11 @@ def test_every_finding_points_at_the_line_that_shows_it():
     assert '"thresholds"' in lines["failing_gate_removed"]
     assert '"recommended_first_calculations"' in lines["signal_lost"]
     assert "12 minutes" in lines["claim_not_carried"]
+
+
+@pytest.mark.parametrize("name", ["parameters.json", "montecarlo.json", "bounds.json"])
+def test_a_key_that_is_given_twice_is_a_finding_on_its_second_line(tmp_path, name):
+    file = shutil.copytree(CURRENT, tmp_path / "plan") / name
+    file.write_text(file.read_text().replace("{", '{"extra": {"a": 1,\n"a": 2},', 1))
+    findings = audit_files(PRIOR, file.parent).findings
+    assert [(it.file, it.line) for it in findings if it.rule == "duplicate_key"] == [(str(file), 2)]

@@ -1,7 +1,7 @@
 """The findings about two documents, and what became of each old value."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -63,11 +63,16 @@ _GONE = ("lost", "emptied")
 _ELSEWHERE = ("renamed", "moved")
 
 
+def duplicate_keys(repeated: Iterable[tuple[str, int]], file: str) -> Iterator[Finding]:
+    """Yield a finding for each key, given with its line, that its object already had."""
+    for key, line in repeated:
+        message = f"`{key}` is given twice in one object, and only the last counts"
+        yield DUPLICATE_KEY.finding(key, message, file=file, line=line)
+
+
 def own_findings(document: Document, unsupported: list[JsonPath]) -> Iterator[Finding]:
     """Yield what is wrong with one document, in itself and against its source."""
-    for key, line in document.parsed.repeated:
-        message = f"`{key}` is given twice in one object, and only the last counts"
-        yield DUPLICATE_KEY.finding(key, message, file=document.file, line=line)
+    yield from duplicate_keys(document.parsed.repeated, document.file)
     for at in unsupported:
         name, value = document.name(at), document.at(at)
         message = f"`{name}` is {shown(value)}, which the source text does not give"

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -74,16 +74,7 @@ def _json(text: str, file: object) -> Parsed:
     numbers = dict.fromkeys(("parse_int", "parse_float", "parse_constant"), Number)
     value = parse_json(text, file, object_pairs_hook=as_dict, **numbers)
     lines = JsonLines(text, has_repeats=has_repeats)
-    return Parsed(value, lines.line, list(_repeated_keys(lines)) if has_repeats else [])
-
-
-def _repeated_keys(lines: JsonLines) -> Iterator[tuple[str, int]]:
-    seen: dict[JsonPath, set[str | int]] = {(): set()}
-    for path, member in lines.walk(MAX_DEPTH):
-        if member.step in seen[path[:-1]]:
-            yield str(member.step), member.line
-        seen[path[:-1]].add(member.step)
-        seen[path] = set()
+    return Parsed(value, lines.line, list(lines.repeated_keys(MAX_DEPTH)) if has_repeats else [])
 
 
 @dataclass(slots=True)

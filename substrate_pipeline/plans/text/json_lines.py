@@ -53,6 +53,15 @@ class JsonLines:
 
         return below((), self._root)
 
+    def repeated_keys(self, depth: int) -> Iterator[tuple[str, int]]:
+        """Yield each key, down to `depth`, that its object already had, with its line."""
+        seen: dict[JsonPath, set[str | int]] = {(): set()}
+        for path, member in self.walk(depth):
+            if member.step in seen[path[:-1]]:
+                yield str(member.step), member.line
+            seen[path[:-1]].add(member.step)
+            seen[path] = set()
+
     def _members(self, parent: Member) -> Iterator[Member]:
         text, counted, line, index = self._text, parent.start, parent.value_line, 0
         if (opening := text[parent.start]) not in "{[":

@@ -8,7 +8,7 @@ from substrate_pipeline.files import parse_json
 from substrate_pipeline.plans.files import Parser
 from substrate_pipeline.plans.model import Range
 from substrate_pipeline.plans.text.amounts import as_number
-from substrate_pipeline.plans.text.json_lines import json_lines
+from substrate_pipeline.plans.text.json_lines import JsonLines, json_lines
 
 Document = dict[str, Any]
 """A JSON object from a plan's file. Its values may be of any type."""
@@ -89,6 +89,11 @@ def lines_by_key(text: str, file: object) -> dict[str, int]:
     """Return the line of each top-level key of a JSON file, and of each gate that it has."""
     lines = json_lines(text, depth=2).items()
     return {str(path[-1]): line for path, line in lines if path[:-1] in ((), ("thresholds",))}
+
+
+def repeated_keys(text: str, file: object) -> list[tuple[str, int]]:
+    """Return each key of a JSON file that its object already had, with its line."""
+    return list(JsonLines(text).repeated_keys(MAX_NESTING))
 
 
 def lines_by_name(text: str, file: object) -> dict[str, int]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from substrate_pipeline.findings.finding import Finding
+from substrate_pipeline.plans.documents.findings import duplicate_keys
 from substrate_pipeline.plans.documents.values import count_filled
 from substrate_pipeline.plans.files import VersionFiles
 from substrate_pipeline.plans.model import Explanation, Gate, Range, Signal
@@ -24,6 +25,7 @@ from substrate_pipeline.plans.profiles.planexe.files import (
     parse_digest,
     parse_parameters,
     parse_simulation,
+    repeated_keys,
 )
 from substrate_pipeline.plans.profiles.planexe.gates import gates_of, ignored_ranges
 from substrate_pipeline.plans.profiles.planexe.signals import declarations_of, signals_of
@@ -100,10 +102,13 @@ class PlanExe(Profile):
         return with_statuses(details, current.names, _parameters(current.files))
 
     def check(self, version: PlanVersion) -> Iterator[Finding]:
-        """Yield the findings about the version's drops and claims."""
-        yield from drop_findings(_parameters(version.files), version)
+        """Yield the findings about the version's repeated keys, drops and claims."""
+        files = version.files
+        for name in filter(files.is_readable, (PARAMETERS, SIMULATION, BOUNDS)):
+            yield from duplicate_keys(files.parsed(name, repeated_keys), files.path(name))
+        yield from drop_findings(_parameters(files), version)
         if version.claims and version.source:
-            yield from claim_findings(version.claims, version.source, version.files.path(DIGEST))
+            yield from claim_findings(version.claims, version.source, files.path(DIGEST))
 
 
 def _parameters(files: VersionFiles) -> Document:

@@ -146,10 +146,12 @@ def _load(path: Path) -> dict[str, Any]:
         _check_size(text, path)
         document = yaml.load(text, yaml.SafeLoader)
     except (yaml.YAMLError, ValueError) as error:
-        # PyYAML's own message quotes the line, which may hold a key.
+        # PyYAML's own message quotes the line, which may hold a key. The scanner's part of it
+        # quotes one character at most.
         mark = getattr(error, "problem_mark", None)
         where = f" at column {mark.column + 1}" if mark else ""
-        raise InputError(f"invalid YAML{where}", path, mark and mark.line + 1) from None
+        why = f": {error.problem}" if isinstance(error, yaml.scanner.ScannerError) else ""
+        raise InputError(f"invalid YAML{where}{why}", path, mark and mark.line + 1) from None
     return document if isinstance(document, dict) else {}
 
 

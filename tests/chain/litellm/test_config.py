@@ -79,6 +79,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n i
     ("text", "problem"),
     [
         (MODELS % f"{KEY}: [", "invalid YAML"),
+        (f"model_list:\n\t- {KEY}", "cannot start any token"),
         (f"{MODELS % 1}router_settings: {{num_retries: {KEY}}}", "num_retries"),
         (f"model_list: [{{model_name: a, litellm_params: {KEY}}}]", "litellm_params"),
         (f"model_list: [{{model_name: a, litellm_params: {{api_key: {KEY}}}}}]", "model"),

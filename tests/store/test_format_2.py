@@ -1,13 +1,11 @@
 """`format_2/store` is what a release made of `format_2/inputs`. Never write it again."""
 
-import shutil
 from pathlib import Path
 
 import pytest
 
 from substrate_pipeline.pipeline.why import why
-from substrate_pipeline.project import Project
-from tests.support.logs import after, append, call, table
+from tests.support.logs import after, append, call, released_project, table
 from tests.support.steps import run_steps
 from tests.support.traffic import span
 
@@ -16,11 +14,7 @@ FORMAT_2 = Path(__file__).with_name("format_2")
 
 @pytest.fixture
 def project(tmp_path):
-    """The store and its inputs, as if that release had run in this folder."""
-    shutil.copytree(FORMAT_2, tmp_path, dirs_exist_ok=True)
-    for state in tmp_path.glob("store/state/**/*.json"):
-        state.write_text(state.read_text().replace("/srv/audit", str(tmp_path)))
-    return Project.open(tmp_path / "store", tmp_path / "inputs" / "substrate.toml")
+    return released_project(FORMAT_2, tmp_path)
 
 
 def test_its_history_and_report_open(substrate, project):
@@ -29,6 +23,8 @@ def test_its_history_and_report_open(substrate, project):
     assert substrate("check-store", "--store", project.store.root).returncode == 0
     report = substrate("report", "--store", project.store.root, "--format", "markdown").stdout
     assert all(rule in report for rule in ("missed_retry", "risk_band_unearned"))
+    listed = substrate("findings", "--source", "app", "--store", project.store.root)
+    assert "missed_retry" in listed.stdout
 
 
 @pytest.mark.parametrize("logs_remain", [True, False])

@@ -1,6 +1,7 @@
 """Made-up log lines, and projects around them."""
 
 import json
+import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -50,6 +51,14 @@ def log_project(folder, settings=""):
     source = '[sources.app]\nlogs = "logs"\nchain = "chain.toml"\n'
     (folder / "substrate.toml").write_text(f'waivers = "waivers.toml"\n{settings}\n{source}')
     return Project.open(folder / "store", folder / "substrate.toml")
+
+
+def released_project(kept, folder):
+    """A kept store and its inputs, as if their release had run in `folder`."""
+    shutil.copytree(kept, folder, dirs_exist_ok=True)
+    for state in folder.glob("store/state/**/*.json"):
+        state.write_text(state.read_text().replace("/srv/audit", str(folder)))
+    return Project.open(folder / "store", folder / "inputs" / "substrate.toml")
 
 
 def table(store, name):

@@ -98,7 +98,11 @@ def _classed(errors: pl.DataFrame) -> pl.DataFrame:
     )
     status = pl.col("found_status")
     is_refusal = status.is_null() | status.is_in([200, 400, 413, 422])
+    # OpenAI's SDK raises its base error for an event within a stream. That code is no HTTP status,
+    # and LiteLLM's policies for a status do not apply to it.
+    is_in_a_stream = pl.col("detail").eq_missing("APIError") & exception.is_null()
     return errors.with_columns(
+        found_status=pl.when(~is_in_a_stream).then(status),
         found_error_class=pl.coalesce(
             own_class,
             pl.when(exception == "APIError", status < 500).then(pl.lit("other")),
@@ -107,7 +111,7 @@ def _classed(errors: pl.DataFrame) -> pl.DataFrame:
             pl.when(status >= 500).then(pl.lit("server")),
             pl.when(is_refusal).then(_by_words(text, _BY_WORDS)),
             pl.lit("other"),
-        )
+        ),
     )
 
 

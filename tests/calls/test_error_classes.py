@@ -26,6 +26,7 @@ def test_each_failure_gets_its_status_and_class(tmp_path):
         ({"error": "litellm.BadRequestError: context length"}, 400, "bad_request"),
         ({"error": "litellm.APIConnectionError: x", "status": 500}, None, "connection"),
         ({"error": "litellm.APIError: too large", "status": 413}, 413, "other"),
+        ({"error": "Oops", "error_class": "APIError", "status": 503}, None, "server"),
         ({"finish_reason": "stop", "status": 200}, 200, None),
     ]
     rows = (json.dumps({"model": "m", "finish_reason": None} | row) + "\n" for row, *_ in cases)

@@ -13,6 +13,7 @@ import polars as pl
 import pytest
 
 from substrate_pipeline.calls.fixtures import CallFixtures
+from substrate_pipeline.calls.prices import price_list_version
 from substrate_pipeline.calls.samples import ContractSamples
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.errors import StoreError
@@ -62,7 +63,11 @@ def output_of(step, folder):
 @pytest.mark.parametrize("name", STEPS)
 def test_a_step_whose_output_changes_has_a_new_version(sample, name):
     golden = json.loads(GOLDEN.read_text())
-    versions = {n: step.code_version for n, step in upstream_of(STEPS[name]).items()}
+    # The price list is left out: it has a new release every few days, and past prices stay.
+    versions = {
+        above: step.version if step.built_ins is price_list_version else step.code_version
+        for above, step in upstream_of(STEPS[name]).items()
+    }
     inputs = [
         f.read_text()
         for f in sorted(sample.rglob("*.json*"))
@@ -144,7 +149,7 @@ def test_a_comment_recomputes_nothing_and_an_edited_format_is_a_new_release(tmp_
     flat = package / "calls/formats/other/flat.toml"
     flat.write_text('read_as = { stop = "halt" }\n' + flat.read_text())
     assert substrate("run")["materialized"] == {
-        "sources": ["dispatcher", "dispatcher_buggy"],
+        "sources": ["dispatcher", "dispatcher_buggy", "gateway", "support_bot"],
         "plans": [],
     }
     change = substrate("why", "--source", "dispatcher")["changes"][0]

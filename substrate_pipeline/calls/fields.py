@@ -379,6 +379,11 @@ FIELDS = (
         logged="A count that each call raises. A row that repeats it is no further call.",
     ),
     Field(
+        "forked_at",
+        values.TEXT,
+        logged="When a session was forked. The running totals that follow at once are no calls.",
+    ),
+    Field(
         "error",
         values.ERROR,
         logged="The error, if the call failed.",

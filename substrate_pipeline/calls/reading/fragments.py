@@ -20,11 +20,11 @@ from substrate_pipeline.calls.reading.batch import Columns
 from substrate_pipeline.calls.reading.content import outcomes
 from substrate_pipeline.calls.reading.json_values import LONGEST_VALUE, as_text
 from substrate_pipeline.calls.reading.recognition import Row
+from substrate_pipeline.calls.reading.streams import PLACE
 from substrate_pipeline.calls.reading.usage import COUNTS, with_usage, with_usage_problem
 
 FRAGMENTS = pl.Schema([*CallFixtures.dtypes().items(), ("item", pl.Int64)])
 """The columns of a call, and its number among the calls that begin on its line."""
-PLACE = {"line": pl.Int64, "item": pl.Int64, "line_key": pl.UInt64}
 ROWS_AT_ONCE = 125_000
 _ROWS_WORTH_A_FRAME = 1000
 _NUMBERS = PLACE | {"log": pl.UInt32, "rank": pl.UInt32}

@@ -28,11 +28,11 @@ from substrate_pipeline.calls.reading.files.layout import Layout
 from substrate_pipeline.calls.reading.files.opening import head_of, open_log
 from substrate_pipeline.calls.reading.files.parquet_export import parquet_blocks
 from substrate_pipeline.calls.reading.files.text_lines import TextLines
-from substrate_pipeline.calls.reading.fragments import FRAGMENTS, PLACE, FragmentMaker
+from substrate_pipeline.calls.reading.fragments import FRAGMENTS, FragmentMaker
 from substrate_pipeline.calls.reading.other_rows import OtherRowsSeen
 from substrate_pipeline.calls.reading.progress import Progress
 from substrate_pipeline.calls.reading.recognition import Recogniser
-from substrate_pipeline.calls.reading.streams import Streams
+from substrate_pipeline.calls.reading.streams import PLACE, Streams
 from substrate_pipeline.errors import InputError
 
 MOST_REJECTS = 100_000

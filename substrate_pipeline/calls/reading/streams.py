@@ -1,19 +1,26 @@
 """Joins rows that depend on those before them: a stream's chunks, and a session's turns."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import polars as pl
 
 from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.calls.reading.content.answers import Said, joined
 from substrate_pipeline.calls.reading.recognition import Binding, Row
+from substrate_pipeline.dates import parse_moment
 
-PLACE = ("line", "item", "line_key")
+PLACE = {"line": pl.Int64, "item": pl.Int64, "line_key": pl.UInt64}
 """Where a call's first row is. All its fragments are given the same."""
 _FROM_FIRST_ROW = (*PLACE, "id", "time", "sent")
 # What one chunk shows of the answer also holds for the chunk that ends it.
 _LASTING = ("tool_call", "unbudgeted")
 _LINES_BEFORE_AN_ERROR = 20
 _STREAMS_REMEMBERED = 10_000
+# Copied rows are written milliseconds apart, and a model takes longer than this to answer.
+_COPIED_WITHIN = timedelta(seconds=1)
 
 
 @dataclass
@@ -49,6 +56,7 @@ class Streams:
         self._latest: _Stream | None = None
         self._described: dict[str, Row] = {}
         self._totals: dict[str, str] = {}
+        self._copied_until: datetime | None = None
 
     def awaits_more(self, last_line: int) -> bool:
         """Return whether a row after `last_line` might depend on those that were taken."""
@@ -67,6 +75,8 @@ class Streams:
         format_ = self._formats[name]
         if format_.describes:
             own = {key: row[key] for key in format_.fields if key in row}
+            if forked_at := _moment(own.pop("forked_at", None)):
+                self._copied_until = max(forked_at, self._copied_until or forked_at)
             self._described[format_.describes] = self._described.get(format_.describes, {}) | own
             return None
         if format_.adds_to_stream:
@@ -77,10 +87,21 @@ class Streams:
         if "running_total" in format_.fields:
             is_repeat = self._totals.get(name, "") == row.get("running_total")
             self._totals[name] = row.get("running_total", "")
-            return None if is_repeat else self._described.get(name, {}) | row
+            return (
+                None if self._is_copied(row) or is_repeat else self._described.get(name, {}) | row
+            )
         if format_.streamed:
             return self._take_chunk(row, format_)
         return self._take_error(row) if "error" in row else row
+
+    def _is_copied(self, row: Row) -> bool:
+        """Return whether a row is part of the history that a fork takes from its parent."""
+        time = self._copied_until and _moment(row.get("time"))
+        if self._copied_until and time and time < self._copied_until + _COPIED_WITHIN:
+            self._copied_until = max(time, self._copied_until)
+        else:
+            self._copied_until = None
+        return self._copied_until is not None
 
     def _take_chunk(self, row: Row, format_: Format) -> Row | None:
         if row.pop("choice", "0") != "0":
@@ -131,6 +152,12 @@ class Streams:
         if len(self._by_lane) > _STREAMS_REMEMBERED and not len(self._by_lane) % 1000:
             self._by_lane = {k: s for k, s in self._by_lane.items() if not s.has_ended}
             self._by_request = {k: s for k, s in self._by_request.items() if not s.has_ended}
+
+
+def _moment(text: str | None) -> datetime | None:
+    with suppress(ValueError):
+        return parse_moment(text) if text else None
+    return None
 
 
 def _add_piece(stream: _Stream, piece: Said) -> None:

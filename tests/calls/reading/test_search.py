@@ -246,12 +246,34 @@ def test_a_row_that_only_carries_a_spans_id_is_read_as_it_is(log):
     assert log.calls([FLAT | ids, FLAT | ids]).height == 2
 
 
-def test_a_rollouts_repeated_count_is_one_call_of_its_turns_model(log):
-    def count(total):
-        usage = {"input_tokens": 10, "output_tokens": 2}
-        info = {"total_token_usage": {"total_tokens": total}, "last_token_usage": usage}
-        return {"type": "event_msg", "payload": {"type": "token_count", "info": info}}
+def count(total):
+    usage = {"input_tokens": 10, "output_tokens": 2}
+    info = {"total_token_usage": {"total_tokens": total}, "last_token_usage": usage}
+    return {"type": "event_msg", "payload": {"type": "token_count", "info": info}}
 
+
+def session(parent):
+    return {"type": "session_meta", "payload": {"id": "s", "forked_from_id": parent}}
+
+
+@pytest.mark.parametrize(
+    ("parent", "seconds", "lines"),
+    [
+        pytest.param("p-1", [30.001, 30.002, 30.002, 37, 37.5], [6, 7], id="copied with new times"),
+        pytest.param("p-1", [30.6, 31.2, 31.8, 37, 45], [6, 7], id="copied slowly"),
+        pytest.param("p-1", [2, 9, 20, 37, 45], [6, 7], id="copied with their own times"),
+        pytest.param("p-1", [33, 33.5, 35, 37, 45], [3, 4, 5, 6, 7], id="nothing copied"),
+        pytest.param(None, [30.001, 30.002, 30.002, 37, 45], [3, 4, 5, 6, 7], id="no fork"),
+    ],
+)
+def test_the_counts_that_a_fork_copied_are_no_calls(log, parent, seconds, lines):
+    rows = [(30, session(parent)), (1, session(parent))]
+    rows += [(second, count(12 * number)) for number, second in enumerate(seconds, 1)]
+    calls = log.calls([{"timestamp": f"2026-03-01T10:00:{s:06.3f}Z"} | row for s, row in rows])
+    assert calls["line"].to_list() == lines
+
+
+def test_a_rollouts_repeated_count_is_one_call_of_its_turns_model(log):
     first, second = ({"type": "turn_context", "payload": {"model": m}} for m in ("a-1", "b-1"))
     calls = log.calls([first, count(12), count(12), second, count(24)])
     assert calls.select("model", "input_tokens").rows() == [("a-1", 10), ("b-1", 10)]

@@ -15,7 +15,7 @@ import pytest
 from substrate_pipeline.pipeline.report import alert_once
 from substrate_pipeline.pipeline.why import why
 from substrate_pipeline.project import Project
-from tests.support.logs import DATA, after, append, call, table
+from tests.support.logs import DATA, after, append, call, released_project, table
 from tests.support.steps import run_steps
 
 FORMAT_1 = Path(__file__).with_name("format_1")
@@ -34,11 +34,7 @@ open_for_writing(Store(pathlib.Path(sys.argv[1])))
 
 @pytest.fixture
 def store(tmp_path):
-    """The store and its inputs, as if the first release had run in this folder."""
-    shutil.copytree(FORMAT_1, tmp_path, dirs_exist_ok=True)
-    for state in tmp_path.glob("store/state/**/*.json"):
-        state.write_text(state.read_text().replace("/srv/audit", str(tmp_path)))
-    return tmp_path / "store"
+    return released_project(FORMAT_1, tmp_path).store.root
 
 
 def project_of(store):

@@ -43,6 +43,7 @@ def test_every_pair_of_built_in_rules_matches():
     assert all(pair.samples > 10_000 for pair in proof.pairs)
     # Its routes multiply the combinations past the limit, beside a rule that reads much else.
     assert all(pair.every_combination or "fallbacks" in pair.rules for pair in proof.pairs)
+    assert sum(not pair.every_combination for pair in proof.pairs) == 11
     assert (proof.mismatches, proof.findings) == (0, [])
 
 

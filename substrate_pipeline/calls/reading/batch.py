@@ -3,19 +3,19 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import polars as pl
 import xxhash
 
+from substrate_pipeline.calls.reading.columns import Columns
 from substrate_pipeline.calls.reading.json_values import TOO_DEEP
 from substrate_pipeline.calls.reading.recognition import Binding, Recogniser, Row
 from substrate_pipeline.calls.reading.search import Found, Search
 
 LINE_KINDS = ("call", "not_a_call", "rejected", "unfinished")
 ROWS_PER_BATCH = 20_000
-Columns = dict[str, list[Any]]
-"""Rows of one format, as a list for each field: text, or whole numbers for a count."""
 
 
 def key_of(content: bytes) -> int:
@@ -46,7 +46,7 @@ class OtherRows:
 class Batch:
     """What one stretch of a log holds."""
 
-    columns: list[tuple[str, Columns]] = field(default_factory=list)
+    columns: list[tuple[str, Columns | pl.DataFrame]] = field(default_factory=list)
     """Calls that were read in bulk, with their format."""
     rows: list[Row] = field(default_factory=list)
     """Fragments of the other calls."""
@@ -59,6 +59,17 @@ class Batch:
     lines: Counter[str] = field(default_factory=Counter)
     spans: list[tuple[str, str, str]] = field(default_factory=list)
     has_text: bool = False
+
+    def move_down(self, lines: int) -> None:
+        """Add to the line number of each row that was read in bulk."""
+        for _, columns in self.columns:
+            if isinstance(columns, dict):
+                columns["line"] = [line + lines for line in columns["line"]]
+            else:
+                columns.replace_column(columns.get_column_index("line"), columns["line"] + lines)
+        for row in self.ordered_rows:
+            row["line"] += lines
+        self.others = [replace(r, lines=[line + lines for line in r.lines]) for r in self.others]
 
     def reject(self, line: int, reason: str, text: str, lines: int = 1) -> None:
         """Record a line that cannot be read. It may be the first of several `lines`."""

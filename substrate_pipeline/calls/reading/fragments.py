@@ -5,7 +5,6 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import repeat
-from typing import Any
 
 import polars as pl
 import xxhash
@@ -16,18 +15,15 @@ from substrate_pipeline.calls.error_classes import with_error_class
 from substrate_pipeline.calls.fields import FIELDS, LOGGED, PARSED, TAG, logged_field
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import Format
-from substrate_pipeline.calls.reading.batch import Columns
+from substrate_pipeline.calls.reading.columns import NUMBERS, Columns, as_frame, packed
 from substrate_pipeline.calls.reading.content import outcomes
-from substrate_pipeline.calls.reading.json_values import LONGEST_VALUE, as_text
+from substrate_pipeline.calls.reading.json_values import LONGEST_VALUE
 from substrate_pipeline.calls.reading.recognition import Row
-from substrate_pipeline.calls.reading.streams import PLACE
 from substrate_pipeline.calls.reading.usage import COUNTS, with_usage, with_usage_problem
 
 FRAGMENTS = pl.Schema([*CallFixtures.dtypes().items(), ("item", pl.Int64)])
 """The columns of a call, and its number among the calls that begin on its line."""
 ROWS_AT_ONCE = 125_000
-_ROWS_WORTH_A_FRAME = 1000
-_NUMBERS = PLACE | {"log": pl.UInt32, "rank": pl.UInt32}
 _NO_TEXT = pl.lit(None, pl.String)
 _ENUM_MEMBER = re.compile(r"<?(?:\w+\.)*\w*Reason\.(\w+)(?:: (?:'(\w+)'|\d+)>)?")
 _QUOTED = re.compile(r"""\[?\s*["']([\w-]+)["']""")
@@ -59,15 +55,20 @@ class FragmentMaker:
         self._rows = 0
 
     def add(
-        self, bulk: Iterable[tuple[str, Columns]], rows: list[Row], file: str, file_id: str
+        self,
+        bulk: Iterable[tuple[str, Columns | pl.DataFrame]],
+        rows: list[Row],
+        file: str,
+        file_id: str,
     ) -> None:
         """Take one log's rows: those that are columns already, by format, and single ones."""
         log = self._logs.setdefault((file, file_id), len(self._logs))
         for name, columns in (*bulk, *_as_columns(rows)):
             count = len(columns["line"])
             self._rows += count
-            if count >= _ROWS_WORTH_A_FRAME:
-                self._frames[name].append(_as_frame(columns, log))
+            if isinstance(columns, pl.DataFrame):
+                numbers = pl.Series("log", [log], NUMBERS["log"]).new_from_index(0, count)
+                self._frames[name].append(columns.hstack([numbers]))
                 continue
             held = self._lists.setdefault((name, *columns), defaultdict(list))
             for key, values in columns.items():
@@ -86,7 +87,7 @@ class FragmentMaker:
 
     def _submit(self) -> None:
         for (name, *_), columns in self._lists.items():
-            self._frames[name].append(_as_frame(columns))
+            self._frames[name].append(as_frame(columns))
         if self._frames:
             self._waiting.append(self._pool.submit(self._made, self._frames, list(self._logs)))
         self._logs, self._frames, self._lists, self._rows = {}, defaultdict(list), {}, 0
@@ -112,33 +113,16 @@ class FragmentMaker:
         return fragments.with_columns(file=names, file_id=ids).select(*FRAGMENTS, "span")
 
 
-def _as_columns(rows: list[Row]) -> Iterator[tuple[str, Columns]]:
+def _as_columns(rows: list[Row]) -> Iterator[tuple[str, Columns | pl.DataFrame]]:
     by_format: dict[str, list[Row]] = defaultdict(list)
     for rank, row in enumerate(rows):
         by_format[row["format"]].append(outcomes(row) | row | {"rank": rank})
     for name, alike in by_format.items():
-        known = {*PARSED, *_NUMBERS, "span"}
+        known = {*PARSED, *NUMBERS, "span"}
         keys = sorted(
             key for key in set[str]().union(*alike) if key in known or key.startswith(TAG)
         )
-        yield name, {key: [row.get(key) for row in alike] for key in keys}
-
-
-def _as_frame(columns: Columns, log: int | None = None) -> pl.DataFrame:
-    frame = pl.DataFrame([_as_series(name, values) for name, values in columns.items()])
-    if log is None:
-        return frame
-    return frame.hstack([pl.Series("log", [log], pl.UInt32).new_from_index(0, frame.height)])
-
-
-def _as_series(name: str, values: Any) -> pl.Series:
-    if name in _NUMBERS:
-        return pl.Series(name, values, _NUMBERS[name])
-    first = next((value for value in values if value is not None), None)
-    try:
-        return pl.Series(name, values, pl.Int64 if type(first) is int else pl.String)
-    except (TypeError, OverflowError):
-        return pl.Series(name, [v if v is None else as_text(v) for v in values], pl.String)
+        yield name, packed({key: [row.get(key) for row in alike] for key in keys})
 
 
 def _as_fragments(

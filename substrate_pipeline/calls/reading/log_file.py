@@ -21,8 +21,10 @@ from substrate_pipeline.calls.reading.checkpoints import (
     matches,
     position_at_end,
 )
+from substrate_pipeline.calls.reading.columns import PLACE
 from substrate_pipeline.calls.reading.files.csv_export import read_csv
 from substrate_pipeline.calls.reading.files.documents import is_document, read_document, read_yaml
+from substrate_pipeline.calls.reading.files.helpers import Sifter
 from substrate_pipeline.calls.reading.files.json_lines import blocks, read_blocks
 from substrate_pipeline.calls.reading.files.layout import Layout
 from substrate_pipeline.calls.reading.files.opening import head_of, open_log
@@ -32,7 +34,7 @@ from substrate_pipeline.calls.reading.fragments import FRAGMENTS, FragmentMaker
 from substrate_pipeline.calls.reading.other_rows import OtherRowsSeen
 from substrate_pipeline.calls.reading.progress import Progress
 from substrate_pipeline.calls.reading.recognition import Recogniser
-from substrate_pipeline.calls.reading.streams import PLACE, Streams
+from substrate_pipeline.calls.reading.streams import Streams
 from substrate_pipeline.errors import InputError
 
 MOST_REJECTS = 100_000
@@ -86,6 +88,7 @@ class LogReader:
         self.progress = Progress(total_bytes)
         self._recogniser = Recogniser(formats, request_key, tags)
         self._layout = Layout(self._recogniser)
+        self._sifter = Sifter(self._recogniser, self._layout)
         self._maker = FragmentMaker(self._hand_over, self._recogniser.formats, provider, tags)
         self._places: list[pl.DataFrame] | None = None
         self._spans: list[tuple[str, str, str]] = []
@@ -129,6 +132,10 @@ class LogReader:
         self._maker.flush()
         self._tabulate_spans()
 
+    def close(self) -> None:
+        """Stop the processes that helped to read."""
+        self._sifter.close()
+
     def _read(
         self,
         stream: BinaryIO,
@@ -158,9 +165,8 @@ class LogReader:
         """Return the batches of a kind of file that can only be read from its start."""
         if head.startswith(b"PAR1"):
             text = TextLines(self._recogniser, is_json=True)
-            return (
-                batch for batch, _ in read_blocks(parquet_blocks(stream), 1, self._layout, text)
-            )
+            sifted = self._sifter.sifted(parquet_blocks(stream))
+            return (batch for batch, _ in read_blocks(sifted, 1, text))
         if (suffix := kind_suffix(name)) in (".csv", ".tsv"):
             return read_csv(stream, self._recogniser, self._layout)
         if is_document(head) and (suffix not in _TEXT_SUFFIXES or head.lstrip().startswith(b"[")):
@@ -175,9 +181,8 @@ class LogReader:
         text = TextLines(self._recogniser, is_json=kind_suffix(reading.file) in _JSON_SUFFIXES)
         streams, last_matters = Streams(self._recogniser.formats), False
         settled, first_line = None, reading.lines.total() + 1
-        for batch, is_whole in read_blocks(
-            blocks(stream, position), first_line, self._layout, text
-        ):
+        sifted = self._sifter.sifted(blocks(stream, position))
+        for batch, is_whole in read_blocks(sifted, first_line, text):
             if not is_whole:
                 settled = _checkpoint(head, position, reading)
                 last_matters = batch.lines["call"] > 0 or batch.lines.total() > 1

@@ -228,6 +228,8 @@ class Recogniser:
     def __init__(
         self, users: Mapping[str, Format], request_key: str | None = None, tags: Sequence[str] = ()
     ) -> None:
+        self.arguments = dict(users), request_key, tuple(tags)
+        """What makes the same recogniser in another process."""
         self.formats = all_formats(users)
         self._named = paths_of(tags) | ({"request_id": [request_key]} if request_key else {})
         self._users, self._request_key = users, request_key

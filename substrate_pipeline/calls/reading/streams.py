@@ -5,15 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-import polars as pl
-
 from substrate_pipeline.calls.formats import Format
+from substrate_pipeline.calls.reading.columns import PLACE
 from substrate_pipeline.calls.reading.content.answers import Said, joined
 from substrate_pipeline.calls.reading.recognition import Binding, Row
 from substrate_pipeline.dates import parse_moment
 
-PLACE = {"line": pl.Int64, "item": pl.Int64, "line_key": pl.UInt64}
-"""Where a call's first row is. All its fragments are given the same."""
 _FROM_FIRST_ROW = (*PLACE, "id", "time", "sent")
 # What one chunk shows of the answer also holds for the chunk that ends it.
 _LASTING = ("tool_call", "unbudgeted")

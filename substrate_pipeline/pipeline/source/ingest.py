@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from contextlib import closing
 from dataclasses import dataclass
 
 import polars as pl
@@ -105,7 +106,8 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
     from_start = is_new_way or bool(deleted) or not io.parts(CURRENT_REJECTS)
 
     logs = _Logs(listing, last, calls, settings)
-    files = logs.read(from_start=from_start, list_keys=is_new_way)
+    with closing(logs.reader):
+        files = logs.read(from_start=from_start, list_keys=is_new_way)
     today = io.as_of.date()
     calls.file(
         logs.reader,

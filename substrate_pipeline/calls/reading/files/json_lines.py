@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import compress
 from operator import itemgetter
 from typing import BinaryIO
@@ -64,39 +65,53 @@ def _up_to_a_newline(stream: BinaryIO) -> int:
     return size
 
 
-def read_blocks(
-    blocks: Iterable[bytes], first_line: int, layout: Layout, text: TextLines
-) -> Iterator[tuple[Batch, bool]]:
-    """Yield what each block holds, and whether the block ended in a newline."""
-    for block in blocks:
-        batch = Batch()
-        if block.isspace():
-            batch.lines["not_a_call"] = count = block.count(b"\n") + (not block.endswith(b"\n"))
-        else:
-            count = _read_block(block, first_line, layout, text, batch)
-        first_line += count
-        yield batch, block.endswith(b"\n")
+@dataclass
+class Sifted:
+    """A block whose lines were read in bulk as far as they can be. They are numbered from 0."""
+
+    batch: Batch
+    count: int
+    is_whole: bool
+    """Whether the block ended in a newline."""
+    left: Sequence[int] = ()
+    """The lines that must be read one at a time, after all those before them."""
+    left_text: bytes = b""
 
 
-def _read_block(
-    block: bytes, first_line: int, layout: Layout, text: TextLines, batch: Batch
-) -> int:
-    """Add what a block's lines hold to `batch`, and return how many there are."""
+def sift(block: bytes, layout: Layout) -> Sifted:
+    """Read the lines of a block that need nothing from the lines before them."""
+    batch, is_whole = Batch(), block.endswith(b"\n")
+    if block.isspace():
+        batch.lines["not_a_call"] = count = block.count(b"\n") + (not is_whole)
+        return Sifted(batch, count, is_whole)
     if not block.isascii():
         block = block.decode(errors="replace").encode()
     lines = io.BytesIO(block).readlines()
-    left: Sequence[int] = range(first_line, first_line + len(lines))
+    left: Sequence[int] = range(len(lines))
     if len(lines) >= WORTH_A_LAYOUT:
         left = _read_objects(block, lines, left, layout, batch)
-    for number in left:
-        if (line := lines[number - first_line].decode()) == "\n":
-            batch.lines["not_a_call"] += 1
-        elif line.startswith(TOO_LONG):
-            batch.reject(number, TOO_LONG_REASON, line.rstrip())
-        else:
-            text.read(number, line, batch)
-    text.pass_to(first_line + len(lines) - 1, batch)
-    return len(lines)
+    if len(left) == len(lines):
+        return Sifted(batch, len(lines), is_whole, range(len(lines)), block)
+    return Sifted(batch, len(lines), is_whole, left, b"".join(map(lines.__getitem__, left)))
+
+
+def read_blocks(
+    blocks: Iterable[Sifted], first_line: int, text: TextLines
+) -> Iterator[tuple[Batch, bool]]:
+    """Yield what each block holds, and whether the block ended in a newline."""
+    for block in blocks:
+        batch = block.batch
+        batch.move_down(first_line)
+        for index, raw in zip(block.left, io.BytesIO(block.left_text), strict=True):
+            if (line := raw.decode()) == "\n":
+                batch.lines["not_a_call"] += 1
+            elif line.startswith(TOO_LONG):
+                batch.reject(first_line + index, TOO_LONG_REASON, line.rstrip())
+            else:
+                text.read(first_line + index, line, batch)
+        first_line += block.count
+        text.pass_to(first_line - 1, batch)
+        yield batch, block.is_whole
 
 
 def _read_objects(

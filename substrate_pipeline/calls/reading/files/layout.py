@@ -22,7 +22,8 @@ from msgspec import UNSET
 
 from substrate_pipeline.calls.fields import logged_field
 from substrate_pipeline.calls.reading import content
-from substrate_pipeline.calls.reading.batch import Batch, Columns, OtherRows
+from substrate_pipeline.calls.reading.batch import Batch, OtherRows
+from substrate_pipeline.calls.reading.columns import Columns, packed
 from substrate_pipeline.calls.reading.files.text_lines import DOCKER
 from substrate_pipeline.calls.reading.json_values import as_text, holds_json, parse
 from substrate_pipeline.calls.reading.recognition import (
@@ -307,7 +308,7 @@ class Layout:
             columns |= {"line": lines, "line_key": keys}  # type: ignore[dict-item]
             whole = self._unparsed(binding, texts)
             _add_outcomes(columns, [content.outcomes_of_whole(r, binding.wrapper) for r in whole])
-            batch.columns.append((binding.format, columns))
+            batch.columns.append((binding.format, packed(columns)))
 
     def _unparsed(self, binding: Binding, texts: list[bytes]) -> Iterator[Row]:
         """Yield each row's request and answer, or nothing if the layout has no place for them."""

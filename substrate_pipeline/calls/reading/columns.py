@@ -1,0 +1,35 @@
+"""Rows of one format as columns: lists while the rows are few, and a frame once they are many."""
+
+from typing import Any
+
+import polars as pl
+
+from substrate_pipeline.calls.reading.json_values import as_text
+
+Columns = dict[str, list[Any]]
+"""A list for each field: text, or whole numbers for a count."""
+PLACE = {"line": pl.Int64, "item": pl.Int64, "line_key": pl.UInt64}
+"""Where a call's first row is. All its fragments are given the same."""
+NUMBERS = PLACE | {"log": pl.UInt32, "rank": pl.UInt32}
+"""The columns that are no fields."""
+_ROWS_WORTH_A_FRAME = 1000
+
+
+def packed(columns: Columns) -> Columns | pl.DataFrame:
+    """Return the columns as a frame if they are long enough to repay its fixed cost."""
+    return as_frame(columns) if len(columns["line"]) >= _ROWS_WORTH_A_FRAME else columns
+
+
+def as_frame(columns: Columns) -> pl.DataFrame:
+    """Return a frame in which each field is text, unless all its values are whole numbers."""
+    return pl.DataFrame([_as_series(name, values) for name, values in columns.items()])
+
+
+def _as_series(name: str, values: Any) -> pl.Series:
+    if name in NUMBERS:
+        return pl.Series(name, values, NUMBERS[name])
+    first = next((value for value in values if value is not None), None)
+    try:
+        return pl.Series(name, values, pl.Int64 if type(first) is int else pl.String)
+    except (TypeError, OverflowError):
+        return pl.Series(name, [v if v is None else as_text(v) for v in values], pl.String)

@@ -1,0 +1,183 @@
+"""Further processes that sift a long log's blocks, since parsing holds a whole interpreter.
+
+They only save time. A block that no helper is free for, or that one fails on, is sifted here.
+"""
+
+import gc
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe
+
+import polars as pl
+
+from substrate_pipeline.calls.reading.files.json_lines import Sifted, sift
+from substrate_pipeline.calls.reading.files.layout import Layout
+from substrate_pipeline.calls.reading.recognition import Recogniser
+
+MOST_HELPERS = 3
+BYTES_BEFORE_HELP = 2**22
+"""A shorter log is read before a helper could have started."""
+_MOST_BYTES_AHEAD = 2**24
+_TRAYS = 3
+_SERVE = f"import sys; from {__name__} import serve; serve(int(sys.argv[1]))"
+
+
+@dataclass
+class _Job:
+    block: bytes
+    sifted: Sifted | None = None
+    helper: "_Helper | None" = None
+    """The helper that is working on it."""
+
+
+class Sifter:
+    """Sifts the blocks of a source's logs, on as many cores as Polars may use."""
+
+    def __init__(self, recogniser: Recogniser, layout: Layout) -> None:
+        self._recogniser, self._layout = recogniser, layout
+        self._helpers: list[_Helper] | None = None
+
+    def sifted(self, blocks: Iterable[bytes]) -> Iterator[Sifted]:
+        """Yield what `sift` makes of each of one log's blocks, in their order."""
+        ahead: deque[_Job] = deque()
+        remaining, size = iter(blocks), 0
+        while True:
+            try:
+                block = next(remaining)
+            except Exception as end:
+                # What was read before a log turned out to be damaged still counts.
+                yield from map(self._finished, ahead)
+                if isinstance(end, StopIteration):
+                    return
+                raise
+            size += len(block)
+            if size > BYTES_BEFORE_HELP and self._helpers is None:
+                self._start_helpers()
+            ahead.append(self._begun(block))
+            while ahead and (
+                not ahead[0].helper or sum(len(job.block) for job in ahead) > _MOST_BYTES_AHEAD
+            ):
+                yield self._finished(ahead.popleft())
+
+    def close(self) -> None:
+        """Stop the helpers."""
+        for helper in self._helpers or ():
+            helper.close()
+        self._helpers = None
+
+    def _start_helpers(self) -> None:
+        self._helpers = []
+        cores = pl.thread_pool_size() if os.name == "posix" and sys.executable else 1
+        with suppress(OSError):
+            for _ in range(min(cores - 1, MOST_HELPERS)):
+                self._helpers.append(_Helper(self._recogniser))
+
+    def _begun(self, block: bytes) -> _Job:
+        job = _Job(block)
+        if len(block) > _MOST_BYTES_AHEAD or not any(h.take(job) for h in self._helpers or ()):
+            job.sifted = sift(block, self._layout)
+        return job
+
+    def _finished(self, job: _Job) -> Sifted:
+        while job.helper:
+            job.helper.collect(timeout=None)
+        return job.sifted or sift(job.block, self._layout)
+
+
+class _Helper:
+    """One process. Blocks and answers pass through nameless files, so that neither side waits."""
+
+    def __init__(self, recogniser: Recogniser) -> None:
+        self._recogniser = recogniser
+        self._jobs: deque[tuple[int, _Job]] = deque()
+        self._free_trays: list[int] = []
+        """Empty until the process says that it is ready."""
+        with ExitStack() as opened:
+            self._trays = [
+                opened.enter_context(tempfile.TemporaryFile()).fileno() for _ in range(_TRAYS)
+            ]
+            self._line, theirs = Pipe()
+            opened.enter_context(self._line)
+            with theirs:
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-c", _SERVE, str(theirs.fileno())],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=(theirs.fileno(), *self._trays),
+                    env=os.environ
+                    | {
+                        "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
+                        "POLARS_MAX_THREADS": "1",
+                    },
+                )
+            opened.enter_context(process)
+            opened.callback(process.kill)
+            self._line.send(recogniser.arguments)
+            self._opened = opened.pop_all()
+
+    def take(self, job: _Job) -> bool:
+        """Start on a job if a tray is free. Return whether it did."""
+        while self.collect(timeout=0):
+            pass
+        if not self._free_trays:
+            return False
+        self._jobs.append((tray := self._free_trays.pop(), job))
+        job.helper = self
+        try:
+            self._line.send((tray, _put(tray, job.block)))
+        except OSError:
+            self.close()
+        return True
+
+    def collect(self, timeout: float | None) -> bool:
+        """Take the next answer if it comes in time. Return whether it did."""
+        try:
+            if not self._line.poll(timeout):
+                return False
+            size = self._line.recv()
+            if size is None:
+                self._free_trays = [*self._trays]
+                return True
+            tray, job = self._jobs[0]
+            job.sifted, other_keys = pickle.loads(os.pread(tray, size, 0))
+        except (OSError, EOFError):
+            self.close()
+            return False
+        job.helper = None
+        self._jobs.popleft()
+        self._free_trays.append(tray)
+        self._recogniser.other_keys |= other_keys
+        return True
+
+    def close(self) -> None:
+        """Stop the process, and give up its jobs."""
+        self._opened.close()
+        self._free_trays.clear()
+        while self._jobs:
+            self._jobs.pop()[1].helper = None
+
+
+def serve(descriptor: int) -> None:
+    """Be a helper, until the other end of this connection closes."""
+    gc.set_threshold(100_000)
+    with Connection(descriptor) as line, suppress(EOFError):
+        layout = Layout(recogniser := Recogniser(*line.recv()))
+        line.send(None)
+        while True:
+            tray, size = line.recv()
+            answer = sift(os.pread(tray, size, 0), layout), recogniser.other_keys
+            line.send(_put(tray, pickle.dumps(answer, pickle.HIGHEST_PROTOCOL)))
+
+
+def _put(tray: int, data: bytes) -> int:
+    if os.pwrite(tray, data, 0) < len(data):
+        raise OSError("the temporary folder is full")
+    return len(data)

@@ -23,6 +23,7 @@ _MESSAGE_KEYS = frozenset(("log", "message", "msg", "@message", "line", "body", 
 _EVENT_STREAM = ("data:", "event:", "id:", ":")
 # Python refuses to convert an integer of thousands of digits, and no field could use one.
 _LENIENT = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < 20 else float(text))
+_decode, _skip = msgspec.json.Decoder().decode, msgspec.json.Decoder(msgspec.Raw).decode
 
 
 class LimitError(ValueError):
@@ -31,10 +32,16 @@ class LimitError(ValueError):
 
 def parse(text: str) -> Any:
     """Return the text's JSON value, or raise a ValueError that says why it has none."""
-    require_sparse(text)
-    # Python's own writer gives NaN and half an emoji, which only its own parser takes.
-    with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
-        return msgspec.json.decode(text)
+    if len(text) > _MOST_TINY_CONTAINERS:
+        require_sparse(text)
+    try:
+        return _decode(text)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return _parse_leniently(text)
+
+
+def _parse_leniently(text: str) -> Any:
+    """Python's own writer gives NaN and half an emoji, which only its own parser takes."""
     try:
         value, end = parse_from(text, 0)
     except json.JSONDecodeError as error:
@@ -47,7 +54,7 @@ def parse(text: str) -> Any:
 def is_valid(text: str) -> bool:
     """Return whether a text is JSON, without building its values."""
     try:
-        msgspec.json.decode(text, type=msgspec.Raw)
+        _skip(text)
     except (msgspec.DecodeError, RecursionError, UnicodeError):
         return False
     return True

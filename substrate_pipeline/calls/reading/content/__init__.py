@@ -3,15 +3,14 @@
 Until a call's rows have been joined, a row holds these under the keys `sent` and `said`.
 """
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
-from typing import Any, TypedDict
+from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
 from substrate_pipeline.calls.reading.content import answers, requests
 from substrate_pipeline.calls.reading.content.json_checks import outcome_of, worst
-from substrate_pipeline.calls.reading.content.values import hash_of_value
+from substrate_pipeline.calls.reading.content.values import Keys, hash_of_value, object_with
 from substrate_pipeline.calls.reading.recognition import Path, Row, spelling
 
 
@@ -30,7 +29,7 @@ def outcomes_of_whole(row: Row, wrapper: Path) -> Row:
     levels = _levels(row, wrapper)
     sent = requests.sent_in(levels)
     is_needed = answers.may_call_a_tool(levels[-1]) or (sent and sent.asks_for_json())
-    return outcomes({"sent": sent, "said": answers.said_in(levels[-1]) if is_needed else None})
+    return _outcomes(sent, answers.said_in(levels[-1]) if is_needed else None)
 
 
 def sent_around(row: Row, place: Path) -> Row:
@@ -51,8 +50,10 @@ def _levels(row: Row, wrapper: Path) -> list[Row]:
 
 def outcomes(row: Row) -> Row:
     """Return the fields that follow from what a row sent and said."""
-    sent: requests.Sent | None = row.get("sent")
-    said: answers.Said | None = row.get("said")
+    return _outcomes(row.get("sent"), row.get("said"))
+
+
+def _outcomes(sent: requests.Sent | None, said: answers.Said | None) -> Row:
     fields: Row = {}
     if sent:
         fields = {"request_hash": sent.hash, "temperature": sent.temperature}
@@ -60,14 +61,12 @@ def outcomes(row: Row) -> Row:
         return fields
     if calls := said.whole_calls():
         schemas = sent.tool_schemas() if sent else {}
-        fields |= {
-            "tool_name": calls[0].name,
-            "tool_call_hash": hash_of_value([(call.name, call.comparable()) for call in calls]),
-            "tool_result_hash": sent and sent.hash_of_last_result(),
-            "tool_arguments": worst(
-                outcome_of(call.arguments or "{}", schemas.get(call.name or "")) for call in calls
-            ),
-        }
+        fields["tool_name"] = calls[0].name
+        fields["tool_call_hash"] = hash_of_value([(call.name, call.comparable()) for call in calls])
+        fields["tool_result_hash"] = sent and sent.hash_of_last_result()
+        fields["tool_arguments"] = worst(
+            [outcome_of(call.arguments or "{}", schemas.get(call.name or "")) for call in calls]
+        )
     elif sent and sent.asks_for_json() and said.text and not said.lacks_start:
         fields["json_answer"] = outcome_of(sent.prefill() + said.text, sent.answer_schema())
     return fields
@@ -79,18 +78,29 @@ def is_content(key: str, holds_more: bool) -> bool:
     return name in requests.KEYS or (holds_more and name in answers.KEYS)
 
 
-def decoder(keys_by_level: Iterable[Iterable[str]], wrapper: Path) -> Callable[[bytes], Row]:
-    """Return a parser of lines that leaves each value that `content_of` may need unparsed."""
-    wanted = requests.KEYS | answers.KEYS
-    kept = tuple(tuple(k for k in keys if spelling(k) in wanted) for keys in keys_by_level)
-    return _decoder(kept, wrapper)
+def decoder(keys: Keys, wrapper: Path) -> Callable[[bytes], Row]:
+    """Return a parser of lines with these keys, which takes only what `content_of` may need.
+
+    Prompts are parsed. Settings and answers are left unparsed, as most never need to be.
+    """
+    decode, leave_prompts = (
+        msgspec.json.Decoder(_level(keys, wrapper, kind)).decode for kind in (Any, msgspec.Raw)
+    )
+
+    def parse_line(line: bytes) -> Row:
+        try:
+            return decode(line)  # type: ignore[no-any-return]
+        except (msgspec.DecodeError, RecursionError, UnicodeError):
+            # A prompt may hold half an emoji, which only the lenient parser takes.
+            return leave_prompts(line)  # type: ignore[no-any-return]
+
+    return parse_line
 
 
-@lru_cache(maxsize=256)
-def _decoder(keys: tuple[tuple[str, ...], ...], wrapper: Path) -> Callable[[bytes], Row]:
-    inner: dict[str, Any] = {}
-    for depth in reversed(range(len(keys))):
-        members = dict.fromkeys(keys[depth], msgspec.Raw) | inner
-        level = TypedDict("Level", members, total=False)  # type: ignore[misc]
-        inner = {str(wrapper[depth - 1]): level | None} if depth else {}
-    return msgspec.json.Decoder(level).decode  # type: ignore[return-value]
+def _level(keys: Keys, wrapper: Path, prompt: Any) -> Any:
+    members = {key: msgspec.Raw for key in keys if spelling(key) in answers.KEYS}
+    members |= requests.types_of(keys, prompt)
+    if wrapper:
+        key = str(wrapper[0])
+        members[key] = _level(keys[key] or {}, wrapper[1:], prompt) | None
+    return object_with(members)

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
+
+import msgspec
 
 from substrate_pipeline.calls.reading.content.values import parsed
 from substrate_pipeline.calls.reading.json_values import is_valid, parse
@@ -38,10 +40,12 @@ class ToolCall:
     def comparable(self) -> Any:
         """Return the arguments in a form that spacing and the order of keys do not change."""
         value = self.arguments or {}
-        with suppress(ValueError):
+        try:
             value = parse(value) if type(value) is str else value
+        except ValueError:
+            return value
         return (
-            sorted(value.items(), key=lambda item: str(item[0])) if type(value) is dict else value
+            [(key, value[key]) for key in sorted(value, key=str)] if type(value) is dict else value
         )
 
 
@@ -83,14 +87,23 @@ def joined(pieces: Iterable[Said], *, lacks_start: bool) -> Said:
 
 def may_call_a_tool(response: Row) -> bool:
     """Return False if a response, whose values are still unparsed, surely has no tool call."""
-    return any(v and _ARGUMENTS_KEY(v) for key, v in response.items() if spelling(key) in KEYS)
+    for key, _ in _ways(tuple(response)):
+        if type(value := response[key]) is not msgspec.Raw or _ARGUMENTS_KEY(value):
+            return True
+    return False
 
 
 def said_in(response: Row) -> Said | None:
     """Return the first answer in a response, or None if it holds nothing of one."""
     said = Said()
-    _walk({k: parsed(v) for k, v in response.items() if spelling(k) in KEYS}, said, None, 0)
+    _walk({key: parsed(response[key]) for key, _ in _ways(tuple(response))}, said, None, 0)
     return said if said.text or said.calls or said.lacks_start else None
+
+
+@lru_cache(maxsize=2**10)
+def _ways(keys: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Return those of an object's keys that are among `KEYS`, each with its spelling."""
+    return [(key, spelling(key)) for key in keys if spelling(key) in KEYS]
 
 
 def _walk(part: Row, said: Said, index: object, depth: int) -> None:
@@ -99,21 +112,22 @@ def _walk(part: Row, said: Said, index: object, depth: int) -> None:
         return
     if type(own := part.get("index", part.get("contentBlockIndex"))) is int:
         index = own
-    name = part.get("name") or part.get("tool_name")
     for key in _ARGUMENTS if depth else ():
-        if key in part and (type(name) is str or type(part[key]) is str):
-            said.calls.append(ToolCall(name if type(name) is str else None, part[key], index))
-            return
-    for key, value in part.items():
-        if not value or (spelt := spelling(key)) not in KEYS:
+        if key in part:
+            name = part.get("name") or part.get("tool_name")
+            if type(name) is str or type(part[key]) is str:
+                said.calls.append(ToolCall(name if type(name) is str else None, part[key], index))
+                return
+    for key, spelt in _ways(tuple(part)):
+        if not (value := part[key]):
             continue
-        if type(value) is str:
+        if (kind := type(value)) is str:
             said.text += value if spelt in _TEXTS else ""
-        elif type(value) in (dict, list) and depth < _DEEPEST:
+        elif (kind is dict or kind is list) and depth < _DEEPEST:
             if spelt == "delta" and "role" not in value:
                 said.lacks_start = True
-            items = [value] if type(value) is dict else value[: 1 if spelt in _FIRST_ONLY else None]
-            for item in items:
+            # A choice's index is not that of the tool calls in it.
+            inherited = None if spelt == "message" and depth else index
+            for item in (value,) if kind is dict else value[:1] if spelt in _FIRST_ONLY else value:
                 if type(item) is dict:
-                    # A choice's index is not that of the tool calls in it.
-                    _walk(item, said, None if spelt == "message" and depth else index, depth + 1)
+                    _walk(item, said, inherited, depth + 1)

@@ -1,17 +1,20 @@
 """What a call sent: enough to tell a repeat of it, and the shapes that its answer must have."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from substrate_pipeline.calls.reading.content.values import (
+    Keys,
     as_bytes,
     hash_of_bytes,
     hash_of_value,
     is_hidden,
+    object_with,
     parsed,
     setting,
 )
@@ -37,6 +40,7 @@ _VOLATILE = {
     *("traceid", "attempt", "retrycount", "maxretries", "apikey"),
 }
 _SCHEMAS = ("parameters", "inputschema", "parametersjsonschema", "jsonschema", "schema", "json")
+_CONTAINERS = (dict, list)
 _DEEPEST, _LONGEST_PLACEHOLDER = 3, 300
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -53,12 +57,17 @@ class Sent:
 
     def tool_schemas(self) -> dict[str, Any]:
         """Return the schema of each tool's arguments, by the tool's name."""
-        return dict(_declared([self.settings.get(key) for key in _TOOLS], 0))
+        schemas: dict[str, Any] = {}
+        for key in _TOOLS:
+            if key in self.settings:
+                _declare(self.settings[key], schemas, 1)
+        return schemas
 
     def asks_for_json(self) -> bool:
         """Return whether the answer must be JSON."""
-        is_named = self.settings.get("responsemimetype") == "application/json"
-        return is_named or self._json_format() is not None
+        if self.settings.get("responsemimetype") == "application/json":
+            return True
+        return not self.settings.keys().isdisjoint(_FORMATS) and self._json_format() is not None
 
     def answer_schema(self) -> Any:
         """Return the schema that the answer must keep, or None."""
@@ -87,43 +96,71 @@ class Sent:
         return None
 
 
-def sent_in(levels: Iterable[Row]) -> Sent | None:
+def sent_in(levels: Sequence[Row]) -> Sent | None:
     """Return the request that the objects around a response hold, if they hold any of one."""
     members: Row = {}
     for level in levels:
-        _gather(level, members, 0)
+        _gather(level, members, 0, levels)
     if not members:
         return None
-    settings, hashes, has_prompt, last = {}, [], False, None
-    for name, value in sorted(members.items()):
+    settings, hashes, has_prompt, last, temperature = {}, [], False, None, None
+    for name in sorted(members):
         if name in _PROMPTS:
-            text = as_bytes(prompt := parsed(value))
-            has_prompt |= _is_prompt(prompt, text)
+            text = as_bytes(prompt := parsed(members[name]))
+            has_prompt = has_prompt or _is_prompt(prompt, text)
             last = prompt[-1] if type(prompt) is list and prompt else last
             hashes.append((name, hash_of_bytes(text)))
         else:
-            settings[name], its_hash = setting(value)
+            settings[name], its_hash = setting(members[name])
             hashes.append((name, its_hash))
-    given = next((settings[key] for key in _TEMPERATURES if key in settings), None)
-    temperature = str(given) if type(given) in (int, float, str) else None
+    if settings:
+        given = settings.get(_TEMPERATURES[0], settings.get(_TEMPERATURES[1]))
+        temperature = str(given) if type(given) in (int, float, str) else None
     return Sent(hash_of_value(hashes) if has_prompt else None, temperature, settings, last)
 
 
-def _gather(holder: Row, members: Row, depth: int) -> None:
-    """Take all that a request's own object holds, but of a row only what is known to be sent."""
-    for key, value in holder.items():
+def types_of(keys: Keys, prompt: Any, depth: int = 0) -> dict[str, Any]:
+    """Return the members of an object that `sent_in` takes, with the type to read each as."""
+    types: dict[str, Any] = {}
+    for key, name, is_holder, is_member in _roles(tuple(keys), depth):
+        if is_holder and (inner := keys[key]) is not None:
+            types[key] = object_with(types_of(inner, prompt, depth + 1)) | None
+        else:
+            types[key] = prompt if is_member and name in _PROMPTS else msgspec.Raw
+    return types
+
+
+def _gather(holder: Row, members: Row, depth: int, levels: Sequence[Row]) -> None:
+    for key, name, is_holder, is_member in _roles(tuple(holder), depth):
+        value = holder[key]
+        if is_holder and (inner := value if type(value) is dict else _as_object(value)) is not None:
+            # A key such as `body` may hold the response, which is no part of what was sent.
+            if depth or id(inner) not in map(id, levels):
+                _gather(inner, members, depth + 1, levels)
+        elif is_member and name not in members:
+            members[name] = value
+
+
+@lru_cache(maxsize=2**10)
+def _roles(keys: tuple[str, ...], depth: int) -> list[tuple[str, str, bool, bool]]:
+    """Return the keys that matter: their spelling, and whether each may hold or be a member.
+
+    All of a request's own object is sent, but of a row only what is known to be.
+    """
+    roles = []
+    for key in keys:
         name = spelling(key)
-        if name in _HOLDERS and depth < _DEEPEST and (inner := _as_object(value)) is not None:
-            _gather(inner, members, depth + 1)
-        elif name in _PROMPTS or name in _SETTINGS or (depth and name not in _VOLATILE):
-            members.setdefault(name, value)
+        is_holder = name in _HOLDERS and depth < _DEEPEST
+        is_member = name in _PROMPTS or name in _SETTINGS or (depth > 0 and name not in _VOLATILE)
+        roles += [(key, name, is_holder, is_member)] if is_holder or is_member else []
+    return roles
 
 
 def _as_object(value: Any) -> Row | None:
     if type(value) is msgspec.Raw:
         with suppress(msgspec.DecodeError, UnicodeError):
             return _members(value) if memoryview(value)[0] == ord("{") else None
-    return value if type(value) is dict else None
+    return None
 
 
 def _is_prompt(prompt: Any, text: bytes) -> bool:
@@ -135,13 +172,14 @@ def _is_prompt(prompt: Any, text: bytes) -> bool:
     return b"redacted-by" not in text[-_LONGEST_PLACEHOLDER:]
 
 
-def _declared(value: Any, depth: int) -> Iterator[tuple[str, Any]]:
-    """Yield each tool's name and schema, through the wrappers that each API puts around them."""
+def _declare(value: Any, schemas: dict[str, Any], depth: int) -> None:
+    """Add each tool's schema by its name, through the wrappers that each API puts around them."""
     if type(value) is dict and type(value.get("name")) is str:
-        yield value["name"], _schema_in(value)
-    elif type(value) in (dict, list) and depth <= 2 * _DEEPEST:
+        schemas[value["name"]] = _schema_in(value)
+    elif type(value) in _CONTAINERS and depth <= 2 * _DEEPEST:
         for item in value.values() if type(value) is dict else value:
-            yield from _declared(item, depth + 1)
+            if type(item) in _CONTAINERS:
+                _declare(item, schemas, depth + 1)
 
 
 def _schema_in(holder: Row) -> Any:
@@ -154,9 +192,12 @@ def _schema_in(holder: Row) -> Any:
 
 def _without_ids(value: Any, depth: int = 0) -> Any:
     """A tool's result names the call that it answers, so no two are the same."""
-    if depth > _DEEPEST + 1 or type(value) not in (dict, list):
+    if depth > _DEEPEST + 1 or type(value) not in _CONTAINERS:
         return value
     if type(value) is list:
         return [_without_ids(item, depth + 1) for item in value]
-    kept = (key for key in value if not spelling(key).endswith(("id", "cachecontrol")))
-    return {key: _without_ids(value[key], depth + 1) for key in kept}
+    return {
+        key: _without_ids(item, depth + 1) if type(item) in _CONTAINERS else item
+        for key, item in value.items()
+        if not spelling(key).endswith(("id", "cachecontrol"))
+    }

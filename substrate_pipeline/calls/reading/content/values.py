@@ -3,17 +3,24 @@
 import json
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 import xxhash
 
 from substrate_pipeline.calls.reading.json_values import parse
 
+Keys = dict[str, "Keys | None"]
+"""The keys that an object may have, each with its own if they are known and it holds no other."""
 # What loggers put in place of text that they hide, or at the place where they cut it.
 _HIDDEN = re.compile(r"(?i)redacted|truncated|\[(hidden|masked|omitted)\]|(\.\.\.|…)\W{0,3}$")
 _LONGEST_SETTING = 2**17
 _encode, _decode = msgspec.json.Encoder(enc_hook=repr).encode, msgspec.json.Decoder().decode
+
+
+def object_with(members: dict[str, Any]) -> Any:
+    """Return the type by which msgspec reads these members of an object, and skips all others."""
+    return TypedDict("Members", members, total=False)  # type: ignore[operator]
 
 
 def parsed(value: Any) -> Any:

@@ -24,6 +24,7 @@ from substrate_pipeline.calls.fields import logged_field
 from substrate_pipeline.calls.reading import content
 from substrate_pipeline.calls.reading.batch import Batch, OtherRows
 from substrate_pipeline.calls.reading.columns import Columns, packed
+from substrate_pipeline.calls.reading.content.values import Keys
 from substrate_pipeline.calls.reading.files.text_lines import DOCKER
 from substrate_pipeline.calls.reading.json_values import as_text, holds_json, parse
 from substrate_pipeline.calls.reading.recognition import (
@@ -76,6 +77,16 @@ class _Node:
     def may_differ(self) -> bool:
         """Whether two rows may differ here, or below, in something that the search heeds."""
         return (self.is_optional and self.is_heeded) or self.is_tested or not self.kinds <= _SCALARS
+
+    def keys(self, wrapper: Path) -> Keys:
+        """Return its keys, with those of each member that is on this path or always an object."""
+        return {
+            key: node.keys(wrapper)
+            if node.path == wrapper[: len(node.path)]
+            or (node.members is not None and node.kinds <= {dict, NoneType})
+            else None
+            for key, node in (self.members or {}).items()
+        }
 
     def as_type(self) -> Any:
         kinds: list[Any] = [kind for kind in self.kinds if kind in _SCALARS]
@@ -138,6 +149,7 @@ class Layout:
         self._has_widened = False
         self._decode: Any = None
         self._plans: dict[object, dict[object, _Plan | None]] = {}
+        self._content_decoders: dict[Path, Callable[[bytes], Row] | None] = {}
 
     def read(
         self, lines: list[bytes], numbers: Sequence[int], keys: list[int], batch: Batch
@@ -200,6 +212,7 @@ class Layout:
         if self._has_widened:
             self._decode = msgspec.json.Decoder(self._root.as_type()).decode
             self._plans.clear()
+            self._content_decoders.clear()
         return self._has_widened
 
     def _widen(self, node: _Node, value: Any) -> None:
@@ -312,12 +325,19 @@ class Layout:
 
     def _unparsed(self, binding: Binding, texts: list[bytes]) -> Iterator[Row]:
         """Yield each row's request and answer, or nothing if the layout has no place for them."""
+        if binding.wrapper not in self._content_decoders:
+            self._content_decoders[binding.wrapper] = self._content_decoder(binding.wrapper)
+        decode = self._content_decoders[binding.wrapper]
+        return map(decode, texts) if decode else iter(())
+
+    def _content_decoder(self, wrapper: Path) -> Callable[[bytes], Row] | None:
         levels = [self._root.members or {}]
-        for key in binding.wrapper:
+        for key in wrapper:
             levels.append(levels[-1][str(key)].members or {})
         members = (member for level in levels for member in level.items())
         if any(content.is_content(key, not node.kinds <= _SCALARS) for key, node in members):
-            yield from map(content.decoder(levels, binding.wrapper), texts)
+            return content.decoder(self._root.keys(wrapper), wrapper)
+        return None
 
 
 def _add_outcomes(columns: Columns, outcomes: list[Row]) -> None:

@@ -7,7 +7,7 @@ the search is asked about one of them, and the fields of all are taken a column 
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
@@ -78,6 +78,11 @@ class _Node:
         """Whether two rows may differ here, or below, in something that the search heeds."""
         return (self.is_optional and self.is_heeded) or self.is_tested or not self.kinds <= _SCALARS
 
+    def below(self, key: str | int) -> "_Node":
+        if isinstance(key, int):
+            return self.item or _Node((*self.path, key))
+        return (self.members or {})[key]
+
     def keys(self, wrapper: Path) -> Keys:
         """Return its keys, with those of each member that is on this path or always an object."""
         return {
@@ -122,9 +127,15 @@ class _Plan:
     example: Row
     strings: list[Path]
     """Where a string may hold JSON, which only the search looks into."""
+    _served: dict["_Plan", bool] = field(default_factory=dict)
 
     def serves(self, other: "_Plan") -> bool:
         """Return whether this plan gives the other's rows the fields that their own would."""
+        if other not in self._served:
+            self._served[other] = self._serves(other)
+        return self._served[other]
+
+    def _serves(self, other: "_Plan") -> bool:
         mine, theirs = self.binding, other.binding
         shared = {n: tuple(filter(other.present.__contains__, p)) for n, p in mine.paths.items()}
         return (
@@ -133,6 +144,16 @@ class _Plan:
             and _traits(mine) == _traits(theirs)
             and {name: paths for name, paths in shared.items() if paths} == theirs.paths
         )
+
+
+def _fewest(plans: Iterable[_Plan]) -> dict[_Plan | None, _Plan | None]:
+    """Return for each plan the widest one that serves it."""
+    chosen: dict[_Plan | None, _Plan | None] = {None: None}
+    kept: list[_Plan] = []
+    for plan in sorted(plans, key=lambda plan: -len(plan.present)):
+        chosen[plan] = next((each for each in kept[:_PLANS_TRIED] if each.serves(plan)), plan)
+        kept += [plan] if chosen[plan] is plan and plan.binding.is_call else []
+    return chosen
 
 
 def _traits(binding: Binding) -> tuple[object, ...]:
@@ -160,9 +181,7 @@ class Layout:
             rows, left = self._decoded(lines)
         left_numbers = [numbers[index] for index in left]
         if left:
-            was_decoded = [True] * len(lines)
-            for index in left:
-                was_decoded[index] = False
+            was_decoded = _mask(left, len(lines), marked=False)
             lines, numbers, keys = (list(compress(c, was_decoded)) for c in (lines, numbers, keys))  # type: ignore[assignment]
         if not rows:
             return left_numbers
@@ -176,8 +195,9 @@ class Layout:
             elif len(indexes) == len(rows):
                 self._add(plan, table, lines, numbers, keys, batch)
             elif indexes:
-                own: list[Any] = [[each[i] for i in indexes] for each in (lines, numbers, keys)]
-                self._add(plan, table.part(indexes), own[0], own[1], own[2], batch)
+                is_own = _mask(indexes, len(rows), marked=True)
+                own: list[Any] = [list(compress(each, is_own)) for each in (lines, numbers, keys)]
+                self._add(plan, table.part(is_own), own[0], own[1], own[2], batch)
         return left_numbers
 
     def _decoded(self, lines: list[bytes]) -> tuple[list[Any], list[int]]:
@@ -269,12 +289,7 @@ class Layout:
         if distinct.keys() - known.keys():
             examples = dict(zip(structures, lines, strict=True))
             known |= {s: self._plan(examples[s]) for s in distinct if s not in known}
-        chosen: dict[_Plan | None, _Plan | None] = {None: None}
-        widest_first = sorted(filter(None, map(known.get, distinct)), key=lambda p: -len(p.present))
-        kept: list[_Plan] = []
-        for plan in widest_first:
-            chosen[plan] = next((each for each in kept[:_PLANS_TRIED] if each.serves(plan)), plan)
-            kept += [plan] if chosen[plan] is plan and plan.binding.is_call else []
+        chosen = _fewest(filter(None, map(known.get, distinct)))
         groups: dict[_Plan | None, list[int]] = {chosen[known[s]]: [] for s in distinct}
         if len(groups) == 1:
             return [(next(iter(groups)), range(len(lines)))]
@@ -340,6 +355,13 @@ class Layout:
         return None
 
 
+def _mask(indexes: Sequence[int], length: int, *, marked: bool) -> list[bool]:
+    mask = [not marked] * length
+    for index in indexes:
+        mask[index] = marked
+    return mask
+
+
 def _add_outcomes(columns: Columns, outcomes: list[Row]) -> None:
     for name in set[str]().union(*outcomes):
         found = [each.get(name) for each in outcomes]
@@ -372,7 +394,7 @@ class _Table:
 
     def __init__(self, root: _Node, rows: list[Any]) -> None:
         self._columns: dict[Path, tuple[_Node, list[Any], bool]] = {(): (root, rows, True)}
-        self._only: Sequence[int] | None = None
+        self._only: list[bool] | None = None
         members = root.members or {}
         if len(members) <= _FEW_KEYS:
             # Most of a narrow row is needed, and one pass over all its values is quicker.
@@ -380,14 +402,14 @@ class _Table:
             for number, (key, node) in enumerate(members.items()):
                 self._columns[key,] = node, values[number :: len(members)], not node.is_optional
 
-    def part(self, indexes: Sequence[int]) -> "_Table":
+    def part(self, is_kept: list[bool]) -> "_Table":
         """Return a table of some of the rows."""
         root, rows, _ = self._columns[()]
-        if len(indexes) * 2 < len(rows):
-            return _Table(root, [rows[index] for index in indexes])
+        if sum(is_kept) * 2 < len(rows):
+            return _Table(root, list(compress(rows, is_kept)))
         # Most of the columns on the way to its fields have been made already.
         shared = copy(self)
-        shared._only = indexes
+        shared._only = is_kept
         return shared
 
     def marks(
@@ -448,14 +470,16 @@ class _Table:
         paths = [path for path in paths if self._node(path).kinds & _VALUES] or paths[:1]
         logged, columns = logged_field(name), (self._scalars(path, str) for path in paths)
         if logged.is_summed or logged.is_listed:
-            return [logged.text_of(filter(None, each)) for each in zip(*columns, strict=True)]
+            given = list(zip(*columns, strict=True))
+            texts = {each: logged.text_of(filter(None, each)) for each in set(given)}
+            return list(map(texts.__getitem__, given))
         return _coalesced(columns, logged.kind.blanks)
 
     def _scalars(self, path: Path, kind: type) -> list[Any]:
         """Return a column whose values are None or of one kind, into which others are turned."""
         node, values, is_everywhere = self._column(path)
         if self._only is not None:
-            values = [values[index] for index in self._only]
+            values = list(compress(values, self._only))
         if kind is str and is_everywhere and node.kinds <= {int, float}:
             return list(map(repr, values))
         if not node.kinds <= {kind, NoneType}:
@@ -465,16 +489,13 @@ class _Table:
         return values if is_everywhere else [None if v is UNSET else v for v in values]
 
     def _node(self, path: Path) -> _Node:
-        node = self._columns[()][0]
-        for key in path:
-            node = (node.item or _Node(path)) if isinstance(key, int) else (node.members or {})[key]
-        return node
+        return reduce(_Node.below, path, self._columns[()][0])
 
     def _column(self, path: Path) -> tuple[_Node, list[Any], bool]:
         """Return a path's node, its values, and whether every row is sure to have it."""
         if path not in self._columns:
             (above, holders, is_everywhere), key = self._column(path[:-1]), path[-1]
-            node = self._node(path)
+            node = above.below(key)
             if isinstance(key, int):
                 values = [h[key] if type(h) is list and len(h) > key else UNSET for h in holders]
             else:

@@ -175,7 +175,7 @@ def check_calls(calls: pl.DataFrame, extensions: Sequence[ModelContract]) -> pl.
             )
         )
         .with_columns(check.fails.alias(check.name) for check in CHECKS)
-        .collect()
+        .collect(engine="streaming")
     )
 
 

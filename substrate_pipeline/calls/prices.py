@@ -47,6 +47,13 @@ class _Tier(NamedTuple):
     rates: tuple[float, ...]
 
 
+def price_list() -> Any:
+    """Return the list prices that ship with `genai-prices`. Nothing is fetched."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    return get_snapshot()
+
+
 def price_list_version() -> str:
     """Return the version of the shipped list prices."""
     return version("genai-prices")
@@ -130,12 +137,9 @@ def _rate_above(rate: Any, start: int) -> float:
 def _listed_model(names: tuple[str, ...], provider: str | None, contract: str | None) -> Any:
     if not names or _SELF_HOSTED.search(f"{provider} {contract} {' '.join(names)}"):
         return None
-    # The snapshot that ships with the package. Nothing is fetched unless it is asked to update.
-    from genai_prices.data_snapshot import get_snapshot
-
     for name, host in _spellings(names, provider, contract):
         with suppress(LookupError):
-            return get_snapshot().find_provider_model(name, None, host, None)[1]
+            return price_list().find_provider_model(name, None, host, None)[1]
     return None
 
 

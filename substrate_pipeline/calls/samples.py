@@ -114,7 +114,7 @@ def contract_samples(checked: pl.DataFrame) -> pl.DataFrame:
         .select(ContractSamples.dtypes().names())
         .cast(ContractSamples.dtypes())
         .sort(BIN)
-        .collect()
+        .collect(engine="streaming")
     )
 
 

@@ -109,7 +109,7 @@ def usage_samples(priced: pl.DataFrame) -> pl.DataFrame:
         samples.select(UsageSamples.dtypes().names())
         .cast(UsageSamples.dtypes())
         .sort(BIN)
-        .collect()
+        .collect(engine="streaming")
     )
 
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from typing import Annotated
 
@@ -50,6 +51,8 @@ def main() -> None:
     # Imports and batches of rows make many objects and few cycles; looking for them is a waste.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # pandera makes hundreds of tiny queries, each of which costs less in this engine.
+    os.environ.setdefault("POLARS_ENGINE_AFFINITY", "in-memory")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="substrate")

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from substrate_pipeline.calls.logs import find_logs, source_name, storage_of
+from substrate_pipeline.calls.prices import price_list
 from substrate_pipeline.calls.tags import name_of
 from substrate_pipeline.calls.usage_samples import UsageSamples, traffic_of
 from substrate_pipeline.catalog import could_match
@@ -23,6 +25,7 @@ from substrate_pipeline.findings.totals import RunningTotals
 from substrate_pipeline.findings.waivers import matching, stale_waivers, waive
 from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.pipeline.source.decisions import (
+    CHAIN_VERDICTS,
     DISPATCH_CHAIN,
     ChainFile,
     Decisions,
@@ -31,6 +34,7 @@ from substrate_pipeline.pipeline.source.decisions import (
     stored_chain,
 )
 from substrate_pipeline.pipeline.source.findings import (
+    SOURCE_FINDINGS,
     UP_TO_FINDINGS,
     broken_down,
     open_findings,
@@ -41,6 +45,8 @@ from substrate_pipeline.pipeline.source.raw_logs import RAW_LOGS, listed
 from substrate_pipeline.pipeline.steps import AnyStep, Occasion, StepIO, Subject, need
 from substrate_pipeline.results.calls import VerifyResult
 from substrate_pipeline.store.memory import MemoryPartition
+
+_MOST_THREADS = 3
 
 
 def verify(
@@ -66,8 +72,7 @@ def verify(
             raise problem.error()
         old_chain = against and load_chain(against)
         read_logs(place, subject, as_of)
-        done = DISPATCH_CHAIN, RAW_LOGS, CALL_FIXTURES
-        run_in_memory(place, subject, as_of, *(s for s in UP_TO_FINDINGS.steps if s not in done))
+        _check_calls(place, subject, as_of)
         if problem := need(place, Decisions).problem:
             raise problem.error()
 
@@ -132,6 +137,31 @@ def read_logs(place: MemoryPartition, subject: Subject, as_of: datetime) -> None
             raise InputError(
                 "invalid JSON, and no line is a call", log.name, sum(log.lines.values())
             )
+
+
+def _check_calls(place: MemoryPartition, subject: Subject, as_of: datetime) -> None:
+    """Run the steps below `call_fixtures` side by side, since each keeps only one core busy."""
+
+    def run_after(parents: list[Future[None]], step: AnyStep) -> None:
+        for parent in parents:
+            parent.result()
+        run_in_memory(place, subject, as_of, step)
+
+    # No thread may import anything while the user's folders are on the import path.
+    price_list()
+    elsewhere = DISPATCH_CHAIN, RAW_LOGS, CALL_FIXTURES, CHAIN_VERDICTS, SOURCE_FINDINGS
+    started: dict[AnyStep, Future[None]] = {}
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as pool:
+        try:
+            for step in (step for step in UP_TO_FINDINGS.steps if step not in elsewhere):
+                parents = [started[p] for p in UP_TO_FINDINGS.parents[step] if p in started]
+                started[step] = pool.submit(run_after, parents, step)
+            # This one calls the user's function, which may expect the thread that it always had.
+            run_in_memory(place, subject, as_of, CHAIN_VERDICTS)
+            run_after(list(started.values()), SOURCE_FINDINGS)
+        except BaseException:
+            place.abandon()
+            raise
 
 
 def _subject(

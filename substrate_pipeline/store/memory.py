@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from concurrent.futures import CancelledError
 from itertools import count
 from pathlib import Path
 from typing import cast
@@ -77,6 +78,11 @@ class MemoryPartition:
         self._tables: dict[AnyTable, Buckets] = {}
         self._parts: dict[AnyTable, dict[str, Part]] = defaultdict(dict)
         self._records: dict[type[Saved], Saved] = {}
+        self._is_abandoned = False
+
+    def abandon(self) -> None:
+        """Refuse all further reads, which ends the steps that other threads are running."""
+        self._is_abandoned = True
 
     def path(self, table: AnyTable, part: str = WHOLE) -> Path:
         """Return a name for a part, for a message about it."""
@@ -93,6 +99,8 @@ class MemoryPartition:
         columns: Sequence[str] | None = None,
     ) -> pl.DataFrame:
         """Return the rows of these parts, or of all."""
+        if self._is_abandoned:
+            raise CancelledError
         return self._buckets(table).read(self.parts(table) if parts is None else parts, columns)
 
     def write(self, table: AnyTable, part: str, frame: pl.DataFrame) -> None:

@@ -59,7 +59,7 @@ def call_symptoms(calls: pl.DataFrame, observations: Sequence[Observed]) -> pl.D
     """Return the rows of `CallSymptoms` for the own calls."""
     evidence = [each.has_evidence.alias(each.rule) for each in observations]
     checked = calls.lazy().filter("is_own").select(*evidence, pl.col("day").alias(" day"))
-    counts = checked.group_by(" day").sum().collect().unpivot(index=" day")
+    counts = checked.group_by(" day").sum().collect(engine="streaming").unpivot(index=" day")
     counts.columns = ["day", "rule", "calls"]
     found = (
         pl.concat(each.findings for each in observations).group_by("day", "rule").len("findings")

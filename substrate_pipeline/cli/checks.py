@@ -1,7 +1,10 @@
 """The commands that need no store."""
 
+import gc
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -43,18 +46,21 @@ def verify(
     as_json: o.Json = False,
 ) -> None:
     """Check logs against each provider's contract and your chain."""
-    _import_pandera_alone()
-    from substrate_pipeline.config import find_config, load_config
-    from substrate_pipeline.findings.baseline import WaiverFiles
-    from substrate_pipeline.pipeline.verify import verify as verify_logs
-    from substrate_pipeline.reports.text.calls import verify_lines
+    from substrate_pipeline.calls.reading.files.helper_process import standing_by
 
-    settings = load_config(find_config(config))
-    waiver_files = WaiverFiles(waivers or settings.waivers, write_baseline)
-    with progress_bar():
-        result = verify_logs(
-            logs, settings, o.moment(as_of), waiver_files, chain, against, finished=finished, by=by
-        )
+    with standing_by(logs):
+        with _importing():
+            from substrate_pipeline.config import find_config, load_config
+            from substrate_pipeline.findings.baseline import WaiverFiles
+            from substrate_pipeline.pipeline.verify import verify as verify_logs
+            from substrate_pipeline.reports.text.calls import verify_lines
+
+        settings, now = load_config(find_config(config)), o.moment(as_of)
+        waiver_files = WaiverFiles(waivers or settings.waivers, write_baseline)
+        with progress_bar():
+            result = verify_logs(
+                logs, settings, now, waiver_files, chain, against, finished=finished, by=by
+            )
     _announce_baseline(waiver_files)
     o.show(result, as_json, lambda: verify_lines(result, verbose=verbose))
     o.exit_on_findings(result.unwaived, strict, fail_on)
@@ -213,6 +219,18 @@ def print_chain(
     from substrate_pipeline.chain.chain_text import as_toml
 
     print(as_toml(load_chain(file)), end="")
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Spare what is imported from the garbage collector, which would find nothing in it."""
+    gc.disable()
+    try:
+        _import_pandera_alone()
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _import_pandera_alone() -> None:

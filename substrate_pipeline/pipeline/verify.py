@@ -71,7 +71,10 @@ def verify(
         if problem := need(place, ChainFile).problem:
             raise problem.error()
         old_chain = against and load_chain(against)
-        read_logs(place, subject, as_of)
+        # Prices are loaded now, since later the user's folders may be on the import path.
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(price_list)
+            read_logs(place, subject, as_of)
         _check_calls(place, subject, as_of)
         if problem := need(place, Decisions).problem:
             raise problem.error()
@@ -147,8 +150,6 @@ def _check_calls(place: MemoryPartition, subject: Subject, as_of: datetime) -> N
             parent.result()
         run_in_memory(place, subject, as_of, step)
 
-    # No thread may import anything while the user's folders are on the import path.
-    price_list()
     elsewhere = DISPATCH_CHAIN, RAW_LOGS, CALL_FIXTURES, CHAIN_VERDICTS, SOURCE_FINDINGS
     started: dict[AnyStep, Future[None]] = {}
     with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as pool:

@@ -12,12 +12,13 @@ PLACE = {"line": pl.Int64, "item": pl.Int64, "line_key": pl.UInt64}
 """Where a call's first row is. All its fragments are given the same."""
 NUMBERS = PLACE | {"log": pl.UInt32, "rank": pl.UInt32}
 """The columns that are no fields."""
-_ROWS_WORTH_A_FRAME = 1000
+_VALUES_WORTH_A_FRAME = 4000
 
 
 def packed(columns: Columns) -> Columns | pl.DataFrame:
     """Return the columns as a frame if they are long enough to repay its fixed cost."""
-    return as_frame(columns) if len(columns["line"]) >= _ROWS_WORTH_A_FRAME else columns
+    is_long = len(columns["line"]) * len(columns) >= _VALUES_WORTH_A_FRAME
+    return as_frame(columns) if is_long else columns
 
 
 def as_frame(columns: Columns) -> pl.DataFrame:

@@ -12,8 +12,8 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import chain, compress, repeat
-from operator import or_
+from itertools import compress, repeat
+from operator import iadd, or_
 from types import NoneType
 from typing import Any
 
@@ -43,7 +43,7 @@ LONGEST_LINE = 2**20
 _SCALARS = frozenset((str, int, float, bool, NoneType))
 _VALUES = _SCALARS - {NoneType}
 _PLANS_TRIED = 8
-_FEW_KEYS = 16
+_FEW_KEYS = 64
 _LONGEST_BLANK = 8
 _PLAIN_KEY = re.compile(r'[^"\\\x00-\x1f]*')
 _MOST_PLACES = 3000
@@ -397,8 +397,8 @@ class _Table:
         self._only: list[bool] | None = None
         members = root.members or {}
         if len(members) <= _FEW_KEYS:
-            # Most of a narrow row is needed, and one pass over all its values is quicker.
-            values = list(chain.from_iterable(map(msgspec.structs.astuple, rows)))
+            # One pass over all of a row's values is quicker than one for each that is needed.
+            values: list[Any] = reduce(iadd, map(msgspec.structs.astuple, rows), [])
             for number, (key, node) in enumerate(members.items()):
                 self._columns[key,] = node, values[number :: len(members)], not node.is_optional
 

@@ -1,32 +1,32 @@
-"""Further processes that sift a long log's blocks, since parsing holds a whole interpreter.
+"""Shares a long log's blocks with further processes, since parsing holds a whole interpreter.
 
-They only save time. A block that no helper is free for, or that one fails on, is sifted here.
+These helpers only save time. A block that no helper is free for, or that one fails on, is sifted here.
 """
 
 import gc
 import os
 import pickle
-import subprocess
-import sys
-import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Connection
 
 import polars as pl
 
+from substrate_pipeline.calls.formats import all_formats
+from substrate_pipeline.calls.reading.files.helper_process import (
+    BYTES_BEFORE_HELP,
+    helper_process,
+    is_standing_by,
+    put,
+)
 from substrate_pipeline.calls.reading.files.json_lines import Sifted, sift
 from substrate_pipeline.calls.reading.files.layout import Layout
 from substrate_pipeline.calls.reading.recognition import Recogniser
 
 MOST_HELPERS = 3
-BYTES_BEFORE_HELP = 2**22
-"""A shorter log is read before a helper could have started."""
 _MOST_BYTES_AHEAD = 2**24
-_TRAYS = 3
-_SERVE = f"import sys; from {__name__} import serve; serve(int(sys.argv[1]))"
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Sifter:
                     return
                 raise
             size += len(block)
-            if size > BYTES_BEFORE_HELP and self._helpers is None:
+            if self._helpers is None and (size > BYTES_BEFORE_HELP or is_standing_by()):
                 self._start_helpers()
             ahead.append(self._begun(block))
             while ahead and (
@@ -74,9 +74,8 @@ class Sifter:
 
     def _start_helpers(self) -> None:
         self._helpers = []
-        cores = pl.thread_pool_size() if os.name == "posix" and sys.executable else 1
         with suppress(OSError):
-            for _ in range(min(cores - 1, MOST_HELPERS)):
+            for _ in range(min(pl.thread_pool_size() - 1, MOST_HELPERS)):
                 self._helpers.append(_Helper(self._recogniser))
 
     def _begun(self, block: bytes) -> _Job:
@@ -92,36 +91,17 @@ class Sifter:
 
 
 class _Helper:
-    """One process. Blocks and answers pass through nameless files, so that neither side waits."""
+    """One process, and the jobs that it has been given."""
 
     def __init__(self, recogniser: Recogniser) -> None:
         self._recogniser = recogniser
         self._jobs: deque[tuple[int, _Job]] = deque()
         self._free_trays: list[int] = []
         """Empty until the process says that it is ready."""
-        with ExitStack() as opened:
-            self._trays = [
-                opened.enter_context(tempfile.TemporaryFile()).fileno() for _ in range(_TRAYS)
-            ]
-            self._line, theirs = Pipe()
-            opened.enter_context(self._line)
-            with theirs:
-                process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", _SERVE, str(theirs.fileno())],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    pass_fds=(theirs.fileno(), *self._trays),
-                    env=os.environ
-                    | {
-                        "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
-                        "POLARS_MAX_THREADS": "1",
-                    },
-                )
-            opened.enter_context(process)
-            opened.callback(process.kill)
+        self._process = helper_process()
+        self._line = self._process.line
+        with suppress(OSError):
             self._line.send(recogniser.arguments)
-            self._opened = opened.pop_all()
 
     def take(self, job: _Job) -> bool:
         """Start on a job if a tray is free. Return whether it did."""
@@ -132,7 +112,7 @@ class _Helper:
         self._jobs.append((tray := self._free_trays.pop(), job))
         job.helper = self
         try:
-            self._line.send((tray, _put(tray, job.block)))
+            self._line.send((tray, put(tray, job.block)))
         except OSError:
             self.close()
         return True
@@ -144,7 +124,7 @@ class _Helper:
                 return False
             size = self._line.recv()
             if size is None:
-                self._free_trays = [*self._trays]
+                self._free_trays = [*self._process.trays]
                 return True
             tray, job = self._jobs[0]
             job.sifted, other_keys = pickle.loads(os.pread(tray, size, 0))
@@ -159,7 +139,7 @@ class _Helper:
 
     def close(self) -> None:
         """Stop the process, and give up its jobs."""
-        self._opened.close()
+        self._process.close()
         self._free_trays.clear()
         while self._jobs:
             self._jobs.pop()[1].helper = None
@@ -167,17 +147,14 @@ class _Helper:
 
 def serve(descriptor: int) -> None:
     """Be a helper, until the other end of this connection closes."""
+    gc.freeze()
     gc.set_threshold(100_000)
+    gc.enable()
+    all_formats({})
     with Connection(descriptor) as line, suppress(EOFError):
         layout = Layout(recogniser := Recogniser(*line.recv()))
         line.send(None)
         while True:
             tray, size = line.recv()
             answer = sift(os.pread(tray, size, 0), layout), recogniser.other_keys
-            line.send(_put(tray, pickle.dumps(answer, pickle.HIGHEST_PROTOCOL)))
-
-
-def _put(tray: int, data: bytes) -> int:
-    if os.pwrite(tray, data, 0) < len(data):
-        raise OSError("the temporary folder is full")
-    return len(data)
+            line.send(put(tray, pickle.dumps(answer, pickle.HIGHEST_PROTOCOL)))

@@ -68,7 +68,7 @@ class UsageSamples(Table):
 def usage_samples(priced: pl.DataFrame) -> pl.DataFrame:
     """Group calls that have been through `with_costs` into the rows of `UsageSamples`."""
     has_failed, usd = pl.col("ending") == "error", pl.col("usd")
-    octaves = pl.col("output_tokens").log(2)
+    step = 2 ** ((pl.col("output_tokens").log(2) * _STEPS).round(6).ceil() / _STEPS)
     calls = priced.lazy().with_columns(
         model=pl.coalesce("model", "served_model", pl.lit(UNNAMED_MODEL)),
         ending=pl.when(pl.col("error").is_not_null()).then(pl.lit("error")).otherwise("finish"),
@@ -76,7 +76,6 @@ def usage_samples(priced: pl.DataFrame) -> pl.DataFrame:
     calls = calls.with_columns(
         cost=pl.when(usd > 0).then((usd / COST_UNIT).log1p()),
         latency=pl.when(~has_failed.fill_null(False)).then(pl.col("duration_ms").log1p()),
-        tokens=(2 ** ((octaves * _STEPS).round(6).ceil() / _STEPS)).floor().cast(pl.Int64),
     )
     # Rounded, because the order of addition must not change a stored hash.
     sums = {
@@ -94,9 +93,11 @@ def usage_samples(priced: pl.DataFrame) -> pl.DataFrame:
     request = pl.coalesce("request_id", pl.col("call_key").cast(pl.String))
     failed = calls.filter(has_failed).group_by(BIN).agg(failed_requests=request.n_unique())
     lengths = (
-        calls.filter(~has_failed, pl.col("tokens") > 0)
-        .group_by(*BIN, "tokens")
+        calls.filter(~has_failed, pl.col("output_tokens") > 0)
+        .group_by(*BIN, "output_tokens")
         .agg(answers=pl.len())
+        .group_by(*BIN, tokens=step.floor().cast(pl.Int64))
+        .agg(pl.col("answers").sum())
         .sort("tokens")
         .group_by(BIN)
         .agg(lengths=pl.struct("tokens", "answers"))

@@ -3,6 +3,7 @@
 What cannot be read exactly is null, and is never rounded.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import get_args
@@ -20,6 +21,7 @@ MAX_COUNT = 10**12
 JSON_OUTCOMES = ("valid", "off_schema", "not_json")
 INSTANT = pl.Datetime("us", "UTC")
 _LAYOUTS = ("%+", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z")
+_FIXED_WIDTH = re.compile(r"[\d-]{10}([T ])[\d:]{8}(?:\.(\d{3}|\d{6}|\d{9}))?(Z|\+00:00)?")
 _FIRST_SECOND, _LAST_SECOND = 10**8, 10**10
 _NO_LIMIT = r"^(-[0-9]+|inf|Infinity)$"
 _BLANK = ("", "null", "NULL", "None", "NaN", "nan", "NaT", "N/A", "n/a", "NA", "#N/A", "-")
@@ -72,7 +74,7 @@ def instants(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     unread = times.is_null() & text.is_not_null()
     unread &= ~(number.is_between(0, _FIRST_SECOND) & ~is_date).fill_null(False)
     problems = pl.repeat(None, len(text), dtype=pl.String, eager=True)
-    for layout in _LAYOUTS:
+    for layout in (*_fixed_layout(text.first(ignore_nulls=True)), *_LAYOUTS):
         if not unread.any():
             return times, problems
         parsed = text.str.strptime(INSTANT, layout, strict=False, cache=False)
@@ -92,6 +94,14 @@ def instants(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     return times.fill_null(parsed), text.replace_strict(
         reasons, default=None, return_dtype=pl.String
     )
+
+
+def _fixed_layout(example: object) -> list[str]:
+    """Return the layout of UTC times just like this one, which is read several times as fast."""
+    if not (found := _FIXED_WIDTH.fullmatch(str(example))):
+        return []
+    between, fraction, zone = found.groups("")
+    return [f"%Y-%m-%d{between}%H:%M:%S{fraction and f'.%{len(fraction)}f'}{zone}"]
 
 
 def _from_epoch(number: pl.Series) -> pl.Series:

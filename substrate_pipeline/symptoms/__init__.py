@@ -21,9 +21,8 @@ def bears_on(own: pl.DataFrame, others: pl.DataFrame) -> pl.Expr:
         (pl.col("request_hash"), own.select("request_hash")),
         (session, own.select(session.filter(pl.col("tool_call_hash").is_not_null()))),
     )
-    return pl.any_horizontal(
-        key.is_in(values.to_series().drop_nulls().implode()) for key, values in known
-    )
+    given = ((key, values.to_series().drop_nulls()) for key, values in known)
+    return pl.any_horizontal(False, *(key.is_in(v.implode()) for key, v in given if len(v)))
 
 
 def observe(calls: pl.DataFrame, linking: Linking, own: Sequence[OwnCheck]) -> Iterator[Observed]:

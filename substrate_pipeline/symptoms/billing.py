@@ -80,6 +80,8 @@ def _unread_caches(calls: pl.DataFrame) -> Observed:
 
 
 def _mismatches(calls: pl.DataFrame) -> Observed:
+    models = calls.select(MODEL.filter(pl.col("cost_usd") > 0).unique()).to_series()
+    by_text_tokens = models.filter(~models.str.contains(_NOT_BY_TEXT_TOKENS))
     has_evidence = (
         (LOGGED_COST > 0)
         & (_LIST > 0)
@@ -87,7 +89,7 @@ def _mismatches(calls: pl.DataFrame) -> Observed:
         & pl.all_horizontal(pl.col("input_tokens", "budgeted_tokens").is_not_null())
         # OpenRouter's figure is its bill, which no logger has worked out.
         & (pl.col("contract") != "openrouter")
-        & ~MODEL.str.contains(_NOT_BY_TEXT_TOKENS)
+        & MODEL.is_in(by_text_tokens.implode())
     )
     surplus, cached_in_full = LOGGED_COST - _LIST, _READ * pl.col("input_rate")
     is_twice = (cached_in_full > _LIST / 20) & (
@@ -100,7 +102,7 @@ def _mismatches(calls: pl.DataFrame) -> Observed:
     is_rounded_up = (surplus < 0.01) & (LOGGED_COST.round(2) == LOGGED_COST)
     is_too_high = (LOGGED_COST > _LIST * HIGHEST_RATIO) & ~is_fee & ~is_rounded_up
     is_off = is_twice | is_too_high | (LOGGED_COST < _LIST * LOWEST_RATIO)
-    faulty = calls.filter(has_evidence).filter(is_off, surplus.abs() > _SMALLEST_GAP_USD)
+    faulty = calls.filter(has_evidence, surplus.abs() > _SMALLEST_GAP_USD).filter(is_off)
     return observed(
         COST_MISMATCH,
         has_evidence,

@@ -110,7 +110,10 @@ class FragmentMaker:
         fragments = pl.concat(made)
         if len(made) > 1 or not fragments["line"].is_sorted():
             fragments = fragments.sort("log", "line", "item", "rank")
-        return fragments.with_columns(file=names, file_id=ids).select(*FRAGMENTS, "span")
+        # A literal takes no memory, and most logs lack most fields.
+        empty = (column for column in fragments if column.null_count() == fragments.height)
+        nulls = {column.name: pl.lit(None, column.dtype) for column in empty}
+        return fragments.with_columns(**nulls, file=names, file_id=ids).select(*FRAGMENTS, "span")
 
 
 def _as_columns(rows: list[Row]) -> Iterator[tuple[str, Columns | pl.DataFrame]]:
@@ -159,7 +162,9 @@ def _with_reasons(rows: pl.DataFrame, format_: Format) -> pl.DataFrame:
     respelt = {text: reason for text, reason in reasons.items() if text != reason}
     rows = rows.with_columns(
         finish_reason=logged.replace(respelt) if respelt else logged,
-        finish=logged.replace_strict(meanings, default=None, return_dtype=pl.String),
+        finish=logged
+        if all(text == meant for text, meant in meanings.items())
+        else logged.replace_strict(meanings, default=None, return_dtype=pl.String),
     )
     if rows["tool_call"].count():
         # Some APIs have no reason of their own for a tool call.
@@ -217,10 +222,10 @@ def _cleaned(column: pl.Series) -> pl.Series:
     """Take the blanks out of a field's text, and cut what is too long."""
     if column.dtype != pl.String or not (column.name in LOGGED or column.name.startswith(TAG)):
         return column
-    if (is_blank := column.is_in(logged_field(column.name).kind.blanks)).any():
+    blanks, lengths = logged_field(column.name).kind.blanks, column.str.len_bytes()
+    if (lengths <= max(map(len, blanks))).any() and (is_blank := column.is_in(blanks)).any():
         column = column.set(is_blank.fill_null(False), None)
-    is_long = column.str.len_bytes() > LONGEST_VALUE
-    return column.str.head(LONGEST_VALUE) if is_long.any() else column
+    return column.str.head(LONGEST_VALUE) if (lengths > LONGEST_VALUE).any() else column
 
 
 def _with_contracts(rows: pl.DataFrame, format_: Format, provider: str | None) -> pl.DataFrame:

@@ -16,7 +16,7 @@ from pathlib import Path
 BYTES_BEFORE_HELP = 2**22
 """A shorter log is read before a helper could have started."""
 _TRAYS = 3
-_SERVE = f"import gc, sys; gc.disable(); from {__package__}.sifting import serve; serve(int(sys.argv[1]))"
+_SERVE = f"import gc; gc.disable(); from {__package__}.sifting import serve; serve(%d)"
 _standing_by: list["HelperProcess"] = []
 
 
@@ -35,7 +35,7 @@ class HelperProcess:
             opened.enter_context(self.line)
             with theirs:
                 process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", _SERVE, str(theirs.fileno())],
+                    [sys.executable, "-P", "-c", _SERVE % theirs.fileno()],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,

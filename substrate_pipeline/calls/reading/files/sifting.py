@@ -1,6 +1,6 @@
 """Shares a long log's blocks with further processes, since parsing holds a whole interpreter.
 
-These helpers only save time. A block that no helper is free for, or that one fails on, is sifted here.
+Helpers only save time: a block that none is free for, or that one fails on, is sifted here.
 """
 
 import gc

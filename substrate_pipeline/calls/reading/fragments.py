@@ -23,7 +23,7 @@ from substrate_pipeline.calls.reading.usage import COUNTS, with_usage, with_usag
 
 FRAGMENTS = pl.Schema([*CallFixtures.dtypes().items(), ("item", pl.Int64)])
 """The columns of a call, and its number among the calls that begin on its line."""
-ROWS_AT_ONCE = 125_000
+VALUES_AT_ONCE = 1_500_000
 _NO_TEXT = pl.lit(None, pl.String)
 _ENUM_MEMBER = re.compile(r"<?(?:\w+\.)*\w*Reason\.(\w+)(?:: (?:'(\w+)'|\d+)>)?")
 _QUOTED = re.compile(r"""\[?\s*["']([\w-]+)["']""")
@@ -52,7 +52,7 @@ class FragmentMaker:
         self._logs: dict[tuple[str, str], int] = {}
         self._frames: dict[str, list[pl.DataFrame]] = defaultdict(list)
         self._lists: dict[tuple[str, ...], Columns] = {}
-        self._rows = 0
+        self._values = 0
 
     def add(
         self,
@@ -65,7 +65,7 @@ class FragmentMaker:
         log = self._logs.setdefault((file, file_id), len(self._logs))
         for name, columns in (*bulk, *_as_columns(rows)):
             count = len(columns["line"])
-            self._rows += count
+            self._values += count * len(list(columns))
             if isinstance(columns, pl.DataFrame):
                 numbers = pl.Series("log", [log], NUMBERS["log"]).new_from_index(0, count)
                 self._frames[name].append(columns.hstack([numbers]))
@@ -74,7 +74,7 @@ class FragmentMaker:
             for key, values in columns.items():
                 held[key] += values
             held["log"] += repeat(log, count)
-        if self._rows >= ROWS_AT_ONCE:
+        if self._values >= VALUES_AT_ONCE:
             self._submit()
             while len(self._waiting) > 2 or (self._waiting and self._waiting[0].done()):
                 self._keep(self._waiting.popleft().result())
@@ -90,7 +90,7 @@ class FragmentMaker:
             self._frames[name].append(as_frame(columns))
         if self._frames:
             self._waiting.append(self._pool.submit(self._made, self._frames, list(self._logs)))
-        self._logs, self._frames, self._lists, self._rows = {}, defaultdict(list), {}, 0
+        self._logs, self._frames, self._lists, self._values = {}, defaultdict(list), {}, 0
 
     def _made(
         self, by_format: dict[str, list[pl.DataFrame]], logs: list[tuple[str, str]]

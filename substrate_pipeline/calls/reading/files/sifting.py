@@ -74,6 +74,7 @@ class Sifter:
 
     def _start_helpers(self) -> None:
         self._helpers = []
+        _keep_freed_memory()
         with suppress(OSError):
             for _ in range(min(pl.thread_pool_size() - 1, MOST_HELPERS)):
                 self._helpers.append(_Helper(self._recogniser))
@@ -145,11 +146,17 @@ class _Helper:
             self._jobs.pop()[1].helper = None
 
 
+def _keep_freed_memory() -> None:
+    """Once glibc has seen so much freed at once, it stops returning each block's memory."""
+    bytes(_MOST_BYTES_AHEAD)
+
+
 def serve(descriptor: int) -> None:
     """Be a helper, until the other end of this connection closes."""
     gc.freeze()
     gc.set_threshold(100_000)
     gc.enable()
+    _keep_freed_memory()
     all_formats({})
     with Connection(descriptor) as line, suppress(EOFError):
         layout = Layout(recogniser := Recogniser(*line.recv()))

@@ -42,18 +42,26 @@ class Table(pa.DataFrameModel):
         """The frame, once every value has passed, whatever the environment tells pandera."""
         if not isinstance(frame, pl.DataFrame):
             raise TypeError("collect first: pandera skips value checks on a LazyFrame")
+        if frame.is_empty() and frame.schema == cls.dtypes():
+            return frame
         depth = ValidationDepth.SCHEMA_AND_DATA
         try:
             with config_context(validation_enabled=True, validation_depth=depth):
-                cls.validate(frame)
+                _schema(cls).validate(frame)
         except (SchemaError, pa.errors.SchemaErrors) as error:
             raise InvalidTableError(f"{cls.__name__}: {str(error)[:500]}") from None
         return frame.select(cls.dtypes().names())
 
 
 @cache
+def _schema(table: type[Table]) -> pa.DataFrameSchema:
+    """pandera would build it anew for each thread."""
+    return table.to_schema()
+
+
+@cache
 def _dtypes(table: type[Table]) -> pl.Schema:
-    return pl.Schema({name: c.dtype.type for name, c in table.to_schema().columns.items()})
+    return pl.Schema({name: c.dtype.type for name, c in _schema(table).columns.items()})
 
 
 def holds(data: pa.PolarsData, rule: pl.Expr) -> pl.LazyFrame:

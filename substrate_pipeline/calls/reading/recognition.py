@@ -243,6 +243,7 @@ class Recogniser:
         for format_ in (*self.formats.values(), built_in("envelope")):
             paths.update(*format_.fields.values(), format_.answer_in)
         self._keys = {key for path in paths for key in spelling(path).split(".")}
+        self._last_index = max((int(key) for key in self._keys if key.isdecimal()), default=0)
         self._tree: dict[str, Any] = {}
         for path in paths:
             branch = self._tree
@@ -259,6 +260,7 @@ class Recogniser:
             if "*" in value and value != "*"
         } | {NUMBER: re.compile("[0-9]+")}
         self.fits = lru_cache(2**12)(self._fits)
+        self.items_named = lru_cache(2**12)(self._items_named)
         self.enters = lru_cache(2**14)(self._enters)
         self._sorted = lru_cache(_KEY_SETS_REMEMBERED)(self._sort_out)
         self._bind = lru_cache(_KEY_SETS_REMEMBERED)(self._first_match)
@@ -335,6 +337,11 @@ class Recogniser:
             return True
         goes_on = (b if kind is dict else b.keys() & {"0", "*"} for b in self._branches(path))
         return len(path) < DEEPEST_PATH and any(goes_on)
+
+    def _items_named(self, path: Path) -> int:
+        """Return how many of the first items of the list at a path some format may name."""
+        names_any = any("*" in branch for branch in self._branches(path))
+        return ITEMS_READ if names_any else min(self._last_index + 1, ITEMS_READ)
 
     def _branches(self, path: Path) -> Iterator[dict[str, Any]]:
         """Yield how the formats' paths go on from this one, under each wrapper that it may have."""

@@ -1,10 +1,10 @@
 """A log with a row on each line, in blocks of whole lines, so that memory stays flat."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain
 from operator import itemgetter
 from typing import BinaryIO
 
@@ -12,7 +12,7 @@ import xxhash
 
 from substrate_pipeline.calls.reading.batch import Batch
 from substrate_pipeline.calls.reading.checkpoints import Position
-from substrate_pipeline.calls.reading.files.layout import LONGEST_LINE, Layout
+from substrate_pipeline.calls.reading.files.layout import LONGEST_LINE, Layout, without
 from substrate_pipeline.calls.reading.files.text_lines import TextLines
 
 BLOCK_BYTES = 2**20
@@ -22,6 +22,7 @@ WORTH_A_LAYOUT = 4
 # Stands in for a line that was skipped.
 TOO_LONG = "\x01too long"
 TOO_LONG_REASON = f"longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
+_NO_OPENING, _NO_CLOSING = re.compile(rb"[^{]").finditer, re.compile(rb"[^}]").finditer
 
 
 def blocks(stream: BinaryIO, position: Position) -> Iterator[bytes]:
@@ -89,7 +90,7 @@ def sift(block: bytes, layout: Layout) -> Sifted:
     lines = io.BytesIO(block).readlines()
     left: Sequence[int] = range(len(lines))
     if len(lines) >= WORTH_A_LAYOUT:
-        left = _read_objects(block, lines, left, layout, batch)
+        left = _read_objects(lines, layout, batch)
     if len(left) == len(lines):
         return Sifted(batch, len(lines), is_whole, range(len(lines)), block)
     return Sifted(batch, len(lines), is_whole, left, b"".join(map(lines.__getitem__, left)))
@@ -114,26 +115,28 @@ def read_blocks(
         yield batch, block.is_whole
 
 
-def _read_objects(
-    block: bytes, lines: list[bytes], numbers: Sequence[int], layout: Layout, batch: Batch
-) -> list[int]:
-    """Read the lines that are one object each, unpadded. Return the numbers of all others."""
-    # Looking at two bytes of each line takes a fraction of what searching the block does.
-    with suppress(IndexError):
-        ends = bytes(map(itemgetter(0), lines)).strip(b"{") + bytes(
-            map(itemgetter(-2), lines)
-        ).strip(b"}")
-        if not ends and block.endswith(b"\n") and len(lines[-1]) < LONGEST_LINE:
-            return sorted(layout.read(lines, numbers, _keys(lines), batch))
-    fits = [line[-2:] == b"}\n" and line[0] == 123 and len(line) < LONGEST_LINE for line in lines]
-    objects = list(compress(lines, fits))
-    left = layout.read(objects, list(compress(numbers, fits)), _keys(objects), batch)
-    return sorted([*left, *(n for n, fit in zip(numbers, fits, strict=True) if not fit)])
+def _read_objects(lines: list[bytes], layout: Layout, batch: Batch) -> list[int]:
+    """Read the lines that are one object each, unpadded. Return the indexes of all others."""
+    numbers: Sequence[int] = range(len(lines))
+    if misfits := _misfits(lines):
+        lines, numbers = without(lines, misfits), without(numbers, misfits)
+    # These are what `key_of` gives, since the lines still have their newline.
+    keys = list(map(xxhash.xxh3_64_intdigest, lines))
+    return sorted([*layout.read(lines, numbers, keys, batch), *misfits])
 
 
-def _keys(lines: list[bytes]) -> list[int]:
-    """Return what `key_of` would for these lines, which still have their newline."""
-    return list(map(xxhash.xxh3_64_intdigest, lines))
+def _misfits(lines: list[bytes]) -> set[int]:
+    """Looking at two bytes of each line takes a fraction of what searching the block does."""
+    try:
+        ends = bytes(map(itemgetter(-2), lines))
+    except IndexError:
+        ends = bytes(line[-2:][0] for line in lines)
+    starts = bytes(map(itemgetter(0), lines))
+    found = {at.start() for at in chain(_NO_OPENING(starts), _NO_CLOSING(ends))}
+    # Only a block's last line can be long, or unfinished.
+    if len(lines[-1]) >= LONGEST_LINE or not lines[-1].endswith(b"\n"):
+        found.add(len(lines) - 1)
+    return found
 
 
 def _unix(block: bytes) -> bytes:

@@ -15,7 +15,7 @@ from functools import reduce
 from itertools import compress, repeat
 from operator import iadd, or_
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import UNSET
@@ -28,7 +28,6 @@ from substrate_pipeline.calls.reading.content.values import Keys
 from substrate_pipeline.calls.reading.files.text_lines import DOCKER
 from substrate_pipeline.calls.reading.json_values import as_text, holds_json, parse
 from substrate_pipeline.calls.reading.recognition import (
-    ITEMS_READ,
     MOST_KEYS,
     Binding,
     Path,
@@ -49,6 +48,7 @@ _PLAIN_KEY = re.compile(r'[^"\\\x00-\x1f]*')
 _MOST_PLACES = 3000
 _STRUCTURES_REMEMBERED = 5000
 _Skipped = msgspec.defstruct("Skipped", [], gc=False)
+T = TypeVar("T")
 
 
 class _UnfitError(Exception):
@@ -125,7 +125,7 @@ class _Plan:
     binding: Binding
     present: frozenset[Path]
     example: Row
-    strings: list[Path]
+    strings: frozenset[Path]
     """Where a string may hold JSON, which only the search looks into."""
     _served: dict["_Plan", bool] = field(default_factory=dict)
 
@@ -140,24 +140,29 @@ class _Plan:
         shared = {n: tuple(filter(other.present.__contains__, p)) for n, p in mine.paths.items()}
         return (
             mine.is_call
-            and set(other.strings) <= set(self.strings)
             and _traits(mine) == _traits(theirs)
             and {name: paths for name, paths in shared.items() if paths} == theirs.paths
         )
 
 
-def _fewest(plans: Iterable[_Plan]) -> dict[_Plan | None, _Plan | None]:
-    """Return for each plan the widest one that serves it."""
+def _grouped(plans: list[_Plan | None]) -> dict[_Plan | None, Sequence[int]]:
+    """Return the rows' indexes by the plan that reads them, with as few plans as will do."""
+    distinct = dict.fromkeys(plans)
     chosen: dict[_Plan | None, _Plan | None] = {None: None}
     kept: list[_Plan] = []
-    for plan in sorted(plans, key=lambda plan: -len(plan.present)):
+    for plan in sorted(filter(None, distinct), key=lambda plan: -len(plan.present)):
         chosen[plan] = next((each for each in kept[:_PLANS_TRIED] if each.serves(plan)), plan)
         kept += [plan] if chosen[plan] is plan and plan.binding.is_call else []
-    return chosen
+    groups: dict[_Plan | None, list[int]] = {chosen[own]: [] for own in distinct}
+    if len(groups) == 1:
+        return dict.fromkeys(groups, range(len(plans)))
+    for index, own in enumerate(plans):
+        groups[chosen[own]].append(index)
+    return {**groups}
 
 
 def _traits(binding: Binding) -> tuple[object, ...]:
-    return binding.format, binding.expects_answer, binding.lacks_reason, binding.is_bare_error
+    return binding.format, binding.wrapper, binding.is_bare_error
 
 
 class Layout:
@@ -179,25 +184,21 @@ class Layout:
         rows, left = self._decoded(lines)
         if left and self._learn([lines[index] for index in left]):
             rows, left = self._decoded(lines)
-        left_numbers = [numbers[index] for index in left]
+        left_numbers = _picked(numbers, left)
         if left:
-            was_decoded = _mask(left, len(lines), marked=False)
-            lines, numbers, keys = (list(compress(c, was_decoded)) for c in (lines, numbers, keys))  # type: ignore[assignment]
+            lines, numbers, keys = (without(each, left) for each in (lines, numbers, keys))
         if not rows:
             return left_numbers
         table = _Table(self._root, rows)
-        for plan, indexes in self._grouped(table, lines):
-            if plan and (hiding := table.holding_json(plan.strings, indexes)):
-                left_numbers += [numbers[index] for index in hiding]
-                indexes = [index for index in indexes if index not in hiding]
+        plans = self._plans_of(table, lines)
+        for plan, indexes in _grouped(plans).items():
             if plan is None:
-                left_numbers += [numbers[index] for index in indexes]
+                left_numbers += _picked(numbers, indexes)
             elif len(indexes) == len(rows):
-                self._add(plan, table, lines, numbers, keys, batch)
-            elif indexes:
-                is_own = _mask(indexes, len(rows), marked=True)
-                own: list[Any] = [list(compress(each, is_own)) for each in (lines, numbers, keys)]
-                self._add(plan, table.part(is_own), own[0], own[1], own[2], batch)
+                self._add(plan, _Rows(table, plans, lines, numbers, keys), batch)
+            else:
+                own: list[Any] = [_picked(each, indexes) for each in (plans, lines, numbers, keys)]
+                self._add(plan, _Rows(table.part(indexes), *own), batch)
         return left_numbers
 
     def _decoded(self, lines: list[bytes]) -> tuple[list[Any], list[int]]:
@@ -275,28 +276,25 @@ class Layout:
             elif not member.is_optional:
                 member.is_optional = self._has_widened = True
 
-    def _grouped(
-        self, table: "_Table", lines: list[bytes]
-    ) -> list[tuple[_Plan | None, Sequence[int]]]:
-        """Return the rows' indexes by the plan that reads them, with as few plans as will do."""
+    def _plans_of(self, table: "_Table", lines: list[bytes]) -> list[_Plan | None]:
+        """Return each row's own plan, or None if the row must be searched."""
         marks = dict(table.marks(self._recogniser))
         columns = [column for column in marks.values() if column] or [[None] * len(lines)]
         structures: list[Any] = columns[0] if len(columns) == 1 else [*zip(*columns, strict=True)]
         if sum(map(len, self._plans.values())) > _STRUCTURES_REMEMBERED:
             self._plans.clear()
         known = self._plans.setdefault(tuple(marks), {})
-        distinct = dict.fromkeys(structures)
-        if distinct.keys() - known.keys():
+        try:
+            plans = list(map(known.__getitem__, structures))
+        except KeyError:
             examples = dict(zip(structures, lines, strict=True))
-            known |= {s: self._plan(examples[s]) for s in distinct if s not in known}
-        chosen = _fewest(filter(None, map(known.get, distinct)))
-        groups: dict[_Plan | None, list[int]] = {chosen[known[s]]: [] for s in distinct}
-        if len(groups) == 1:
-            return [(next(iter(groups)), range(len(lines)))]
-        lists = {structure: groups[chosen[known[structure]]] for structure in distinct}
-        for index, structure in enumerate(structures):
-            lists[structure].append(index)
-        return list(groups.items())
+            known |= {s: self._plan(line) for s, line in examples.items() if s not in known}
+            plans = list(map(known.__getitem__, structures))
+        for path in set[Path]().union(*(plan.strings for plan in set(plans) if plan)):
+            for index in table.holding_json(path):
+                if (plan := plans[index]) and path in plan.strings:
+                    plans[index] = None
+        return plans
 
     def _plan(self, line: bytes) -> _Plan | None:
         # Any of Docker's lines may be a piece of the one before it.
@@ -308,33 +306,25 @@ class Layout:
             if plain := Search(self._recogniser).binding_if_plain(row):
                 binding, leaves = plain
                 strings = self._recogniser.strings_to_open(binding, leaves)
-                return _Plan(binding, frozenset(leaves), row, strings)
+                return _Plan(binding, frozenset(leaves), row, frozenset(strings))
         return None
 
-    def _add(
-        self,
-        plan: _Plan,
-        table: "_Table",
-        texts: list[bytes],
-        lines: Sequence[int],
-        keys: list[int],
-        batch: Batch,
-    ) -> None:
+    def _add(self, plan: _Plan, rows: "_Rows", batch: Batch) -> None:
         binding = plan.binding
-        batch.lines["call" if binding.is_call else "not_a_call"] += len(lines)
+        batch.lines["call" if binding.is_call else "not_a_call"] += len(rows.keys)
         if not binding.is_call:
-            batch.others.append(OtherRows(lines, keys, plan.example, binding))
+            batch.others.append(OtherRows(rows.numbers, rows.keys, plan.example, binding))
         if binding.format is None:
             return
         if depends_on_order(binding, self._recogniser.formats[binding.format]):
-            rows = list(_as_rows(binding, table, lines, keys))
-            for row, unparsed in zip(rows, self._unparsed(binding, texts), strict=False):
+            singly = list(_one_by_one(binding, rows))
+            for row, unparsed in zip(singly, self._unparsed(binding, rows.lines), strict=False):
                 row.update(content.content_of(unparsed, binding.wrapper))
-            batch.ordered_rows += rows
+            batch.ordered_rows += singly
         elif binding.is_call:
-            columns = _field_columns(binding, table.field, len(keys))
-            columns |= {"line": lines, "line_key": keys}  # type: ignore[dict-item]
-            whole = self._unparsed(binding, texts)
+            columns = _field_columns(binding, rows.table.field, rows.plans)
+            columns |= {"line": rows.numbers, "line_key": rows.keys}  # type: ignore[dict-item]
+            whole = self._unparsed(binding, rows.lines)
             _add_outcomes(columns, [content.outcomes_of_whole(r, binding.wrapper) for r in whole])
             batch.columns.append((binding.format, packed(columns)))
 
@@ -355,11 +345,27 @@ class Layout:
         return None
 
 
-def _mask(indexes: Sequence[int], length: int, *, marked: bool) -> list[bool]:
-    mask = [not marked] * length
+class _Rows(NamedTuple):
+    """The rows that one plan reads."""
+
+    table: "_Table"
+    plans: list[Any]
+    """The plan that each would have by itself."""
+    lines: list[bytes]
+    numbers: Sequence[int]
+    keys: list[int]
+
+
+def _picked(values: Sequence[T], indexes: Sequence[int]) -> list[T]:
+    return list(map(values.__getitem__, indexes))
+
+
+def without(values: Sequence[Any], indexes: Iterable[int]) -> list[Any]:
+    """Return the values that are at none of these indexes."""
+    kept = [True] * len(values)
     for index in indexes:
-        mask[index] = marked
-    return mask
+        kept[index] = False
+    return list(compress(values, kept))
 
 
 def _add_outcomes(columns: Columns, outcomes: list[Row]) -> None:
@@ -369,23 +375,25 @@ def _add_outcomes(columns: Columns, outcomes: list[Row]) -> None:
 
 
 def _field_columns(
-    binding: Binding, column: Callable[[str, Sequence[Path]], list[Any]], rows: int
+    binding: Binding, column: Callable[[str, Sequence[Path]], list[Any]], plans: list[_Plan]
 ) -> Columns:
     """Return a column for each field. Of an answer, only whether it is empty is kept."""
     columns = {name: column(name, paths) for name, paths in binding.paths.items()}
-    if "answer" in columns or binding.expects_answer:
-        empty = "false" if binding.expects_answer else None
-        columns["answer"] = ["true" if t else empty for t in columns.get("answer", [None] * rows)]
+    if "answer" in columns or any(plan.binding.expects_answer for plan in set(plans)):
+        columns["answer"] = [
+            "true" if text else "false" if plan.binding.expects_answer else None
+            for text, plan in zip(columns.get("answer", repeat(None)), plans, strict=False)
+        ]
     return columns
 
 
-def _as_rows(
-    binding: Binding, table: "_Table", lines: Sequence[int], keys: list[int]
-) -> Iterator[Row]:
-    columns = _field_columns(binding, table.texts, len(keys))
+def _one_by_one(binding: Binding, rows: _Rows) -> Iterator[Row]:
+    columns = _field_columns(binding, rows.table.texts, rows.plans)
     columns = {name: column for name, column in columns.items() if any(column)}
     names = ("format", "item", "line", "line_key", *columns)
-    for values in zip(repeat(binding.format), repeat(0), lines, keys, *columns.values()):
+    for values in zip(
+        repeat(binding.format), repeat(0), rows.numbers, rows.keys, *columns.values()
+    ):
         yield {name: value for name, value in zip(names, values, strict=True) if value is not None}
 
 
@@ -394,7 +402,7 @@ class _Table:
 
     def __init__(self, root: _Node, rows: list[Any]) -> None:
         self._columns: dict[Path, tuple[_Node, list[Any], bool]] = {(): (root, rows, True)}
-        self._only: list[bool] | None = None
+        self._only: Sequence[int] | None = None
         members = root.members or {}
         if len(members) <= _FEW_KEYS:
             # One pass over all of a row's values is quicker than one for each that is needed.
@@ -402,14 +410,14 @@ class _Table:
             for number, (key, node) in enumerate(members.items()):
                 self._columns[key,] = node, values[number :: len(members)], not node.is_optional
 
-    def part(self, is_kept: list[bool]) -> "_Table":
+    def part(self, indexes: Sequence[int]) -> "_Table":
         """Return a table of some of the rows."""
         root, rows, _ = self._columns[()]
-        if sum(is_kept) * 2 < len(rows):
-            return _Table(root, list(compress(rows, is_kept)))
+        if len(indexes) * 2 < len(rows):
+            return _Table(root, _picked(rows, indexes))
         # Most of the columns on the way to its fields have been made already.
         shared = copy(self)
-        shared._only = is_kept
+        shared._only = indexes
         return shared
 
     def marks(
@@ -440,17 +448,15 @@ class _Table:
             yield (path, "objects"), holds
         if node.item and not node.item.is_skipped:
             longest = max([len(value) for value in values if type(value) is list], default=0)
-            for index in range(min(longest, ITEMS_READ)):
+            for index in range(min(longest, recogniser.items_named(path))):
                 yield from self.marks(recogniser, (*path, index))
 
-    def holding_json(self, paths: Sequence[Path], indexes: Sequence[int]) -> set[int]:
-        """Return those of some rows that have JSON in a string at one of these paths."""
-        found = set[int]()
-        for path in (path for path in paths if str in self._node(path).kinds):
-            texts = self._scalars(path, str)
-            if "{" in "".join(filter(None, texts)):
-                found.update(i for i in indexes if holds_json(path[-1], texts[i]))
-        return found
+    def holding_json(self, path: Path) -> list[int]:
+        """Return the rows that have JSON in a string at a path."""
+        texts = self._scalars(path, str) if str in self._node(path).kinds else []
+        if "{" not in "".join(filter(None, texts)):
+            return []
+        return [index for index, text in enumerate(texts) if holds_json(path[-1], text)]
 
     def field(self, name: str, paths: Sequence[Path]) -> list[Any]:
         """Return a field's values: whole numbers if it is a count and all are, or else text.
@@ -479,9 +485,9 @@ class _Table:
         """Return a column whose values are None or of one kind, into which others are turned."""
         node, values, is_everywhere = self._column(path)
         if self._only is not None:
-            values = list(compress(values, self._only))
+            values = _picked(values, self._only)
         if kind is str and is_everywhere and node.kinds <= {int, float}:
-            return list(map(repr, values))
+            return _spelt(values)
         if not node.kinds <= {kind, NoneType}:
             return [
                 v if type(v) is kind else as_text(v) if type(v) in _VALUES else None for v in values
@@ -503,6 +509,12 @@ class _Table:
             is_everywhere = is_everywhere and above.kinds == {dict} and not node.is_optional
             self._columns[path] = node, values, is_everywhere
         return self._columns[path]
+
+
+def _spelt(numbers: list[float]) -> list[str]:
+    """Return each number's `repr`. msgspec is quicker, and differs only on tiny and huge ones."""
+    text = msgspec.json.encode(numbers).decode()
+    return list(map(repr, numbers)) if "e" in text or "0.0000" in text else text[1:-1].split(",")
 
 
 def _coalesced(columns: Iterator[list[Any]], blanks: Sequence[str]) -> list[Any]:

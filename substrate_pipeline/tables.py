@@ -35,7 +35,8 @@ class Table(pa.DataFrameModel):
     @classmethod
     def of(cls, rows: Iterable[Mapping[str, Any]] = ()) -> pl.DataFrame:
         """A frame with this table's columns. A key that a row lacks is null."""
-        return pl.DataFrame(list(rows), schema=cls.dtypes())
+        given = list(rows)
+        return pl.DataFrame(given, schema=cls.dtypes()) if given else _empty(cls).clone()
 
     @classmethod
     def checked(cls, frame: pl.DataFrame) -> pl.DataFrame:
@@ -57,6 +58,11 @@ class Table(pa.DataFrameModel):
 def _schema(table: type[Table]) -> pa.DataFrameSchema:
     """pandera would build it anew for each thread."""
     return table.to_schema()
+
+
+@cache
+def _empty(table: type[Table]) -> pl.DataFrame:
+    return pl.DataFrame(schema=table.dtypes())
 
 
 @cache

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from typing import Annotated, Any, NamedTuple
 
@@ -54,6 +54,7 @@ def price_list() -> Any:
     return get_snapshot()
 
 
+@cache
 def price_list_version() -> str:
     """Return the version of the shipped list prices."""
     return version("genai-prices")

@@ -71,9 +71,8 @@ def verify(
         if problem := need(place, ChainFile).problem:
             raise problem.error()
         old_chain = against and load_chain(against)
-        # Prices are loaded now, since later the user's folders may be on the import path.
         with ThreadPoolExecutor(1) as meanwhile:
-            meanwhile.submit(price_list)
+            meanwhile.submit(_prepare_checks)
             read_logs(place, subject, as_of)
         _check_calls(place, subject, as_of)
         if problem := need(place, Decisions).problem:
@@ -140,6 +139,13 @@ def read_logs(place: MemoryPartition, subject: Subject, as_of: datetime) -> None
             raise InputError(
                 "invalid JSON, and no line is a call", log.name, sum(log.lines.values())
             )
+
+
+def _prepare_checks() -> None:
+    """Load what the checks need while helpers read, and before the user's code can shadow it."""
+    price_list()
+    for step in UP_TO_FINDINGS.steps:
+        step.table.dtypes()
 
 
 def _check_calls(place: MemoryPartition, subject: Subject, as_of: datetime) -> None:

@@ -14,14 +14,19 @@ MOST_SCHEMA_VALUES = 100_000
 
 def outcome_of(given: Any, schema: Any) -> str | None:
     """Return one of `JSON_OUTCOMES` for JSON text or a parsed value, or None if it is hidden."""
-    if type(given) is str and not is_valid(given.encode(errors="replace").decode()):
+    if type(given) is str and not is_valid(_encodable(given)):
         return None if is_hidden(given) else "not_json"
-    keeps = _validator(as_bytes(schema)) if type(schema) is dict else None
+    if type(schema) is not dict or (keeps := _validator(as_bytes(schema))) is None:
+        return "valid"
     try:
-        is_kept = keeps is None or keeps(parse(given) if type(given) is str else given)
+        is_kept = keeps(parse(given) if type(given) is str else given)
     except ValueError:
         return None
     return "valid" if is_kept else None if is_hidden(str(given)) else "off_schema"
+
+
+def _encodable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def worst(outcomes: Iterable[str | None]) -> str | None:

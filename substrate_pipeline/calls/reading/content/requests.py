@@ -135,7 +135,7 @@ def _gather(holder: Row, members: Row, depth: int, levels: Sequence[Row]) -> Non
         value = holder[key]
         if is_holder and (inner := value if type(value) is dict else _as_object(value)) is not None:
             # A key such as `body` may hold the response, which is no part of what was sent.
-            if depth or id(inner) not in map(id, levels):
+            if inner and (depth or len(levels) == 1 or id(inner) not in map(id, levels)):
                 _gather(inner, members, depth + 1, levels)
         elif is_member and name not in members:
             members[name] = value
@@ -169,7 +169,7 @@ def _is_prompt(prompt: Any, text: bytes) -> bool:
         return False
     if len(text) < _LONGEST_PLACEHOLDER:
         return not is_hidden(text.decode())
-    return b"redacted-by" not in text[-_LONGEST_PLACEHOLDER:]
+    return text.find(b"redacted-by", -_LONGEST_PLACEHOLDER) < 0
 
 
 def _declare(value: Any, schemas: dict[str, Any], depth: int) -> None:

@@ -145,6 +145,18 @@ class _Plan:
         )
 
 
+def _hiding_json(table: "_Table", plans: list[_Plan | None]) -> Iterator[int]:
+    """Yield the rows that have JSON in one of the strings that their plan names."""
+    strings = {plan: plan.strings for plan in set(plans) if plan and plan.strings}
+    if paths := [path for path in set[Path]().union(*strings.values()) if table.has_text(path)]:
+        indexes = [index for index, plan in enumerate(plans) if plan in strings]
+        part = table.part(indexes)
+        for path in paths:
+            for index in _picked(indexes, part.holding_json(path)):
+                if (plan := plans[index]) and path in plan.strings:
+                    yield index
+
+
 def _grouped(plans: list[_Plan | None]) -> dict[_Plan | None, Sequence[int]]:
     """Return the rows' indexes by the plan that reads them, with as few plans as will do."""
     distinct = dict.fromkeys(plans)
@@ -290,10 +302,8 @@ class Layout:
             examples = dict(zip(structures, lines, strict=True))
             known |= {s: self._plan(line) for s, line in examples.items() if s not in known}
             plans = list(map(known.__getitem__, structures))
-        for path in set[Path]().union(*(plan.strings for plan in set(plans) if plan)):
-            for index in table.holding_json(path):
-                if (plan := plans[index]) and path in plan.strings:
-                    plans[index] = None
+        for index in _hiding_json(table, plans):
+            plans[index] = None
         return plans
 
     def _plan(self, line: bytes) -> _Plan | None:
@@ -413,6 +423,8 @@ class _Table:
     def part(self, indexes: Sequence[int]) -> "_Table":
         """Return a table of some of the rows."""
         root, rows, _ = self._columns[()]
+        if len(indexes) == len(rows):
+            return self
         if len(indexes) * 2 < len(rows):
             return _Table(root, _picked(rows, indexes))
         # Most of the columns on the way to its fields have been made already.
@@ -451,9 +463,13 @@ class _Table:
             for index in range(min(longest, recogniser.items_named(path))):
                 yield from self.marks(recogniser, (*path, index))
 
+    def has_text(self, path: Path) -> bool:
+        """Return whether any row so far has had a string at a path."""
+        return str in self._node(path).kinds
+
     def holding_json(self, path: Path) -> list[int]:
         """Return the rows that have JSON in a string at a path."""
-        texts = self._scalars(path, str) if str in self._node(path).kinds else []
+        texts = self._scalars(path, str)
         if "{" not in "".join(filter(None, texts)):
             return []
         return [index for index, text in enumerate(texts) if holds_json(path[-1], text)]

@@ -57,7 +57,8 @@ def standing_by(logs: Sequence[str]) -> Iterator[None]:
     """Start a helper at once if one of these paths is a long file."""
     with suppress(OSError, ValueError):
         sizes = (Path(log).stat().st_size for log in logs)
-        if (os.cpu_count() or 1) > 1 and any(size > BYTES_BEFORE_HELP for size in sizes):
+        cores = int(os.environ.get("POLARS_MAX_THREADS") or os.cpu_count() or 1)
+        if cores > 1 and any(size > BYTES_BEFORE_HELP for size in sizes):
             _standing_by.append(HelperProcess())
     try:
         yield

@@ -12,7 +12,8 @@ import xxhash
 
 from substrate_pipeline.calls.reading.batch import Batch
 from substrate_pipeline.calls.reading.checkpoints import Position
-from substrate_pipeline.calls.reading.files.layout import LONGEST_LINE, Layout, without
+from substrate_pipeline.calls.reading.files.layout import LONGEST_LINE, Layout
+from substrate_pipeline.calls.reading.files.layout.table import without
 from substrate_pipeline.calls.reading.files.text_lines import TextLines
 
 BLOCK_BYTES = 2**20
@@ -133,8 +134,9 @@ def _misfits(lines: list[bytes]) -> set[int]:
         ends = bytes(line[-2:][0] for line in lines)
     starts = bytes(map(itemgetter(0), lines))
     found = {at.start() for at in chain(_NO_OPENING(starts), _NO_CLOSING(ends))}
-    # Only a block's last line can be long, or unfinished.
-    if len(lines[-1]) >= LONGEST_LINE or not lines[-1].endswith(b"\n"):
+    if max(map(len, lines)) >= LONGEST_LINE:
+        found.update(index for index, line in enumerate(lines) if len(line) >= LONGEST_LINE)
+    if not lines[-1].endswith(b"\n"):
         found.add(len(lines) - 1)
     return found
 

@@ -1,0 +1,176 @@
+"""What a log's rows have shown so far, as a msgspec type.
+
+The type skips prompts, and refuses a key or a kind of value that it has not seen, upon which the
+shape widens.
+"""
+
+import re
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
+from types import NoneType
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from substrate_pipeline.calls.reading.content.values import Keys
+from substrate_pipeline.calls.reading.recognition import MOST_KEYS, Path, Recogniser, Row
+
+SCALARS = frozenset((str, int, float, bool, NoneType))
+_PLAIN_KEY = re.compile(r'[^"\\\x00-\x1f]*')
+_MOST_PLACES = 3000
+_Skipped = msgspec.defstruct("Skipped", [], gc=False)
+
+
+class _UnfitError(Exception):
+    """A row has too many keys, or odd ones, to be part of a shape."""
+
+
+@dataclass(eq=False)
+class Node:
+    """What has been seen at one place in the rows."""
+
+    path: Path
+    is_skipped: bool = False
+    """Whether it is an item of a list that no format looks into."""
+    attribute: str = ""
+    kinds: set[type] = field(default_factory=set)
+    is_optional: bool = False
+    members: dict[str, "Node"] | None = None
+    """None if no object was seen here, or if no format looks into it."""
+    item: "Node | None" = None
+    is_heeded: bool = True
+    """Whether the search may care if it is there."""
+    is_tested: bool = False
+    """Whether a format's condition may test its value."""
+
+    @property
+    def may_differ(self) -> bool:
+        """Whether two rows may differ here, or below, in something that the search heeds."""
+        return (self.is_optional and self.is_heeded) or self.is_tested or not self.kinds <= SCALARS
+
+    def below(self, key: str | int) -> "Node":
+        if isinstance(key, int):
+            return self.item or Node((*self.path, key))
+        return (self.members or {})[key]
+
+    def keys(self, wrapper: Path) -> Keys:
+        """Return its keys, with those of each member that is on this path or always an object."""
+        return {
+            key: node.keys(wrapper)
+            if node.path == wrapper[: len(node.path)]
+            or (node.members is not None and node.kinds <= {dict, NoneType})
+            else None
+            for key, node in (self.members or {}).items()
+        }
+
+    def as_type(self) -> Any:
+        kinds: list[Any] = [kind for kind in self.kinds if kind in SCALARS]
+        # Without `int`, msgspec would turn 20 into 20.0.
+        kinds += [int] if float in self.kinds else []
+        if list in self.kinds:
+            kinds.append(list[self.item.as_type() if self.item else msgspec.Raw])  # type: ignore[misc]
+        if dict in self.kinds:
+            kinds.append(_Skipped if self.members is None else _struct(self.members))
+        return reduce(or_, kinds or [NoneType])
+
+
+def _struct(members: dict[str, Node]) -> type:
+    return msgspec.defstruct(
+        "Row",
+        [
+            (node.attribute, node.as_type(), UNSET if node.is_optional else msgspec.NODEFAULT)
+            for node in members.values()
+        ],
+        rename={node.attribute: key for key, node in members.items()},
+        kw_only=True,
+        forbid_unknown_fields=True,
+        gc=False,
+    )
+
+
+class Shape:
+    """The keys and kinds of value that a source's rows have had."""
+
+    def __init__(self, recogniser: Recogniser) -> None:
+        self.root = Node((), kinds={dict}, members=None)
+        self._recogniser = recogniser
+        self._places = 0
+        self._has_widened = False
+        self._decode: Any = None
+
+    def decoded(self, lines: list[bytes]) -> tuple[list[Any], list[int]]:
+        """Return the lines that fit the shape as rows, and the indexes of the others."""
+        if self._decode is None:
+            return [], list(range(len(lines)))
+        rows: list[Any] = []
+        left: list[int] = []
+        decoding = map(self._decode, lines)
+        while len(rows) + len(left) < len(lines):
+            try:
+                rows.extend(decoding)
+            except (msgspec.DecodeError, RecursionError):
+                left.append(len(rows) + len(left))
+        return rows, left
+
+    def learn(self, lines: list[bytes]) -> bool:
+        """Widen to fit these lines, as far as it can. Return whether it changed."""
+        self._has_widened = False
+        widened_for = 0
+        for line in lines:
+            with suppress(msgspec.DecodeError, RecursionError):
+                if self._has_widened and self._decode:
+                    self._decode(line)
+                    continue
+            with suppress(msgspec.DecodeError, RecursionError, _UnfitError):
+                self._widen(self.root, msgspec.json.decode(line))
+            widened_for += self._has_widened
+            # Making the type costs more than a few lines do, and less than many.
+            if widened_for.bit_count() == 1:
+                self._decode = msgspec.json.Decoder(self.root.as_type()).decode
+        if self._has_widened:
+            self._decode = msgspec.json.Decoder(self.root.as_type()).decode
+        return self._has_widened
+
+    def _widen(self, node: Node, value: Any) -> None:
+        kind: Any = type(value)
+        self._has_widened |= kind not in node.kinds
+        node.kinds.add(kind)
+        if node.is_skipped or kind in SCALARS:
+            return
+        is_entered = not node.path or self._recogniser.enters(node.path, kind)
+        if kind is list:
+            node.item = node.item or self._new_node((*node.path, 0))
+            node.item.is_skipped = not is_entered
+            for item in value:
+                self._widen(node.item, item)
+        elif is_entered:
+            self._widen_members(node, value)
+
+    def _new_node(self, path: Path) -> Node:
+        # Spans and exchanges are known by the keys at a row's top, and just below it.
+        is_near_the_top = path[:-1] in ((), ("request",), ("response",))
+        is_heeded = is_near_the_top or self._recogniser.is_named(path)
+        return Node(path, is_heeded=is_heeded, is_tested=self._recogniser.is_tested(path))
+
+    def _widen_members(self, node: Node, value: Row) -> None:
+        is_first = node.members is None
+        members = node.members = node.members or {}
+        self._has_widened |= is_first
+        new = [key for key in value if key not in members]
+        is_full = len(members) + len(new) > MOST_KEYS or self._places > _MOST_PLACES
+        if new and (is_full or not all(map(_PLAIN_KEY.fullmatch, new))):
+            raise _UnfitError
+        for key in new:
+            members[key] = member = self._new_node((*node.path, key))
+            member.attribute, member.is_optional = sys.intern(f"_{len(members)}"), not is_first
+            self._places += 1
+            self._has_widened = True
+        for key, member in members.items():
+            if key in value:
+                self._widen(member, value[key])
+            elif not member.is_optional:
+                member.is_optional = self._has_widened = True

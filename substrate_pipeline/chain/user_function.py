@@ -102,7 +102,7 @@ def _imported(known: set[str], folders: tuple[Path, ...]) -> dict[str, Path]:
     """Return the new modules found in `folders`, but not in a virtual environment below them."""
     found = {}
     for name in sorted(sys.modules.keys() - known):
-        path = Path(getattr(sys.modules[name], "__file__", None) or "")
+        path = Path(getattr(sys.modules.get(name), "__file__", None) or "")
         package = name.partition(".")[0]
         homes = [folder / home for folder in folders for home in (package, f"{package}.py")]
         if path.suffix == ".py" and package not in known and any(map(path.is_relative_to, homes)):

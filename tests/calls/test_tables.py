@@ -47,6 +47,14 @@ def test_a_wrong_value_is_refused(frames, table, column):
         table.checked(frames[table].with_columns(wrong.alias(column)))
 
 
+def test_an_empty_table_must_still_have_its_columns():
+    empty = CallFixtures.of()
+    assert CallFixtures.checked(empty).schema == CallFixtures.dtypes()
+    for wrong in (empty.drop("line"), empty.cast({"line": pl.String})):
+        with pytest.raises(InvalidTableError):
+            CallFixtures.checked(wrong)
+
+
 @pytest.mark.parametrize(
     ("passed", "size", "bound"),
     [(38, 38, 0.9335), (38_000, 38_000, 0.9999), (0, 5, 0), (0, 0, None)],

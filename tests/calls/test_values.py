@@ -22,6 +22,14 @@ def test_every_spelling_of_a_time_in_one_column():
     assert not problems.count()
 
 
+@pytest.mark.parametrize("first", SPELLINGS[:8])
+def test_the_first_time_in_a_column_changes_no_other(first):
+    odd = ["2026-05-28T20:26:40.5Z", "2026-05-28 20:26:40.123456", "2026-13-28T20:26:40Z"]
+    texts = [*SPELLINGS, *odd]
+    alone = [instants(pl.Series([text]))[0].item() for text in texts]
+    assert instants(pl.Series([first, *texts]))[0].to_list()[1:] == alone
+
+
 @pytest.mark.parametrize("text", ["01/02/2026", "20:26:40", "soon", "0001-01-01T00:00:00Z", "inf"])
 def test_a_doubtful_time_is_named_and_not_guessed(text):
     times, problems = instants(pl.Series([text]))

@@ -6,7 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from substrate_pipeline import verify_logs
+from substrate_pipeline.calls.usage_samples import UsageSamples
+from substrate_pipeline.tables import InvalidTableError
 from tests.calls.helpers import FLAT, ROOT, as_lines, completion
+from tests.chain.helpers import DECIDE, with_function
 
 CHAIN = ROOT / "data" / "chain.toml"
 
@@ -114,3 +118,19 @@ def test_drift_is_reported(verify):
     later = FLAT | {"ts": "2026-05-07T09:00:00Z", "prompt_tokens": 2400}
     text = verify([FLAT] * 50 + [later] * 50).stdout
     assert "typical prompt length went from 1200 tokens to 2400 tokens" in text
+
+
+def test_a_step_that_fails_beside_the_others_fails_the_whole(monkeypatch):
+    def refuse(frame):
+        raise InvalidTableError("wrong usage")
+
+    monkeypatch.setattr(UsageSamples, "checked", refuse)
+    with pytest.raises(InvalidTableError, match="wrong usage"):
+        verify_logs(ROOT / "data" / "logs" / "solve_history.jsonl")
+
+
+def test_the_users_function_runs_on_the_main_thread(verify, tmp_path):
+    needs_it = "def decide(call):\n    import signal; signal.signal(signal.SIGUSR1, signal.SIG_DFL)"
+    with_function(tmp_path, DECIDE.replace("def decide(call):", needs_it))
+    ran = verify([FLAT | {"request_id": "r"}], "--chain", "chain.toml", "--json")
+    assert (ran.json["chain"]["matched"], ran.json["finding_counts"]) == (1, {})

@@ -126,6 +126,16 @@ def test_a_hash_is_the_same_in_bulk_alone_and_however_it_was_escaped(tmp_path):
         assert None not in alone
 
 
+@pytest.mark.parametrize("count", [2, 9], ids=["alone", "in bulk"])
+@pytest.mark.parametrize("key", ["response", "body", "data"])
+def test_a_response_is_no_part_of_the_request_whatever_its_key(tmp_path, key, count):
+    rows = [exchange(f"r{n}", n, text=f"Answer {n}") for n in range(count)]
+    expected = read(tmp_path, rows[:1])["request_hash"].item()
+    for row in rows:
+        row[key] = row.pop("response")
+    assert read(tmp_path, rows)["request_hash"].to_list() == [expected] * count
+
+
 def test_no_text_reaches_the_store(tmp_path):
     rows = [
         exchange("r", 0, tool=("save", '{"secret": '), prompt="secret", sent={"user": "secret"})

@@ -90,6 +90,20 @@ def test_they_agree_with_a_block_for_each_line(log, name):
     assert_paths_agree(log.write(SAMPLES[name] * 2), 1)
 
 
+@pytest.mark.parametrize("cost", [0.25, 3, 1e-05, 1.5e-07, 0.00012, 1e16, 123456.789])
+def test_they_agree_on_a_column_of_numbers(log, cost):
+    rows = [FLAT | {"cost": each, "request_id": each} for each in (0.5, cost, 2, 0.5)]
+    assert_paths_agree(log.write(rows), 2**20)
+
+
+def test_they_agree_on_failures_and_empty_answers_among_answers(log):
+    failure = {"request": {"model": "gpt-4o"}, "response": None, "error": "Timeout"}
+    answers = [
+        {"request": {"model": "gpt-4o"}, "response": completion(content=c)} for c in ("a", "")
+    ]
+    assert_paths_agree(log.write([*answers, failure] * 4), 2**20)
+
+
 def test_ordinary_rows_are_really_read_in_bulk(log):
     with mock.patch.object(Batch, "add", side_effect=AssertionError):
         assert read(log.write([FLAT, completion()] * 5), 1)[0].height == 10

@@ -127,12 +127,18 @@ def _list_price(usage: Row) -> float:
     return float(fresh * 0.4 + cached * 0.1 + usage["completion_tokens"] * 1.6) / 10**6
 
 
-def litellm_rows(count: int) -> Iterator[Row]:
-    """LiteLLM's own payloads, with other ids, times, prompts, responses and costs."""
+def litellm_rows(count: int, *, with_price_map: bool) -> Iterator[Row]:
+    """LiteLLM's own payloads, with other ids, times, prompts, responses and costs.
+
+    LiteLLM writes the model's price map into each answered row, and some loggers cut it out.
+    """
     rng = random.Random(7)
     words = _words(rng)
     lines = Path(__file__).with_name("litellm.jsonl").read_text(encoding="utf-8").splitlines()
     success, failure = map(json.loads, lines)
+    if with_price_map:
+        price_map = Path(__file__).with_name("litellm_price_map.json").read_bytes()
+        success["model_map_information"]["model_map_value"] = json.loads(price_map)
     for row in flat_rows(count):
         response, began = _completion(rng, words, row), datetime.fromisoformat(row["ts"])
         own = {"id": response["id"], "trace_id": row["request_id"], "model": "gpt-4.1-mini"}

@@ -77,9 +77,11 @@ def row(work: str, ours: Timing, peer_name: str, peer: Timing) -> None:
 def verify(folder: Path) -> None:
     flat = write_log(folder / "flat.jsonl", flat_rows(10**6, days=3))
     dirty = write_log(folder / "dirty.jsonl", flat_rows(10**6, days=3), bad_share=0.001)
-    litellm = write_log(folder / "litellm.jsonl", litellm_rows(58_000))
+    litellm = write_log(folder / "litellm-whole.jsonl", litellm_rows(20_200, with_price_map=True))
+    cut = write_log(folder / "litellm-cut.jsonl", litellm_rows(58_000, with_price_map=False))
     requests = write_log(folder / "requests.jsonl", request_rows(42_000))
     _verify("`verify`, 300 MB of LiteLLM rows", litellm, litellm)
+    _verify("`verify`, 300 MB of them without the price map", cut, cut)
     _verify("`verify`, 300 MB of requests and responses", requests, requests)
     _verify("`verify`, 1M flat rows", flat, flat, *CHAIN)
     _verify("`verify`, 0.1% bad lines", dirty, flat, *CHAIN)

@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection
 import polars as pl
 
 from substrate_pipeline.calls.formats import all_formats
+from substrate_pipeline.calls.reading.files import json_lines
 from substrate_pipeline.calls.reading.files.helper_process import (
     BYTES_BEFORE_HELP,
     helper_process,
@@ -26,7 +27,7 @@ from substrate_pipeline.calls.reading.files.layout import Layout
 from substrate_pipeline.calls.reading.recognition import Recogniser
 
 MOST_HELPERS = 3
-_MOST_BYTES_AHEAD = 2**24
+_MOST_BLOCKS_AHEAD = 16
 
 
 @dataclass
@@ -62,7 +63,7 @@ class Sifter:
                 self._start_helpers()
             ahead.append(self._begun(block))
             while ahead and (
-                not ahead[0].helper or sum(len(job.block) for job in ahead) > _MOST_BYTES_AHEAD
+                not ahead[0].helper or sum(len(job.block) for job in ahead) > _room_ahead()
             ):
                 yield self._finished(ahead.popleft())
 
@@ -81,7 +82,7 @@ class Sifter:
 
     def _begun(self, block: bytes) -> _Job:
         job = _Job(block)
-        if len(block) > _MOST_BYTES_AHEAD or not any(h.take(job) for h in self._helpers or ()):
+        if len(block) > _room_ahead() or not any(h.take(job) for h in self._helpers or ()):
             job.sifted = sift(block, self._layout)
         return job
 
@@ -146,9 +147,14 @@ class _Helper:
             self._jobs.pop()[1].helper = None
 
 
+def _room_ahead() -> int:
+    """Return how many bytes of a log may be held while a helper works on an earlier block."""
+    return _MOST_BLOCKS_AHEAD * json_lines.BLOCK_BYTES
+
+
 def _keep_freed_memory() -> None:
     """Once glibc has seen so much freed at once, it stops returning each block's memory."""
-    bytes(_MOST_BYTES_AHEAD)
+    bytes(_room_ahead())
 
 
 def serve(descriptor: int) -> None:

@@ -44,7 +44,7 @@ from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES, Reading
 from substrate_pipeline.pipeline.source.raw_logs import RAW_LOGS, listed
 from substrate_pipeline.pipeline.steps import AnyStep, Occasion, StepIO, Subject, need
 from substrate_pipeline.results.calls import VerifyResult
-from substrate_pipeline.store.memory import MemoryPartition
+from substrate_pipeline.store.memory import ROWS_IN_MEMORY, MemoryPartition
 
 _MOST_THREADS = 3
 
@@ -149,18 +149,29 @@ def _prepare_checks() -> None:
 
 
 def _check_calls(place: MemoryPartition, subject: Subject, as_of: datetime) -> None:
-    """Run the steps below `call_fixtures` side by side, since each keeps only one core busy."""
+    """Run the steps below `call_fixtures`."""
+    steps = [s for s in UP_TO_FINDINGS.steps if s not in (DISPATCH_CHAIN, RAW_LOGS, CALL_FIXTURES)]
+    # Calls that were moved to disk are read back by each step, and all the copies would add up.
+    if sum(day.rows for day in need(place, Reading).days.values()) > ROWS_IN_MEMORY:
+        run_in_memory(place, subject, as_of, *steps)
+    else:
+        _run_side_by_side(place, subject, as_of, steps)
+
+
+def _run_side_by_side(
+    place: MemoryPartition, subject: Subject, as_of: datetime, steps: Sequence[AnyStep]
+) -> None:
+    """Start each step as soon as its parents are done, since one keeps only one core busy."""
 
     def run_after(parents: list[Future[None]], step: AnyStep) -> None:
         for parent in parents:
             parent.result()
         run_in_memory(place, subject, as_of, step)
 
-    elsewhere = DISPATCH_CHAIN, RAW_LOGS, CALL_FIXTURES, CHAIN_VERDICTS, SOURCE_FINDINGS
     started: dict[AnyStep, Future[None]] = {}
     with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as pool:
         try:
-            for step in (step for step in UP_TO_FINDINGS.steps if step not in elsewhere):
+            for step in (step for step in steps if step not in (CHAIN_VERDICTS, SOURCE_FINDINGS)):
                 parents = [started[p] for p in UP_TO_FINDINGS.parents[step] if p in started]
                 started[step] = pool.submit(run_after, parents, step)
             # This one calls the user's function, which may expect the thread that it always had.

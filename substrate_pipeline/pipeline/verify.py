@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.logs import find_logs, source_name, storage_of
 from substrate_pipeline.calls.prices import price_list
 from substrate_pipeline.calls.tags import name_of
@@ -44,7 +45,7 @@ from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES, Reading
 from substrate_pipeline.pipeline.source.raw_logs import RAW_LOGS, listed
 from substrate_pipeline.pipeline.steps import AnyStep, Occasion, StepIO, Subject, need
 from substrate_pipeline.results.calls import VerifyResult
-from substrate_pipeline.store.memory import ROWS_IN_MEMORY, MemoryPartition
+from substrate_pipeline.store.memory import MemoryPartition
 
 _MOST_THREADS = 3
 
@@ -152,7 +153,7 @@ def _check_calls(place: MemoryPartition, subject: Subject, as_of: datetime) -> N
     """Run the steps below `call_fixtures`."""
     steps = [s for s in UP_TO_FINDINGS.steps if s not in (DISPATCH_CHAIN, RAW_LOGS, CALL_FIXTURES)]
     # Calls that were moved to disk are read back by each step, and all the copies would add up.
-    if sum(day.rows for day in need(place, Reading).days.values()) > ROWS_IN_MEMORY:
+    if place.has_spilled(CallFixtures):
         run_in_memory(place, subject, as_of, *steps)
     else:
         _run_side_by_side(place, subject, as_of, steps)

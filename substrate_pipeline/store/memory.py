@@ -30,6 +30,11 @@ class Buckets:
         self.rows: dict[str, int] = {}
         """How many rows each name has."""
 
+    @property
+    def has_spilled(self) -> bool:
+        """Whether any of the rows are on disk."""
+        return bool(self._files)
+
     def add(self, name: str, frame: pl.DataFrame) -> None:
         """Put rows after those that the name already has."""
         self._held[name].append(frame)
@@ -83,6 +88,10 @@ class MemoryPartition:
     def abandon(self) -> None:
         """Refuse all further reads, which ends the steps that other threads are running."""
         self._is_abandoned = True
+
+    def has_spilled(self, table: AnyTable) -> bool:
+        """Return whether any of a table's rows are on disk, so that reading them makes a copy."""
+        return self._buckets(table).has_spilled
 
     def path(self, table: AnyTable, part: str = WHOLE) -> Path:
         """Return a name for a part, for a message about it."""

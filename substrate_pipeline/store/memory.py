@@ -19,13 +19,34 @@ _ROWS_WORTH_A_FILE = ROWS_IN_MEMORY // 4
 _numbers = count()
 
 
+class _Spilled:
+    """Rows in a file, without the columns that are all null. Most logs lack most fields."""
+
+    def __init__(self, rows: pl.DataFrame, folder: Path) -> None:
+        self.path, self._height = folder / f"{next(_numbers)}.arrow", rows.height
+        self._nulls = {c.name: pl.lit(None, c.dtype) for c in rows if c.null_count() == rows.height}
+        try:
+            rows.drop(self._nulls).write_ipc(self.path, compression="lz4")
+        except (OSError, pl.exceptions.PolarsError) as error:
+            # Left as it is, this would pass for a fault of the log that is being read.
+            raise StoreError(f"{self.path}: {error}") from None
+
+    def read(self, columns: Sequence[str]) -> pl.DataFrame:
+        """Return these columns. The null ones are literals, which take no memory."""
+        written = [name for name in columns if name not in self._nulls]
+        rows = pl.DataFrame(height=self._height)
+        if written:
+            rows = pl.read_ipc(self.path.read_bytes(), columns=written)
+        return rows.with_columns(**self._nulls).select(columns)
+
+
 class Buckets:
     """Rows with the same columns, under names. Memory holds a bounded number of them."""
 
     def __init__(self, schema: pl.Schema, folder: Path) -> None:
         self._schema, self._folder = schema, folder
         self._held: dict[str, list[pl.DataFrame]] = defaultdict(list)
-        self._files: dict[str, list[Path]] = defaultdict(list)
+        self._files: dict[str, list[_Spilled]] = defaultdict(list)
         self._room = ROWS_IN_MEMORY
         self.rows: dict[str, int] = {}
         """How many rows each name has."""
@@ -47,9 +68,7 @@ class Buckets:
         """Return the rows of these names, in their order."""
         wanted, frames = list(columns or self._schema), []
         for name in names:
-            frames += [
-                pl.read_ipc(f.read_bytes(), columns=wanted) for f in self._files.get(name, ())
-            ]
+            frames += [file.read(wanted) for file in self._files.get(name, ())]
             held = self._held.get(name, [])
             frames += [frame[wanted] for frame in held] if columns else held
         return pl.concat(frames) if frames else self._schema.to_frame()[wanted]
@@ -59,18 +78,12 @@ class Buckets:
         self.rows.pop(name, None)
         self._room += sum(frame.height for frame in self._held.pop(name, ()))
         for file in self._files.pop(name, ()):
-            file.unlink()
+            file.path.unlink()
 
     def _spill(self) -> None:
         while self._held:
             name, frames = self._held.popitem()
-            path = self._folder / f"{next(_numbers)}.arrow"
-            try:
-                pl.concat(frames).write_ipc(path, compression="lz4")
-            except (OSError, pl.exceptions.PolarsError) as error:
-                # Left as it is, this would pass for a fault of the log that is being read.
-                raise StoreError(f"{path}: {error}") from None
-            self._files[name].append(path)
+            self._files[name].append(_Spilled(pl.concat(frames), self._folder))
         # What did not fit once will not fit later, so the room is better left to the next step.
         self._room = min(_ROWS_WORTH_A_FILE, ROWS_IN_MEMORY)
 

@@ -2,12 +2,14 @@
 
 import os
 import textwrap
+import threading
 from pathlib import Path
 
 import pytest
 
 from substrate_pipeline import verify_logs
 from substrate_pipeline.calls.usage_samples import UsageSamples
+from substrate_pipeline.store import memory
 from substrate_pipeline.tables import InvalidTableError
 from tests.calls.helpers import FLAT, ROOT, as_lines, completion
 from tests.chain.helpers import DECIDE, with_function
@@ -134,3 +136,17 @@ def test_the_users_function_runs_on_the_main_thread(verify, tmp_path):
     with_function(tmp_path, DECIDE.replace("def decide(call):", needs_it))
     ran = verify([FLAT | {"request_id": "r"}], "--chain", "chain.toml", "--json")
     assert (ran.json["chain"]["matched"], ran.json["finding_counts"]) == (1, {})
+
+
+def test_calls_that_do_not_fit_in_memory_are_read_back_by_one_step_at_a_time(monkeypatch):
+    log, threads, read = ROOT / "data" / "logs" / "solve_history.jsonl", set(), memory.Buckets.read
+    expected = verify_logs(log)
+
+    def noted(*arguments):
+        threads.add(threading.current_thread())
+        return read(*arguments)
+
+    monkeypatch.setattr(memory, "ROWS_IN_MEMORY", 4)
+    monkeypatch.setattr(memory.Buckets, "read", noted)
+    assert verify_logs(log) == expected
+    assert threads == {threading.main_thread()}

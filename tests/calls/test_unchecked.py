@@ -171,7 +171,9 @@ def test_a_terminal_shows_how_far_reading_has_come(log, is_terminal):
         "from substrate_pipeline.cli import main, progress_bar;"
         "progress_bar.SECONDS_BEFORE_A_BAR = 0; main()"
     )
-    path = log.write(gzip.compress(as_lines([FLAT]) * 30_000, compresslevel=0), "a.gz")
+    # Longer than what is read ahead for the helpers, or the first report could be of all of it.
+    lines = as_lines([FLAT | {"note": "n" * 1000}]) * 30_000
+    path = log.write(gzip.compress(lines, compresslevel=0), "a.gz")
     screen, its_end = pty.openpty() if is_terminal else os.pipe()
     command = [sys.executable, "-c", program, "verify", path, "--json"]
     ran = subprocess.run(command, stdout=subprocess.PIPE, stderr=its_end, cwd=ROOT, check=True)

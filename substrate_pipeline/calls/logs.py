@@ -45,6 +45,10 @@ class Log(Record):
         """Return its bytes as a stream. Raises OSError."""
         return storage_of(self.url).open(self)
 
+    def is_local_file(self) -> bool:
+        """Return whether it is cheap and harmless to open twice, unlike a pipe or a remote log."""
+        return not is_url(self.url) and os.path.isfile(unquote_to_bytes(self.url))  # noqa: PTH113
+
     def signature_now(self) -> str | None:
         """Return the signature that it has now, or None if it is gone."""
         return storage_of(self.url).signature(self)

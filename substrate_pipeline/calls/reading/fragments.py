@@ -24,6 +24,8 @@ from substrate_pipeline.calls.reading.usage import COUNTS, with_usage, with_usag
 FRAGMENTS = pl.Schema([*CallFixtures.dtypes().items(), ("item", pl.Int64)])
 """The columns of a call, and its number among the calls that begin on its line."""
 VALUES_AT_ONCE = 1_500_000
+_VALUES_IN_LISTS = 100_000
+_MOST_LINES = 2**40
 _NO_TEXT = pl.lit(None, pl.String)
 _ENUM_MEMBER = re.compile(r"<?(?:\w+\.)*\w*Reason\.(\w+)(?:: (?:'(\w+)'|\d+)>)?")
 _QUOTED = re.compile(r"""\[?\s*["']([\w-]+)["']""")
@@ -70,10 +72,13 @@ class FragmentMaker:
                 numbers = pl.Series("log", [log], NUMBERS["log"]).new_from_index(0, count)
                 self._frames[name].append(columns.hstack([numbers]))
                 continue
-            held = self._lists.setdefault((name, *columns), defaultdict(list))
+            held = self._lists.setdefault(shape := (name, *columns), defaultdict(list))
             for key, values in columns.items():
                 held[key] += values
             held["log"] += repeat(log, count)
+            # Done now, this overlaps with the helpers' work. At the end they would all be idle.
+            if len(held["log"]) * len(held) >= _VALUES_IN_LISTS:
+                self._frames[name].append(as_frame(self._lists.pop(shape)))
         if self._values >= VALUES_AT_ONCE:
             self._submit()
             while len(self._waiting) > 2 or (self._waiting and self._waiting[0].done()):
@@ -108,7 +113,8 @@ class FragmentMaker:
             )
         ]
         fragments = pl.concat(made)
-        if len(made) > 1 or not fragments["line"].is_sorted():
+        places = fragments["log"].cast(pl.Int64) * _MOST_LINES + fragments["line"]
+        if len(made) > 1 or not places.is_sorted():
             fragments = fragments.sort("log", "line", "item", "rank")
         # A literal takes no memory, and most logs lack most fields.
         empty = (column for column in fragments if column.null_count() == fragments.height)

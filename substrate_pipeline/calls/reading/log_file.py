@@ -1,7 +1,7 @@
 """One log, of any kind, to fragments and rejects; from its start or from a checkpoint."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
@@ -28,6 +28,7 @@ from substrate_pipeline.calls.reading.files.json_lines import blocks, read_block
 from substrate_pipeline.calls.reading.files.layout import Layout
 from substrate_pipeline.calls.reading.files.opening import head_of, open_log
 from substrate_pipeline.calls.reading.files.parquet_export import parquet_blocks
+from substrate_pipeline.calls.reading.files.short_logs import ShortLogs
 from substrate_pipeline.calls.reading.files.sifting import Sifter
 from substrate_pipeline.calls.reading.files.text_lines import TextLines
 from substrate_pipeline.calls.reading.fragments import FRAGMENTS, FragmentMaker
@@ -89,11 +90,16 @@ class LogReader:
         self._recogniser = Recogniser(formats, request_key, tags)
         self._layout = Layout(self._recogniser)
         self._sifter = Sifter(self._recogniser, self._layout)
+        self._short_logs = ShortLogs(self._sifter)
         self._maker = FragmentMaker(self._hand_over, self._recogniser.formats, provider, tags)
         self._places: list[pl.DataFrame] | None = None
         self._spans: list[tuple[str, str, str]] = []
         self.spans: list[pl.DataFrame] = []
         self.span_fragments: list[pl.DataFrame] = []
+
+    def expect(self, logs: Iterable[Log]) -> None:
+        """Say which logs will be read from their start, in what order. This only saves time."""
+        self._short_logs = ShortLogs(self._sifter, logs)
 
     def read(
         self,
@@ -134,6 +140,7 @@ class LogReader:
 
     def close(self) -> None:
         """Stop the processes that helped to read."""
+        self.expect(())
         self._sifter.close()
 
     def _read(
@@ -181,7 +188,7 @@ class LogReader:
         text = TextLines(self._recogniser, is_json=kind_suffix(reading.file) in _JSON_SUFFIXES)
         streams, last_matters = Streams(self._recogniser.formats), False
         settled, first_line = None, reading.lines.total() + 1
-        sifted = self._sifter.sifted(blocks(stream, position))
+        sifted = self._short_logs.sifted(reading.file, blocks(stream, position))
         for batch, is_whole in read_blocks(sifted, first_line, text):
             if not is_whole:
                 settled = _checkpoint(head, position, reading)

@@ -175,6 +175,8 @@ class _Logs:
         """Return how each log read, now or when it was last read."""
         unchanged, files = self._claim_unchanged(), []
         checkpoints = {id_: k.checkpoint for id_, k in self._unclaimed.items() if k.checkpoint}
+        begun = () if from_start else {*unchanged, *(k.name for k in self._unclaimed.values())}
+        self.reader.expect(log for log in self._listing.logs if log.name not in begun)
         for log in self._listing.logs:
             known = unchanged.get(log.name)
             if known and not from_start:

@@ -1,6 +1,7 @@
 """Helper processes save time, and change nothing else."""
 
 import gzip
+import json
 import os
 import subprocess
 import sys
@@ -14,9 +15,9 @@ import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
-from substrate_pipeline.calls.reading.files import helper_process, json_lines, sifting
+from substrate_pipeline.calls.reading.files import helper_process, json_lines, short_logs, sifting
 from substrate_pipeline.calls.reading.log_file import LogReader
-from tests.calls.helpers import FLAT, SAMPLES, as_lines, completion
+from tests.calls.helpers import FLAT, SAMPLES, as_lines, completion, read_logs
 from tests.symptoms.helpers import TOOLS, exchange
 
 OWN_ROW = {"kind": "answer", "why": "stop", "job": "j1"}
@@ -123,8 +124,63 @@ def test_the_blocks_before_a_damaged_place_still_count(compare):
     assert file.problem
 
 
+def many_logs(log):
+    """Short logs of each kind, with a long one and a tiny one among them."""
+    rows = [as_lines(FLAT | {"completion_tokens": n} for n in range(m, m + 9)) for m in range(40)]
+    others = {
+        "03.jsonl.gz": gzip.compress(rows[3] * 20, compresslevel=0),
+        "07.json": json.dumps({"calls": [FLAT] * 9}, indent=2).encode(),
+        "11.csv": b"finish_reason,model\n" + b"stop,m\n" * 200,
+        "15.jsonl": EVERY_KIND,
+        "19.jsonl": as_lines([FLAT]),
+        "23.jsonl": rows[23].replace(b"\n", b"\r\n") + b'{"finish_reason": "st',
+        "27.jsonl": rows[27] * 9,
+    }
+    named = {f"{number:02}.a.jsonl": content for number, content in enumerate(rows)} | others
+    return [log.write(content, name) for name, content in sorted(named.items())]
+
+
+@pytest.fixture
+def short_logs_are_small(monkeypatch):
+    monkeypatch.setattr(json_lines, "BLOCK_BYTES", 2**13)
+    monkeypatch.setattr(short_logs, "SHORT_BYTES", range(2**9, 2**15))
+
+
+@pytest.mark.usefixtures("short_logs_are_small")
+def test_short_logs_are_shared_and_read_the_same(log, monkeypatch):
+    alone = read_logs(paths := many_logs(log))
+    helped = Helped(monkeypatch)
+    together = read_logs(paths)
+    assert_frame_equal(together.calls, alone.calls)
+    assert [*map(facts, together.files)] == [*map(facts, alone.files)]
+    helped.blocks = 0
+    read_logs([path for path in paths if ".a." in path.name])
+    assert helped.blocks >= 2
+    assert not running_helpers()
+
+
+@pytest.mark.usefixtures("short_logs_are_small")
+def test_a_short_log_that_changes_before_its_turn_is_read_as_it_is_then(log, monkeypatch):
+    paths = [log.write([FLAT | {"request_id": f"{n}"}] * 9, f"{n}.jsonl") for n in range(5)]
+    read = LogReader.read
+
+    def change_the_others(reader, *arguments, **options):
+        file = read(reader, *arguments, **options)
+        if file.file.endswith("0.jsonl"):
+            paths[1].unlink()
+            log.write([FLAT | {"request_id": "rewritten"}] * 5, "2.jsonl")
+            log.write([FLAT | {"request_id": "3"}] * 200, "3.jsonl")
+        return file
+
+    Helped(monkeypatch)
+    monkeypatch.setattr(LogReader, "read", change_the_others)
+    counts = read_logs(paths).calls["request_id"].value_counts()
+    assert dict(counts.rows()) == {"0": 9, "rewritten": 5, "3": 200, "4": 9}
+
+
 def test_keys_that_only_a_helper_saw_are_offered(log, monkeypatch):
     Helped(monkeypatch)
+    monkeypatch.setattr(json_lines, "BLOCK_BYTES", 2**11)
     offered, close = [], LogReader.close
     monkeypatch.setattr(LogReader, "close", lambda r: (offered.extend(r.other_keys()), close(r)))
     with mock.patch.object(sifting, "sift", side_effect=AssertionError):

@@ -1,4 +1,4 @@
-"""Shares a long log's blocks with further processes, since parsing holds a whole interpreter.
+"""Shares the blocks of logs with further processes, since parsing holds a whole interpreter.
 
 Helpers only save time: a block that none is free for, or that one fails on, is sifted here.
 """
@@ -9,7 +9,8 @@ import pickle
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import accumulate, chain, repeat
 from multiprocessing.connection import Connection
 
 import polars as pl
@@ -32,8 +33,11 @@ _MOST_BLOCKS_AHEAD = 16
 
 @dataclass
 class _Job:
-    block: bytes
-    sifted: Sifted | None = None
+    """A block, or a run of short ones."""
+
+    blocks: list[bytes] = field(default_factory=list)
+    size: int = 0
+    sifted: list[Sifted] | None = None
     helper: "_Helper | None" = None
     """The helper that is working on it."""
 
@@ -46,26 +50,39 @@ class Sifter:
         self._helpers: list[_Helper] | None = None
 
     def sifted(self, blocks: Iterable[bytes]) -> Iterator[Sifted]:
-        """Yield what `sift` makes of each of one log's blocks, in their order."""
+        """Yield what `sift` makes of each block, in their order."""
         ahead: deque[_Job] = deque()
-        remaining, size = iter(blocks), 0
+        remaining, size, job = iter(blocks), 0, _Job()
         while True:
             try:
-                block = next(remaining)
+                job.blocks.append(block := next(remaining))
             except Exception as end:
                 # What was read before a log turned out to be damaged still counts.
-                yield from map(self._finished, ahead)
+                self._sift_here(job)
+                yield from chain.from_iterable(map(self._finished, (*ahead, job)))
                 if isinstance(end, StopIteration):
                     return
                 raise
-            size += len(block)
-            if self._helpers is None and (size > BYTES_BEFORE_HELP or is_standing_by()):
-                self._start_helpers()
-            ahead.append(self._begun(block))
-            while ahead and (
-                not ahead[0].helper or sum(len(job.block) for job in ahead) > _room_ahead()
-            ):
-                yield self._finished(ahead.popleft())
+            job.size += len(block)
+            if job.size < json_lines.BLOCK_BYTES // 2:
+                continue
+            size += job.size
+            if not (self.has_help_for(size) and self._hand_over(job)):
+                self._sift_here(job)
+            ahead.append(job)
+            job = _Job()
+            while ahead and (not ahead[0].helper or sum(j.size for j in ahead) > _room_ahead()):
+                yield from self._finished(ahead.popleft())
+
+    def has_help_for(self, size: int) -> bool:
+        """Start the helpers if so many bytes repay it, and return whether there are any."""
+        if self._helpers is None and (size > BYTES_BEFORE_HELP or is_standing_by()):
+            self._helpers = []
+            _keep_freed_memory()
+            with suppress(OSError):
+                for _ in range(min(pl.thread_pool_size() - 1, MOST_HELPERS)):
+                    self._helpers.append(_Helper(self._recogniser))
+        return bool(self._helpers)
 
     def close(self) -> None:
         """Stop the helpers."""
@@ -73,23 +90,17 @@ class Sifter:
             helper.close()
         self._helpers = None
 
-    def _start_helpers(self) -> None:
-        self._helpers = []
-        _keep_freed_memory()
-        with suppress(OSError):
-            for _ in range(min(pl.thread_pool_size() - 1, MOST_HELPERS)):
-                self._helpers.append(_Helper(self._recogniser))
+    def _hand_over(self, job: _Job) -> bool:
+        return job.size <= _room_ahead() and any(h.take(job) for h in self._helpers or ())
 
-    def _begun(self, block: bytes) -> _Job:
-        job = _Job(block)
-        if len(block) > _room_ahead() or not any(h.take(job) for h in self._helpers or ()):
-            job.sifted = sift(block, self._layout)
-        return job
+    def _sift_here(self, job: _Job) -> list[Sifted]:
+        job.sifted = [sift(block, self._layout) for block in job.blocks]
+        return job.sifted
 
-    def _finished(self, job: _Job) -> Sifted:
+    def _finished(self, job: _Job) -> list[Sifted]:
         while job.helper:
             job.helper.collect(timeout=None)
-        return job.sifted or sift(job.block, self._layout)
+        return job.sifted or self._sift_here(job)
 
 
 class _Helper:
@@ -114,7 +125,8 @@ class _Helper:
         self._jobs.append((tray := self._free_trays.pop(), job))
         job.helper = self
         try:
-            self._line.send((tray, put(tray, job.block)))
+            put(tray, b"".join(job.blocks))
+            self._line.send((tray, [*map(len, job.blocks)]))
         except OSError:
             self.close()
         return True
@@ -168,6 +180,7 @@ def serve(descriptor: int) -> None:
         layout = Layout(recogniser := Recogniser(*line.recv()))
         line.send(None)
         while True:
-            tray, size = line.recv()
-            answer = sift(os.pread(tray, size, 0), layout), recogniser.other_keys
+            tray, sizes = line.recv()
+            blocks = map(os.pread, repeat(tray), sizes, accumulate(sizes, initial=0))
+            answer = [sift(block, layout) for block in blocks], recogniser.other_keys
             line.send(put(tray, pickle.dumps(answer, pickle.HIGHEST_PROTOCOL)))

@@ -23,10 +23,10 @@ class _Spilled:
     """Rows in a file, without the columns that are all null. Most logs lack most fields."""
 
     def __init__(self, rows: pl.DataFrame, folder: Path) -> None:
-        self.path, self._height = folder / f"{next(_numbers)}.arrow", rows.height
+        self.path, self._height = folder / f"{next(_numbers)}.parquet", rows.height
         self._nulls = {c.name: pl.lit(None, c.dtype) for c in rows if c.null_count() == rows.height}
         try:
-            rows.drop(self._nulls).write_ipc(self.path, compression="lz4")
+            rows.drop(self._nulls).write_parquet(self.path, compression="lz4", statistics=False)
         except (OSError, pl.exceptions.PolarsError) as error:
             # Left as it is, this would pass for a fault of the log that is being read.
             raise StoreError(f"{self.path}: {error}") from None
@@ -36,7 +36,7 @@ class _Spilled:
         written = [name for name in columns if name not in self._nulls]
         rows = pl.DataFrame(height=self._height)
         if written:
-            rows = pl.read_ipc(self.path.read_bytes(), columns=written)
+            rows = pl.read_parquet(self.path.read_bytes(), columns=written)
         return rows.with_columns(**self._nulls).select(columns)
 
 

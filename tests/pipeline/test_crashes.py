@@ -107,14 +107,18 @@ def test_a_full_disk(tmp_path, second_night, monkeypatch, writes_that_fit):
 
 
 def test_a_full_disk_while_staging_is_not_blamed_on_the_log(tmp_path, monkeypatch):
-    def write_parquet(*_, **__):
-        raise OSError(errno.ENOSPC, "No space left on device")
+    encode = memory.pl.DataFrame.write_parquet
+
+    def write_parquet(frame, target, **options):
+        if isinstance(target, os.PathLike):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        encode(frame, target, **options)
 
     append(tmp_path / "logs" / "app.jsonl", call("a"))
     with monkeypatch.context() as full:
         full.setattr(memory, "ROWS_IN_MEMORY", 0)
-        full.setattr(memory.pl.DataFrame, "write_parquet", write_ipc)
-        with pytest.raises(StoreError, match="No space left"):
+        full.setattr(memory.pl.DataFrame, "write_parquet", write_parquet)
+        with pytest.raises(StoreError, match=r"/\d+\.parquet: .*No space left"):
             run_steps(log_project(tmp_path), after(hours=1))
     assert run_steps(log_project(tmp_path), after(hours=1)).sources[0].totals.calls == 1
 

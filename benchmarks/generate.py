@@ -130,7 +130,7 @@ def _list_price(usage: Row) -> float:
 def litellm_rows(count: int, *, with_price_map: bool) -> Iterator[Row]:
     """LiteLLM's own payloads, with other ids, times, prompts, responses and costs.
 
-    LiteLLM writes the model's price map into each answered row, and some loggers cut it out.
+    LiteLLM writes the model's price map into each answered row, which makes it three times as long.
     """
     rng = random.Random(7)
     words = _words(rng)

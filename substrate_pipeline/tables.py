@@ -70,6 +70,11 @@ def _dtypes(table: type[Table]) -> pl.Schema:
     return pl.Schema({name: c.dtype.type for name, c in _schema(table).columns.items()})
 
 
+def null_literals(frame: pl.DataFrame) -> dict[str, pl.Expr]:
+    """Return a literal for each column that is all null. A literal takes no memory."""
+    return {c.name: pl.lit(None, c.dtype) for c in frame if c.null_count() == frame.height}
+
+
 def holds(data: pa.PolarsData, rule: pl.Expr) -> pl.LazyFrame:
     """The result of a cross-column rule, which passes where a value it needs is null."""
     return data.lazyframe.select(rule.fill_null(True))

@@ -12,6 +12,7 @@ import polars as pl
 from substrate_pipeline.errors import StoreError
 from substrate_pipeline.store.parquet import Part
 from substrate_pipeline.store.products import WHOLE, AnyTable, R, Saved
+from substrate_pipeline.tables import null_literals
 
 ROWS_IN_MEMORY = 1_200_000
 """The most rows of one table that are held before all of them move to disk."""
@@ -24,7 +25,7 @@ class _Spilled:
 
     def __init__(self, rows: pl.DataFrame, folder: Path) -> None:
         self.path, self._height = folder / f"{next(_numbers)}.parquet", rows.height
-        self._nulls = {c.name: pl.lit(None, c.dtype) for c in rows if c.null_count() == rows.height}
+        self._nulls = null_literals(rows)
         try:
             rows.drop(self._nulls).write_parquet(self.path, compression="lz4", statistics=False)
         except (OSError, pl.exceptions.PolarsError) as error:

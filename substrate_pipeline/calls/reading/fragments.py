@@ -20,6 +20,7 @@ from substrate_pipeline.calls.reading.content import outcomes
 from substrate_pipeline.calls.reading.json_values import LONGEST_VALUE
 from substrate_pipeline.calls.reading.recognition import Row
 from substrate_pipeline.calls.reading.usage import COUNTS, with_usage, with_usage_problem
+from substrate_pipeline.tables import null_literals
 
 FRAGMENTS = pl.Schema([*CallFixtures.dtypes().items(), ("item", pl.Int64)])
 """The columns of a call, and its number among the calls that begin on its line."""
@@ -116,9 +117,8 @@ class FragmentMaker:
         places = fragments["log"].cast(pl.Int64) * _MOST_LINES + fragments["line"]
         if len(made) > 1 or not places.is_sorted():
             fragments = fragments.sort("log", "line", "item", "rank")
-        # A literal takes no memory, and most logs lack most fields.
-        empty = (column for column in fragments if column.null_count() == fragments.height)
-        nulls = {column.name: pl.lit(None, column.dtype) for column in empty}
+        # Most logs lack most fields.
+        nulls = null_literals(fragments)
         return fragments.with_columns(**nulls, file=names, file_id=ids).select(*FRAGMENTS, "span")
 
 

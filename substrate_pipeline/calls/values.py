@@ -65,6 +65,13 @@ class Kind:
     examples: tuple[object, ...] = ()
     """Ordinary values, which `prove` tries beside those that a chain names."""
 
+    @property
+    def number(self) -> type | None:
+        """The type of number that `parse` takes a column of in place of text, if there is one."""
+        if self.dtype.is_integer():
+            return int
+        return float if self.dtype in (pl.Float64, INSTANT) else None
+
 
 def counts(text: pl.Series) -> pl.Series:
     """Parse whole numbers from 0 to `MAX_COUNT`. Any other text gives null."""
@@ -91,6 +98,7 @@ def instants(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     unread = times.is_null() & text.is_not_null()
     unread &= ~(number.is_between(0, _FIRST_SECOND) & ~is_date).fill_null(False)
     problems = pl.repeat(None, len(text), dtype=pl.String, eager=True)
+    text = text.cast(pl.String) if unread.any() else text
     for layout in (*_fixed_layout(text.first(ignore_nulls=True)), *_LAYOUTS):
         if not unread.any():
             return times, problems

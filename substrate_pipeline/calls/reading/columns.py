@@ -11,11 +11,12 @@ import polars as pl
 from substrate_pipeline.calls.reading.json_values import as_text
 
 Columns = dict[str, list[Any]]
-"""A list for each field: text, or whole numbers for a count."""
+"""A list for each field: text, or numbers of the type that its `Kind` takes."""
 PLACE = {"line": pl.Int64, "item": pl.Int64, "line_key": pl.UInt64}
 """Where a call's first row is. All its fragments are given the same."""
 NUMBERS = PLACE | {"log": pl.UInt32, "rank": pl.UInt32}
 """The columns that are no fields."""
+_DTYPES = {int: pl.Int64, float: pl.Float64}
 _ROWS_WORTH_A_FRAME = 400
 _is_given = partial(is_not, None)
 
@@ -53,7 +54,7 @@ class BulkCalls:
 
 
 def as_frame(columns: Columns) -> pl.DataFrame:
-    """Return a frame in which each field is text, unless all its values are whole numbers.
+    """Return a frame in which each field is text, unless all its values are numbers of one type.
 
     A field with no value is left out.
     """
@@ -66,6 +67,6 @@ def _as_series(name: str, values: Any, first: object) -> pl.Series:
     if name in NUMBERS:
         return pl.Series(name, values, NUMBERS[name])
     try:
-        return pl.Series(name, values, pl.Int64 if type(first) is int else pl.String)
+        return pl.Series(name, values, _DTYPES.get(type(first), pl.String))
     except (TypeError, OverflowError):
         return pl.Series(name, [v if v is None else as_text(v) for v in values], pl.String)

@@ -69,6 +69,7 @@ class Helped:
             return has_come
 
         patch.setattr(sifting, "BYTES_BEFORE_HELP", 0)
+        patch.setattr(sifting, "_LINES_WORTH_A_JOB", 1)
         patch.setattr(pl, "thread_pool_size", lambda: 3)
         patch.setattr(sifting._Helper, "__init__", start_and_wait)
         patch.setattr(sifting._Helper, "collect", count)
@@ -97,6 +98,11 @@ def test_every_kind_of_row_reads_the_same_with_helpers(compare, block_bytes):
     blocks, file = compare(block_bytes=block_bytes)
     assert blocks >= 2
     assert file.lines["rejected"] == 9
+
+
+def test_blocks_of_few_lines_are_shared_several_at_a_time_and_read_the_same(compare, monkeypatch):
+    jobs, _ = compare(prepare=lambda _: monkeypatch.setattr(sifting, "_LINES_WORTH_A_JOB", 999))
+    assert jobs >= 2
 
 
 def test_a_killed_helper_loses_no_block(compare):

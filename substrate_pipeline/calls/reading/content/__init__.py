@@ -4,7 +4,8 @@ Until a call's rows have been joined, a row holds these under the keys `sent` an
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -15,6 +16,9 @@ from substrate_pipeline.calls.reading.content.json_checks import outcome_of, wor
 from substrate_pipeline.calls.reading.content.values import Keys, hash_of_value, object_with
 from substrate_pipeline.calls.reading.recognition import Path, Row, spelling
 
+_PROMPTS_AT_ONCE = 32
+"""So many stay in the processor's cache once they are parsed."""
+
 
 def content_of(row: Row, wrapper: Path) -> Row:
     """Return `sent` and `said`, as far as a row has them, for the response at `wrapper`."""
@@ -23,23 +27,26 @@ def content_of(row: Row, wrapper: Path) -> Row:
     return {key: value for key, value in found.items() if value}
 
 
-def outcomes_of_whole(rows: Iterable[Row], wrapper: Path) -> Columns:
-    """Return the `outcomes` of rows from `decoder` that are whole calls, all at one `wrapper`.
+def outcomes_of_whole(rows: Iterator[Row], wrapper: Path, count: int) -> Columns:
+    """Return the `outcomes` of so many rows from `decoder` that are whole calls, at one `wrapper`.
 
     Most answers are plain text, which no check needs, so those are not parsed.
     """
-    levels = [_levels(row, wrapper) for row in rows]
-    sent, responses = requests.sent_in(levels), [own[-1] for own in levels]
-    columns: Columns = defaultdict(lambda: [None] * len(sent))
-    if any(sent):
-        columns["request_hash"] = [each and each.hash for each in sent]
-        columns["temperature"] = [each and each.settings.temperature for each in sent]
-    may_call = answers.may_call_a_tool(responses)
-    for index, request in enumerate(sent):
-        is_needed = may_call[index] or (request and request.settings.asks_for_json)
-        if is_needed and (said := answers.said_in(responses[index])):
-            for name, value in _of_answer(request, said).items():
-                columns[name][index] = value
+    columns: Columns = defaultdict(lambda: [None] * count)
+    start = 0
+    while levels := [_levels(row, wrapper) for row in islice(rows, _PROMPTS_AT_ONCE)]:
+        sent, responses = requests.sent_in(levels), [own[-1] for own in levels]
+        if any(sent):
+            own = slice(start, start + len(sent))
+            columns["request_hash"][own] = [each and each.hash for each in sent]
+            columns["temperature"][own] = [each and each.settings.temperature for each in sent]
+        may_call = answers.may_call_a_tool(responses)
+        for index, request in enumerate(sent):
+            is_needed = may_call[index] or (request and request.settings.asks_for_json)
+            if is_needed and (said := answers.said_in(responses[index])):
+                for name, value in _of_answer(request, said).items():
+                    columns[name][start + index] = value
+        start += len(sent)
     return columns
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypedDict
 
@@ -19,6 +20,7 @@ _CUT, _LONGEST_CUT = re.compile(r"(\.\.\.|…)\W{0,3}$"), 7
 _LONGEST_SETTING = 2**17
 _UNENCODABLE = (UnicodeError, TypeError, OverflowError, RecursionError)
 _encode, _decode = msgspec.json.Encoder(enc_hook=repr).encode, msgspec.json.Decoder().decode
+_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 def object_with(members: dict[str, Any]) -> Any:
@@ -72,7 +74,17 @@ def _with_hash(value: Any) -> tuple[Any, int]:
 
 @lru_cache(maxsize=512)
 def _remembered(text: bytes) -> tuple[Any, int]:
+    # Requests that choose among the same tools have many lists, of few items.
+    with suppress(msgspec.DecodeError, *_UNENCODABLE):
+        items = list(map(_remembered_item, map(bytes, _items(text))))
+        joined = b"[%b]" % b",".join([text for _, text in items])
+        return [value for value, _ in items], hashes_of([joined])[0]
     return _with_hash(msgspec.Raw(text))
+
+
+@lru_cache(maxsize=512)
+def _remembered_item(text: bytes) -> tuple[Any, bytes]:
+    return (value := _decode(text)), _encode(value)
 
 
 def hash_of_value(value: Any) -> int:

@@ -28,18 +28,28 @@ from substrate_pipeline.calls.reading.files.layout import Layout
 from substrate_pipeline.calls.reading.recognition import Recogniser
 
 MOST_HELPERS = 3
-_MOST_BLOCKS_AHEAD = 16
+_MOST_BLOCKS_AHEAD, _MOST_BLOCKS_IN_A_JOB = 30, 4
+_LINES_WORTH_A_JOB, _BYTES_SAMPLED = 1000, 2**15
 
 
 @dataclass
 class _Job:
-    """A block, or a run of short ones."""
+    """A block, or a run of blocks that are short or have few lines."""
 
     blocks: list[bytes] = field(default_factory=list)
     size: int = 0
     sifted: list[Sifted] | None = None
     helper: "_Helper | None" = None
     """The helper that is working on it."""
+
+    def is_full(self) -> bool:
+        """Return whether it has enough lines to repay a job's fixed cost, or too many bytes."""
+        if self.size < json_lines.BLOCK_BYTES // 2:
+            return False
+        sampled = min(len(self.blocks[-1]), _BYTES_SAMPLED) or 1
+        lines = self.blocks[-1].count(b"\n", 0, sampled) * self.size / sampled
+        most = _MOST_BLOCKS_IN_A_JOB * json_lines.BLOCK_BYTES
+        return lines >= _LINES_WORTH_A_JOB or self.size >= most
 
 
 class Sifter:
@@ -64,7 +74,7 @@ class Sifter:
                     return
                 raise
             job.size += len(block)
-            if job.size < json_lines.BLOCK_BYTES // 2:
+            if not job.is_full():
                 continue
             size += job.size
             if not (self._has_help_for(size) and self._hand_over(job)):

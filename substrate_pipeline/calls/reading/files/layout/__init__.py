@@ -1,6 +1,7 @@
 """Reads JSON Lines in bulk, by the layout that a log's rows have shown so far.
 
-`shape` decodes the lines, `recipes` says where each row's fields are, and `table` takes them out.
+`shape` decodes the lines, `picking` takes values out of them, `table` holds those as columns, and
+`recipes` says which of them are each row's fields.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from substrate_pipeline.calls.reading import content
 from substrate_pipeline.calls.reading.batch import Batch, OtherRows
 from substrate_pipeline.calls.reading.columns import BulkCalls, Columns
+from substrate_pipeline.calls.reading.files.layout.picking import Picker
 from substrate_pipeline.calls.reading.files.layout.recipes import Recipe, Recipes, grouped
 from substrate_pipeline.calls.reading.files.layout.shape import SCALARS, Shape
 from substrate_pipeline.calls.reading.files.layout.table import RowTable, coalesced, picked, without
@@ -25,29 +27,32 @@ class Layout:
 
     def __init__(self, recogniser: Recogniser) -> None:
         self._recogniser = recogniser
-        self._shape, self._recipes = Shape(recogniser), Recipes(recogniser)
+        self._shape = Shape(recogniser)
+        self._follow_shape()
+
+    def _follow_shape(self) -> None:
+        self._picker = Picker(self._shape.root, self._recogniser)
+        self._recipes = Recipes(self._recogniser)
         self._content_decoders: dict[Path, Callable[[bytes], Row] | None] = {}
 
     def read(
         self, lines: list[bytes], numbers: Sequence[int], keys: list[int], batch: Batch
     ) -> list[int]:
         """Add lines that each hold one object to `batch`. Return the numbers of those it left."""
-        rows, left = self._shape.decoded(lines)
-        if left and self._shape.learn(picked(lines, left)):
-            self._recipes = Recipes(self._recogniser)
-            self._content_decoders.clear()
-            rows, left = self._shape.decoded(lines)
-        left_numbers = picked(numbers, left)
-        if left:
-            lines, numbers, keys = (without(each, left) for each in (lines, numbers, keys))
-        if not rows:
+        table = RowTable(self._shape, self._picker, lines)
+        if table.left and self._shape.learn(picked(lines, table.left)):
+            self._follow_shape()
+            table = RowTable(self._shape, self._picker, lines)
+        lines, left_numbers = table.lines, picked(numbers, table.left)
+        if table.left:
+            numbers, keys = without(numbers, table.left), without(keys, table.left)
+        if not lines:
             return left_numbers
-        table = RowTable(self._shape.root, rows)
-        recipes = self._recipes.of(table, lines)
+        recipes = self._recipes.of(table)
         for recipe, indexes in grouped(recipes).items():
             if recipe is None:
                 left_numbers += picked(numbers, indexes)
-            elif len(indexes) == len(rows):
+            elif len(indexes) == len(lines):
                 self._add(recipe, _Rows(table, recipes, lines, numbers, keys), batch)
             else:
                 own: list[Any] = [picked(each, indexes) for each in (recipes, lines, numbers, keys)]
@@ -70,7 +75,9 @@ class Layout:
             columns = _field_columns(binding, rows.table.field, rows.recipes)
             columns |= {"line": rows.numbers, "line_key": rows.keys}  # type: ignore[dict-item]
             whole = self._unparsed(binding, rows.lines)
-            _add_outcomes(columns, content.outcomes_of_whole(whole, binding.wrapper))
+            _add_outcomes(
+                columns, content.outcomes_of_whole(whole, binding.wrapper, len(rows.keys))
+            )
             batch.bulk.append(BulkCalls.of(binding.format, columns))
 
     def _unparsed(self, binding: Binding, texts: list[bytes]) -> Iterator[Row]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from itertools import chain
 
 from substrate_pipeline.calls.reading.empty_events import (
     EMPTY_EVENT,
@@ -60,19 +60,19 @@ class Recipes:
         self._recogniser = recogniser
         self._known: dict[object, dict[object, Recipe | None]] = {}
 
-    def of(self, table: RowTable, lines: list[bytes]) -> list[Recipe | None]:
+    def of(self, table: RowTable) -> list[Recipe | None]:
         """Return each row's own recipe, or None if the row must be searched."""
-        marks = dict(table.marks(self._recogniser))
-        columns = [column for column in marks.values() if column] or [[None] * len(lines)]
-        structures: list[Any] = columns[0] if len(columns) == 1 else [*zip(*columns, strict=True)]
+        shared, structures = table.structures(self._recogniser)
         if sum(map(len, self._known.values())) > _STRUCTURES_REMEMBERED:
             self._known.clear()
-        known = self._known.setdefault(tuple(marks), {})
+        known = self._known.setdefault(shared, {})
         try:
             recipes = list(map(known.__getitem__, structures))
         except KeyError:
-            examples = dict(zip(structures, lines, strict=True))
-            known |= {s: self._recipe(line) for s, line in examples.items() if s not in known}
+            examples = dict(zip(structures, table.lines, strict=True))
+            new = {s: self._recipe(line) for s, line in examples.items() if s not in known}
+            table.include({path for r in new.values() if r for path in _needed(r, table)})
+            known |= new
             recipes = list(map(known.__getitem__, structures))
         for index in _hiding_json(table, recipes):
             recipes[index] = None
@@ -91,6 +91,11 @@ class Recipes:
                 strings = self._recogniser.strings_to_open(binding, leaves)
                 return Recipe(binding, frozenset(leaves), row, frozenset(strings))
         return None
+
+
+def _needed(recipe: Recipe, table: RowTable) -> Iterator[Path]:
+    yield from chain.from_iterable(recipe.binding.paths.values())
+    yield from filter(table.has_text, recipe.strings)
 
 
 def _hiding_json(table: RowTable, recipes: list[Recipe | None]) -> Iterator[int]:

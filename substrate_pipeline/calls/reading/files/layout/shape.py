@@ -6,23 +6,26 @@ shape widens.
 
 import re
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
 from types import NoneType
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
-from msgspec import UNSET
 
 from substrate_pipeline.calls.reading.content.values import Keys
 from substrate_pipeline.calls.reading.recognition import MOST_KEYS, Path, Recogniser, Row
 
 SCALARS = frozenset((str, int, float, bool, NoneType))
+ABSENT = ()
+"""What a decoded row has for a key that it lacks. It is false, and of no type that JSON has."""
 _PLAIN_KEY = re.compile(r'[^"\\\x00-\x1f]*')
 _MOST_PLACES = 3000
 _Skipped = msgspec.defstruct("Skipped", [], gc=False)
+T = TypeVar("T")
 
 
 class _UnfitError(Exception):
@@ -82,7 +85,7 @@ def _struct(members: dict[str, Node]) -> type:
     return msgspec.defstruct(
         "Row",
         [
-            (node.attribute, node.as_type(), UNSET if node.is_optional else msgspec.NODEFAULT)
+            (node.attribute, node.as_type(), ABSENT if node.is_optional else msgspec.NODEFAULT)
             for node in members.values()
         ],
         rename={node.attribute: key for key, node in members.items()},
@@ -102,13 +105,13 @@ class Shape:
         self._has_widened = False
         self._decode: Any = None
 
-    def decoded(self, lines: list[bytes]) -> tuple[list[Any], list[int]]:
-        """Return the lines that fit the shape as rows, and the indexes of the others."""
+    def decoded(self, lines: list[bytes], pick: Callable[[Any], T]) -> tuple[list[T], list[int]]:
+        """Return what `pick` makes of each line that fits the shape, and the others' indexes."""
         if self._decode is None:
             return [], list(range(len(lines)))
-        rows: list[Any] = []
+        rows: list[T] = []
         left: list[int] = []
-        decoding = map(self._decode, lines)
+        decoding = map(pick, map(self._decode, lines))
         while len(rows) + len(left) < len(lines):
             try:
                 rows.extend(decoding)

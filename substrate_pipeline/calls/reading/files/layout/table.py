@@ -1,82 +1,66 @@
-"""Takes the values of decoded rows out a column at a time."""
+"""The values that were picked from some rows, as columns, and the fields that they give."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from copy import copy
 from functools import reduce
-from itertools import compress, repeat
+from itertools import compress, islice
 from operator import iadd
 from types import NoneType
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import UNSET
 
 from substrate_pipeline.calls.fields import logged_field
-from substrate_pipeline.calls.reading.files.layout.shape import SCALARS, Node
+from substrate_pipeline.calls.reading.files.layout.picking import Picker
+from substrate_pipeline.calls.reading.files.layout.shape import SCALARS, Shape
 from substrate_pipeline.calls.reading.json_values import as_text, holds_json
 from substrate_pipeline.calls.reading.recognition import Path, Recogniser
 from substrate_pipeline.calls.values import LONGEST_BLANK
 
 _VALUES = SCALARS - {NoneType}
-_FEW_KEYS = 64
 T = TypeVar("T")
 
 
 class RowTable:
-    """Decoded rows, whose values at any path are taken out as a column when first asked for."""
+    """The lines that fit a shape, with a column for each path that is picked from them."""
 
-    def __init__(self, root: Node, rows: list[Any]) -> None:
-        self._columns: dict[Path, tuple[Node, list[Any], bool]] = {(): (root, rows, True)}
+    def __init__(self, shape: Shape, picker: Picker, lines: list[bytes]) -> None:
+        self._shape, self._picker, self._node = shape, picker, picker.node
+        rows, self.left = shape.decoded(lines, picker.pick)
+        self.lines = without(lines, self.left) if self.left else lines
+        self._fill(rows)
         self._only: Sequence[int] | None = None
-        members = root.members or {}
-        if len(members) <= _FEW_KEYS:
-            # One pass over all of a row's values is quicker than one for each that is needed.
-            values: list[Any] = reduce(iadd, map(msgspec.structs.astuple, rows), [])
-            for number, (key, node) in enumerate(members.items()):
-                self._columns[key,] = node, values[number :: len(members)], not node.is_optional
+
+    def _fill(self, rows: list[tuple[Any, ...]]) -> None:
+        values: list[Any] = reduce(iadd, rows, [])
+        width = len(self._picker.marks) + len(self._picker.paths)
+        columns = (values[start::width] for start in range(width))
+        self._marks = list(islice(columns, len(self._picker.marks)))
+        self._columns = dict(zip(self._picker.paths, columns, strict=True))
+
+    def include(self, paths: Set[Path]) -> None:
+        """Make sure of a column for each path. Later tables have them from the start."""
+        if not paths <= self._columns.keys():
+            self._picker.add(paths)
+            self._fill(self._shape.decoded(self.lines, self._picker.pick)[0])
 
     def part(self, indexes: Sequence[int]) -> "RowTable":
         """Return a table of some of the rows."""
-        root, rows, _ = self._columns[()]
-        if len(indexes) == len(rows):
-            return self
-        if len(indexes) * 2 < len(rows):
-            return RowTable(root, picked(rows, indexes))
-        # Most of the columns on the way to its fields have been made already.
-        shared = copy(self)
-        shared._only = indexes
-        return shared
+        part = copy(self)
+        part._only = indexes if len(indexes) < len(self.lines) else None
+        return part
 
-    def marks(
-        self, recogniser: Recogniser, path: Path = ()
-    ) -> Iterator[tuple[tuple[Path, object], list[Any]]]:
-        """Yield a column for each thing in which the rows may differ, and that the search heeds.
-
-        Where all are alike, the column is empty and its name says what they have.
-        """
-        node, values, _ = self._column(path)
-        if path and (node.is_optional or _is_mixed(node) or isinstance(path[-1], int)):
-            yield (path, "kind"), list(map(type, values))
-        for key, member in (node.members or {}).items():
-            if member.may_differ:
-                yield from self.marks(recogniser, (*path, key))
-        if node.is_tested and node.kinds & SCALARS:
+    def structures(self, recogniser: Recogniser) -> tuple[object, list[Any]]:
+        """Return what the search heeds in the rows: what all share, and the rest for each row."""
+        marks = list(self._marks)
+        for path in self._picker.tested:
             texts = self._scalars(path, str)
             fits = {text: recogniser.fits(as_text(text)) for text in set(texts)}
-            if len(distinct := set(fits.values())) == 1:
-                yield (path, distinct.pop()), []
-            else:
-                yield (path, "value"), list(map(fits.get, texts))
-        if node.item and not node.item.kinds <= SCALARS:
-            if node.item.kinds & SCALARS:
-                holds = [type(v) is list and not SCALARS.issuperset(map(type, v)) for v in values]
-            else:
-                holds = list(map(bool, values))
-            yield (path, "objects"), holds
-        if node.item and not node.item.is_skipped:
-            longest = max([len(value) for value in values if type(value) is list], default=0)
-            for index in range(min(longest, recogniser.items_named(path))):
-                yield from self.marks(recogniser, (*path, index))
+            distinct = list(set(fits.values()))
+            marks.append(distinct if len(distinct) == 1 else list(map(fits.get, texts)))
+        shared = [mark[0] if mark.count(mark[0]) == len(mark) else ... for mark in marks]
+        own = [mark for mark, value in zip(marks, shared, strict=True) if value is ...]
+        return tuple(shared), [*zip(*own, strict=True)] or [()] * len(self.lines)
 
     def has_text(self, path: Path) -> bool:
         """Return whether any row so far has had a string at a path."""
@@ -90,14 +74,14 @@ class RowTable:
         return [index for index, text in enumerate(texts) if holds_json(path[-1], text)]
 
     def field(self, name: str, paths: Sequence[Path]) -> list[Any]:
-        """Return a field's values: whole numbers if it is a count and all are, or else text.
+        """Return a field's values: numbers if all are of the kind that it takes, or else text.
 
         Where there is only one path, Polars is left to take out the blanks.
         """
         logged = logged_field(name)
-        kinds = set[type]().union(*(self._node(path).kinds for path in paths)) & SCALARS
-        if logged.kind.dtype.is_integer() and not logged.is_summed and kinds <= {int, NoneType}:
-            return coalesced((self._scalars(path, int) for path in paths), ())
+        kinds = set[type]().union(*(self._node(path).kinds for path in paths)) & _VALUES
+        if (number := logged.kind.number) and kinds <= {number} and not logged.is_summed:
+            return coalesced((self._scalars(path, number) for path in paths), ())
         if len(paths) > 1 or logged.is_summed or name == "answer":
             return self.texts(name, paths)
         return self._scalars(paths[0], str)
@@ -114,32 +98,14 @@ class RowTable:
 
     def _scalars(self, path: Path, kind: type) -> list[Any]:
         """Return a column whose values are None or of one kind, into which others are turned."""
-        node, values, is_everywhere = self._column(path)
+        values, kinds = self._columns[path], self._node(path).kinds & _VALUES
         if self._only is not None:
             values = picked(values, self._only)
-        if kind is str and is_everywhere and node.kinds <= {int, float}:
+        if kinds <= {kind}:
+            return values
+        if kind is str and kinds <= {int, float} and None not in values:
             return _spelt(values)
-        if not node.kinds <= {kind, NoneType}:
-            return [
-                v if type(v) is kind else as_text(v) if type(v) in _VALUES else None for v in values
-            ]
-        return values if is_everywhere else [None if v is UNSET else v for v in values]
-
-    def _node(self, path: Path) -> Node:
-        return reduce(Node.below, path, self._columns[()][0])
-
-    def _column(self, path: Path) -> tuple[Node, list[Any], bool]:
-        """Return a path's node, its values, and whether every row is sure to have it."""
-        if path not in self._columns:
-            (above, holders, is_everywhere), key = self._column(path[:-1]), path[-1]
-            node = above.below(key)
-            if isinstance(key, int):
-                values = [h[key] if type(h) is list and len(h) > key else UNSET for h in holders]
-            else:
-                values = list(map(getattr, holders, repeat(node.attribute), repeat(UNSET)))
-            is_everywhere = is_everywhere and above.kinds == {dict} and not node.is_optional
-            self._columns[path] = node, values, is_everywhere
-        return self._columns[path]
+        return [v if v is None or type(v) is kind else as_text(v) for v in values]
 
 
 def _spelt(numbers: list[float]) -> list[str]:
@@ -163,10 +129,6 @@ def _without_blanks(texts: list[Any], blanks: Sequence[str]) -> list[Any]:
         return [None] * len(texts)
     # Long texts are no blanks, and comparing is quicker than hashing them.
     return [v if v and (len(v) > LONGEST_BLANK or v not in blanks) else None for v in texts]
-
-
-def _is_mixed(node: Node) -> bool:
-    return len(node.kinds) > 1 and not node.kinds <= SCALARS
 
 
 def picked(values: Sequence[T], indexes: Sequence[int]) -> list[T]:

@@ -18,7 +18,9 @@ LONGEST_ERROR = 200
 PROVISIONAL_REASONS = ("queued", "in_progress")
 REUSES_IDS = "fp_ollama"
 """The fingerprint of Ollama's OpenAI-shaped endpoint, which draws its ids from a thousand."""
-FAILED_STATUS = r"(?i)^([45][0-9][0-9]|error|errored|failed|failure|timeout)$"
+FAILED_HTTP_STATUS = r"[45][0-9][0-9](?:\.0)?"
+"""A column of numbers with gaps in it is often exported as fractions."""
+FAILED_STATUS = rf"(?i)^({FAILED_HTTP_STATUS}|error|errored|failed|failure|timeout)$"
 _REASON, _STATUS = pl.col("finish_reason"), pl.col("status_text")
 # A column named `error` may only say whether there was one.
 _ERROR_SAYS_NO = pl.col("error").is_in(values.SPELLINGS["false"]) & (

@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from substrate_pipeline.calls.contracts import ANY
-from substrate_pipeline.calls.fields import logged_field
+from substrate_pipeline.calls.fields import FAILED_HTTP_STATUS, logged_field
 from substrate_pipeline.calls.formats import Condition, Format, all_formats, built_in
 from substrate_pipeline.calls.reading.json_values import as_text
 from substrate_pipeline.calls.tags import paths_of
@@ -39,6 +39,7 @@ _WORDS_OF_CALLS = tuple(
 )
 _LIKE_A_KEY = re.compile(r"(?i:^|[._\- ])(?i:id|key|uuid)$|[a-z](Id|ID|Key)$|(?i:trace|request)$")
 _MOST_KEYS_OFFERED = 50
+_FALLBACKS = (None, "flat", "other_events")
 _USAGE_KEYS = ("usage", "tokenusage", "tokens", "usagemetadata")
 _SEPARATORS = re.compile(r"[_\- ]")
 # Objects with many keys and no call. Passing over them makes wide rows much quicker to read.
@@ -188,6 +189,11 @@ def has_only_an_error(fields: Mapping[str, object]) -> bool:
     return "error" in fields and fields.keys().isdisjoint(("id", *SAFE_TO_BORROW))
 
 
+def is_failed_http_status(status: Any) -> bool:
+    """A word such as `error` does not count, since some loggers write a line's level there."""
+    return re.fullmatch(FAILED_HTTP_STATUS, as_text(status)) is not None
+
+
 def _texts(leaves: Leaves, paths: Iterable[Path]) -> list[str]:
     return [as_text(value) for path in paths if (value := leaves[path]) is not None]
 
@@ -275,6 +281,7 @@ class Recogniser:
         self.enters = lru_cache(2**14)(self._enters)
         self._sorted = lru_cache(_KEY_SETS_REMEMBERED)(self._sort_out)
         self._bind = lru_cache(_KEY_SETS_REMEMBERED)(self._first_match)
+        self._with_status = lru_cache(_KEY_SETS_REMEMBERED)(self._flat_with_status)
         self._around = lru_cache(_KEY_SETS_REMEMBERED)(self._envelope_around)
 
     def leaves(self, row: Row) -> Leaves:
@@ -301,6 +308,24 @@ class Recogniser:
         binding = self._bind(relevant, tuple((p, self.fits(as_text(leaves[p]))) for p in tested))
         if self._request_key and binding.is_call and "request_id" not in binding.paths:
             self._note_other_keys(leaves, binding)
+        return binding
+
+    def binding_if_failed(self, binding: Binding, leaves: Leaves) -> Binding | None:
+        """Return the binding that a row would have instead, if its status said that it failed.
+
+        As a format's condition, this would have the status tested in every call's row.
+        """
+        if binding.is_sure or binding.format not in _FALLBACKS:
+            return None
+        return self._with_status(self._sorted(tuple(leaves))[0])
+
+    def bind_heeding_status(self, leaves: Leaves) -> Binding:
+        """Return what `bind` does, except that a model with a failed status is surely a call."""
+        binding = self.bind(leaves)
+        if failed := self.binding_if_failed(binding, leaves):
+            fields = failed.fields(leaves)
+            if "model" in fields and is_failed_http_status(fields.get("status")):
+                return failed
         return binding
 
     def strings_to_open(self, binding: Binding, paths: Iterable[Path]) -> list[Path]:
@@ -415,6 +440,13 @@ class Recogniser:
             if not is_flat or is_peer or level.is_like(levels[first.wrapper]):
                 taken.append(prefix)
                 yield sibling
+
+    def _flat_with_status(self, paths: tuple[Path, ...]) -> Binding | None:
+        levels, usual = levels_of(paths, {}), built_in("envelope").fields
+        for prefix, level in levels.items():
+            if level.find(usual["model"]) and level.find(usual["status"]):
+                return self._bound(_Matcher("flat", (), is_sure=True), levels, prefix)
+        return None
 
     def _envelope_around(self, paths: tuple[Path, ...], place: Path) -> Binding:
         levels = levels_of((path for path in paths if path[: len(place)] != place), {})

@@ -92,7 +92,9 @@ class Search:
         binding = self.recogniser.bind(leaves)
         places = self._places(row, binding, may_be_a_run=self._is_bare(binding))
         has_more = binding.siblings or self._calls_in_of(binding) or places
-        return None if has_more else (binding, leaves)
+        failed = self.recogniser.binding_if_failed(binding, leaves)
+        goes_by_status = failed and (failed.wrapper or not binding.is_call)
+        return None if has_more or goes_by_status else (binding, leaves)
 
     def calls_in(self, row: Row, depth: int = 0) -> list[Found]:
         """Return the calls in a row. Where recognised objects nest, the innermost ones count."""
@@ -124,14 +126,14 @@ class Search:
 
     def _recognised(self, row: Row) -> tuple[Row, Leaves, Binding]:
         leaves = self.recogniser.leaves(row)
-        binding = self.recogniser.bind(leaves)
+        binding = self.recogniser.bind_heeding_status(leaves)
         inner = leaves
         for _ in range(_STRINGS_IN_STRINGS):
             places = self.recogniser.strings_to_open(binding, inner)
             if not any(holds_json(path[-1], inner[path]) for path in places):
                 break
             row = with_json_opened(row)
-            within = self.recogniser.bind(inner := self.recogniser.leaves(row))
+            within = self.recogniser.bind_heeding_status(inner := self.recogniser.leaves(row))
             # An answer may be JSON too, so the string must turn out to hold a response.
             has_counts = "output_tokens" in within.paths.keys() - binding.paths.keys()
             is_fuller = within.format == binding.format and (

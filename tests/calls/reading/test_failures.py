@@ -1,6 +1,10 @@
 """Failures that are logged in other ways than a row with an error, and their look-alikes."""
 
+import json
+
 import pytest
+
+OF_OPENAI = {"error": {"message": "Try again", "type": "server_error", "param": None, "code": None}}
 
 
 @pytest.fixture(params=[1, 9], ids=["alone", "in bulk"])
@@ -32,3 +36,23 @@ def test_other_events_with_a_status_are_no_calls(log, count):
 def test_a_failed_status_is_found_wherever_a_call_is(log, line, count):
     lines = f"{line}\n{line.replace('503', '200')}\n" * count
     assert log.calls(lines.encode())["error_class"].to_list() == ["server"] * count
+
+
+@pytest.mark.parametrize(
+    ("prefix", "body", "is_call"),
+    [
+        ("failed:", OF_OPENAI, True),
+        ('{"user": 7}', OF_OPENAI, True),
+        ('{"model": "m", "status": 500}', OF_OPENAI, True),
+        ("failed:", [{"error": {"message": "Try again", "status": "RESOURCE_EXHAUSTED"}}], True),
+        ("OpenRouter said", {"error": {"code": 502, "message": "Try again"}}, True),
+        ("payment:", {"error": OF_OPENAI["error"] | {"doc_url": "/codes"}}, False),
+        ("storage:", {"error": {"code": 404, "message": "No file", "status": "NOT_FOUND"}}, False),
+        ("OpenAI's tool said", {"jsonrpc": "2.0", "error": {"message": "No file"}}, False),
+        ("OpenAI is up", {"error": None}, False),
+    ],
+)
+def test_a_providers_error_after_a_loggers_prefix(log, prefix, body, is_call, count):
+    line = f"2026-03-02 09:00:01 ERROR {prefix} {json.dumps(body)}\n"
+    calls = log.calls(line.encode() * count, "app.log")
+    assert calls.height == calls["error"].count() == calls["started_at"].count() == is_call * count

@@ -13,7 +13,7 @@ from substrate_pipeline.calls.reading.json_values import (
     parse,
     values_after_text,
 )
-from substrate_pipeline.calls.reading.recognition import Recogniser
+from substrate_pipeline.calls.reading.recognition import Recogniser, Row
 
 MAX_JOINED_LENGTH = 64 * 2**20
 _LONG_LINE = 2**20
@@ -29,6 +29,12 @@ _LOGGER_PREFIX = re.compile(
     r"(?i)\W{0,2}(\d{4}[-/]\d\d[-/]\d\d|(\w{3} +\d+ )?\d\d:\d\d:\d\d|(debug|info|warn|error))"
 )
 _KEY_OF_A_CALL = re.compile(r"""(?i)(reason|_tokens|tokencount)\\?["']\s*:""")
+_KEYS_OF_OPENAIS_ERROR = {"message", "type", "param", "code"}
+_SPEAKS_OF_A_MODEL = re.compile(
+    r"(?i)openai|anthropic|claude|gemini|generativelanguage|vertex|openrouter|groq|mistral|gpt-"
+    r"|\b(llm|models?|completions?)\b|rate_limit_e|insufficient_quota|resource_exhausted"
+    r"|context_length|content_filter"
+)
 
 
 @dataclass
@@ -159,7 +165,26 @@ class TextLines:
             if "{" not in text or self._recogniser.bind(self._recogniser.leaves(row)).is_sure:
                 _note_prefix(prefix, place)
                 return row
-        return _value_of(text, place, is_strict)
+        value = _value_of(text, place, is_strict)
+        return self._with_error_kept(value, text, place) if place.follows_text else value
+
+    def _with_error_kept(self, value: Any, text: str, place: Place) -> Any:
+        """After text, only a sure call counts. A provider's error counts as on its own line."""
+        rows = value if type(value) is list else [value]
+        error = next((row for row in rows if _is_providers_error(row, text)), None)
+        bindings = map(self._recogniser.bind_heeding_status, map(self._recogniser.leaves, rows))
+        if error is None or any(binding.is_sure for binding in bindings):
+            return value
+        place.follows_text = False
+        return error
+
+
+def _is_providers_error(row: Row, line: str) -> bool:
+    """Other APIs have an `error` too, so it must have just OpenAI's keys, or a telling word."""
+    error = row.get("error")
+    if type(error) is not dict or "message" not in error:
+        return False
+    return error.keys() == _KEYS_OF_OPENAIS_ERROR or _SPEAKS_OF_A_MODEL.search(line) is not None
 
 
 def _unwrapped(line: str) -> tuple[str, str, str] | None:

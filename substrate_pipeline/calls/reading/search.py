@@ -21,6 +21,7 @@ from substrate_pipeline.calls.reading.recognition import (
     Path,
     Recogniser,
     Row,
+    is_failed_http_status,
     is_in_prompt,
     is_map,
     may_wrap,
@@ -39,7 +40,6 @@ _SHARED_BY_MANY = ("time", "request_id", "attempt", "retries", "provider", "sess
 _SENT = (*_SHARED_BY_MANY, "requested_model", "model", "max_tokens", "choices", "sent")
 _OF_ONE_CALL = ("error", "status", "retry_after", "cost_usd", "duration_ms", "seconds")
 _OF_A_RESPONSE = ("model", "served_model", "input_tokens", "output_tokens")
-_OUTCOME = ("finish_reason", "error")
 
 
 @dataclass(eq=False)
@@ -161,7 +161,7 @@ class Search:
             own = [call for call in own if not _is_empty_event(call)]
             return own or inner or self._pass_over(EMPTY_EVENT)
         # A row may repeat the last of its calls, or sum them up, beside the list.
-        return inner + [call for call in own if not any(_is_echo(call, c) for c in inner)]
+        return inner + [call for call in own if not _is_among(call, inner)]
 
     def _own(self, row: Row, binding: Binding, leaves: Leaves) -> list[Found]:
         """Return the row's own response, and those beside it that are other calls."""
@@ -253,7 +253,7 @@ class Search:
         return [call for found in groups.values() for call in found]
 
     def _are_totals(self, found: list[Found]) -> bool:
-        return all(self._is_loose(call.binding) and not call.has(*_OUTCOME) for call in found)
+        return all(self._is_loose(call.binding) and not _has_outcome(call) for call in found)
 
     def _inherit(self, found: list[Found], around: Row, path: Path) -> None:
         """Give calls the fields around their list. Most of those speak of one request only."""
@@ -322,7 +322,15 @@ class Search:
 
 
 def _has_evidence(call: Found) -> bool:
-    return call.has(*_OUTCOME, "input_tokens", "output_tokens")
+    return _has_outcome(call) or call.has("input_tokens", "output_tokens")
+
+
+def _has_outcome(call: Found) -> bool:
+    return call.has("finish_reason") or _has_failed(call)
+
+
+def _has_failed(call: Found) -> bool:
+    return call.has("error") or (call.has("model") and is_failed_http_status(call.get("status")))
 
 
 def _is_empty_event(row: Found) -> bool:
@@ -341,6 +349,13 @@ def _sums_up(row: Found, inner: list[Found]) -> bool:
 def _has_a_calls_reason(row: Found) -> bool:
     """A call's reason is one word. A sentence says why an agent's whole run stopped."""
     return len((row.get("finish_reason") or "").split()) == 1
+
+
+def _is_among(call: Found, listed: list[Found]) -> bool:
+    """Return whether a list repeats a response. Its failed attempts cannot repeat an answer."""
+    if call.has("finish_reason") and not _has_failed(call):
+        listed = [other for other in listed if other.has("finish_reason") or not _has_failed(other)]
+    return any(_is_echo(call, other) for other in listed)
 
 
 def _is_echo(call: Found, other: Found) -> bool:

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.calls.helpers import completion, outcomes
+
 OF_OPENAI = {"error": {"message": "Try again", "type": "server_error", "param": None, "code": None}}
 
 
@@ -56,3 +58,10 @@ def test_a_providers_error_after_a_loggers_prefix(log, prefix, body, is_call, co
     line = f"2026-03-02 09:00:01 ERROR {prefix} {json.dumps(body)}\n"
     calls = log.calls(line.encode() * count, "app.log")
     assert calls.height == calls["error"].count() == calls["started_at"].count() == is_call * count
+
+
+@pytest.mark.parametrize("failure", [{"status": 429}, {"error": "Slow down"}])
+def test_failed_attempts_in_a_list_beside_the_answer(log, failure, count):
+    row = {"attempts": [{"model": "m"} | failure, {"model": "m", "status": 200}]}
+    calls = log.calls([row | {"response": completion()}] * count)
+    assert outcomes(calls) == [(None, None, None, True), ("stop", 100, 20, False)] * count

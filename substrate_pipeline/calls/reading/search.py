@@ -39,6 +39,7 @@ _LISTS_OF_ROWS = ("data", "calls", "records", "rows", "results", "items", "logs"
 _SHARED_BY_MANY = ("time", "request_id", "attempt", "retries", "provider", "session_id", "tags")
 _SENT = (*_SHARED_BY_MANY, "requested_model", "model", "max_tokens", "choices", "sent")
 _OF_ONE_CALL = ("error", "status", "retry_after", "cost_usd", "duration_ms", "seconds")
+_OF_A_FAILURE = ("status", "error_type")
 _OF_A_RESPONSE = ("model", "served_model", "input_tokens", "output_tokens")
 
 
@@ -136,8 +137,11 @@ class Search:
             within = self.recogniser.bind_heeding_status(inner := self.recogniser.leaves(row))
             # An answer may be JSON too, so the string must turn out to hold a response.
             has_counts = "output_tokens" in within.paths.keys() - binding.paths.keys()
+            has_failure = not self._is_loose(within) and any(
+                within.paths.get(name) != binding.paths.get(name) for name in _OF_A_FAILURE
+            )
             is_fuller = within.format == binding.format and (
-                has_counts or self._calls_in_of(within)
+                has_counts or has_failure or self._calls_in_of(within)
             )
             if within.is_sure and (is_fuller or not (binding.is_sure and within.lacks_reason)):
                 leaves, binding = inner, within

@@ -2,6 +2,7 @@
 
 import json
 
+import polars as pl
 import pytest
 
 from tests.calls.helpers import completion, outcomes
@@ -65,3 +66,22 @@ def test_failed_attempts_in_a_list_beside_the_answer(log, failure, count):
     row = {"attempts": [{"model": "m"} | failure, {"model": "m", "status": 200}]}
     calls = log.calls([row | {"response": completion()}] * count)
     assert outcomes(calls) == [(None, None, None, True), ("stop", 100, 20, False)] * count
+
+
+@pytest.mark.parametrize("kind", ["ndjson", "csv"])
+def test_a_batch_whose_objects_are_strings(log, kind, count):
+    results = [
+        {"response": {"status_code": 500, "body": OF_OPENAI}},
+        {"response": {"status_code": 500, "body": json.dumps(OF_OPENAI)}},
+        {"error": {"code": "batch_expired", "message": "Too late"}},
+        {"response": {"status_code": 200, "body": completion()}},
+        {"response": {"error": "An answer in JSON"}},
+    ]
+    rows = [
+        {"id": f"b{n}", "custom_id": f"r{n}"} | {key: json.dumps(v) for key, v in result.items()}
+        for n, result in enumerate(results * count)
+    ]
+    calls = log.calls(getattr(pl.DataFrame(rows), f"write_{kind}")().encode(), f"batch.{kind}")
+    assert calls["error"].is_not_null().to_list() == [True, True, True, False, False] * count
+    assert calls["error", "status"][:2].rows() == [("Try again", 500)] * 2
+    assert outcomes(calls)[3] == ("stop", 100, 20, False)

@@ -465,11 +465,8 @@ FIELDS = (
         mapped_as="status",
         logged="An HTTP status or a word such as `failed`.",
         in_any_row=(
-            "status_code",
-            "http_status",
-            "response.status_code",
-            "response_status",
-            "status",
+            *("status_code", "http_status", "response.status_code", "response_status", "status"),
+            *("response.status", "response.status.code"),
         ),
     ),
     Field(

@@ -35,28 +35,39 @@ class Exchange:
 
 def is_exchange(row: Row) -> bool:
     """Return whether a row's keys are those of a recorded exchange."""
+    return is_like_an_exchange(row) and "headers" in row["response"]
+
+
+def is_like_an_exchange(row: Row) -> bool:
+    """Return whether a row has an exchange's address and status, as an access log's may too."""
     request, response = row.get("request"), row.get("response")
     return (
         type(request) is dict
         and type(response) is dict
         and ("url" in request or "uri" in request)
-        and "headers" in response
         and not response.keys().isdisjoint(("status", "status_code", "code"))
     )
 
 
+def status_of(row: Row) -> Any:
+    """Return the status of a row for which `is_like_an_exchange` holds."""
+    response = row["response"]
+    status = response.get("status_code") or response.get("code") or response.get("status")
+    return status.get("code") if type(status) is dict else status
+
+
 def as_exchange(row: Row) -> Exchange:
-    """Return a row for which `is_exchange` holds as an exchange."""
+    """Return a row for which `is_like_an_exchange` holds as an exchange."""
     request, response = row["request"], row["response"]
     url = str(request.get("url") or request.get("uri"))
     sent, answer = _body(request), _body(response)
     sent = sent if type(sent) is dict else {}
     if named := _MODEL_IN_URL.search(url):
         sent = {"model": unquote(named[1] or named[2])} | sent
-    status = response.get("status_code") or response.get("code") or response.get("status")
-    status = status.get("code") if type(status) is dict else status
+    status = status_of(row)
     at = row.get("startedDateTime") or row.get("recorded_at") or _header(response, "date")
-    known = {key: value for key, value in row.items() if key != "time"}
+    # In HAR, `time` is how long it took.
+    known = {key: value for key, value in row.items() if key != "time" or not is_exchange(row)}
     known |= {"request": sent, "response": answer, "status_code": status, "logged_at": at}
     if as_text(status).startswith(("4", "5")) and type(answer) is dict:
         known.setdefault("error_message", answer.get("message"))
@@ -110,7 +121,7 @@ def _from_base64(text: Any) -> bytes:
 
 def _header(message: Row, name: str) -> Any:
     """Return a header's first value. A cassette has them in an object, and HAR in a list."""
-    headers = message["headers"]
+    headers = message.get("headers")
     if type(headers) is list:
         headers = {str(h.get("name")): h.get("value") for h in headers if type(h) is dict}
     named = headers.items() if type(headers) is dict else ()

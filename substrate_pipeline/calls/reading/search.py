@@ -28,7 +28,12 @@ from substrate_pipeline.calls.reading.recognition import (
     pattern,
     spelt,
 )
-from substrate_pipeline.calls.reading.recordings import as_exchange, is_exchange
+from substrate_pipeline.calls.reading.recordings import (
+    as_exchange,
+    is_exchange,
+    is_like_an_exchange,
+    status_of,
+)
 from substrate_pipeline.calls.reading.spans import as_span, is_span
 from substrate_pipeline.calls.reading.streams import Streams, depends_on_order
 
@@ -95,6 +100,7 @@ class Search:
         has_more = binding.siblings or self._calls_in_of(binding) or places
         failed = self.recogniser.binding_if_failed(binding, leaves)
         goes_by_status = failed and (failed.wrapper or not binding.is_call)
+        goes_by_status = goes_by_status or _may_be_failed_exchange(row, binding)
         return None if has_more or goes_by_status else (binding, leaves)
 
     def calls_in(self, row: Row, depth: int = 0) -> list[Found]:
@@ -107,7 +113,11 @@ class Search:
             return self._in_exchange(row, depth)
         if is_span(row) and (found := self._in_span(row, depth)) is not None:
             return found
-        return self._in_object(*self._recognised(row), depth)
+        opened_row, leaves, binding = self._recognised(row)
+        has_failed = _may_be_failed_exchange(row, binding) and is_failed_http_status(status_of(row))
+        if has_failed and (found := self._in_exchange(row, depth)):
+            return found
+        return self._in_object(opened_row, leaves, binding, depth)
 
     def calls_among(self, items: Iterable[Any], depth: int, *, are_rows: bool) -> list[Found]:
         """Return the calls in a list. Unless it is known to hold rows, one must be sure."""
@@ -335,6 +345,13 @@ def _has_outcome(call: Found) -> bool:
 
 def _has_failed(call: Found) -> bool:
     return call.has("error") or (call.has("model") and is_failed_http_status(call.get("status")))
+
+
+def _may_be_failed_exchange(row: Row, binding: Binding) -> bool:
+    """Return whether only a row's address or encoded bodies could show it to be a failed call."""
+    if not is_like_an_exchange(row) or not binding.lacks_reason:
+        return False
+    return not {"model", "status"} <= binding.paths.keys() and "output_tokens" not in binding.paths
 
 
 def _is_empty_event(row: Found) -> bool:

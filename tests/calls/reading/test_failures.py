@@ -85,3 +85,31 @@ def test_a_batch_whose_objects_are_strings(log, kind, count):
     assert calls["error"].is_not_null().to_list() == [True, True, True, False, False] * count
     assert calls["error", "status"][:2].rows() == [("Try again", 500)] * 2
     assert outcomes(calls)[3] == ("stop", 100, 20, False)
+
+
+CHAT = "http://127.0.0.1/v1/chat/completions"
+REQUESTS = [
+    {"url": CHAT, "model": "m"},
+    {"url": CHAT, "body": {"model": "m"}},
+    {"url": CHAT, "body": '{"model": "m"}'},
+    {"uri": CHAT, "body": {"string": '{"model": "m"}'}},
+    {"url": "http://127.0.0.1/v1beta/models/m:generateContent"},
+]
+
+
+@pytest.mark.parametrize("request_", REQUESTS)
+@pytest.mark.parametrize("status", [502, {"code": 502}])
+def test_a_failed_exchange_with_no_headers(log, request_, status, count):
+    responses = [{"status": status, "body": body} for body in (OF_OPENAI, "<html>", None)]
+    responses.append({"status": 200, "body": completion()})
+    rows = [{"time": 1780000000, "request": request_, "response": each} for each in responses]
+    calls = log.calls(rows * count)
+    assert calls["error_class"].to_list() == ["server", "server", "server", None] * count
+    assert calls.drop_nulls("error")["model", "status"].unique().rows() == [("m", 502)]
+    assert calls["started_at"].null_count() == 0
+
+
+def test_an_access_log_has_only_the_failures_of_a_model(log, count):
+    seen = [(CHAT, 200), ("/login", 500), (CHAT, 429), ("/v1/messages/count_tokens", 400)]
+    rows = [{"request": {"url": url}, "response": {"status": status}} for url, status in seen]
+    assert log.calls(rows * count)["status"].to_list() == [429] * count

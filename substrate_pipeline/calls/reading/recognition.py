@@ -407,7 +407,10 @@ class Recogniser:
             if matcher.fits(level)
         )
         first = next(matches, Binding())
-        if not first.is_call and first.wrapper and first.format not in self._users:
+        if _may_be_padding(first, dict(values)):
+            around = (b for b in matches if b.wrapper == first.wrapper[: len(b.wrapper)])
+            first = next((b for b in around if b.is_sure and not b.is_call), first)
+        elif not first.is_call and first.wrapper and first.format not in self._users:
             # An embedding, say, does not hide the answer that the same row holds beside it.
             outside = (b for b in matches if b.wrapper[: len(first.wrapper)] != first.wrapper)
             answered = (b for b in outside if b.is_call and b.is_sure and not b.lacks_reason)
@@ -452,6 +455,13 @@ class Recogniser:
         levels = levels_of((path for path in paths if path[: len(place)] != place), {})
         inside_out = [levels[place[:n]] for n in reversed(range(len(place))) if place[:n] in levels]
         return lay_over("envelope", Format(contract="openai"), inside_out, self._named)
+
+
+def _may_be_padding(binding: Binding, values: Mapping[Path, Fits]) -> bool:
+    """A table gives each of a stream's events the empty place of the last one's finish reason."""
+    if binding.format != "flat" or not binding.wrapper or binding.lacks_reason:
+        return False
+    return all(values.get(p, Fits()).issuperset(UNFILLED) for p in binding.paths["finish_reason"])
 
 
 def _holders(format_: Format) -> set[str]:

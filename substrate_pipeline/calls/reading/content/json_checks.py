@@ -6,6 +6,7 @@ from typing import Any
 
 from substrate_pipeline.calls.reading.content.values import as_bytes, is_hidden
 from substrate_pipeline.calls.reading.json_values import is_valid, parse
+from substrate_pipeline.calls.reading.schemas import as_json_schema
 from substrate_pipeline.calls.values import JSON_OUTCOMES
 
 MOST_SCHEMA_VALUES = 100_000
@@ -51,7 +52,7 @@ def _validator(text: bytes) -> Callable[[Any], bool] | None:
     import jsonschema_rs
 
     try:
-        schema = parse(text.decode())
+        schema = as_json_schema(parse(text.decode()))
         if b'"nullable":true' in text or _size(schema, schema, {}) > MOST_SCHEMA_VALUES:
             return None
         # This engine takes linear time on any pattern.

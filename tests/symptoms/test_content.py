@@ -194,7 +194,7 @@ def test_a_schema_is_followed_only_within_itself_and_within_a_limit(tmp_path):
         ({"$ref": "#/$defs/a", "$defs": {"a": {"type": "string"}}}, "off_schema"),
         ({"$ref": (tmp_path / "schema.json").as_uri()}, None),
         ({"$ref": "#/$defs/d0", "$defs": doubling | {"d60": {"type": "string"}}}, None),
-        ({"type": "STRING"}, None),
+        ({"type": "text"}, None),
     ]
     assert [(schema, outcome_of("1", schema)) for schema, _ in cases] == cases
     assert outcome_of(f'"{"a" * 99}b"', {"pattern": "^(a+)+$"}) == "off_schema"

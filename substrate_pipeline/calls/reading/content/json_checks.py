@@ -48,12 +48,12 @@ def worst(outcomes: Iterable[str | None]) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _validator(text: bytes) -> Callable[[Any], bool] | None:
-    """Return None for a schema that is invalid, too large, or in OpenAPI's dialect."""
+    """Return None for a schema that is invalid or too large."""
     import jsonschema_rs
 
     try:
         schema = as_json_schema(parse(text.decode()))
-        if b'"nullable":true' in text or _size(schema, schema, {}) > MOST_SCHEMA_VALUES:
+        if _size(schema, schema, {}) > MOST_SCHEMA_VALUES:
             return None
         # This engine takes linear time on any pattern.
         linear = jsonschema_rs.RegexOptions()

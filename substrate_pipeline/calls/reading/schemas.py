@@ -55,6 +55,9 @@ def _with_plain_values(schema: _Schema) -> _Schema:
         del schema["type"]
     elif type(schema.get("type")) is str:
         schema["type"] = schema["type"].lower()
+    # In a CSV, a text that spells a number cannot be told from one.
+    if schema.get("type") == "string" and type(schema.get("const", "")) is not str:
+        del schema["const"]
     # Protocol buffers may write out a field that is not set.
     for key in ("enum", "anyOf", *_SIZES.values()):
         if schema.get(key) in ([], "0"):

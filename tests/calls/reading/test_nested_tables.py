@@ -1,11 +1,13 @@
 """A table of nested rows reads as the same rows do in JSON Lines."""
 
+import csv
 import io
+import json
 
 import polars as pl
 import pytest
 
-from tests.calls.helpers import SAMPLES, completion, outcomes
+from tests.calls.helpers import FLAT, SAMPLES, completion, outcomes
 
 OF_THE_FILE = ("call_key", "line_key", "file", "file_id", "line", "day")
 
@@ -13,6 +15,22 @@ OF_THE_FILE = ("call_key", "line_key", "file", "file_id", "line", "day")
 def as_parquet(rows):
     pl.DataFrame(rows, infer_schema_length=None).write_parquet(file := io.BytesIO())
     return file.getvalue()
+
+
+def flattened(row, above=""):
+    for key, value in row.items():
+        if type(value) is dict:
+            yield from flattened(value, f"{above}{key}.")
+        else:
+            yield above + key, value
+
+
+def as_csv(rows, spell_list=repr):
+    rows = [{k: spell_list(v) if type(v) is list else v for k, v in flattened(row)} for row in rows]
+    writer = csv.DictWriter(file := io.StringIO(), dict.fromkeys(k for row in rows for k in row))
+    writer.writeheader()
+    writer.writerows(rows)
+    return file.getvalue().encode()
 
 
 def tool_call(schema, arguments):
@@ -59,3 +77,67 @@ def test_a_null_that_a_schema_means_is_kept(log):
     given = ('{"a": null, "b": null}', '{"a": 1}', '{"b": 1}')
     calls = log.calls([tool_call(schema, arguments) for arguments in given])
     assert calls["tool_arguments"].to_list() == ["valid", "off_schema", "off_schema"]
+
+
+STEPS = [
+    {"type": kind, "input_tokens": 50, "output_tokens": 5} for kind in ("compaction", "message")
+]
+COMPACTED = {"type": "message", "stop_reason": "end_turn", "content": [{"text": "It's 8."}]}
+COMPACTED["usage"] = {"input_tokens": 50, "output_tokens": 5, "iterations": STEPS}
+SCHEMA = {"properties": {"n": {"minimum": 1}}, "required": ["n"], "additionalProperties": False}
+ASKED = {
+    "messages": [{"role": "user", "content": "Pick one."}],
+    "temperature": 0.5,
+    "response_format": {"type": "json_schema", "json_schema": {"schema": SCHEMA}},
+}
+NESTED = SAMPLES | {
+    "tools": [tool_call(SCHEMA, text) for text in ('{"n": 1}', '{"n": 0}', "{")],
+    "answers": [
+        {"request": ASKED, "response": completion(content=text)}
+        for text in ('{"n": 1}', '{"n": 0}', '{"n": 1, "m": 1}')
+    ],
+    "compaction": [{"response": COMPACTED}],
+    "a flat call that lost its reason": [{"call": FLAT}, {"call": FLAT | {"finish_reason": None}}],
+    "an error as a text and as an object": [
+        {"model": "m", "error": error} for error in ("Slow down", {"message": "No"}, None)
+    ],
+    "answers that look like values": [
+        {"model": "1.10", "message": {"content": text}, "done": True, "done_reason": "stop"}
+        for text in ("0", "False", "[1]", "[see")
+    ],
+}
+
+
+@pytest.mark.parametrize("name", NESTED)
+@pytest.mark.parametrize(("spell_list", "count"), [(repr, 1), (json.dumps, 5)])
+def test_dotted_headings(log, name, spell_list, count):
+    rows = NESTED[name] * count
+    expected = log.calls(rows).drop(OF_THE_FILE).to_dicts()
+    assert log.calls(as_csv(rows, spell_list), "a.csv").drop(OF_THE_FILE).to_dicts() == expected
+
+
+def test_a_list_that_is_spread_over_columns(log):
+    text = b"r.choices.0.finish_reason,r.choices.0.message.content,Cost (approx. USD)\nlength,,1\n"
+    assert outcomes(log.calls(text, "a.csv")) == [("length", None, None, False)]
+
+
+def test_a_table_of_spans_keeps_its_attributes(log):
+    attributes = {"gen_ai.request.model": "m", "gen_ai.response.finish_reasons": ["length"]}
+    span = {"context": {"span_id": "s", "trace_id": "t"}, "start_time": 1780000000}
+    calls = log.calls(as_csv([span | {"attributes": attributes}]), "a.csv")
+    assert calls["format", "model", "finish_reason"].rows() == [("otel", "m", "length")]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [pytest.param("[" * 5000 + "]" * 5000, id="deep"), "[len('a')]", "[{(1, 2): ...}]", "['\\d']"],
+)
+def test_a_cell_that_is_no_list_costs_no_call(log, cell):
+    calls = log.calls(as_csv([{"call": FLAT | {"notes": cell}}]), "a.csv")
+    assert outcomes(calls) == [("stop", 1200, 20, False)]
+
+
+@pytest.mark.parametrize("heading", ["finish_reason", "gen_ai.response.finish_reasons"])
+def test_a_reason_in_a_list(log, heading):
+    row = {"gen_ai.request.model": "m", "gen_ai.usage.output_tokens": 20, heading: ["length"]}
+    assert outcomes(log.calls(as_csv([row]), "a.csv")) == [("length", None, 20, False)]

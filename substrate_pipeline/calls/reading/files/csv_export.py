@@ -1,4 +1,4 @@
-"""A CSV export of flat rows. A row that runs over several lines counts as one."""
+"""A CSV export. A row that runs over several lines counts as one."""
 
 import csv
 import io
@@ -13,6 +13,7 @@ import msgspec
 
 from substrate_pipeline.calls.reading.batch import Batch, Place, key_of
 from substrate_pipeline.calls.reading.files import json_lines
+from substrate_pipeline.calls.reading.files.dotted_headings import DottedHeadings, heading_of
 from substrate_pipeline.calls.reading.files.layout import Layout
 from substrate_pipeline.calls.reading.recognition import Binding, Recogniser, Row
 from substrate_pipeline.calls.reading.usage import COUNTS
@@ -35,7 +36,8 @@ def read_csv(stream: BinaryIO, recogniser: Recogniser, layout: Layout) -> Iterat
     lines = enumerate(_bounded_lines(text), 1)
     opening = list(islice(lines, _LINES_BEFORE_HEADER))
     header_line, delimiter, names = _header(opening, recogniser)
-    counts = _count_columns(names, recogniser)
+    headings = DottedHeadings(names, recogniser)
+    counts = _count_columns(names, headings.binding)
     records = _records(chain(opening[header_line:], lines), delimiter)
     yield Batch(lines=Counter(not_a_call=header_line))
     while True:
@@ -47,17 +49,33 @@ def read_csv(stream: BinaryIO, recogniser: Recogniser, layout: Layout) -> Iterat
                 rows[line] = row
         if not rows and not batch.lines:
             break
-        _read_rows(rows, recogniser, layout, batch)
+        _read_rows(rows, headings, recogniser, layout, batch)
         yield batch
     text.detach()
 
 
-def _read_rows(rows: dict[int, Row], recogniser: Recogniser, layout: Layout, batch: Batch) -> None:
+def _read_rows(
+    rows: dict[int, Row],
+    headings: DottedHeadings,
+    recogniser: Recogniser,
+    layout: Layout,
+    batch: Batch,
+) -> None:
     texts = {line: repr(sorted(filter(itemgetter(1), row.items()))) for line, row in rows.items()}
     keys = [key_of(text.encode(errors="replace")) for text in texts.values()]
-    as_json = list(map(msgspec.json.encode, rows.values()))
+    if headings.are_nested:
+        rows = {line: headings.nested(row) for line, row in rows.items()}
+    as_json = list(map(_as_json if headings.are_nested else msgspec.json.encode, rows.values()))
     for line in sorted(layout.read(as_json, list(rows), keys, batch)):
         batch.add(recogniser, rows[line], texts[line], Place(line))
+
+
+def _as_json(row: Row) -> bytes:
+    """Return nothing for a row that is too deep, so that it is left to the search."""
+    try:
+        return msgspec.json.encode(row)
+    except RecursionError:
+        return b""
 
 
 def _bounded_lines(text: TextIO) -> Iterator[str]:
@@ -111,14 +129,10 @@ def _as_row(
     return None
 
 
-def _binding_of(names: list[str], recogniser: Recogniser) -> Binding:
-    return recogniser.bind(recogniser.leaves(dict.fromkeys(names)))
-
-
-def _count_columns(names: list[str], recogniser: Recogniser) -> list[int]:
+def _count_columns(names: list[str], binding: Binding) -> list[int]:
     """Return where the header has its counts of tokens."""
-    paths = _binding_of(names, recogniser).paths
-    return [names.index(str(paths[name][0][0])) for name in COUNTS if name in paths]
+    counts = {heading_of(binding.paths[name][0]) for name in COUNTS if name in binding.paths}
+    return [column for column, name in enumerate(names) if name in counts]
 
 
 def _lacks_inner_cells(cells: list[str], names: list[str], counts: list[int]) -> bool:
@@ -141,7 +155,7 @@ def _header(opening: list[_Line], recogniser: Recogniser) -> tuple[int, str, lis
         delimiter = max(_DELIMITERS, key=text.count)
         cells = _cells(iter([text]), delimiter)
         names = [] if isinstance(cells, csv.Error) else [name.strip() for name in cells]
-        known = len(_binding_of(names, recogniser).paths)
+        known = len(DottedHeadings(names, recogniser).binding.paths)
         # Under a full line of headings, one known name is as likely a value.
         is_under_headings = len(set(header[2]) - {""}) >= len(names) > 1
         if any(names) and known > max(most, 1 if is_under_headings else -1):

@@ -1,5 +1,6 @@
 """Finds the calls in a row, wherever they are: under any key, in any list, or inside a string."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -264,7 +265,7 @@ class Search:
         for path, found in groups.items():
             around = self.recogniser.fields_around(leaves, path) | sent_around(row, path)
             self._inherit(found, around, path)
-        return [call for found in groups.values() for call in found]
+        return _without_recounts([call for found in groups.values() for call in found])
 
     def _are_totals(self, found: list[Found]) -> bool:
         return all(self._is_loose(call.binding) and not _has_outcome(call) for call in found)
@@ -370,6 +371,23 @@ def _sums_up(row: Found, inner: list[Found]) -> bool:
 def _has_a_calls_reason(row: Found) -> bool:
     """A call's reason is one word. A sentence says why an agent's whole run stopped."""
     return len((row.get("finish_reason") or "").split()) == 1
+
+
+def _without_recounts(found: list[Found]) -> list[Found]:
+    """Drop each call that only gives again, in another format, both counts of a response."""
+    answered = [call for call in found if call.has("finish_reason") and all(_counts(call))]
+    formats = {call.binding.format for call in answered}
+    unmatched, kept = Counter(map(_counts, answered)), []
+    for call in found:
+        if call.binding.format in formats or _has_outcome(call) or not unmatched[_counts(call)]:
+            kept.append(call)
+        else:
+            unmatched[_counts(call)] -= 1
+    return kept
+
+
+def _counts(call: Found) -> tuple[str | None, str | None]:
+    return call.get("input_tokens"), call.get("output_tokens")
 
 
 def _is_among(call: Found, listed: list[Found]) -> bool:

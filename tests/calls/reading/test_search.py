@@ -290,3 +290,22 @@ def test_a_rollouts_repeated_count_is_one_call_of_its_turns_model(log):
     first, second = ({"type": "turn_context", "payload": {"model": m}} for m in ("a-1", "b-1"))
     calls = log.calls([first, count(12), count(12), second, count(24)])
     assert calls.select("model", "input_tokens").rows() == [("a-1", 10), ("b-1", 10)]
+
+
+@pytest.mark.parametrize("count", [1, 9], ids=["alone", "in bulk"])
+@pytest.mark.parametrize(
+    "counted",
+    [
+        lambda n: {"source": "a", "models_usage": {"prompt_tokens": n, "completion_tokens": 20}},
+        lambda n: {"model": "gpt-4o", "tokens": {"input": n, "output": 20}},
+    ],
+    ids=["AutoGen", "flat"],
+)
+def test_a_responses_counts_in_another_item_are_no_further_call(log, counted, count):
+    def inputs(row):
+        return log.calls([row] * count)["input_tokens"].to_list()
+
+    assert inputs({"events": [completion(), counted(100)]}) == [100] * count
+    assert inputs({"events": [counted(100)], "raw": [completion()]}) == [100] * count
+    assert inputs({"events": [completion(), counted(101)]}) == [100, 101] * count
+    assert inputs({"events": [completion(), counted(100), counted(100)]}) == [100, 100] * count

@@ -51,6 +51,7 @@ def test_a_failed_status_is_found_wherever_a_call_is(log, line, count):
         ("OpenRouter said", {"error": {"code": 502, "message": "Try again"}}, True),
         ("payment:", {"error": OF_OPENAI["error"] | {"doc_url": "/codes"}}, False),
         ("storage:", {"error": {"code": 404, "message": "No file", "status": "NOT_FOUND"}}, False),
+        ("shop.models.order", {"error": {"code": 404, "message": "No such order"}}, False),
         ("OpenAI's tool said", {"jsonrpc": "2.0", "error": {"message": "No file"}}, False),
         ("OpenAI is up", {"error": None}, False),
     ],

@@ -32,7 +32,7 @@ _KEY_OF_A_CALL = re.compile(r"""(?i)(reason|_tokens|tokencount)\\?["']\s*:""")
 _KEYS_OF_OPENAIS_ERROR = {"message", "type", "param", "code"}
 _SPEAKS_OF_A_MODEL = re.compile(
     r"(?i)openai|anthropic|claude|gemini|generativelanguage|vertex|openrouter|groq|mistral|gpt-"
-    r"|\b(llm|models?|completions?)\b|rate_limit_e|insufficient_quota|resource_exhausted"
+    r"|\bllm\b|/completions\b|rate_limit_e|insufficient_quota|resource_exhausted"
     r"|context_length|content_filter"
 )
 

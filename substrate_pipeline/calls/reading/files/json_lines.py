@@ -89,15 +89,15 @@ def sift(blocks: Sequence[bytes], layout: Layout) -> list[Sifted]:
     """
     by_block = list(map(_lines, blocks))
     *starts, count = accumulate(map(len, by_block), initial=0)
-    unfinished = {
-        start + len(own) - 1
-        for start, own in zip(starts, by_block, strict=True)
-        if own and not own[-1].endswith(b"\n")
+    set_aside = {
+        start + index
+        for block, lines, start in zip(blocks, by_block, starts, strict=True)
+        for index in _unfinished_or_long(block, lines)
     }
     whole = Batch()
     left: Sequence[int] = range(count)
     if count >= WORTH_A_LAYOUT:
-        left = _read_objects(reduce(iadd, by_block, []), unfinished, layout, whole)
+        left = _read_objects(reduce(iadd, by_block, []), set_aside, layout, whole)
     batches = whole.cut_at(starts) if len(blocks) != 1 else [whole]
     sifted = []
     for block, lines, start, batch in zip(blocks, by_block, starts, batches, strict=True):
@@ -113,6 +113,14 @@ def _lines(block: bytes) -> list[bytes]:
     if not block.isascii():
         block = block.decode(errors="replace").encode()
     return io.BytesIO(block).readlines()
+
+
+def _unfinished_or_long(block: bytes, lines: list[bytes]) -> Iterator[int]:
+    if lines and not lines[-1].endswith(b"\n"):
+        yield len(lines) - 1
+    # Each of the other lines takes up a byte or more.
+    if len(block) - (len(lines) - 1) >= LONGEST_LINE:
+        yield from (index for index, line in enumerate(lines) if len(line) >= LONGEST_LINE)
 
 
 def _sifted(block: bytes, lines: list[bytes], batch: Batch, left: list[int]) -> Sifted:
@@ -145,11 +153,11 @@ def read_blocks(
 
 
 def _read_objects(
-    lines: list[bytes], unfinished: set[int], layout: Layout, batch: Batch
+    lines: list[bytes], set_aside: set[int], layout: Layout, batch: Batch
 ) -> list[int]:
     """Read the lines that are one object each, unpadded. Return the indexes of all others."""
     numbers: Sequence[int] = range(len(lines))
-    if misfits := _misfits(lines) | unfinished:
+    if misfits := sorted(_misfits(lines) | set_aside):
         lines, numbers = without(lines, misfits), without(numbers, misfits)
     # These are what `key_of` gives, since the lines still have their newline.
     keys = list(map(xxhash.xxh3_64_intdigest, lines))
@@ -163,10 +171,7 @@ def _misfits(lines: list[bytes]) -> set[int]:
     except IndexError:
         ends = bytes(line[-2:][0] for line in lines)
     starts = bytes(map(itemgetter(0), lines))
-    found = {at.start() for at in chain(_NO_OPENING(starts), _NO_CLOSING(ends))}
-    if max(map(len, lines)) >= LONGEST_LINE:
-        found.update(index for index, line in enumerate(lines) if len(line) >= LONGEST_LINE)
-    return found
+    return {at.start() for at in chain(_NO_OPENING(starts), _NO_CLOSING(ends))}
 
 
 def _unix(block: bytes) -> bytes:

@@ -31,7 +31,7 @@ class Layout:
         self._follow_shape()
 
     def _follow_shape(self) -> None:
-        self._picker = Picker(self._shape.root, self._recogniser)
+        self._picker = Picker(self._shape, self._recogniser)
         self._recipes = Recipes(self._recogniser)
         self._content_decoders: dict[Path, Callable[[bytes], Row] | None] = {}
 
@@ -39,10 +39,10 @@ class Layout:
         self, lines: list[bytes], numbers: Sequence[int], keys: list[int], batch: Batch
     ) -> list[int]:
         """Add lines that each hold one object to `batch`. Return the numbers of those it left."""
-        table = RowTable(self._shape, self._picker, lines)
+        table = RowTable(self._picker, lines)
         if table.left and self._shape.learn(picked(lines, table.left)):
             self._follow_shape()
-            table = RowTable(self._shape, self._picker, lines)
+            table = RowTable(self._picker, lines)
         lines, left_numbers = table.lines, picked(numbers, table.left)
         if table.left:
             numbers, keys = without(numbers, table.left), without(keys, table.left)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
 from types import NoneType
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -25,7 +25,6 @@ ABSENT = ()
 _PLAIN_KEY = re.compile(r'[^"\\\x00-\x1f]*')
 _MOST_PLACES = 3000
 _Skipped = msgspec.defstruct("Skipped", [], gc=False)
-T = TypeVar("T")
 
 
 class _UnfitError(Exception):
@@ -103,21 +102,8 @@ class Shape:
         self._recogniser = recogniser
         self._places = 0
         self._has_widened = False
-        self._decode: Any = None
-
-    def decoded(self, lines: list[bytes], pick: Callable[[Any], T]) -> tuple[list[T], list[int]]:
-        """Return what `pick` makes of each line that fits the shape, and the others' indexes."""
-        if self._decode is None:
-            return [], list(range(len(lines)))
-        rows: list[T] = []
-        left: list[int] = []
-        decoding = map(pick, map(self._decode, lines))
-        while len(rows) + len(left) < len(lines):
-            try:
-                rows.extend(decoding)
-            except (msgspec.DecodeError, RecursionError):
-                left.append(len(rows) + len(left))
-        return rows, left
+        self.decode: Callable[[bytes], Any] | None = None
+        """Raises a DecodeError for a line that does not fit. None until a line was learnt."""
 
     def learn(self, lines: list[bytes]) -> bool:
         """Widen to fit these lines, as far as it can. Return whether it changed."""
@@ -125,17 +111,17 @@ class Shape:
         widened_for = 0
         for line in lines:
             with suppress(msgspec.DecodeError, RecursionError):
-                if self._has_widened and self._decode:
-                    self._decode(line)
+                if self._has_widened and self.decode:
+                    self.decode(line)
                     continue
             with suppress(msgspec.DecodeError, RecursionError, _UnfitError):
                 self._widen(self.root, msgspec.json.decode(line))
             widened_for += self._has_widened
             # Making the type costs more than a few lines do, and less than many.
             if widened_for.bit_count() == 1:
-                self._decode = msgspec.json.Decoder(self.root.as_type()).decode
+                self.decode = msgspec.json.Decoder(self.root.as_type()).decode
         if self._has_widened:
-            self._decode = msgspec.json.Decoder(self.root.as_type()).decode
+            self.decode = msgspec.json.Decoder(self.root.as_type()).decode
         return self._has_widened
 
     def _widen(self, node: Node, value: Any) -> None:

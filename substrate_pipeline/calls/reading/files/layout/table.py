@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 from copy import copy
-from functools import reduce
-from itertools import compress, islice
-from operator import iadd
+from itertools import pairwise
 from types import NoneType
 from typing import Any, TypeVar
 
@@ -12,7 +10,7 @@ import msgspec
 
 from substrate_pipeline.calls.fields import logged_field
 from substrate_pipeline.calls.reading.files.layout.picking import Picker
-from substrate_pipeline.calls.reading.files.layout.shape import SCALARS, Shape
+from substrate_pipeline.calls.reading.files.layout.shape import SCALARS
 from substrate_pipeline.calls.reading.json_values import as_text, holds_json
 from substrate_pipeline.calls.reading.recognition import Path, Recogniser
 from substrate_pipeline.calls.values import LONGEST_BLANK
@@ -24,25 +22,17 @@ T = TypeVar("T")
 class RowTable:
     """The lines that fit a shape, with a column for each path that is picked from them."""
 
-    def __init__(self, shape: Shape, picker: Picker, lines: list[bytes]) -> None:
-        self._shape, self._picker, self._node = shape, picker, picker.node
-        rows, self.left = shape.decoded(lines, picker.pick)
+    def __init__(self, picker: Picker, lines: list[bytes]) -> None:
+        self._picker, self._node = picker, picker.node
+        self._marks, self._columns, self.left = picker.pick(lines)
         self.lines = without(lines, self.left) if self.left else lines
-        self._fill(rows)
         self._only: Sequence[int] | None = None
-
-    def _fill(self, rows: list[tuple[Any, ...]]) -> None:
-        values: list[Any] = reduce(iadd, rows, [])
-        width = len(self._picker.marks) + len(self._picker.paths)
-        columns = (values[start::width] for start in range(width))
-        self._marks = list(islice(columns, len(self._picker.marks)))
-        self._columns = dict(zip(self._picker.paths, columns, strict=True))
 
     def include(self, paths: Set[Path]) -> None:
         """Make sure of a column for each path. Later tables have them from the start."""
         if not paths <= self._columns.keys():
             self._picker.add(paths)
-            self._fill(self._shape.decoded(self.lines, self._picker.pick)[0])
+            self._columns = self._picker.pick(self.lines).values
 
     def part(self, indexes: Sequence[int]) -> "RowTable":
         """Return a table of some of the rows."""
@@ -136,9 +126,9 @@ def picked(values: Sequence[T], indexes: Sequence[int]) -> list[T]:
     return list(map(values.__getitem__, indexes))
 
 
-def without(values: Sequence[Any], indexes: Iterable[int]) -> list[Any]:
-    """Return the values that are at none of these indexes."""
-    kept = [True] * len(values)
-    for index in indexes:
-        kept[index] = False
-    return list(compress(values, kept))
+def without(values: Sequence[T], indexes: Iterable[int]) -> list[T]:
+    """Return the values that are at none of these indexes, which are in order."""
+    kept: list[T] = []
+    for start, stop in pairwise((-1, *indexes, len(values))):
+        kept += values[start + 1 : stop]
+    return kept

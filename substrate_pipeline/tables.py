@@ -77,7 +77,22 @@ def _may_fail(values: pl.Series, column: pa.Column) -> bool:
     # pandera's own test of this takes several times as long.
     if column.unique and values.n_unique() < len(values):
         return True
-    return bool(column.checks) and values.null_count() < len(values)
+    has_values = values.null_count() < len(values)
+    return has_values and not all(_surely_passes(values, check) for check in column.checks)
+
+
+def _surely_passes(values: pl.Series, check: pa.Check) -> bool:
+    """Look only at a column's ends or its distinct values, where those decide one of its checks."""
+    if values.dtype.is_float() and values.is_nan().any():
+        return False
+    match check.name:
+        case "greater_than_or_equal_to":
+            return bool(values.min() >= check.statistics["min_value"])
+        case "less_than_or_equal_to":
+            return bool(values.max() <= check.statistics["max_value"])
+        case "isin":
+            return {*values.unique()} <= {None, *check.statistics["allowed_values"]}
+    return False
 
 
 @lru_cache(maxsize=2**8)

@@ -47,6 +47,27 @@ def test_a_wrong_value_is_refused(frames, table, column):
         table.checked(frames[table].with_columns(wrong.alias(column)))
 
 
+@pytest.mark.parametrize(
+    ("column", "right", "wrong"),
+    [
+        ("status", 100, 99),
+        ("status", 599, 600),
+        ("error_class", None, "odd"),
+        ("cost_usd", 0, -0.1),
+    ],
+)
+def test_one_wrong_value_beside_a_right_one_is_refused(frames, column, right, wrong):
+    def with_values(*values):
+        return frames[CallFixtures].with_columns(
+            pl.Series(column, values, CallFixtures.dtypes()[column])
+        )
+
+    CallFixtures.checked(with_values(right, right))
+    for values in ((right, wrong), (wrong, right), (None, wrong)):
+        with pytest.raises(InvalidTableError):
+            CallFixtures.checked(with_values(*values))
+
+
 @pytest.mark.parametrize("table", WRONG_VALUES)
 def test_a_null_is_refused_in_each_column_that_allows_none(frames, table):
     for name, column in table.to_schema().columns.items():

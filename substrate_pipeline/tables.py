@@ -85,13 +85,13 @@ def _surely_passes(values: pl.Series, check: pa.Check) -> bool:
     """Look only at a column's ends or its distinct values, where those decide one of its checks."""
     if values.dtype.is_float() and values.is_nan().any():
         return False
-    match check.name:
-        case "greater_than_or_equal_to":
-            return bool(values.min() >= check.statistics["min_value"])
-        case "less_than_or_equal_to":
-            return bool(values.max() <= check.statistics["max_value"])
-        case "isin":
-            return {*values.unique()} <= {None, *check.statistics["allowed_values"]}
+    match check.name, check.statistics:
+        case "greater_than_or_equal_to", {"min_value": least}:
+            return bool(values.min() >= least)
+        case "less_than_or_equal_to", {"max_value": most}:
+            return bool(values.max() <= most)
+        case "isin", {"allowed_values": allowed}:
+            return {*values.unique()} <= {None, *allowed}
     return False
 
 

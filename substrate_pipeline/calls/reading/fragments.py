@@ -57,7 +57,7 @@ class FragmentMaker:
     def add(self, bulk: Iterable[BulkCalls], rows: list[Row], file: str, file_id: str) -> None:
         """Take one log's calls: those that are columns already, and single ones."""
         log = self._logs.setdefault((file, file_id), len(self._logs))
-        for calls in (*bulk, *_as_columns(rows)) if rows else bulk:
+        for calls in (*bulk, *_as_columns(rows, first_rank=self._held.values)) if rows else bulk:
             self._held.add(calls, log)
         if self._held.values >= VALUES_AT_ONCE:
             self._submit()
@@ -93,9 +93,10 @@ class FragmentMaker:
         return fragments.with_columns(**nulls, file=names, file_id=ids).select(*FRAGMENTS, "span")
 
 
-def _as_columns(rows: list[Row]) -> Iterator[BulkCalls]:
+def _as_columns(rows: list[Row], first_rank: int) -> Iterator[BulkCalls]:
+    """The ranks keep a stream's fragments in order, also if they came in different batches."""
     by_format: dict[str, list[Row]] = defaultdict(list)
-    for rank, row in enumerate(rows):
+    for rank, row in enumerate(rows, first_rank):
         by_format[row["format"]].append(outcomes(row) | row | {"rank": rank})
     for name, alike in by_format.items():
         known = {*PARSED, *NUMBERS, "span"}

@@ -36,8 +36,22 @@ TOKENS = [
 VALUE = re.compile(r'(?<=: )(?:"(?:[^"\\]|\\.)*"|[\w.-]+)')
 
 
+def members(value):
+    """Yield each object or list within a value, with each of its keys or indexes."""
+    for key in value if type(value) is dict else range(len(value)):
+        yield value, key
+        if type(value[key]) in (dict, list):
+            yield from members(value[key])
+
+
 @st.composite
 def mutations(draw, line):
+    if draw(st.booleans()):
+        holder, key = draw(st.sampled_from([*members(row := json.loads(line))]))
+        holder[key] = draw(st.sampled_from([..., ..., None, 0, "", "text", [], [None], {}]))
+        if holder[key] is ...:
+            del holder[key]
+        return json.dumps(row)
     if draw(st.integers(0, 3)):
         start, end = draw(st.sampled_from([found.span() for found in VALUE.finditer(line)]))
         return line[:start] + draw(st.sampled_from(TOKENS)) + line[end:]
@@ -95,6 +109,44 @@ def test_they_agree_with_a_block_for_each_line(log, name):
 @pytest.mark.parametrize("cost", [0.25, 3, 1e-05, 1.5e-07, 0.00012, 1e16, 123456.789])
 def test_they_agree_on_a_column_of_numbers(log, cost):
     rows = [FLAT | {"cost": each, "request_id": each} for each in (0.5, cost, 2, 0.5)]
+    assert_paths_agree(log.write(rows), 2**20)
+
+
+@pytest.mark.parametrize("odd", [0.0, 12.5, 20260506.0, 1780000000123.5, 5e10, -2.5, None])
+def test_they_agree_on_columns_of_fractions_alone(log, odd):
+    rows = [FLAT | {"cost": each, "ts": each} for each in (1780000000.25, odd) * 2]
+    assert_paths_agree(log.write(rows), 2**20)
+
+
+def test_they_agree_on_requests_that_choose_among_tools(log):
+    tools = [{"name": name, "parameters": {"required": [name]}} for name in ("a", "é", "\ud83d")]
+    call = {"message": {"tool_calls": [{"function": {"name": "a", "arguments": "{}"}}]}}
+    answers = completion(), completion() | {"choices": [call | {"finish_reason": "tool_calls"}]}
+    rows = [
+        {
+            "request": {"messages": [{"content": f"ask {n}"}], "tools": tools[n % 2 : n % 4]},
+            "response": answers[n % 3 == 0] | {"id": f"id{n}"},
+        }
+        for n in range(100)
+    ]
+    calls, _ = read(path := log.write(rows), 1)
+    assert set(calls["tool_arguments"]) == {None, "valid", "off_schema"}
+    assert_paths_agree(path, 2**20)
+
+
+def test_a_streams_rows_keep_their_order_across_blocks(log):
+    chunk = {"responseId": "r", "candidates": [{"content": {"parts": [{"text": "a"}]}}]}
+    rows = [chunk | {"usageMetadata": {"promptTokenCount": n}} for n in (1, 2, "a", "b", "c", "d")]
+    path = log.write([*rows, FLAT])
+    calls, _ = read(path, 1, block_bytes=len(json.dumps(rows[0])) * 7 // 2)
+    assert calls["usage_problem"].drop_nulls().to_list() == [
+        "input_tokens is `a`, which is no count"
+    ]
+
+
+def test_a_key_that_looks_like_code_is_only_a_key(log):
+    keys = ("x); raise SystemExit #", "__class__", "'", "{0}", "v0")
+    rows = [FLAT | {key: {key: FLAT["model"], "model": "m"}} for key in keys * 2]
     assert_paths_agree(log.write(rows), 2**20)
 
 

@@ -298,6 +298,18 @@ class Recogniser:
         """Return whether some format names a path, or one below it."""
         return any(True for _ in self._branches(path))
 
+    def is_mapped_by_user(self, heading: str) -> bool:
+        """Return whether one of the user's formats names a dotted path, or an object above it."""
+        declared = [
+            path
+            for format_ in self._users.values()
+            for paths in (*format_.fields.values(), *format_.match, *format_.match_weakly)
+            for path in paths
+        ]
+        keys = spelling(heading).split(".")
+        ends = range(1, len(keys) + 1)
+        return any(pattern(p).fullmatch(".".join(keys[:end])) for p in declared for end in ends)
+
     def is_tested(self, path: Path) -> bool:
         """Return whether the value at a path may decide the format."""
         return self.is_named(path) and self._tested_path.search(spelt(path)) is not None

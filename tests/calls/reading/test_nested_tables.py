@@ -141,3 +141,30 @@ def test_a_cell_that_is_no_list_costs_no_call(log, cell):
 def test_a_reason_in_a_list(log, heading):
     row = {"gen_ai.request.model": "m", "gen_ai.usage.output_tokens": 20, heading: ["length"]}
     assert outcomes(log.calls(as_csv([row]), "a.csv")) == [("length", None, 20, False)]
+
+
+@pytest.mark.parametrize("count", [1, 9], ids=["alone", "in bulk"])
+@pytest.mark.parametrize("match", [[{"llm.out": "*"}], [{"kind": "llm", "llm": "*"}], None])
+def test_an_empty_cell_is_present_to_the_users_format(log, match, count):
+    fields = {"output_tokens": "llm.out", "error": "llm.err"}
+    mine = {"fields": fields} | ({"match": match} if match else {})
+    text = b"kind,llm.out,llm.err\n" + b"llm,2,\nllm,,\nllm,,No\n" * count
+    calls = log.calls(text, "a.csv", formats={"mine": mine})
+    assert calls["output_tokens", "error"].rows() == [(2, None), (None, None), (None, "No")] * count
+
+
+def test_a_request_key_keeps_its_spelling(log):
+    calls = log.calls(as_csv([FLAT | {"job": {"key": "True"}}]), "a.csv", request_key="job.key")
+    assert calls["request_id"].to_list() == ["True"]
+
+
+def test_an_error_that_is_a_list_is_a_failure_unless_it_is_empty(log):
+    errors = ([{"error": {"code": 429, "message": "Slow down"}}], [])
+    rows = [{"model": "m", "app": {"version": 1}, "error": error} for error in errors]
+    assert log.calls(as_csv(rows, json.dumps), "a.csv")["status"].to_list() == [429, None]
+
+
+@pytest.mark.parametrize("response", [FLAT, COMPACTED])
+def test_other_events_in_a_table_of_calls_are_no_calls(log, response):
+    rows = [{"level": "info", "msg": "started"}, {"level": "info", "response": response}] * 5
+    assert outcomes(log.calls(as_csv(rows), "a.csv")) == outcomes(log.calls(rows))

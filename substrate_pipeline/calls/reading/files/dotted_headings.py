@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from substrate_pipeline.calls.fields import TAG
 from substrate_pipeline.calls.reading.content import answers, is_content
 from substrate_pipeline.calls.reading.json_values import require_sparse
 from substrate_pipeline.calls.reading.recognition import Recogniser, Row, spelling
@@ -38,15 +39,32 @@ class DottedHeadings:
         self.binding = recogniser.bind(recogniser.leaves(whole))
         """Where the fields are in a row that has every cell."""
         # An empty cell is a key that the row lacked, but a call that lost its reason is still one.
-        self._reasons = set(map(heading_of, self.binding.paths.get("finish_reason", ())))
+        self._reasons = self._headings_of("finish_reason")
+        # To the user's own format an empty cell is present, whatever its heading.
+        self._mapped = set(filter(recogniser.is_mapped_by_user, names))
+        tags = (name for name in self.binding.paths if name.startswith(TAG))
+        self._texts = self._reasons | self._headings_of("request_id", *tags)
+        self._errors = self._headings_of("error")
+        above = heading_of(self.binding.wrapper) + "."
+        self._beside_reason = [n for n in names if n.startswith(above) and n not in self._reasons]
 
     def nested(self, row: Row) -> Row:
         """Return a row of texts as an object."""
+        has_response = not self._beside_reason or any(map(row.get, self._beside_reason))
+        kept = self._mapped | self._reasons if has_response else self._mapped
         return self._placed(
-            (name, cell if name in self._reasons else _value(name.rpartition(".")[2], cell))
+            (name, cell if self._is_text(name, cell) else _value(name.rpartition(".")[2], cell))
             for name, cell in row.items()
-            if cell or name in self._reasons or name not in self._paths
+            if cell or name in kept or name not in self._paths
         )
+
+    def _is_text(self, name: str, cell: str) -> bool:
+        if name in self._texts or (name in self._errors and cell != "[]"):
+            return True
+        return name in self._mapped and not cell.startswith("[")
+
+    def _headings_of(self, *fields: str) -> set[str]:
+        return {heading_of(path) for name in fields for path in self.binding.paths.get(name, ())}
 
     def _placed(self, cells: Iterable[tuple[str, Any]]) -> Row:
         row: Row = {}

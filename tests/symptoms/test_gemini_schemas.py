@@ -22,6 +22,11 @@ TEXT, WHOLE = {"type": "STRING"}, {"type": "INTEGER"}
         ({"type": "ARRAY", "min_items": 1, "max_items": None}, [[1, 2]], [[]]),
         (TEXT | {"maxLength": "0", "enum": [], "anyOf": []}, ["a"], [1]),
         ({"type": "TYPE_UNSPECIFIED", "any_of": [TEXT, WHOLE]}, ["a", 1], [1.5, None]),
+        ({"type": "OBJECT", "anyOf": [TEXT, WHOLE]}, ["a", 1], [1.5, {}]),
+        (WHOLE | {"minimum": 0.0, "maximum": 0.0, "maxItems": "0"}, [-1, 5], ["a"]),
+        (WHOLE | {"minimum": 0}, [0], [-1]),
+        ({"type": "array", "max_items": 1, "ref": "List"}, [[1, 2]], ["a"]),
+        ({"oneOf": [{"const": None, "title": "None"}, {"type": "string"}]}, ["a", None], [1]),
         ({"ref": "#/defs/A", "defs": {"A": TEXT}, "nullable": True}, ["a", None], [1]),
         (
             {"type": "OBJECT", "properties": {"type": TEXT, "ref": WHOLE, "nullable": TEXT}},

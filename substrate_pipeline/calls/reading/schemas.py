@@ -22,7 +22,8 @@ _SIZES = {
     for what in ("items", "length", "properties")
 }
 _RESPELT = _SIZES | {"any_of": "anyOf", "additional_properties": "additionalProperties"}
-_RESPELT |= {"ref": "$ref"}
+_ANNOTATIONS = {"title", "description"}
+_BOUNDS = ("minimum", "maximum")
 _Schema = dict[str, Any]
 
 
@@ -30,10 +31,9 @@ def as_json_schema(logged: Any) -> Any:
     """Return a schema, or a list of them, without a dialect or the nulls that a table adds."""
     if type(logged) is list:
         return list(map(as_json_schema, logged))
-    # Padding comes with other keys, so this null is meant.
-    if type(logged) is not dict or logged == {"const": None}:
+    if type(logged) is not dict or _allows_only_null(logged):
         return logged
-    schema = _with_plain_values({_RESPELT.get(k, k): v for k, v in _given(logged).items()})
+    schema = _with_plain_values(_with_plain_keys(_given(logged)))
     for key, value in schema.items():
         if key in _HOLD_SCHEMAS:
             schema[key] = as_json_schema(value)
@@ -45,13 +45,30 @@ def as_json_schema(logged: Any) -> Any:
     return outside | {"anyOf": [{"type": "null"}, schema]}
 
 
+def _allows_only_null(schema: _Schema) -> bool:
+    """Padding comes with other rules, or other nulls, so this null is meant."""
+    notes = {key: schema[key] for key in _ANNOTATIONS if schema.get(key) is not None}
+    return schema == notes | {"const": None}
+
+
+def _with_plain_keys(schema: _Schema) -> _Schema:
+    """In plain JSON Schema, whose types are in lower case, Gemini's keys mean nothing."""
+    if str(schema.get("ref")).startswith("#/"):
+        schema["$ref"] = schema.pop("ref")
+    if str(schema.get("type")).islower():
+        return schema
+    return {_RESPELT.get(key, key): value for key, value in schema.items()}
+
+
 def _given(members: _Schema) -> _Schema:
     return {key: value for key, value in members.items() if value is not None}
 
 
 def _with_plain_values(schema: _Schema) -> _Schema:
     """Gemini has types in capitals, and has sizes and the members of any enum as text."""
-    if schema.get("type") == "TYPE_UNSPECIFIED":
+    # Its Python SDK declares any union as an object.
+    is_union = schema.get("type") == "OBJECT" and schema.get("anyOf")
+    if is_union or schema.get("type") == "TYPE_UNSPECIFIED":
         del schema["type"]
     elif type(schema.get("type")) is str:
         schema["type"] = schema["type"].lower()
@@ -59,6 +76,8 @@ def _with_plain_values(schema: _Schema) -> _Schema:
     if schema.get("type") == "string" and type(schema.get("const", "")) is not str:
         del schema["const"]
     # Protocol buffers may write out a field that is not set.
+    if any(schema.get(key) == "0" for key in _SIZES.values()):
+        schema = {key: value for key, value in schema.items() if key not in _BOUNDS or value != 0}
     for key in ("enum", "anyOf", *_SIZES.values()):
         if schema.get(key) in ([], "0"):
             del schema[key]

@@ -56,10 +56,15 @@ def status_of(row: Row) -> Any:
     return status.get("code") if type(status) is dict else status
 
 
+def url_of(row: Row) -> str:
+    """Return the address of a row for which `is_like_an_exchange` holds."""
+    return str(row["request"].get("url") or row["request"].get("uri"))
+
+
 def as_exchange(row: Row) -> Exchange:
     """Return a row for which `is_like_an_exchange` holds as an exchange."""
     request, response = row["request"], row["response"]
-    url = str(request.get("url") or request.get("uri"))
+    url = url_of(row)
     sent, answer = _body(request), _body(response)
     sent = sent if type(sent) is dict else {}
     if named := _MODEL_IN_URL.search(url):

@@ -34,7 +34,9 @@ from substrate_pipeline.calls.reading.recordings import (
     is_exchange,
     is_like_an_exchange,
     status_of,
+    url_of,
 )
+from substrate_pipeline.calls.reading.signs import names_a_model
 from substrate_pipeline.calls.reading.spans import as_span, is_span
 from substrate_pipeline.calls.reading.streams import Streams, depends_on_order
 
@@ -116,7 +118,9 @@ class Search:
             return found
         opened_row, leaves, binding = self._recognised(row)
         has_failed = _may_be_failed_exchange(row, binding) and is_failed_http_status(status_of(row))
-        if has_failed and (found := self._in_exchange(row, depth)):
+        found = self._in_exchange(row, depth) if has_failed else []
+        # An application has a `/chat` or a `/generate` of its own.
+        if found and (found[0].has("model") or names_a_model(url_of(row))):
             return found
         return self._in_object(opened_row, leaves, binding, depth)
 

@@ -23,7 +23,9 @@ def test_a_model_with_a_failed_status_is_a_failed_call(log, event, failure, coun
 
 
 def test_other_events_with_a_status_are_no_calls(log, count):
-    events = [{"model": "m", "status": status} for status in (200, 4, 4290, "error", None, 503)]
+    events = [
+        {"model": "gpt-4o", "status": status} for status in (200, 4, 4290, "error", None, 503)
+    ]
     rows = [{"level": "info"} | event for event in (*events, {"path": "/", "status": 404})]
     assert log.calls(rows * count)["status"].to_list() == [503] * count
 
@@ -31,9 +33,9 @@ def test_other_events_with_a_status_are_no_calls(log, count):
 @pytest.mark.parametrize(
     "line",
     [
-        'ERROR gave up {"model": "m", "status": 503}',
-        '{"level": "error", "extra": {"model": "m", "status": 503}}',
-        '{"level": "error", "message": "gave up {\\"model\\": \\"m\\", \\"status\\": 503}"}',
+        'ERROR gave up {"model": "o3", "status": 503}',
+        '{"level": "error", "extra": {"model": "o3", "status": 503}}',
+        '{"level": "error", "message": "gave up {\\"model\\": \\"o3\\", \\"status\\": 503}"}',
     ],
 )
 def test_a_failed_status_is_found_wherever_a_call_is(log, line, count):
@@ -53,6 +55,10 @@ def test_a_failed_status_is_found_wherever_a_call_is(log, line, count):
         ("storage:", {"error": {"code": 404, "message": "No file", "status": "NOT_FOUND"}}, False),
         ("shop.models.order", {"error": {"code": 404, "message": "No such order"}}, False),
         ("OpenAI's tool said", {"jsonrpc": "2.0", "error": {"message": "No file"}}, False),
+        ("sheets.googleapis.com", {"error": {"message": "RESOURCE_EXHAUSTED"}}, False),
+        ("payment:", {"error": {"type": "rate_limit_error", "message": "Slow down"}}, False),
+        ("app.llm tool result", {"error": {"message": "No file"}}, False),
+        ("POST /v1/embeddings", OF_OPENAI, False),
         ("OpenAI is up", {"error": None}, False),
     ],
 )
@@ -112,5 +118,21 @@ def test_a_failed_exchange_with_no_headers(log, request_, status, count):
 
 def test_an_access_log_has_only_the_failures_of_a_model(log, count):
     seen = [(CHAT, 200), ("/login", 500), (CHAT, 429), ("/v1/messages/count_tokens", 400)]
+    seen += [(url, 500) for url in ("/api/chat", "/reports/generate", "/surveys/3/responses")]
     rows = [{"request": {"url": url}, "response": {"status": status}} for url, status in seen]
     assert log.calls(rows * count)["status"].to_list() == [429] * count
+
+
+@pytest.mark.parametrize(
+    ("event", "is_call"),
+    [
+        ({"model": "Corolla", "status": 404}, False),
+        ({"device": {"model": "Pixel 8", "status": 500}}, False),
+        ({"model": "gpt-4o", "method": "GET", "status": 404}, False),
+        ({"model": "gpt-4o", "method": "POST", "status": 404}, True),
+        ({"model": "fast", "provider": "openai", "status": 500}, True),
+        ({"model": "fast", "attempt": 2, "status": 500}, True),
+    ],
+)
+def test_a_failed_status_needs_a_sign_of_a_language_model(log, event, is_call, count):
+    assert log.calls([{"level": "warning"} | event] * count).height == is_call * count

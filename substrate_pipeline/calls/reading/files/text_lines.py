@@ -14,6 +14,7 @@ from substrate_pipeline.calls.reading.json_values import (
     values_after_text,
 )
 from substrate_pipeline.calls.reading.recognition import Recogniser, Row
+from substrate_pipeline.calls.reading.signs import has_a_models_error_code, names_a_model
 
 MAX_JOINED_LENGTH = 64 * 2**20
 _LONG_LINE = 2**20
@@ -30,11 +31,7 @@ _LOGGER_PREFIX = re.compile(
 )
 _KEY_OF_A_CALL = re.compile(r"""(?i)(reason|_tokens|tokencount)\\?["']\s*:""")
 _KEYS_OF_OPENAIS_ERROR = {"message", "type", "param", "code"}
-_SPEAKS_OF_A_MODEL = re.compile(
-    r"(?i)openai|anthropic|claude|gemini|generativelanguage|vertex|openrouter|groq|mistral|gpt-"
-    r"|\bllm\b|/completions\b|rate_limit_e|insufficient_quota|resource_exhausted"
-    r"|context_length|content_filter"
-)
+_OF_A_TOOL = re.compile(r"(?i)\b(tools?|mcp)\b")
 
 
 @dataclass
@@ -184,7 +181,12 @@ def _is_providers_error(row: Row, line: str) -> bool:
     error = row.get("error")
     if type(error) is not dict or "message" not in error:
         return False
-    return error.keys() == _KEYS_OF_OPENAIS_ERROR or _SPEAKS_OF_A_MODEL.search(line) is not None
+    prefix = line.partition("{")[0]
+    if "embedding" in prefix.lower():
+        return False
+    if error.keys() == _KEYS_OF_OPENAIS_ERROR or has_a_models_error_code(line):
+        return True
+    return names_a_model(line) and not _OF_A_TOOL.search(prefix)
 
 
 def _unwrapped(line: str) -> tuple[str, str, str] | None:

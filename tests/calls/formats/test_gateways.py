@@ -38,3 +38,20 @@ def test_an_ai_sdk_span_with_only_its_own_attributes(log):
         for name in ("ai.generateText", "ai.generateText.doGenerate")
     ]
     assert outcomes(log.calls(rows)) == [("length", 100, 20, False)]
+
+
+def test_of_weaves_ops_only_those_of_a_model_are_calls(log, count):
+    def op(name, **more):
+        call = {"op_name": f"weave:///team/app/op/{name}:v1", "output": None, "exception": None}
+        return call | {"inputs": {"model": "gpt-4o", "max_tokens": 50}} | more
+
+    summary = {"usage": {"gpt-4o": {"requests": 1, "prompt_tokens": 100, "completion_tokens": 20}}}
+    rows = [
+        op("agent", output="Eight.", summary=summary),
+        op("openai.chat.completions.create", output=completion(), summary=summary),
+        op("look_up", exception="No such order"),
+        op("anthropic.AsyncMessages.create", exception="Overloaded"),
+    ]
+    calls = log.calls(rows * count)
+    assert outcomes(calls) == [("stop", 100, 20, False), (None, None, None, True)] * count
+    assert calls["model", "max_tokens"].unique().rows() == [("gpt-4o", 50)]

@@ -569,9 +569,11 @@ FIELDS = (
             *("cost_usd", "response_cost", "usd", "cost", "total_cost", "spend", "usd_cost"),
             "total_cost_usd",
         ),
+        computed=pl.coalesce(pl.col("cost_cents") / 100, "cost_usd"),
         merge=largest,
         in_rules="response",
     ),
+    Field("cost_cents", values.AMOUNT, logged="What the call cost, in US cents."),
     Field(
         "service_tier",
         values.TEXT,

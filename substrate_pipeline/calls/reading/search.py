@@ -249,6 +249,9 @@ class Search:
             for each in declared
             for path, value in _at(row, each, ())
         ]
+        if cents := binding.paths.get("cost_cents"):
+            # Under its usual name, the response would inherit it as dollars.
+            leaves = {path: value for path, value in leaves.items() if path not in cents}
         return self._in_places(row, leaves, places, depth)
 
     def _in_places(

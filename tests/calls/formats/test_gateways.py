@@ -55,3 +55,19 @@ def test_of_weaves_ops_only_those_of_a_model_are_calls(log, count):
     calls = log.calls(rows * count)
     assert outcomes(calls) == [("stop", 100, 20, False), (None, None, None, True)] * count
     assert calls["model", "max_tokens"].unique().rows() == [("gpt-4o", 50)]
+
+
+def test_portkeys_export_with_and_without_bodies(log, count):
+    row = {"ai_model": "gpt-4o", "req_units": 100, "res_units": 20, "cost": 50}
+    of_gemini = {"candidates": [{"content": {"parts": [{"text": "8"}]}, "finishReason": "STOP"}]}
+    rows = [
+        row,
+        row | {"response": completion()},
+        row | {"response": of_gemini},
+        row | {"ai_model": "text-embedding-3-small"},
+        row | {"response_status_code": 429, "req_units": 0, "res_units": 0},
+    ]
+    calls = log.calls(rows * count)
+    answered = [(reason, 100, 20, False) for reason in (None, "stop", "STOP")]
+    assert outcomes(calls) == [*answered, (None, None, None, True)] * count
+    assert calls["cost_usd"].unique().to_list() == [0.5]

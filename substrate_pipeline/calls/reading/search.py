@@ -309,7 +309,12 @@ class Search:
         exchange = as_exchange(row)
         found = self._in_object(*self._recognised(exchange.row), depth)
         if not exchange.generates:
-            return [call for call in found if call.binding.is_sure and call.has("finish_reason")]
+            # A gateway's own record of a call needs no telling address.
+            return [
+                call
+                for call in found
+                if call.binding.is_sure and (call.has("finish_reason") or call.is_assembled)
+            ]
         if not found:
             around = self.recogniser.fields_around(self.recogniser.leaves(exchange.row), ("",))
             around |= sent_around(exchange.row, ("response",))

@@ -71,3 +71,16 @@ def test_portkeys_export_with_and_without_bodies(log, count):
     answered = [(reason, 100, 20, False) for reason in (None, "stop", "STOP")]
     assert outcomes(calls) == [*answered, (None, None, None, True)] * count
     assert calls["cost_usd"].unique().to_list() == [0.5]
+
+
+@pytest.mark.parametrize("route", ["/chat", "/any"])
+def test_kongs_log(log, route, count):
+    def logged(model, **more):
+        meta = {"request_model": model, "provider_name": "openai"}
+        plugin = {"usage": {"prompt_token": 100, "completion_token": 20}, "meta": meta} | more
+        response = {"status": 200, "headers": {}}
+        return {"request": {"uri": route}, "response": response, "ai": {"proxy": plugin}}
+
+    rows = [logged("gpt-4o"), logged("gpt-4o", payload={"response": json.dumps(completion())})]
+    expected = [(None, 100, 20, False), ("stop", 100, 20, False)]
+    assert outcomes(log.calls(rows * count)) == expected * count

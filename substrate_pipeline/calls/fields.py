@@ -269,7 +269,10 @@ FIELDS = (
         values.REASON,
         logged="Why the answer ended.",
         stored="Why the answer ended, in the provider's own word.",
-        in_flat_rows=("finish_reason", "stop_reason", "done_reason", "finish_reasons.0"),
+        in_flat_rows=(
+            *("finish_reason", "stop_reason", "done_reason", "finish_reasons.0"),
+            "finish_reason.unified",
+        ),
         merge=from_final_fragment,
         in_rules="response",
     ),
@@ -296,6 +299,7 @@ FIELDS = (
             *("input_token_count", "usage_prompt_tokens", "usage_input_tokens"),
             "prompt_eval_count",
             *_in_usage("prompt_tokens", "input_tokens", "prompt", "input"),
+            "usage.input_tokens.total",
         ),
         merge=largest,
         in_rules="response",
@@ -310,6 +314,7 @@ FIELDS = (
             *("completion_token_count", "output_token_count", "usage_completion_tokens"),
             *("usage_output_tokens", "eval_count"),
             *_in_usage("completion_tokens", "output_tokens", "completion", "output"),
+            "usage.output_tokens.total",
         ),
         merge=largest,
         in_rules="response",
@@ -322,6 +327,7 @@ FIELDS = (
         in_flat_rows=(
             *("reasoning_tokens", "thinking_tokens"),
             *_in_usage("reasoning_tokens", "*.reasoning_tokens", "reasoning", "thoughts"),
+            "usage.output_tokens.reasoning",
         ),
         merge=largest,
         in_rules="response",
@@ -334,6 +340,7 @@ FIELDS = (
         in_flat_rows=(
             *_CACHE_READS,
             *_in_usage("*.cached_tokens", *_CACHE_READS, "cache.read", "cached"),
+            "usage.input_tokens.cache_read",
         ),
         merge=largest,
         in_rules="response",
@@ -557,7 +564,11 @@ FIELDS = (
         values.CACHE_TOKENS,
         logged="The input tokens written to a cache.",
         stored="How many of the input tokens were written to a cache.",
-        in_flat_rows=(*_CACHE_WRITES, *_in_usage(*_CACHE_WRITES, "cache.write")),
+        in_flat_rows=(
+            *_CACHE_WRITES,
+            *_in_usage(*_CACHE_WRITES, "cache.write"),
+            "usage.input_tokens.cache_write",
+        ),
         merge=largest,
     ),
     Field(
@@ -594,7 +605,7 @@ FIELDS = (
         logged="How long the call took, in seconds.",
         in_any_row=(
             *("duration_s", "duration_seconds", "latency_s", "latency_seconds", "elapsed_s"),
-            *("elapsed_seconds", "seconds"),
+            *("elapsed_seconds", "seconds", "duration_sec", "latency_sec", "elapsed_sec"),
         ),
     ),
     Field(

@@ -84,3 +84,16 @@ def test_kongs_log(log, route, count):
     rows = [logged("gpt-4o"), logged("gpt-4o", payload={"response": json.dumps(completion())})]
     expected = [(None, 100, 20, False), ("stop", 100, 20, False)]
     assert outcomes(log.calls(rows * count)) == expected * count
+
+
+def test_an_ai_sdk_result_in_a_flat_row(log, count):
+    usage = {
+        "inputTokens": {"total": 100, "cacheRead": 60, "cacheWrite": 10},
+        "outputTokens": {"total": 20, "reasoning": 5},
+    }
+    row = {"model": "claude-sonnet-4-5", "finishReason": {"unified": "tool-calls"}, "usage": usage}
+    rows = [row | {"duration_sec": 1.5}] * count
+    calls = log.calls(rows)
+    assert outcomes(calls) == [("tool-calls", 100, 20, False)] * count
+    assert calls["cached_tokens", "reasoning_tokens", "duration_ms"].row(0) == (60, 5, 1500)
+    assert not len(log.findings(rows))

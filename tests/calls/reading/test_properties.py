@@ -144,6 +144,13 @@ def test_a_streams_rows_keep_their_order_across_blocks(log):
     ]
 
 
+def test_strings_that_come_late_are_still_read_in_bulk(log):
+    models = [f"model {n // 3}" for n in range(90)] + ["", "é" * 99]
+    with mock.patch.object(Batch, "add", side_effect=AssertionError):
+        calls, _ = read(log.write([FLAT | {"model": model} for model in models]), 1, 600)
+    assert calls.sort("line")["model"].to_list() == [model or None for model in models]
+
+
 def test_a_key_that_looks_like_code_is_only_a_key(log):
     keys = ("x); raise SystemExit #", "__class__", "'", "{0}", "v0")
     rows = [FLAT | {key: {key: FLAT["model"], "model": "m"}} for key in keys * 2]

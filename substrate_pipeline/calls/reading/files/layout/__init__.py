@@ -40,8 +40,9 @@ class Layout:
     ) -> list[int]:
         """Add lines that each hold one object to `batch`. Return the numbers of those it left."""
         table = RowTable(self._picker, lines)
-        if table.left and self._shape.learn(picked(lines, table.left)):
-            self._follow_shape()
+        if gains := self._shape.learn(picked(lines, table.left)):
+            if gains.structure:
+                self._follow_shape()
             table = RowTable(self._picker, lines)
         lines, left_numbers = table.lines, picked(numbers, table.left)
         if table.left:

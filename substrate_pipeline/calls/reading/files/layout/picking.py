@@ -34,7 +34,7 @@ class Picked(NamedTuple):
 
 
 class Picker:
-    """Picks from the rows of a shape, until that widens."""
+    """Picks from the rows of a shape, until its structure widens."""
 
     def __init__(self, shape: Shape, recogniser: Recogniser) -> None:
         self._shape, self._recogniser = shape, recogniser

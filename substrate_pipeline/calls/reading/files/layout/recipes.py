@@ -62,18 +62,18 @@ class Recipes:
 
     def of(self, table: RowTable) -> list[Recipe | None]:
         """Return each row's own recipe, or None if the row must be searched."""
-        shared, structures = table.structures(self._recogniser)
+        shared, marks = table.structures(self._recogniser)
         if sum(map(len, self._known.values())) > _STRUCTURES_REMEMBERED:
             self._known.clear()
         known = self._known.setdefault(shared, {})
         try:
-            recipes = list(map(known.__getitem__, structures))
+            recipes = list(map(known.__getitem__, zip(*marks, strict=True)))
         except KeyError:
-            examples = dict(zip(structures, table.lines, strict=True))
+            examples = dict(zip(zip(*marks, strict=True), table.lines, strict=True))
             new = {s: self._recipe(line) for s, line in examples.items() if s not in known}
             table.include({path for r in new.values() if r for path in _needed(r, table)})
             known |= new
-            recipes = list(map(known.__getitem__, structures))
+            recipes = list(map(known.__getitem__, zip(*marks, strict=True)))
         for index in _hiding_json(table, recipes):
             recipes[index] = None
         _pass_over_empty_events(table, recipes)

@@ -1,7 +1,7 @@
 """What a log's rows have shown so far, as a msgspec type.
 
-The type skips prompts, and refuses a key or a kind of value that it has not seen, upon which the
-shape widens.
+The type skips prompts, and refuses a key, a kind of value or, where those are few, a string that it
+has not seen. The shape then widens.
 """
 
 import re
@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
 from types import NoneType
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -23,7 +23,7 @@ SCALARS = frozenset((str, int, float, bool, NoneType))
 ABSENT = ()
 """What a decoded row has for a key that it lacks. It is false, and of no type that JSON has."""
 _PLAIN_KEY = re.compile(r'[^"\\\x00-\x1f]*')
-_MOST_PLACES = 3000
+_MOST_PLACES, _MOST_TEXTS, _LONGEST_TEXT = 3000, 16, 64
 _Skipped = msgspec.defstruct("Skipped", [], gc=False)
 
 
@@ -40,6 +40,8 @@ class Node:
     """Whether it is an item of a list that no format looks into."""
     attribute: str = ""
     kinds: set[type] = field(default_factory=set)
+    texts: set[str] | None = field(default_factory=set)
+    """Its strings, while they are few and short. Decoding one of those makes no new object."""
     is_optional: bool = False
     members: dict[str, "Node"] | None = None
     """None if no object was seen here, or if no format looks into it."""
@@ -71,6 +73,8 @@ class Node:
 
     def as_type(self) -> Any:
         kinds: list[Any] = [kind for kind in self.kinds if kind in SCALARS]
+        if self.texts:
+            kinds[kinds.index(str)] = Literal[*self.texts]
         # Without `int`, msgspec would turn 20 into 20.0.
         kinds += [int] if float in self.kinds else []
         if list in self.kinds:
@@ -94,6 +98,17 @@ def _struct(members: dict[str, Node]) -> type:
     )
 
 
+@dataclass
+class Gains:
+    """What a shape learnt from some lines. It is false if that is nothing."""
+
+    structure: bool = False
+    texts: bool = False
+
+    def __bool__(self) -> bool:
+        return self.structure or self.texts
+
+
 class Shape:
     """The keys and kinds of value that a source's rows have had."""
 
@@ -101,33 +116,36 @@ class Shape:
         self.root = Node((), kinds={dict}, members=None)
         self._recogniser = recogniser
         self._places = 0
-        self._has_widened = False
+        self._gains = Gains()
         self.decode: Callable[[bytes], Any] | None = None
         """Raises a DecodeError for a line that does not fit. None until a line was learnt."""
 
-    def learn(self, lines: list[bytes]) -> bool:
-        """Widen to fit these lines, as far as it can. Return whether it changed."""
-        self._has_widened = False
+    def learn(self, lines: list[bytes]) -> Gains:
+        """Widen to fit these lines, as far as it can."""
+        self._gains = gains = Gains()
         widened_for = 0
         for line in lines:
             with suppress(msgspec.DecodeError, RecursionError):
-                if self._has_widened and self.decode:
+                if gains and self.decode:
                     self.decode(line)
                     continue
             with suppress(msgspec.DecodeError, RecursionError, _UnfitError):
                 self._widen(self.root, msgspec.json.decode(line))
-            widened_for += self._has_widened
+            widened_for += bool(gains)
             # Making the type costs more than a few lines do, and less than many.
             if widened_for.bit_count() == 1:
                 self.decode = msgspec.json.Decoder(self.root.as_type()).decode
-        if self._has_widened:
+        if gains:
             self.decode = msgspec.json.Decoder(self.root.as_type()).decode
-        return self._has_widened
+        return gains
 
     def _widen(self, node: Node, value: Any) -> None:
         kind: Any = type(value)
-        self._has_widened |= kind not in node.kinds
+        self._gains.structure |= kind not in node.kinds
         node.kinds.add(kind)
+        if kind is str and node.texts is not None and value not in node.texts:
+            is_few = len(node.texts) < _MOST_TEXTS and len(value) <= _LONGEST_TEXT
+            node.texts, self._gains.texts = node.texts | {value} if is_few else None, True
         if node.is_skipped or kind in SCALARS:
             return
         is_entered = not node.path or self._recogniser.enters(node.path, kind)
@@ -148,7 +166,7 @@ class Shape:
     def _widen_members(self, node: Node, value: Row) -> None:
         is_first = node.members is None
         members = node.members = node.members or {}
-        self._has_widened |= is_first
+        self._gains.structure |= is_first
         new = [key for key in value if key not in members]
         is_full = len(members) + len(new) > MOST_KEYS or self._places > _MOST_PLACES
         if new and (is_full or not all(map(_PLAIN_KEY.fullmatch, new))):
@@ -157,9 +175,9 @@ class Shape:
             members[key] = member = self._new_node((*node.path, key))
             member.attribute, member.is_optional = sys.intern(f"_{len(members)}"), not is_first
             self._places += 1
-            self._has_widened = True
+            self._gains.structure = True
         for key, member in members.items():
             if key in value:
                 self._widen(member, value[key])
             elif not member.is_optional:
-                member.is_optional = self._has_widened = True
+                member.is_optional = self._gains.structure = True

@@ -40,8 +40,8 @@ class RowTable:
         part._only = indexes if len(indexes) < len(self.lines) else None
         return part
 
-    def structures(self, recogniser: Recogniser) -> tuple[object, list[Any]]:
-        """Return what the search heeds in the rows: what all share, and the rest for each row."""
+    def structures(self, recogniser: Recogniser) -> tuple[object, list[list[Any]]]:
+        """Return what the search heeds in the rows: what all share, and columns of the rest."""
         marks = list(self._marks)
         for path in self._picker.tested:
             texts = self._scalars(path, str)
@@ -50,7 +50,7 @@ class RowTable:
             marks.append(distinct if len(distinct) == 1 else list(map(fits.get, texts)))
         shared = [mark[0] if mark.count(mark[0]) == len(mark) else ... for mark in marks]
         own = [mark for mark, value in zip(marks, shared, strict=True) if value is ...]
-        return tuple(shared), [*zip(*own, strict=True)] or [()] * len(self.lines)
+        return tuple(shared), own or [[None] * len(self.lines)]
 
     def has_text(self, path: Path) -> bool:
         """Return whether any row so far has had a string at a path."""

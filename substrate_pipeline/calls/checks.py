@@ -257,4 +257,6 @@ def _with_substituted(calls: pl.DataFrame, extensions: Sequence[ModelContract]) 
         e.applies() & matches("served_model", e.served_as) for e in extensions if e.served_as
     ]
     pairs = pairs.with_columns(substituted=~pl.any_horizontal(False, *intended) & pl.lit(differs))
-    return calls.lazy().join(pairs.lazy(), on=names, how="left", maintain_order="left")
+    # A join would copy every other column too.
+    found = calls.select(names).join(pairs, on=names, how="left", maintain_order="left")
+    return calls.with_columns(found["substituted"]).lazy()

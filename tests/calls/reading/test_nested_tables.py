@@ -25,8 +25,8 @@ def flattened(row, above=""):
             yield above + key, value
 
 
-def as_csv(rows, spell_list=repr):
-    rows = [{k: spell_list(v) if type(v) is list else v for k, v in flattened(row)} for row in rows]
+def as_csv(rows, spell_list=repr, cells=flattened):
+    rows = [{k: spell_list(v) if type(v) is list else v for k, v in cells(row)} for row in rows]
     writer = csv.DictWriter(file := io.StringIO(), dict.fromkeys(k for row in rows for k in row))
     writer.writeheader()
     writer.writerows(rows)
@@ -70,6 +70,27 @@ def test_padding_in_a_schema_changes_no_outcome(log, count):
     rows = [tool_call(schema, arguments) for schema, arguments, _ in cases]
     calls = log.calls(as_parquet(rows), "a.parquet")
     assert calls["tool_arguments"].to_list() == [outcome for *_, outcome in cases]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        completion(),
+        tool_call({"required": ["a"]}, "{}"),
+        {"model": "m", "finish_reason": "stop", "usage": {"prompt_tokens": 5, "cached": None}},
+    ],
+)
+@pytest.mark.parametrize("count", [1, 9], ids=["alone", "in bulk"])
+def test_cells_that_are_reprs_of_dicts_read_as_the_dicts(log, row, count):
+    calls = log.calls(as_csv([row] * count, cells=dict.items), "a.csv")
+    assert calls["input_tokens"].min()
+    assert calls.drop(OF_THE_FILE).rows() == log.calls([row] * count).drop(OF_THE_FILE).rows()
+
+
+@pytest.mark.parametrize("cell", ["{'prompt_tokens': exit(1)}", "{'prompt_tokens': " + "[" * 999])
+def test_a_cell_that_is_no_literal_stays_text(log, cell):
+    calls = log.calls(as_csv([{"model": "m", "finish_reason": "stop", "usage": cell}]), "a.csv")
+    assert outcomes(calls) == [("stop", None, None, False)]
 
 
 def test_a_null_that_a_schema_means_is_kept(log):

@@ -12,7 +12,7 @@ from typing import BinaryIO, TextIO
 import msgspec
 
 from substrate_pipeline.calls.reading.batch import Batch, Place, key_of
-from substrate_pipeline.calls.reading.files import json_lines
+from substrate_pipeline.calls.reading.files import json_lines, reprs
 from substrate_pipeline.calls.reading.files.dotted_headings import DottedHeadings, heading_of
 from substrate_pipeline.calls.reading.files.layout import Layout
 from substrate_pipeline.calls.reading.recognition import Binding, Recogniser, Row
@@ -63,6 +63,11 @@ def _read_rows(
 ) -> None:
     texts = {line: repr(sorted(filter(itemgetter(1), row.items()))) for line, row in rows.items()}
     keys = [key_of(text.encode(errors="replace")) for text in texts.values()]
+    for row in rows.values():
+        for name, cell in row.items():
+            # An answer that is only spelt like a dict must stay invalid as JSON.
+            if cell.startswith(reprs.OPENINGS) and recogniser.may_hold_a_call(cell):
+                row[name] = reprs.as_json(cell)
     if headings.are_nested:
         rows = {line: headings.nested(row) for line, row in rows.items()}
     as_json = list(map(_as_json if headings.are_nested else msgspec.json.encode, rows.values()))

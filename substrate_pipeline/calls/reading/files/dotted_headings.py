@@ -1,8 +1,6 @@
 """Nests the cells of a table whose headings are paths, as `pandas.json_normalize` writes them."""
 
-import ast
 import re
-import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -11,6 +9,7 @@ import msgspec
 
 from substrate_pipeline.calls.fields import TAG
 from substrate_pipeline.calls.reading.content import answers, is_content
+from substrate_pipeline.calls.reading.files import reprs
 from substrate_pipeline.calls.reading.json_values import require_sparse
 from substrate_pipeline.calls.reading.recognition import Recogniser, Row, spelling
 from substrate_pipeline.calls.reading.spans import is_span
@@ -18,9 +17,6 @@ from substrate_pipeline.calls.reading.spans import is_span
 _PATH = re.compile(r"[^.]+(?:\.[^. ][^.]*){1,30}")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
 _TRUTHS = {"True": True, "False": False, "true": True, "false": False}
-# Python's parser takes hundreds of times a text's size in memory.
-_LONGEST_REPR = 2**20
-_NO_LIST = (ValueError, SyntaxError, TypeError, OverflowError, MemoryError, RecursionError)
 
 
 class DottedHeadings:
@@ -112,11 +108,8 @@ def _value(key: str, cell: str) -> Any:
 
 
 def _list(cell: str) -> list[Any] | None:
-    """Read JSON, or the `repr` that pandas writes for a list. Nothing in it is run."""
-    with suppress(msgspec.DecodeError, *_NO_LIST):
-        require_sparse(cell)
-        return msgspec.json.decode(cell, type=list)
-    if len(cell) <= _LONGEST_REPR:
-        with suppress(msgspec.DecodeError, *_NO_LIST), warnings.catch_warnings(action="ignore"):
-            return msgspec.json.decode(msgspec.json.encode(ast.literal_eval(cell)), type=list)
+    for as_json in (str, reprs.as_json):
+        with suppress(msgspec.DecodeError, ValueError, RecursionError):
+            require_sparse(cell)
+            return msgspec.json.decode(as_json(cell), type=list)
     return None

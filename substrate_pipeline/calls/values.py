@@ -77,7 +77,8 @@ def counts(text: pl.Series) -> pl.Series:
     """Parse whole numbers from 0 to `MAX_COUNT`. Any other text gives null."""
     numbers = text.cast(pl.Int64, strict=False)
     if numbers.null_count() > text.null_count():
-        spelt = pl.first().str.strip_chars()
+        # A column with gaps in it is often exported as fractions.
+        spelt = pl.first().str.strip_chars().str.replace(r"^([^.]*[0-9])[.,]00?$", "$1")
         grouped = spelt.str.contains(r"^[0-9]{1,3}([, \u00a0\u202f'][0-9]{3})+$")
         number = pl.when(grouped).then(spelt.str.replace_all(r"\D", "")).otherwise(spelt)
         number = number.cast(pl.Float64, strict=False)

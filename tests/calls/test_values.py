@@ -43,5 +43,6 @@ def test_a_duration_is_no_time_and_no_problem():
 
 def test_counts_are_exact_or_null():
     read = {"20": 20, "20.0": 20, " 20 ": 20, "2e3": 2000, "1,200": 1200, "1 200 000": 1200000}
-    read |= dict.fromkeys(["1.7", "1.000", "1,2", "-1", "true", "inf", "9" * 30])
+    read |= {"1,024.0": 1024, "350,0": 350}
+    read |= dict.fromkeys(["1.7", "1.000", "1,2", "1.0.0", "-1", "true", "inf", "9" * 30])
     assert dict(zip(read, counts(pl.Series(list(read))), strict=True)) == read

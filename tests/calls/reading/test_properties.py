@@ -151,6 +151,13 @@ def test_strings_that_come_late_are_still_read_in_bulk(log):
     assert calls.sort("line")["model"].to_list() == [model or None for model in models]
 
 
+def test_they_agree_on_lists_that_grow(log):
+    rows = [FLAT | {"request_tags": [f"tag{n}:x" for n in range(count)]} for count in range(11)]
+    calls, _ = read(path := log.write(rows), 1, block_bytes=1)
+    assert calls["tags"].n_unique() == 9
+    assert_paths_agree(path, 1)
+
+
 def test_a_key_that_looks_like_code_is_only_a_key(log):
     keys = ("x); raise SystemExit #", "__class__", "'", "{0}", "v0")
     rows = [FLAT | {key: {key: FLAT["model"], "model": "m"}} for key in keys * 2]

@@ -75,10 +75,8 @@ class Layout:
         elif binding.is_call:
             columns = _field_columns(binding, rows.table.field, rows.recipes)
             columns |= {"line": rows.numbers, "line_key": rows.keys}  # type: ignore[dict-item]
-            whole = self._unparsed(binding, rows.lines)
-            _add_outcomes(
-                columns, content.outcomes_of_whole(whole, binding.wrapper, len(rows.keys))
-            )
+            whole, count = self._unparsed(binding, rows.lines), len(rows.lines)
+            _add_outcomes(columns, content.outcomes_of_whole(whole, binding.wrapper, count))
             batch.bulk.append(BulkCalls.of(binding.format, columns))
 
     def _unparsed(self, binding: Binding, texts: list[bytes]) -> Iterator[Row]:

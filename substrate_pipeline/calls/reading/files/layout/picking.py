@@ -97,7 +97,8 @@ class Picker:
                 else f"not {items}"
             )
         if node.item and not node.item.is_skipped:
-            for index in range(self._recogniser.items_named(path)):
+            named = self._recogniser.items_named(path)
+            for index in range(named if node.longest is None else node.longest):
                 self._mark((*path, index))
 
     def _scalar(self, path: Path) -> str:

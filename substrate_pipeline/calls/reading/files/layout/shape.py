@@ -1,7 +1,7 @@
 """What a log's rows have shown so far, as a msgspec type.
 
-The type skips prompts, and refuses a key, a kind of value or, where those are few, a string that it
-has not seen. The shape then widens.
+The type skips prompts, and refuses a key or a kind of value that it has not seen, upon which the
+shape widens. It does the same with a new string or a longer list, while those are few or short.
 """
 
 import re
@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
 from types import NoneType
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -46,6 +46,8 @@ class Node:
     members: dict[str, "Node"] | None = None
     """None if no object was seen here, or if no format looks into it."""
     item: "Node | None" = None
+    longest: int | None = 0
+    """The most items that a list here has had, until that is all that formats may name."""
     is_heeded: bool = True
     """Whether the search may care if it is there."""
     is_tested: bool = False
@@ -78,7 +80,8 @@ class Node:
         # Without `int`, msgspec would turn 20 into 20.0.
         kinds += [int] if float in self.kinds else []
         if list in self.kinds:
-            kinds.append(list[self.item.as_type() if self.item else msgspec.Raw])  # type: ignore[misc]
+            items: Any = list[self.item.as_type() if self.item else msgspec.Raw]  # type: ignore[misc]
+            kinds.append(Annotated[items, msgspec.Meta(max_length=self.longest)])
         if dict in self.kinds:
             kinds.append(_Skipped if self.members is None else _struct(self.members))
         return reduce(or_, kinds or [NoneType])
@@ -152,6 +155,9 @@ class Shape:
         if kind is list:
             node.item = node.item or self._new_node((*node.path, 0))
             node.item.is_skipped = not is_entered
+            if node.longest is not None and len(value) > node.longest:
+                is_short = is_entered and len(value) < self._recogniser.items_named(node.path)
+                node.longest, self._gains.structure = len(value) if is_short else None, True
             for item in value:
                 self._widen(node.item, item)
         elif is_entered:

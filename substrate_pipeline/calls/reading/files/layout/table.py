@@ -16,6 +16,7 @@ from substrate_pipeline.calls.reading.recognition import Path, Recogniser
 from substrate_pipeline.calls.values import LONGEST_BLANK
 
 _VALUES = SCALARS - {NoneType}
+_TRUTHS = {truth: as_text(truth) for truth in (True, False)}
 T = TypeVar("T")
 
 
@@ -93,8 +94,10 @@ class RowTable:
             values = picked(values, self._only)
         if kinds <= {kind}:
             return values
-        if kind is str and kinds <= {int, float} and None not in values:
+        if kinds <= {int, float} and None not in values:
             return _spelt(values)
+        if kinds == {bool}:
+            return list(map(_TRUTHS.get, values))
         return [v if v is None or type(v) is kind else as_text(v) for v in values]
 
 

@@ -14,7 +14,7 @@ from substrate_pipeline.calls.contracts import ANY
 from substrate_pipeline.calls.fields import FAILED_HTTP_STATUS, logged_field
 from substrate_pipeline.calls.formats import Condition, Format, all_formats, built_in
 from substrate_pipeline.calls.reading.json_values import as_text
-from substrate_pipeline.calls.reading.signs import names_a_model
+from substrate_pipeline.calls.reading.signs import is_of_a_model
 from substrate_pipeline.calls.tags import paths_of
 from substrate_pipeline.calls.values import SPELLINGS
 
@@ -41,8 +41,6 @@ _WORDS_OF_CALLS = tuple(
 _LIKE_A_KEY = re.compile(r"(?i:^|[._\- ])(?i:id|key|uuid)$|[a-z](Id|ID|Key)$|(?i:trace|request)$")
 _MOST_KEYS_OFFERED = 50
 _FALLBACKS = (None, "flat", "other_events")
-_BUSY = ("429", "529")
-_SENT_TO_A_MODEL = ("max_tokens", "attempt", "retries", "requested_model", "model_group")
 _USAGE_KEYS = ("usage", "tokenusage", "tokens", "usagemetadata")
 _SEPARATORS = re.compile(r"[_\- ]")
 # Objects with many keys and no call. Passing over them makes wide rows much quicker to read.
@@ -340,7 +338,7 @@ class Recogniser:
         if failed := self.binding_if_failed(binding, leaves):
             fields = failed.fields(leaves)
             has_failed = "model" in fields and is_failed_http_status(fields.get("status"))
-            if has_failed and _is_of_a_model(fields) and not _only_fetches(leaves):
+            if has_failed and is_of_a_model(fields) and not _only_fetches(leaves):
                 return failed
         return binding
 
@@ -471,13 +469,6 @@ class Recogniser:
         levels = levels_of((path for path in paths if path[: len(place)] != place), {})
         inside_out = [levels[place[:n]] for n in reversed(range(len(place))) if place[:n] in levels]
         return lay_over("envelope", Format(contract="openai"), inside_out, self._named)
-
-
-def _is_of_a_model(failure: Row) -> bool:
-    """Cars, phones and tables have models too. An alias needs some other sign of a call."""
-    if failure["status"].startswith(_BUSY) or not failure.keys().isdisjoint(_SENT_TO_A_MODEL):
-        return True
-    return any(names_a_model(failure.get(name, "")) for name in ("model", "provider"))
 
 
 def _only_fetches(leaves: Leaves) -> bool:

@@ -1,6 +1,8 @@
 """Signs that a failure is a language model's, for rows that have nothing of an answer."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 _NAMES_A_MODEL = re.compile(
     r"(?i)openai|anthropic|claude|gemini|generativelanguage|aiplatform|vertex|bedrock|openrouter"
@@ -16,6 +18,10 @@ _CODE_OF_A_MODEL = re.compile(
 )
 # Google's other APIs have Gemini's codes, and name themselves.
 _OTHER_GOOGLE_API = re.compile(r"(?<!generativelanguage)(?<!aiplatform)(?<!type)\.googleapis\.com")
+_BUSY = ("429", "529")
+_SENT_TO_A_MODEL = ("max_tokens", "attempt", "retries", "requested_model", "model_group")
+_KEYS_OF_OPENAIS_ERROR = {"message", "type", "param", "code"}
+_OF_A_TOOL = re.compile(r"(?i)\b(tools?|mcp)\b")
 
 
 def names_a_model(text: str) -> bool:
@@ -23,6 +29,26 @@ def names_a_model(text: str) -> bool:
     return bool(_NAMES_A_MODEL.search(text) or _ADDRESS_OF_A_MODEL.search(text))
 
 
-def has_a_models_error_code(text: str) -> bool:
+def is_of_a_model(failure: Mapping[str, str]) -> bool:
+    """Cars, phones and tables have models too. An alias needs some other sign of a call."""
+    if failure["status"].startswith(_BUSY) or not failure.keys().isdisjoint(_SENT_TO_A_MODEL):
+        return True
+    return any(names_a_model(failure.get(name, "")) for name in ("model", "provider"))
+
+
+def is_providers_error(row: Mapping[str, Any], line: str) -> bool:
+    """Other APIs have an `error` too, so it must have just OpenAI's keys, or a telling word."""
+    error = row.get("error")
+    if type(error) is not dict or "message" not in error:
+        return False
+    prefix = line.partition("{")[0]
+    if "embedding" in prefix.lower():
+        return False
+    if error.keys() == _KEYS_OF_OPENAIS_ERROR or _has_a_models_error_code(line):
+        return True
+    return names_a_model(line) and not _OF_A_TOOL.search(prefix)
+
+
+def _has_a_models_error_code(text: str) -> bool:
     """Return whether an error has a code that models' APIs use, and names no other API."""
     return bool(_CODE_OF_A_MODEL.search(text)) and not _OTHER_GOOGLE_API.search(text)

@@ -70,7 +70,7 @@ def _read_rows(
                 row[name] = reprs.as_json(cell)
     if headings.are_nested:
         rows = {line: headings.nested(row) for line, row in rows.items()}
-    as_json = list(map(_as_json if headings.are_nested else msgspec.json.encode, rows.values()))
+    as_json = list(map(_as_json, rows.values()))
     for line in sorted(layout.read(as_json, list(rows), keys, batch)):
         batch.add(recogniser, rows[line], texts[line], Place(line))
 

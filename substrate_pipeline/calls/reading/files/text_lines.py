@@ -13,8 +13,8 @@ from substrate_pipeline.calls.reading.json_values import (
     parse,
     values_after_text,
 )
-from substrate_pipeline.calls.reading.recognition import Recogniser, Row
-from substrate_pipeline.calls.reading.signs import has_a_models_error_code, names_a_model
+from substrate_pipeline.calls.reading.recognition import Recogniser
+from substrate_pipeline.calls.reading.signs import is_providers_error
 
 MAX_JOINED_LENGTH = 64 * 2**20
 _LONG_LINE = 2**20
@@ -30,8 +30,6 @@ _LOGGER_PREFIX = re.compile(
     r"(?i)\W{0,2}(\d{4}[-/]\d\d[-/]\d\d|(\w{3} +\d+ )?\d\d:\d\d:\d\d|(debug|info|warn|error))"
 )
 _KEY_OF_A_CALL = re.compile(r"""(?i)(reason|_tokens|tokencount)\\?["']\s*:""")
-_KEYS_OF_OPENAIS_ERROR = {"message", "type", "param", "code"}
-_OF_A_TOOL = re.compile(r"(?i)\b(tools?|mcp)\b")
 
 
 @dataclass
@@ -168,25 +166,12 @@ class TextLines:
     def _with_error_kept(self, value: Any, text: str, place: Place) -> Any:
         """After text, only a sure call counts. A provider's error counts as on its own line."""
         rows = value if type(value) is list else [value]
-        error = next((row for row in rows if _is_providers_error(row, text)), None)
+        error = next((row for row in rows if is_providers_error(row, text)), None)
         bindings = map(self._recogniser.bind_heeding_status, map(self._recogniser.leaves, rows))
         if error is None or any(binding.is_sure for binding in bindings):
             return value
         place.follows_text = False
         return error
-
-
-def _is_providers_error(row: Row, line: str) -> bool:
-    """Other APIs have an `error` too, so it must have just OpenAI's keys, or a telling word."""
-    error = row.get("error")
-    if type(error) is not dict or "message" not in error:
-        return False
-    prefix = line.partition("{")[0]
-    if "embedding" in prefix.lower():
-        return False
-    if error.keys() == _KEYS_OF_OPENAIS_ERROR or has_a_models_error_code(line):
-        return True
-    return names_a_model(line) and not _OF_A_TOOL.search(prefix)
 
 
 def _unwrapped(line: str) -> tuple[str, str, str] | None:

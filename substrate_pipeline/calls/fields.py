@@ -12,9 +12,9 @@ from typing import Literal
 import polars as pl
 
 from substrate_pipeline.calls import values
+from substrate_pipeline.calls.error_text import LONGEST_ERROR
 from substrate_pipeline.calls.values import Kind
 
-LONGEST_ERROR = 200
 PROVISIONAL_REASONS = ("queued", "in_progress")
 REUSES_IDS = "fp_ollama"
 """The fingerprint of Ollama's OpenAI-shaped endpoint, which draws its ids from a thousand."""
@@ -28,6 +28,8 @@ _ERROR_SAYS_NO = pl.col("error").is_in(values.SPELLINGS["false"]) & (
 )
 
 _ELAPSED = (pl.col("ended_at") - pl.col("started_at")).dt.total_microseconds()
+_FEE, _UPSTREAM = pl.col("cost_usd").fill_null(0), pl.col("upstream_cost_usd")
+_HAS_OWN_KEY = pl.col("own_key").fill_null(_UPSTREAM > _FEE)
 _SPELT_AS = ("iso", "utc", "unix", "epoch", "ms")
 _CACHE_READS = (
     *("cached_tokens", "cache_read_tokens", "cache_read_input_tokens", "cached_input_tokens"),
@@ -39,7 +41,8 @@ _CACHE_WRITES = (
     *("cache_write_input_tokens", "cache_create_tokens", "cache_write", "cache_writes"),
     *("cache_creation", "cache_create"),
 )
-_HEADERS = ("", "headers.", "response_headers.", "response.headers.", "error.", "error.headers.")
+_HEADERS = ("headers.", "response_headers.", "response.headers.", "error.headers.")
+_ERRORS = ("error.", "error.error.", "response.error.", "response.body.error.")
 
 REASON_RANK = (
     (_REASON.is_null().cast(pl.Int8) * 2 + _REASON.is_in(PROVISIONAL_REASONS))
@@ -52,6 +55,11 @@ REASON_RANK = (
 def _in_usage(*names: str) -> Iterator[str]:
     """Yield the paths of a count in the objects that loggers keep their counts in."""
     return (f"{holder}.{name}" for holder in ("usage", "token_usage", "tokens") for name in names)
+
+
+def _in_headers(*names: str) -> Iterator[str]:
+    """Yield the paths of a response's header, whose value may be the first of a list."""
+    return (f"{holder}{name}{end}" for name in names for holder in _HEADERS for end in ("", ".0"))
 
 
 def first_given(column: pl.Expr) -> pl.Expr:
@@ -97,8 +105,10 @@ class Field:
     """Its usual paths in a row of any format, and in each wrapper around the response."""
     in_flat_rows: tuple[str, ...] = ()
     """Its paths in the `flat` format, which formats that name no contract fall back on."""
-    is_summed: bool = False
-    """Whether the numbers at all its paths are added up. Otherwise the first value is taken."""
+    beside_counts: tuple[str, ...] = ()
+    """Its usual paths within the object, such as `usage`, that holds a format's input count."""
+    is_itemised: bool = False
+    """Whether its paths lead through a list, of which every item is kept as a JSON object."""
     is_listed: bool = False
     """Whether the texts at all its paths are kept, one on each line."""
     is_derived: bool = False
@@ -122,9 +132,34 @@ class Field:
     def text_of(self, texts: Iterable[str]) -> str | None:
         """Return its text in one row, given those at its paths."""
         given = [text for text in texts if text not in self.kind.blanks]
-        if self.is_summed and given and all(t.isascii() and t.isdigit() for t in given):
-            return str(sum(map(int, given)))
         return ("\n".join(given) if self.is_listed else given[0]) if given else None
+
+
+def _billed(name: str, meaning: str, *beside_counts: str) -> Field:
+    """Declare a count that may have a price of its own."""
+    return Field(
+        name,
+        values.LOOSE_COUNT,
+        logged=meaning,
+        stored=meaning,
+        in_flat_rows=(name,),
+        beside_counts=(name, *beside_counts),
+        merge=largest,
+    )
+
+
+def _of_input(*paths: str) -> Iterator[str]:
+    details = ("prompt_tokens_details", "input_tokens_details", "input_token_details")
+    return (f"{holder}.{path}" for holder in details for path in paths)
+
+
+def _of_output(*paths: str) -> Iterator[str]:
+    details = ("completion_tokens_details", "output_tokens_details", "output_token_details")
+    return (f"{holder}.{path}" for holder in details for path in paths)
+
+
+def _longest(column: pl.Expr) -> pl.Expr:
+    return column.get(column.str.len_bytes().fill_null(0).arg_max())
 
 
 # Columns are in this order, so a new stored field goes last.
@@ -368,30 +403,6 @@ FIELDS = (
         logged="The input tokens that server-side tools added, on top of `input_tokens`.",
     ),
     Field(
-        "step_input_tokens",
-        values.TOKENS,
-        logged="The input tokens of each step that the server took, such as a compaction.",
-        is_summed=True,
-    ),
-    Field(
-        "step_output_tokens",
-        values.TOKENS,
-        logged="The output tokens of each of those steps.",
-        is_summed=True,
-    ),
-    Field(
-        "step_cached_tokens",
-        values.TOKENS,
-        logged="The tokens that each of those steps read from a cache.",
-        is_summed=True,
-    ),
-    Field(
-        "step_cache_write_tokens",
-        values.TOKENS,
-        logged="The tokens that each of those steps wrote to a cache.",
-        is_summed=True,
-    ),
-    Field(
         "unbudgeted",
         values.SWITCH,
         logged="Anything that lets the output pass the budget, such as a second answer.",
@@ -439,7 +450,8 @@ FIELDS = (
         "error",
         values.ERROR,
         logged="The error, if the call failed.",
-        stored=f"The logged error, with keys masked, cut to {LONGEST_ERROR} characters.",
+        stored="The logged error, without quotations, values, credentials or words that are not "
+        f"usual in errors, cut to {LONGEST_ERROR} characters.",
         in_any_row=(
             *("error.message", "error.type", "error.*", "error", "error_message", "error_type"),
             *("exception", "response.error.message", "response.error"),
@@ -452,14 +464,14 @@ FIELDS = (
             pl.when(~pl.col("succeeded"), _REASON.is_null(), pl.col("output_tokens") == 0).then(
                 pl.lit("logged as no success, with no output")
             ),
-        ).str.head(LONGEST_ERROR),
+        ),
         in_rules="response",
         may_be_unlogged=False,
     ),
     Field(
         "error_type",
-        values.TEXT,
-        logged="The error's type, code or longer message. It only helps to class the error.",
+        values.LONG_TEXT,
+        logged="The error's type, code or longer message.",
         in_any_row=(
             *("error.code", "error.type", "error_code", "error_type", "error_class"),
             *("exception_type", "response.error.code", "response.error.type"),
@@ -569,6 +581,10 @@ FIELDS = (
             *_in_usage(*_CACHE_WRITES, "cache.write"),
             "usage.input_tokens.cache_write",
         ),
+        beside_counts=(
+            *("cache_write_tokens", "cache_creation_input_tokens"),
+            *_of_input("cache_write_tokens", "cache_creation_tokens", "cache_creation"),
+        ),
         merge=largest,
     ),
     Field(
@@ -580,17 +596,28 @@ FIELDS = (
             *("cost_usd", "response_cost", "usd", "cost", "total_cost", "spend", "usd_cost"),
             "total_cost_usd",
         ),
-        computed=pl.coalesce(pl.col("cost_cents") / 100, "cost_usd"),
+        computed=pl.when(_HAS_OWN_KEY)
+        .then(_FEE + pl.when(_UPSTREAM > 0).then(_UPSTREAM))
+        .otherwise(pl.coalesce(pl.col("cost_cents") / 100, "cost_usd")),
         merge=largest,
         in_rules="response",
     ),
     Field("cost_cents", values.AMOUNT, logged="What the call cost, in US cents."),
     Field(
         "service_tier",
+        values.WORD,
+        logged="The tier that priced the call, such as `priority` or `batch`.",
+        stored="The tier that priced the call, such as `priority` or `batch`.",
+        in_any_row=("service_tier", "request.service_tier", "request.body.service_tier"),
+        beside_counts=("service_tier", "traffic_type"),
+        computed=pl.when(pl.col("batch_key").is_not_null())
+        .then(pl.lit("batch"))
+        .otherwise("service_tier"),
+    ),
+    Field(
+        "batch_key",
         values.TEXT,
-        logged="The tier that priced the call, such as `priority`.",
-        stored="The tier that priced the call, such as `priority`.",
-        in_any_row=("service_tier", "usage.service_tier", "request.service_tier"),
+        logged="Anything that only a batch's output has. It makes the tier `batch`.",
     ),
     Field(
         "ended_at",
@@ -629,20 +656,33 @@ FIELDS = (
         "retry_after_ms",
         values.AMOUNT,
         logged="How long the server asked the client to wait, in milliseconds.",
-        in_any_row=tuple(f"{holder}retry_after_ms" for holder in _HEADERS),
+        in_any_row=(
+            *("retry_after_ms", "error.retry_after_ms"),
+            *_in_headers("retry_after_ms", "x_ms_retry_after_ms"),
+        ),
     ),
     Field(
         "retry_after_seconds",
         values.AMOUNT,
-        logged="How long the server asked the client to wait, in seconds.",
+        logged="How long the server asked the client to wait: seconds, a duration or a date.",
         stored="How long the server asked the client to wait, in seconds.",
         mapped_as="retry_after",
         in_any_row=(
-            *("retry_after_s", "retry_after_seconds", "response.headers.retry_after.0"),
-            *(f"{holder}retry_after" for holder in _HEADERS),
+            *("retry_after_s", "retry_after_seconds", "retry_after", "error.retry_after"),
+            *_in_headers("retry_after"),
+            *(
+                f"{error}details.*.retry_delay{end}"
+                for error in _ERRORS
+                for end in ("", ".seconds")
+            ),
         ),
-        computed=pl.coalesce(pl.col("retry_after_ms") / 1000, "retry_after_seconds"),
         in_rules="response",
+    ),
+    Field(
+        "answered_at",
+        values.LOOSE_TIME,
+        logged="The response's date by the server's clock, from which a date to wait for counts.",
+        in_any_row=tuple(_in_headers("date")),
     ),
     Field(
         "session_id",
@@ -713,6 +753,124 @@ FIELDS = (
         is_derived=True,
         in_rules="response",
         may_be_unlogged=False,
+    ),
+    Field(
+        "error_code",
+        values.TEXT,
+        stored="The error's code or type, such as `insufficient_quota`.",
+        in_rules="response",
+    ),
+    Field(
+        "error_hash",
+        values.HASH,
+        stored="A hash of the error as it was logged, which tells whether two are the same.",
+    ),
+    Field(
+        "endpoint",
+        values.HOST,
+        logged="The address that the call was sent to. Only its host's name is kept.",
+        stored="The name of the host that the call was sent to.",
+        in_any_row=("api_base", "base_url", "request_url"),
+    ),
+    Field(
+        "speed",
+        values.WORD,
+        logged="The speed that priced the call, such as `fast`.",
+        stored="The speed that priced the call, such as `fast`.",
+        beside_counts=("speed",),
+    ),
+    Field(
+        "inference_geo",
+        values.WORD,
+        logged="The region that the call was confined to, for a surcharge.",
+        stored="The region that the call was confined to, for a surcharge.",
+        beside_counts=("inference_geo",),
+    ),
+    _billed(
+        "cache_write_1h_tokens",
+        "How many of the tokens written to a cache are kept there for an hour.",
+        *("cache_creation.ephemeral_1h_input_tokens", "cache_write_1h"),
+        *_of_input("cache_creation_token_details.ephemeral_1h_input_tokens"),
+        *_of_input("ephemeral_1h_input_tokens"),
+    ),
+    *(
+        _billed(
+            f"{side}_{kind}_tokens",
+            f"How many of the {side} tokens were {kind}.",
+            *details(f"{kind}_tokens", kind),
+        )
+        for side, details in (("input", _of_input), ("output", _of_output))
+        for kind in ("audio", "image", "video")
+    ),
+    *(
+        _billed(
+            f"cache_{kind}_read_tokens",
+            f"How many of the tokens read from a cache were {kind}.",
+            *_of_input(f"cached_tokens_details.{kind}_tokens"),
+        )
+        for kind in ("audio", "image")
+    ),
+    _billed(
+        "web_searches",
+        "How many web searches the server made.",
+        *("server_tool_use.web_search_requests", "web_search_requests", "num_search_queries"),
+        *("tool_calls_details.search_web.invocation", *_of_input("web_search_requests")),
+    ),
+    _billed("storage_searches", "How many searches of stored files the server made."),
+    Field(
+        "has_other_charges",
+        values.TRUTH,
+        logged="Anything that is billed and that none of these fields counts, such as grounding.",
+        stored="Whether it was also billed for something that no column counts.",
+        beside_counts=("citation_tokens", "num_server_side_tools_used", "num_sources_used"),
+        merge=largest,
+    ),
+    _billed("billed_input_tokens", "The input tokens billed, if not all that were used."),
+    _billed("billed_output_tokens", "The output tokens billed, if not all that were used."),
+    Field(
+        "steps",
+        values.ITEMS,
+        logged="The steps that the server took, such as a compaction, with Anthropic's keys.",
+        stored="If the server took several steps, each one's model and counts, as JSON.",
+        beside_counts=("iterations.*.*", "iterations.*.cache_creation.*"),
+        is_itemised=True,
+        merge=_longest,
+    ),
+    *(
+        Field(
+            f"{side}_by_kind",
+            values.ITEMS,
+            logged=f"A list of the {side} tokens by their `modality` or their cache's `ttl`.",
+            is_itemised=True,
+        )
+        for side in ("input", "output", "cached")
+    ),
+    Field(
+        "output_items",
+        values.ITEMS,
+        logged="A list of what the answer holds, whose `type` may be a tool that is billed.",
+        is_itemised=True,
+    ),
+    Field(
+        "own_key",
+        values.TRUTH,
+        logged="Whether a gateway used your own key, so that `cost_usd` is only its fee.",
+        in_flat_rows=("is_byok",),
+        beside_counts=("is_byok",),
+    ),
+    Field(
+        "upstream_cost_usd",
+        values.AMOUNT,
+        logged="What the provider behind that gateway charged, in US dollars.",
+        in_flat_rows=("upstream_inference_cost",),
+        beside_counts=("cost_details.upstream_inference_cost",),
+    ),
+    Field(
+        "fee_usd",
+        values.AMOUNT,
+        stored="What a gateway charged for a call with your own key, on top of its price.",
+        computed=pl.when(_HAS_OWN_KEY).then(_FEE),
+        merge=largest,
     ),
 )
 

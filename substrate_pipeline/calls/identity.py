@@ -1,11 +1,11 @@
 """Which rows are the same call. An id is evidence of that, and other evidence can outweigh it.
 
-Servers reuse ids, proxies give all attempts one, and replicas write identical lines.
+Servers reuse ids, and proxies give all attempts one. `overlaps` decides about rows with no id.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -29,8 +29,6 @@ _EVIDENCE = (
 _PROVISIONAL = (None, *PROVISIONAL_REASONS)
 _TRACED, _STREAMED = formats_that("is_traced"), formats_that("streamed")
 _Row = dict[str, Any]
-Copies = Callable[[Collection[str]], Mapping[str, str]]
-"""Given the ids of some logs, maps each to a name that it shares with its copies and its starts."""
 
 
 @dataclass(eq=False)
@@ -74,46 +72,6 @@ def with_own_keys(
     return new.with_columns(new["call_key"].clone().scatter(shared["row"], keys))
 
 
-def with_twins_apart(
-    new: pl.DataFrame, stored: pl.DataFrame, live_ids: Collection[str], copies: Copies
-) -> pl.DataFrame:
-    """Make identical timed lines in two logs two calls, unless one log copies the other."""
-    if len(live_ids) < 2:
-        return new
-    is_unnamed = pl.col("call_id").is_null() & pl.col("started_at").is_not_null()
-    columns = ("line_key", "call_key", "file_id")
-    both = pl.concat(
-        [
-            stored.filter(is_unnamed).select(*columns, row=pl.lit(None, pl.UInt32)),
-            new.with_row_index("row").filter(is_unnamed).select(*columns, "row"),
-        ]
-    )
-    both = both.filter(pl.col("line_key").is_duplicated())
-    if both.is_empty():
-        return new
-    families = copies([each for each in both["file_id"].unique() if each in live_ids])
-    both = both.with_columns(
-        family=pl.col("file_id").replace_strict(families, default=None, return_dtype=pl.String)
-    )
-    is_contested = (pl.col("family").drop_nulls().n_unique() > 1) | (
-        pl.col("call_key").n_unique() > 1
-    )
-    rows, keys = [], []
-    twins: dict[int, dict[int, str | None]] = defaultdict(dict)
-    for line_key, key, _, row, family in both.filter(is_contested.over("line_key")).rows():
-        held = twins[line_key]
-        if row is not None:
-            # A stored call whose log is gone is taken to have moved to this one.
-            fitting = (k for wanted in (family, None) for k, its in held.items() if its == wanted)
-            key = next(fitting, None) or _unused_key(key, 0, held)
-            rows.append(row)
-            keys.append(key)
-        held[key] = family
-    if not rows:
-        return new
-    return new.with_columns(new["call_key"].clone().scatter(rows, pl.Series(keys, dtype=pl.UInt64)))
-
-
 def _keys_by_evidence(
     new: pl.DataFrame, stored: pl.DataFrame, live_ids: Collection[str], used: set[int]
 ) -> pl.Series:
@@ -132,7 +90,7 @@ def _keys_by_evidence(
             call for fits in (_agrees, _restates) for call in likely if call and fits(call, row)
         )
         if (found := by_content.get(_content(row)) or next(fitting, None)) is None:
-            key = _unused_key(row["call_key"], row["line_key"], used)
+            key = unused_key(row["call_key"], row["line_key"], used)
             same_id.append(found := _Call(row | {"call_key": key}))
             used.add(key)
         found.take(row)
@@ -147,7 +105,8 @@ def _content(row: _Row) -> tuple[object, ...]:
     return row["call_id"], row["line_key"], row["finish"], row["error"], *map(row.get, _USAGE)
 
 
-def _unused_key(key: int, salt: int, used: Collection[int]) -> int:
+def unused_key(key: int, salt: int, used: Collection[int]) -> int:
+    """Return this key, or if it is in use the first free one of those that follow from it."""
     while key in used:
         key = xxhash.xxh3_64_intdigest(key.to_bytes(8), salt)
     return key

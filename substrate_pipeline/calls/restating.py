@@ -20,19 +20,27 @@ _PROBLEMS = ("usage_problem", "field_problem")
 _HAS_ENDED = pl.col("finish_reason").is_not_null() | pl.col("error").is_not_null()
 
 
-def merge_into(stored: pl.DataFrame, new: pl.DataFrame, live_ids: Collection[str]) -> pl.DataFrame:
+def merge_into(
+    stored: pl.DataFrame, new: pl.DataFrame, live_ids: Collection[str], withdrawn: pl.DataFrame
+) -> pl.DataFrame:
     """Return the stored calls together with the new ones, each call once.
 
     A stored call whose log is not among `live_ids` may have been rewritten, as when its prompt is
     redacted. A new call takes its place if it has the same id, or the same time, request and
-    attempt.
+    attempt. One that is only read again, and so is among the `withdrawn`, takes no other's place.
     """
     if stored.is_empty() or new.is_empty():
         return new if stored.is_empty() else stored
     has_no_log = ~stored["file_id"].is_in(list(live_ids)).fill_null(False)
     if has_no_log.any():
         unseen = new.filter(~_KEY.is_in(stored["call_key"].implode()))
+        unseen = unseen.join(
+            withdrawn, on=["file_id", "line_key"], how="anti", maintain_order="left"
+        )
         orphans = _unless_restated(stored.filter(has_no_log), new, unseen)
+        # An identical line may now be read in another way, and have another number among its like.
+        unnamed = new.filter(pl.col("call_id").is_null()).drop("day", "file_id", "file", "line")
+        orphans = orphans.update(unnamed, on="call_key")
         orphans, new = _restated_by_id(orphans, new)
         # A line that is found again, in a copy or among rewritten lines, brings its call a new log.
         same = ["call_key", "line_key"]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from substrate_pipeline.calls.fields import TAG
-from substrate_pipeline.calls.masking import masked
+from substrate_pipeline.masking import masked
 
 _HOLDERS = (
     *("", "metadata.", "tags.", "labels.", "extra.", "extra.metadata.", "request."),

@@ -13,16 +13,18 @@ import xxhash
 
 from substrate_pipeline.calls.contracts import Finish
 from substrate_pipeline.calls.error_classes import ERROR_CLASSES
-from substrate_pipeline.calls.masking import masked
+from substrate_pipeline.calls.error_text import GAP
 from substrate_pipeline.dates import parse_moment
 
 FINISHES: tuple[str, ...] = get_args(Finish)
 MAX_COUNT = 10**12
+LONGEST_VALUE = 500
 JSON_OUTCOMES = ("valid", "off_schema", "not_json")
 INSTANT = pl.Datetime("us", "UTC")
 _LAYOUTS = ("%+", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z")
 _FIXED_WIDTH = re.compile(r"[\d-]{10}([T ])[\d:]{8}(?:\.(\d{3}|\d{6}|\d{9}))?(Z|\+00:00)?")
-_FIRST_SECOND, _LAST_SECOND = 10**8, 10**10
+FIRST_SECOND, _LAST_SECOND = 10**8, 10**10
+_MOST_LETTERS_SHOWN = 10
 _NO_LIMIT = r"^(-[0-9]+|inf|Infinity)$"
 
 
@@ -56,6 +58,8 @@ class Kind:
     dtype: pl.DataType
     parse: Callable[[pl.Series], Parsed] = lambda text: (text, None)
     """Takes a column of text, which is named as formats name the field."""
+    longest: int = LONGEST_VALUE
+    """A longer text is cut to this many characters before it is parsed."""
     blanks: tuple[str, ...] = _BLANK
     """Texts that stand for no value, so that the field's next path is tried."""
     least: int | None = None
@@ -97,7 +101,7 @@ def instants(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     # A small number is a placeholder or a duration, not a time; `20260506` is a date.
     is_date = number.is_between(19_700_101, 22_000_101) & (number == number.floor())
     unread = times.is_null() & text.is_not_null()
-    unread &= ~(number.is_between(0, _FIRST_SECOND) & ~is_date).fill_null(False)
+    unread &= ~(number.is_between(0, FIRST_SECOND) & ~is_date).fill_null(False)
     problems = pl.repeat(None, len(text), dtype=pl.String, eager=True)
     text = text.cast(pl.String) if unread.any() else text
     for layout in (*_fixed_layout(text.first(ignore_nulls=True)), *_LAYOUTS):
@@ -115,11 +119,18 @@ def instants(text: pl.Series) -> tuple[pl.Series, pl.Series]:
                 raise ValueError(f"`{value[:60]}` is not between 1970 and 2286")
             spelt[value] = moment
         except ValueError as error:
-            reasons[value] = f"the time {error}"
+            reasons[value] = f"the time {error}".replace(
+                f"`{value[:60]}`", f"`{shown_value(value)}`"
+            )
     parsed = text.replace_strict(spelt, default=None, return_dtype=INSTANT)
     return times.fill_null(parsed), text.replace_strict(
         reasons, default=None, return_dtype=pl.String
     )
+
+
+def shown_value(text: str) -> str:
+    """Return a value that cannot be read, for a message. One with many letters may be a prompt."""
+    return text[:60] if sum(map(str.isalpha, text)) <= _MOST_LETTERS_SHOWN else GAP
 
 
 def _fixed_layout(example: object) -> list[str]:
@@ -136,7 +147,7 @@ def _from_epoch(number: pl.Series) -> pl.Series:
         return number.cast(pl.Int64).cast(INSTANT)
     value = pl.first()
     micros = pl.coalesce(
-        pl.when((value / per_second).is_between(_FIRST_SECOND, _LAST_SECOND)).then(
+        pl.when((value / per_second).is_between(FIRST_SECOND, _LAST_SECOND)).then(
             value * (10**6 / per_second)
         )
         for per_second in (1, 10**3, 10**6, 10**9)
@@ -148,7 +159,10 @@ def _parse_counts(text: pl.Series) -> Parsed:
     numbers = counts(text)
     if numbers.null_count() == text.null_count():
         return numbers, None
-    shown = pl.lit(_masked(text.cast(pl.String).set(numbers.is_not_null(), None))).str.head(40)
+    unread = text.cast(pl.String).set(numbers.is_not_null(), None)
+    shown = pl.lit(
+        unread.replace({each: shown_value(each) for each in unread.drop_nulls().unique()})
+    )
     why = pl.format(text.name + " is `{}`, which is no count", shown)
     return numbers, text.to_frame().select(pl.when(numbers.is_null()).then(why)).to_series()
 
@@ -159,11 +173,6 @@ def _parse_budgets(text: pl.Series) -> Parsed:
     if unread is not None:
         unread = unread.set(text.cast(pl.String).str.contains(_NO_LIMIT).fill_null(False), None)
     return numbers, unread
-
-
-def _masked(text: pl.Series) -> pl.Series:
-    changed = {was: now for was in text.drop_nulls().unique() if (now := masked(was)) != was}
-    return text.replace(changed) if changed else text
 
 
 def _parse_amounts(text: pl.Series) -> Parsed:
@@ -186,17 +195,29 @@ def _parse_hashes(text: pl.Series) -> Parsed:
     return numbers, None
 
 
+def _parse_words(text: pl.Series) -> Parsed:
+    """Keep an enumeration's value in lower case. A number under the same name is something else."""
+    return text.str.to_lowercase().str.extract(r"^(?:\w+\.)?([a-z][\w-]{0,39})$"), None
+
+
+def _parse_hosts(text: pl.Series) -> Parsed:
+    return text.str.extract(r"^https?://(?:[^/]*@)?([\w.-]+)"), None
+
+
 def _parse_truths(text: pl.Series) -> Parsed:
     return ~text.is_in(_UNTRUE), None
 
 
 TEXT = Kind("text", pl.String(), examples=("some text",))
+WORD = replace(TEXT, parse=_parse_words)
+HOST = replace(TEXT, parse=_parse_hosts)
+ITEMS = replace(TEXT, longest=2**30)
+"""The readers hand over a list's items as JSON."""
 MODEL = Kind("model name", pl.String(), examples=("some-model",))
 REASON = Kind("finish reason", pl.String())
 FINISH = Kind("normalized finish reason", pl.String(), allowed=FINISHES)
-ERROR = Kind(
-    "error text", pl.String(), lambda text: (_masked(text), None), _OFF, examples=("an error",)
-)
+LONG_TEXT = replace(TEXT, longest=4000)
+ERROR = replace(LONG_TEXT, name="error text", blanks=_OFF, examples=("an error",))
 ERROR_CLASS = Kind("error class", pl.String(), allowed=ERROR_CLASSES)
 STATUS = Kind("HTTP status", pl.Int64(), least=100, most=599, examples=(418,))
 SWITCH = Kind("switch", pl.String(), blanks=_OFF)

@@ -39,6 +39,8 @@ class Subject:
     name: str
     config: Config
     store: Path | None = None
+    against: Path | None = None
+    """For `verify`, a second chain that the source's calls are judged by."""
 
     @property
     def source(self) -> Source:

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import polars as pl
 
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.logs import find_logs, source_name, storage_of
-from substrate_pipeline.calls.prices import price_list
+from substrate_pipeline.calls.price_list import price_list
 from substrate_pipeline.calls.tags import name_of
 from substrate_pipeline.calls.usage_samples import UsageSamples, traffic_of
 from substrate_pipeline.catalog import could_match
@@ -65,7 +66,8 @@ def verify(
 
     Without `chain`, logs that belong to a configured source are judged by that source's.
     """
-    subject, today = _subject(logs, config, chain, finished, by), as_of.date()
+    subject = replace(_subject(logs, config, chain, finished, by), against=against)
+    today = as_of.date()
     chain, levels = subject.source.chain, levels_of(config)
     with in_memory(subject.name) as place:
         run_in_memory(place, subject, as_of, DISPATCH_CHAIN)

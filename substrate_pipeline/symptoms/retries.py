@@ -83,9 +83,9 @@ def _in_vain(attempts: pl.DataFrame, is_linked: pl.Expr) -> Observed:
         return pl.col(name) == at("previous", name)
 
     # A shorter prompt may overflow again with the same words, unless they give its length.
-    words_tell = (_CLASS != "context_window") | (pl.col("error").str.count_matches(r"\d{4,}") > 1)
+    words_tell = (_CLASS != "context_window") | (pl.col("error").str.count_matches("#{4,}") > 1)
     is_unchanged = pl.coalesce(
-        is_same("request_hash"), is_same("prompt_size"), is_same("error") & words_tell
+        is_same("request_hash"), is_same("prompt_size"), is_same("error_hash") & words_tell
     )
     repeated = attempts.filter(
         _CLASS.is_in(PERMANENT),

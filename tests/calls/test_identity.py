@@ -69,7 +69,7 @@ TWIN, X, Y = call("twin"), call("x"), call("y")
         (TWIN, TWIN + X, 2),
         (TWIN + X, TWIN + Y, 4),
         (X + TWIN, Y + TWIN, 4),
-        (X + call("untimed", None), Y + call("untimed", None), 3),
+        (X + call("untimed", None), Y + call("untimed", None), 4),
     ],
     ids=["a copy", "its start", "the same first line", "replicas", "no time"],
 )

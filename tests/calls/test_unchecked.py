@@ -11,9 +11,9 @@ import tracemalloc
 import pytest
 
 from substrate_pipeline import InputError, verify_logs
-from substrate_pipeline.calls.masking import MASK, masked
 from substrate_pipeline.calls.reading import log_file
 from substrate_pipeline.calls.reading.files import json_lines
+from substrate_pipeline.masking import MASK, masked
 from tests.calls.helpers import FLAT, ROOT, as_lines
 from tests.support.logs import after, append, call, log_project
 from tests.support.steps import run_steps

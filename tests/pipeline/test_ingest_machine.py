@@ -103,7 +103,7 @@ class Logs(RuleBasedStateMachine):
     @between_lines
     @rule(by_copy=st.booleans())
     def rotate(self, by_copy):
-        rotated = self.new_path()
+        rotated, self.last = self.new_path(), None
         self.files[rotated], self.files[self.live] = self.files[self.live], []
         if by_copy:
             shutil.copy(self.live, rotated)

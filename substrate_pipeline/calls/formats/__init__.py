@@ -14,6 +14,9 @@ from substrate_pipeline.calls.fields import LOGGED
 from substrate_pipeline.errors import did_you_mean
 from substrate_pipeline.settings import Settings, Several
 
+AROUND = "^"
+"""A path that begins with this is looked for in the objects around the row's response."""
+
 
 def _field_name(name: str) -> str:
     if name.lower() not in LOGGED:
@@ -55,7 +58,8 @@ class Format(Settings):
     fields: Annotated[dict[str, Several], pydantic.AfterValidator(_known_fields)] = pydantic.Field(
         default_factory=dict,
         description="Each field's dotted path, or several to try in order. "
-        "A number picks from a list, and `*` is any one key.",
+        "A number picks from a list, `*` is any one key, and a leading `^` looks in the objects "
+        "around the response.",
     )
     match: tuple[Condition, ...] = pydantic.Field(
         (
@@ -163,4 +167,17 @@ def all_formats(users: Mapping[str, Format]) -> dict[str, Format]:
     """Return the user's formats and the built-in ones, in the order in which they are tried."""
     names = sorted(_declarations().keys() - {"envelope", *users})
     formats = {**users, **{name: built_in(name) for name in names}}
-    return dict(sorted(formats.items(), key=lambda item: item[1].order))
+    ordered = sorted(formats.items(), key=lambda item: item[1].order)
+    return {name: _with_paths_beside_counts(format_) for name, format_ in ordered}
+
+
+def _with_paths_beside_counts(format_: Format) -> Format:
+    """Add the usual paths of all that is billed, in each object that holds the input count."""
+    counts = format_.fields.get("input_tokens", ())
+    holders = dict.fromkeys(path.rpartition(".")[0] for path in counts if "." in path)
+    fields = {
+        key: (*format_.fields.get(key, ()), *paths)
+        for key, field in LOGGED.items()
+        if (paths := [f"{holder}.{path}" for holder in holders for path in field.beside_counts])
+    }
+    return format_.model_copy(update={"fields": format_.fields | fields})

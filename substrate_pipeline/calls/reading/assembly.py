@@ -30,6 +30,15 @@ def number_repeats(fragments: pl.DataFrame) -> pl.DataFrame:
     ).drop("item")
 
 
+def text_numbers(line_keys: pl.Series) -> pl.Series:
+    """Return a number for each line that its repeats share, given the keys of whole logs."""
+    # Dividing by the step between two repeats makes their keys consecutive numbers.
+    places = line_keys * pl.Series([pow(_NEXT_OCCURRENCE, -1, 2**64)], dtype=pl.UInt64)
+    distinct = places.unique().sort()
+    is_first = (distinct - distinct.shift()).ne_missing(1)
+    return places.replace_strict(distinct, is_first.cum_sum())
+
+
 def merge(fragments: pl.DataFrame, by: str = "call_key") -> pl.DataFrame:
     """Merge the fragments that agree in one column, in their order, as each field declares."""
     if fragments[by].n_unique() == fragments.height:

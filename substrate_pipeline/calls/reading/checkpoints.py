@@ -1,9 +1,8 @@
 """How far a log was read, in a form that finds the log again by its content and not its name."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
 from typing import BinaryIO
 
 import xxhash
@@ -68,16 +67,11 @@ def matches(
             yield checkpoint, after
 
 
-def families(logs: Mapping[str, tuple[Log, Checkpoint]]) -> dict[str, str]:
-    """Return for each file id the id of the shortest of these logs that its log begins with."""
-    checkpoints = sorted((checkpoint for _, checkpoint in logs.values()), key=lambda c: c.file_id)
-    found = {}
-    for file_id, (log, _) in logs.items():
-        found[file_id] = file_id
-        with suppress(InputError), open_log(log) as stream:
-            for start, _ in islice(matches(stream, head_of(stream), checkpoints), 1):
-                found[file_id] = start.file_id
-    return found
+def begins_with(log: Log, checkpoint: Checkpoint) -> bool:
+    """Return whether a log begins with the bytes that were read of another."""
+    with suppress(InputError), open_log(log) as stream:
+        return any(matches(stream, head_of(stream), [checkpoint]))
+    return False
 
 
 def position_at_end(stream: BinaryIO) -> tuple[Position, bool]:

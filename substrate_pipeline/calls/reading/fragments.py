@@ -2,22 +2,24 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 
 import polars as pl
 import xxhash
 
 from substrate_pipeline.calls import tags
 from substrate_pipeline.calls.contracts import ANY, contract_named, contracts, meaning
-from substrate_pipeline.calls.error_classes import with_error_class
 from substrate_pipeline.calls.fields import FIELDS, LOGGED, PARSED, TAG, logged_field
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.calls.reading.columns import NUMBERS, BulkCalls
 from substrate_pipeline.calls.reading.content import outcomes
+from substrate_pipeline.calls.reading.failures import with_failures
 from substrate_pipeline.calls.reading.held_calls import HeldCalls
-from substrate_pipeline.calls.reading.json_values import LONGEST_VALUE, TRACEBACK, as_text
+from substrate_pipeline.calls.reading.json_values import TRACEBACK, as_text
+from substrate_pipeline.calls.reading.listed_counts import with_listed_counts
 from substrate_pipeline.calls.reading.recognition import Row
 from substrate_pipeline.calls.reading.usage import COUNTS, IS_CLAUDE, with_usage, with_usage_problem
 from substrate_pipeline.tables import null_literals
@@ -34,6 +36,18 @@ _COMPUTED = {field.name: field.computed for field in FIELDS if field.computed is
 _PARSING_ORDER = tuple(dict.fromkeys((*COUNTS, "time", "max_tokens", *PARSED)))
 
 
+@dataclass(frozen=True)
+class ReaderSettings:
+    """All that decides how a line is read."""
+
+    formats: list[tuple[str, Format]]
+    provider: str | None
+    request_key: str | None
+    tags: tuple[str, ...] = ()
+    error_words: tuple[str, ...] = ()
+    """The words that the user's rules look for in an error, which must therefore be kept."""
+
+
 class FragmentMaker:
     """Gathers rows from any number of logs, and hands them on as fragments in large frames.
 
@@ -44,11 +58,9 @@ class FragmentMaker:
         self,
         keep: Callable[[pl.DataFrame], None],
         formats: Mapping[str, Format],
-        provider: str | None,
-        named_tags: Sequence[str] = (),
+        settings: ReaderSettings,
     ) -> None:
-        self._keep, self._formats, self._provider = keep, formats, provider
-        self._named_tags = named_tags
+        self._keep, self._formats, self._settings = keep, formats, settings
         self._pool = ThreadPoolExecutor(1)
         self._waiting: deque[Future[pl.DataFrame]] = deque()
         self._logs: dict[tuple[str, str], int] = {}
@@ -80,9 +92,7 @@ class FragmentMaker:
         made = [
             fragments
             for name, rows in held.frames()
-            for fragments in _as_fragments(
-                rows, name, self._formats[name], self._provider, self._named_tags
-            )
+            for fragments in _as_fragments(rows, name, self._formats[name], self._settings)
         ]
         fragments = pl.concat(made)
         places = fragments["log"].cast(pl.Int64) * _MOST_LINES + fragments["line"]
@@ -107,17 +117,20 @@ def _as_columns(rows: list[Row], first_rank: int) -> Iterator[BulkCalls]:
 
 
 def _as_fragments(
-    rows: pl.DataFrame, name: str, format_: Format, provider: str | None, named_tags: Sequence[str]
+    rows: pl.DataFrame, name: str, format_: Format, settings: ReaderSettings
 ) -> Iterator[pl.DataFrame]:
     """Yield the rows of one format as fragments, in one frame for each way of counting tokens."""
-    rows = _with_reasons(_with_contracts(_with_values(rows), format_, provider), format_)
+    rows = with_listed_counts(_with_values(rows))
+    rows = _with_reasons(_with_contracts(rows, format_, settings.provider), format_)
     rows = rows.with_columns(
         **_COMPUTED,
         format=pl.lit(name),
         error_class=_NO_TEXT,
-        tags=tags.as_stored(rows, named_tags),
+        error_code=_NO_TEXT,
+        error_hash=pl.lit(None, pl.Int64),
+        tags=tags.as_stored(rows, settings.tags),
     )
-    rows = with_error_class(rows, pl.col("error_type"))
+    rows = with_failures(rows, settings.error_words)
     rows = rows.with_columns(call_key=id_keys(rows["call_id"], rows["line_key"]))
     conventions = rows["counted_as"].unique()
     for counted_as in conventions:
@@ -200,13 +213,14 @@ def _cleaned(column: pl.Series) -> pl.Series:
     """Take the blanks out of a field's text, and cut what is too long."""
     if column.dtype != pl.String or not (column.name in LOGGED or column.name.startswith(TAG)):
         return column
-    blanks, lengths = logged_field(column.name).kind.blanks, column.str.len_bytes()
+    kind, lengths = logged_field(column.name).kind, column.str.len_bytes()
+    blanks, longest = kind.blanks, kind.longest
     if (lengths <= max(map(len, blanks))).any() and (is_blank := column.is_in(blanks)).any():
         column = column.set(is_blank.fill_null(False), None)
     if column.name in ("error", "error_type"):
         tracebacks = column.filter(column.str.contains(TRACEBACK, literal=True)).unique()
-        column = column.replace({text: as_text(text) for text in tracebacks})
-    return column.str.head(LONGEST_VALUE) if (lengths > LONGEST_VALUE).any() else column
+        column = column.replace({text: as_text(text, longest) for text in tracebacks})
+    return column.str.head(longest) if (lengths > longest).any() else column
 
 
 def _with_contracts(rows: pl.DataFrame, format_: Format, provider: str | None) -> pl.DataFrame:

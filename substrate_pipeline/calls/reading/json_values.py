@@ -8,7 +8,8 @@ from typing import Any
 
 import msgspec
 
-LONGEST_VALUE = 500
+from substrate_pipeline.calls.values import LONGEST_VALUE
+
 TRACEBACK = "Traceback (most recent call last)"
 JSON_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 TOO_DEEP = "nested too deeply"
@@ -110,14 +111,14 @@ def values_after_text(text: str) -> Iterator[Any]:
         yield parse(value) if type(value) is str else value
 
 
-def as_text(value: Any) -> str:
-    """Return a value as the text that a field is parsed from, cut to `LONGEST_VALUE`."""
+def as_text(value: Any, longest: int = LONGEST_VALUE) -> str:
+    """Return a value as the text that a field is parsed from, cut to `longest`."""
     if type(value) is str:
-        text = (_without_frames(value) if TRACEBACK in value else value)[:LONGEST_VALUE]
+        text = (_without_frames(value) if TRACEBACK in value else value)[:longest]
         return text if text.isascii() else text.encode(errors="replace").decode()
     if value is None:
         return "null"
-    return str(value).lower() if type(value) is bool else str(value)[:LONGEST_VALUE]
+    return str(value).lower() if type(value) is bool else str(value)[:longest]
 
 
 def _without_frames(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
@@ -10,7 +10,6 @@ from typing import BinaryIO
 
 import polars as pl
 
-from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.calls.logs import Log, kind_suffix
 from substrate_pipeline.calls.reading import spans
 from substrate_pipeline.calls.reading.assembly import number_repeats
@@ -33,7 +32,7 @@ from substrate_pipeline.calls.reading.files.short_logs import ShortLog, ShortLog
 from substrate_pipeline.calls.reading.files.sifting import Sifter
 from substrate_pipeline.calls.reading.files.text_lines import TextLines
 from substrate_pipeline.calls.reading.files.yaml_documents import read_yaml
-from substrate_pipeline.calls.reading.fragments import FRAGMENTS, FragmentMaker
+from substrate_pipeline.calls.reading.fragments import FRAGMENTS, FragmentMaker, ReaderSettings
 from substrate_pipeline.calls.reading.other_rows import OtherRowsSeen
 from substrate_pipeline.calls.reading.progress import Progress
 from substrate_pipeline.calls.reading.recognition import Recogniser
@@ -79,21 +78,15 @@ class LogReader:
     """
 
     def __init__(
-        self,
-        keep: Callable[[pl.DataFrame], None],
-        formats: Mapping[str, Format],
-        provider: str | None = None,
-        request_key: str | None = None,
-        total_bytes: int = 0,
-        tags: Sequence[str] = (),
+        self, keep: Callable[[pl.DataFrame], None], settings: ReaderSettings, total_bytes: int = 0
     ) -> None:
         self._keep = keep
         self.progress = Progress(total_bytes)
-        self._recogniser = Recogniser(formats, request_key, tags)
+        self._recogniser = Recogniser(dict(settings.formats), settings.request_key, settings.tags)
         self._layout = Layout(self._recogniser)
         self._sifter = Sifter(self._recogniser, self._layout)
         self._short_logs = ShortLogs(self._sifter)
-        self._maker = FragmentMaker(self._hand_over, self._recogniser.formats, provider, tags)
+        self._maker = FragmentMaker(self._hand_over, self._recogniser.formats, settings)
         self._places: list[pl.DataFrame] | None = None
         self._spans: list[tuple[str, str, str]] = []
         self.spans: list[pl.DataFrame] = []

@@ -10,9 +10,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
+import orjson
+
 from substrate_pipeline.calls.contracts import ANY
 from substrate_pipeline.calls.fields import FAILED_HTTP_STATUS, logged_field
-from substrate_pipeline.calls.formats import Condition, Format, all_formats, built_in
+from substrate_pipeline.calls.formats import AROUND, Condition, Format, all_formats, built_in
 from substrate_pipeline.calls.reading.json_values import as_text
 from substrate_pipeline.calls.reading.signs import is_of_a_model
 from substrate_pipeline.calls.tags import paths_of
@@ -178,7 +180,7 @@ class Binding:
         """Return the text of each field that a row has a value for."""
         fields = {}
         for name, paths in self.paths.items():
-            if (text := logged_field(name).text_of(_texts(leaves, paths))) is not None:
+            if (text := text_of(name, paths, [leaves[path] for path in paths])) is not None:
                 fields[name] = text
         if "answer" in fields or self.expects_answer:
             fields["answer"] = "true" if "answer" in fields else "false"
@@ -195,8 +197,26 @@ def is_failed_http_status(status: Any) -> bool:
     return re.fullmatch(FAILED_HTTP_STATUS, as_text(status)) is not None
 
 
-def _texts(leaves: Leaves, paths: Iterable[Path]) -> list[str]:
-    return [as_text(value) for path in paths if (value := leaves[path]) is not None]
+def text_of(name: str, paths: Sequence[Path], values: Sequence[Any]) -> str | None:
+    """Return a field's text in one row, given the value at each of its paths."""
+    logged = logged_field(name)
+    if not logged.is_itemised:
+        return logged.text_of(as_text(v, logged.kind.longest) for v in values if v is not None)
+    items: dict[Path, dict[str, str]] = {}
+    for path, value in zip(paths, values, strict=True):
+        if value is not None:
+            item, key = _item_and_key(path)
+            items.setdefault(item, {})[key] = as_text(value)
+    return (
+        orjson.dumps(list(items.values()), option=orjson.OPT_SORT_KEYS).decode() if items else None
+    )
+
+
+@lru_cache(maxsize=2**12)
+def _item_and_key(path: Path) -> tuple[Path, str]:
+    """Split a path into that of an item in a list, and the normalized rest."""
+    end = next((n + 1 for n, key in enumerate(path) if str(key).isdecimal()), len(path) - 1)
+    return path[:end], spelt(path[end:])
 
 
 def lay_over(
@@ -212,8 +232,16 @@ def lay_over(
     def anywhere(declared: Iterable[str]) -> list[Path]:
         return [path for wrapper in around for path in wrapper.find(declared)]
 
-    paths = {name: level.find(declared) for name, declared in format_.fields.items()}
-    taken = {path for found in paths.values() for path in found}
+    def find(declared: str) -> list[Path]:
+        levels = around[:-1] if declared.startswith(AROUND) else [level]
+        return [path for each in levels for path in each.find([declared.removeprefix(AROUND)])]
+
+    paths = {
+        name: [path for each in declared for path in find(each)]
+        for name, declared in format_.fields.items()
+    }
+    own = (path for found in paths.values() for path in found)
+    taken = {path for path in own if path[: len(level.prefix)] == level.prefix}
     flat = built_in("flat").fields
     borrowable = flat if format_.contract == ANY else SAFE_TO_BORROW
     beside = {name: flat[name] for name in borrowable if not paths.get(name)}
@@ -260,6 +288,7 @@ class Recogniser:
         paths = {path for several, _ in tests for path in several}.union(*self._named.values())
         for format_ in (*self.formats.values(), built_in("envelope")):
             paths.update(*format_.fields.values(), format_.answer_in)
+        paths = {path.removeprefix(AROUND) for path in paths}
         self._keys = {key for path in paths for key in spelling(path).split(".")}
         self._last_index = max((int(key) for key in self._keys if key.isdecimal()), default=0)
         self._tree: dict[str, Any] = {}
@@ -267,6 +296,15 @@ class Recogniser:
             branch = self._tree
             for key in spelling(path).split("."):
                 branch = branch.setdefault(_any_index(key), {})
+        itemised = (
+            declared
+            for format_ in self.formats.values()
+            for name, several in format_.fields.items()
+            for declared in several
+            if logged_field(name).is_itemised
+        )
+        lists = "|".join({pattern(path.partition(".*")[0]).pattern for path in itemised})
+        self._itemised_list = re.compile(rf"(?:^|\.)(?:{lists})$")
         self._holders = {name: _holders(format_) for name, format_ in self.formats.items()}
         by_value = [test for test in tests if test[1] not in (PRESENT, ABSENT)]
         endings = "|".join({pattern(path).pattern for several, _ in by_value for path in several})
@@ -314,6 +352,10 @@ class Recogniser:
     def is_tested(self, path: Path) -> bool:
         """Return whether the value at a path may decide the format."""
         return self.is_named(path) and self._tested_path.search(spelt(path)) is not None
+
+    def is_itemised(self, path: Path) -> bool:
+        """Return whether every item of the list at a path counts, however many there are."""
+        return self._itemised_list.search(spelt(path)) is not None
 
     def bind(self, leaves: Leaves) -> Binding:
         """Return the format of a flattened row, and where its fields are."""
@@ -372,7 +414,9 @@ class Recogniser:
             elif not value or not self.enters(path, kind):
                 found[path] = None
             elif kind is list:
-                self._collect(enumerate(value[:ITEMS_READ]), path, found)
+                is_long = len(value) > ITEMS_READ and type(value[0]) is dict
+                read = value if is_long and self.is_itemised(path) else value[:ITEMS_READ]
+                self._collect(enumerate(read), path, found)
             elif is_map(value):
                 found[path] = None
             else:

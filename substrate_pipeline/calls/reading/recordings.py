@@ -21,6 +21,7 @@ _MODEL_IN_URL = re.compile(r"/model/([^/?]+)/|/models/([^/:?]+):")
 _AMAZON_EVENT = re.compile(
     r':(?:event|exception)-type\x07\0.([a-zA-Z]+)[^{]*(\{".*?\})(?=.{0,9}\0\0|.{0,4}$)', re.DOTALL
 )
+_WAIT_HEADERS = ("retry-after", "retry-after-ms", "x-ms-retry-after-ms")
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
@@ -74,6 +75,9 @@ def as_exchange(row: Row) -> Exchange:
     # In HAR, `time` is how long it took.
     known = {key: value for key, value in row.items() if key != "time" or not is_exchange(row)}
     known |= {"request": sent, "response": answer, "status_code": status, "logged_at": at}
+    known["request_url"] = url
+    if waits := {name: text for name in _WAIT_HEADERS if (text := _header(response, name))}:
+        known["response_headers"] = waits | {"date": _header(response, "date")}
     if as_text(status).startswith(("4", "5")) and type(answer) is dict:
         known.setdefault("error_message", answer.get("message"))
     # Bedrock counts in headers, whatever the model's own body is like.

@@ -3,6 +3,7 @@
 import polars as pl
 
 from substrate_pipeline.calls.contracts import Contract, Counted
+from substrate_pipeline.calls.reading.listed_counts import STEP_SUMS
 from substrate_pipeline.calls.values import MAX_COUNT
 
 COUNTS = (
@@ -13,12 +14,8 @@ COUNTS = (
     "cached_tokens",
     "cache_write_tokens",
     "tool_input_tokens",
-    "step_input_tokens",
-    "step_output_tokens",
-    "step_cached_tokens",
-    "step_cache_write_tokens",
 )
-_INPUT, _OUTPUT, _TOTAL, _REASONING, _CACHED, _WRITTEN, _TOOL_INPUT = map(pl.col, COUNTS[:7])
+_INPUT, _OUTPUT, _TOTAL, _REASONING, _CACHED, _WRITTEN, _TOOL_INPUT = map(pl.col, COUNTS)
 IS_CLAUDE = pl.coalesce("served_model", "model").str.contains("claude", literal=True)
 
 
@@ -27,9 +24,7 @@ def with_usage(rows: pl.LazyFrame, contract: Contract, *, loosely: bool) -> pl.L
 
     Pass `loosely` for rows whose logger may already have converted the provider's counts.
     """
-    cached = pl.max_horizontal(_CACHED, "step_cached_tokens")
-    written = pl.max_horizontal(_WRITTEN, "step_cache_write_tokens")
-    cache = cached.fill_null(0) + written.fill_null(0)
+    cache = _CACHED.fill_null(0) + _WRITTEN.fill_null(0)
     reasoning = _REASONING.fill_null(0)
     surplus = _TOTAL - _INPUT - _TOOL_INPUT.fill_null(0) - _OUTPUT.fill_null(0)
     cache_added = _is_added(contract.cached, loosely, cache, _INPUT, surplus, reasoning)
@@ -39,23 +34,27 @@ def with_usage(rows: pl.LazyFrame, contract: Contract, *, loosely: bool) -> pl.L
     may_pass_budget = pl.col("unbudgeted").is_not_null() | (pl.col("choices").fill_null(1) > 1)
     may_pass_budget |= _TOOL_INPUT.fill_null(0) > 0
     # Loggers write zeros for a failed call, and some SDKs for any count they were not given.
-    is_usage = pl.sum_horizontal(COUNTS) > 0
+    is_usage = pl.sum_horizontal(*COUNTS, *STEP_SUMS.values()) > 0
     is_free = pl.col("reasoning_is_unbudgeted") & (reasoning <= output)
     budgeted = output if contract.added_reasoning_uses_budget else _OUTPUT
     added_input = _TOOL_INPUT.fill_null(0) + cache * cache_added.cast(pl.Int64)
     # Anthropic gives no total, and loggers make one of its two main counts.
     leaves_out_cache = (pl.lit(loosely) & (cache > 0) & (surplus == 0) & IS_CLAUDE).fill_null(False)
     counted = {
-        "input_tokens": pl.max_horizontal(_INPUT, "step_input_tokens") + added_input,
-        "output_tokens": pl.max_horizontal(output, "step_output_tokens"),
+        "input_tokens": _INPUT + added_input,
+        "output_tokens": output,
         "budgeted_tokens": pl.when(~may_pass_budget).then(
             pl.when(is_free).then(output - reasoning).otherwise(budgeted)
         ),
         "total_tokens": pl.when(_TOTAL > 0, ~(cache_added & leaves_out_cache)).then(_TOTAL),
         "reasoning_tokens": _REASONING,
-        "cached_tokens": cached,
-        "cache_write_tokens": written,
+        "cached_tokens": _CACHED,
+        "cache_write_tokens": _WRITTEN,
+        "cache_write_1h_tokens": pl.col("cache_write_1h_tokens"),
     }
+    # The main counts leave out some of the server's steps, such as a compaction.
+    counted |= {name: pl.max_horizontal(counted[name], of) for name, of in STEP_SUMS.items()}
+    counted["total_tokens"] = pl.when(pl.col("steps").is_null()).then(counted["total_tokens"])
     return rows.with_columns(
         pl.when(is_usage).then(count.clip(upper_bound=MAX_COUNT)).alias(name)
         for name, count in counted.items()

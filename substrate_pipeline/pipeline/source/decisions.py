@@ -13,7 +13,8 @@ from substrate_pipeline.calls.checks import with_extensions
 from substrate_pipeline.calls.contracts import ModelContract
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import Format
-from substrate_pipeline.calls.prices import Price, price_list_version
+from substrate_pipeline.calls.price_list import price_list_version
+from substrate_pipeline.calls.prices import Price
 from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.dispatch_chain import (

@@ -2,22 +2,25 @@
 
 from collections import Counter
 from collections.abc import Collection
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
 
 import polars as pl
 from pydantic import Field
 
 from substrate_pipeline.calls.contracts import contracts
+from substrate_pipeline.calls.error_text import words_tested
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.formats import Format, all_formats, built_in
+from substrate_pipeline.calls.formats import all_formats, built_in
 from substrate_pipeline.calls.logs import Log
+from substrate_pipeline.calls.overlaps import Overlaps
 from substrate_pipeline.calls.reading.batch import Reject
-from substrate_pipeline.calls.reading.checkpoints import Checkpoint, families
+from substrate_pipeline.calls.reading.checkpoints import Checkpoint, begins_with
+from substrate_pipeline.calls.reading.fragments import ReaderSettings
 from substrate_pipeline.calls.reading.log_file import FileReading, LogReader
 from substrate_pipeline.calls.reading.other_rows import OtherRowsSeen
 from substrate_pipeline.calls.rejects import RejectedLines, line_counts, unread_files
 from substrate_pipeline.errors import InputError
+from substrate_pipeline.files import read_text
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.source.raw_logs import ListedLogs, RawLogs
 from substrate_pipeline.pipeline.source.stored_calls import (
@@ -32,6 +35,7 @@ from substrate_pipeline.records import Moment, Problem, Record
 from substrate_pipeline.results.calls import LineCounts
 from substrate_pipeline.store.products import Saved, WorkTable
 
+_LINES_THAT_SETTLE = 100
 CURRENT_REJECTS = WorkTable(
     "current_rejects",
     {"line_key": pl.UInt64, "line": pl.Int64, "reason": pl.String, "file_id": pl.String},
@@ -50,6 +54,8 @@ class KnownLog(Record):
     first_reject: Reject | None
     others: OtherRowsSeen = Field(default_factory=OtherRowsSeen)
     checkpoint: Checkpoint | None
+    may_repeat: list[str] = Field([])
+    """The logs whose calls it was taken to repeat, on too few lines to be sure as either grows."""
 
 
 class Reading(Saved):
@@ -83,16 +89,6 @@ class Reading(Saved):
         return f"no call has the request_key `{request_key}`" + (instead and f"; try {instead}")
 
 
-@dataclass(frozen=True)
-class ReaderSettings:
-    """All that decides how a line is read."""
-
-    formats: list[tuple[str, Format]]
-    provider: str | None
-    request_key: str | None
-    tags: tuple[str, ...] = ()
-
-
 def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
     """Bring the stored calls up to date with the listed logs, and return how each log read."""
     listing, last = need(io, ListedLogs), io.load(Reading)
@@ -109,12 +105,13 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
     with closing(logs.reader):
         files = logs.read(from_start=from_start, list_keys=is_new_way)
     today = io.as_of.date()
+    by_id = {file.file_id: file for file in files}
+    overlaps = Overlaps(by_id, lambda one, other: logs.begin_alike(by_id[one], by_id[other]))
     calls.file(
         logs.reader,
         _replaced(files, is_new_way),
-        live_ids={file.file_id for file in files},
+        overlaps,
         untimed_days={log.name: min(log.written_on or today, today) for log in listing.logs},
-        copies=lambda ids: logs.families(files, set(ids)),
     )
     _publish_current_rejects(io, files, logs.reread)
 
@@ -133,7 +130,7 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
         Reading(
             at=listing.at,
             setup=io.setup,
-            logs=[logs.remembered(file) for file in files],
+            logs=[logs.remembered(file, overlaps) for file in files],
             logs_seen=logs.seen,
             contents=contents,
             read_the_old_way={name: text for name, text in contents.items() if name in old_way},
@@ -164,22 +161,28 @@ class _Logs:
         self.seen = last.logs_seen if last else 0
         self.reread: set[str] = set()
         """The ids of the logs that were read from their start."""
-        formats, size = dict(settings.formats), sum(log.size_bytes or 0 for log in listing.logs)
-        self.reader = LogReader(
-            self._keep, formats, settings.provider, settings.request_key, size, settings.tags
-        )
+        size = sum(log.size_bytes or 0 for log in listing.logs)
+        self.reader = LogReader(self._keep, settings, size)
         self._unnamed: list[pl.DataFrame] = []
-        self._families: dict[str, str] = {}
+        self._may_repeat = {id_: known.may_repeat for id_, known in self._unclaimed.items()}
 
     def read(self, *, from_start: bool, list_keys: bool) -> list[FileReading]:
         """Return how each log read, now or when it was last read."""
         unchanged, files = self._claim_unchanged(), []
-        checkpoints = {id_: k.checkpoint for id_, k in self._unclaimed.items() if k.checkpoint}
+        changed = self._unclaimed.keys()
+        in_doubt = {id_ for id_, ids in self._may_repeat.items() if ids and changed & {id_, *ids}}
+        checkpoints = {
+            id_: known.checkpoint.model_copy(
+                update={"is_resumable": False} if id_ in in_doubt else {}
+            )
+            for id_, known in self._unclaimed.items()
+            if known.checkpoint
+        }
         begun = () if from_start else {*unchanged, *(k.name for k in self._unclaimed.values())}
         self.reader.expect(log for log in self._listing.logs if log.name not in begun)
         for log in self._listing.logs:
             known = unchanged.get(log.name)
-            if known and not from_start:
+            if known and not from_start and known.file_id not in in_doubt:
                 files.append(_recalled(log, known))
                 self.reader.progress.finish(log.size_bytes or 0)
             elif log.signature_now() is not None:
@@ -190,22 +193,25 @@ class _Logs:
         self.reader.flush()
         return files
 
-    def families(self, files: list[FileReading], ids: set[str]) -> dict[str, str]:
-        """Return a name for each of these logs, which it shares with its copies and its starts."""
-        read = {
-            file.file_id: (self._by_name[file.file], file.checkpoint)
-            for file in files
-            if file.file_id in ids and file.checkpoint
-        }
-        if len(read) > 1 and not ids <= self._families.keys():
-            self._families = families(read)
-        return {file_id: self._families.get(file_id, file_id) for file_id in ids}
+    def begin_alike(self, one: FileReading, other: FileReading) -> bool:
+        """Return whether one of two logs is a copy, or the start, of the other."""
+        if not (one.checkpoint and other.checkpoint):
+            return False
+        if one.checkpoint.offset < other.checkpoint.offset:
+            return self.begin_alike(other, one)
+        return begins_with(self._by_name[one.file], other.checkpoint)
 
-    def remembered(self, file: FileReading) -> KnownLog:
+    def remembered(self, file: FileReading, overlaps: Overlaps) -> KnownLog:
         """Return what the next night needs to know of a log."""
         log = self._by_name[file.file]
         # A log that changed since it was listed may not be the one that its hash describes.
         hash_ = None if file.problem else self._listing.hashes.get(file.file)
+        repeated = overlaps.shared.get(file.file_id, Counter()).items()
+        may_repeat = {
+            id_ for id_, n in repeated if n < _LINES_THAT_SETTLE and id_ in overlaps.live_ids
+        }
+        if file.file_id not in self.reread:
+            may_repeat.update(self._may_repeat.get(file.file_id, ()))
         return KnownLog(
             name=file.file,
             file_id=file.file_id,
@@ -214,6 +220,7 @@ class _Logs:
             first_reject=next(iter(file.rejects), None),
             others=file.others,
             checkpoint=file.checkpoint,
+            may_repeat=sorted(may_repeat),
         )
 
     def _claim_unchanged(self) -> dict[str, KnownLog]:
@@ -327,7 +334,13 @@ def _file_rejects(io: StepIO, _: None) -> None:
 def _reader_settings(subject: Subject) -> ReaderSettings:
     formats = list(subject.config.formats.items())
     source = subject.source
-    return ReaderSettings(formats, source.provider, source.request_key, source.tags or ())
+    rules = [check.when for check in subject.config.checks]
+    for chain in filter(None, (source.chain, subject.against)):
+        # The step that reads the chain says why it cannot.
+        with suppress(InputError):
+            rules += read_text(chain).splitlines()
+    words = words_tested(rules)
+    return ReaderSettings(formats, source.provider, source.request_key, source.tags or (), words)
 
 
 def _built_in_formats() -> object:
@@ -341,7 +354,7 @@ CALL_FIXTURES = Step(
     outputs=(CallFixtures, Reading, CURRENT_REJECTS, CALL_INDEX, SPANS),
     inputs=(ListedLogs,),
     # The reader's version. Raising it has every log that remains read again.
-    version=7,
+    version=8,
     function=ingest,
     settings=_reader_settings,
     built_ins=_built_in_formats,

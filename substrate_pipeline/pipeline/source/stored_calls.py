@@ -15,7 +15,8 @@ from pydantic import Field
 
 from substrate_pipeline.calls.checks import reason_is_unrecorded
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.identity import FAR_APART, Copies, with_own_keys, with_twins_apart
+from substrate_pipeline.calls.identity import FAR_APART, with_own_keys
+from substrate_pipeline.calls.overlaps import SIGHTING, Overlaps
 from substrate_pipeline.calls.reading import spans
 from substrate_pipeline.calls.reading.assembly import as_calls, joined
 from substrate_pipeline.calls.reading.fragments import FRAGMENTS, id_keys
@@ -29,10 +30,12 @@ from substrate_pipeline.store.products import WorkTable
 
 SPAN_DAYS = 7
 """A span is matched with parents and children that start within this many days of it."""
-CALL_INDEX = WorkTable("call_index", {"call_key": pl.UInt64, "id_key": pl.UInt64, "day": pl.Date})
+CALL_INDEX = WorkTable(
+    "call_index", {name: FRAGMENTS[name] for name in SIGHTING} | {"id_key": pl.UInt64}
+)
 """The calls that a later line may belong to without naming their day: those with an id or with no
-time. `id_key` is the key that such a line is read with. A part covers up to ten days, and is named
-by all but the last digit of their dates."""
+time. `id_key` is the key that such a line is read with. Only a call with no id has its line's
+columns. A part covers up to ten days, and is named by all but the last digit of their dates."""
 SPANS = WorkTable(
     "spans",
     {"span": pl.String, "parent": pl.String, "day": pl.Date, "is_call": pl.Boolean}
@@ -43,10 +46,11 @@ SPANS = WorkTable(
 _KEY, _LINE, _DAY = pl.col("call_key"), pl.col("line_key"), pl.col("day")
 _UNTIMED = str(None)
 _IS_INDEXED = pl.col("call_id").is_not_null() | pl.col("started_at").is_null()
+_IS_IDENTIFIED = pl.col("call_id").is_not_null() | pl.col("started_at").is_not_null()
 _IS_NEAR_MIDNIGHT = (pl.col("started_at") - FAR_APART).dt.date() != (
     pl.col("started_at") + FAR_APART
 ).dt.date()
-_ORIGIN = ("line_key", "file", "line", "day")
+_ORIGIN = ("line_key", "file_id", "file", "line", "day")
 
 
 class StoredDay(Record):
@@ -73,15 +77,19 @@ class Replaced:
     line_keys: pl.Series | None = None
     """The keys of such lines, which also finds the calls that have no file id or an older one."""
 
-    def includes(self) -> pl.Expr:
-        """Return whether a stored call is one of them."""
+    def includes(self, still_untimed: pl.Series) -> pl.Expr:
+        """Return whether a stored call is one of them, given the lines that now give no time."""
         first = pl.col("file_id").replace_strict(
             self.from_line, default=None, return_dtype=pl.Int64
         )
         by_place = (pl.col("line") >= first).fill_null(False)
         if self.line_keys is None:
             return by_place
-        return by_place | pl.col("line_key").is_in(self.line_keys.implode()).fill_null(False)
+        # An identical line may be another call's, which only `Overlaps` can tell.
+        may_be_another = _LINE.is_duplicated() | (
+            _LINE.is_in(still_untimed.implode()) & pl.col("file_id").is_not_null() & ~_IS_IDENTIFIED
+        )
+        return by_place | (_LINE.is_in(self.line_keys.implode()) & ~may_be_another).fill_null(False)
 
 
 class _Moves(NamedTuple):
@@ -131,25 +139,26 @@ class StoredCalls:
         self,
         reader: LogReader,
         replaced: Replaced,
-        live_ids: Collection[str],
+        overlaps: Overlaps,
         untimed_days: Mapping[str, date],
-        copies: Copies,
     ) -> None:
         """Merge all that was staged, and the reader's spans, into the stored days.
 
-        `live_ids` are the ids of the logs that exist, and `untimed_days` has the day for each
-        log's calls that have no time.
+        `untimed_days` has the day for each log's calls that have no time.
         """
+        live_ids = overlaps.live_ids
         if replaced.from_line:
             holding = (
                 d for d, it in self.days.items() if it.first_numbers.keys() & replaced.from_line
             )
+            untimed = joined(self._staged.read([_UNTIMED])).filter(~_IS_IDENTIFIED)
             self._withdraw(
-                self.days if replaced.line_keys is not None else holding, replaced.includes()
+                self.days if replaced.line_keys is not None else holding,
+                replaced.includes(untimed["line_key"]),
             )
         if reader.spans:
             self._stage_innermost_spans(reader)
-        arriving, leaving, shared, taken = self._moves(untimed_days, live_ids)
+        arriving, leaving, shared, taken = self._moves(untimed_days, overlaps)
         rows = {day: n for day, n in self._staged.rows.items() if day != _UNTIMED}
         for day in (*arriving, *by_day(leaving)):
             rows[day] = rows.get(day, 0) + (arriving[day].height if day in arriving else 0)
@@ -164,10 +173,11 @@ class StoredCalls:
                 stored = pl.concat([stored, both.filter("was_stored").drop("was_stored")])
                 new = pl.concat([new, both.filter(~pl.col("was_stored")).drop("was_stored")])
             new = with_own_keys(new, stored, live_ids, taken)
-            new = with_twins_apart(new, stored, live_ids, copies)
+            origins = self._origins.read([*days, _UNTIMED])
+            new = overlaps.timed(new, stored, origins)
             taken = pl.concat([taken, new["call_key"].filter(new["call_key"].is_in(shared))])
-            new = self._with_origins(as_calls(new), days)
-            self._publish(merge_into(stored, new, live_ids), days)
+            new = _as_first_read(as_calls(new), origins, "file", ["line_key", "line"], live_ids)
+            self._publish(merge_into(stored, new, live_ids, origins), days)
         self.days = dict(sorted(self.days.items()))
         self._refresh_index()
 
@@ -182,14 +192,6 @@ class StoredCalls:
                     self._origins.add(day, rows)
                 self._origins.add(_UNTIMED, gone.filter(pl.col("started_at").is_null())[_ORIGIN])
                 self._publish(stored.filter(~mask), batch)
-
-    def _with_origins(self, calls: pl.DataFrame, days: list[str]) -> pl.DataFrame:
-        if not self._origins.rows:
-            return calls
-        origins = self._origins.read([*days, _UNTIMED], ["line_key", "file", "line"])
-        return calls.update(
-            origins.unique(["line_key", "line"], keep="first"), on=["line_key", "line"]
-        )
 
     def _stage_innermost_spans(self, reader: LogReader) -> None:
         """Drop spans around other calls: frameworks repeat the usage there, and rewrite the reason.
@@ -218,13 +220,19 @@ class StoredCalls:
         family = family.with_columns(line_key=pl.when(~is_outer).then(_LINE))
         self._io.publish_days(SPANS, family, [*by_day(new), *by_day(superseded)])
 
-    def _moves(self, untimed_days: Mapping[str, date], live_ids: Collection[str]) -> _Moves:
+    def _moves(self, untimed_days: Mapping[str, date], overlaps: Overlaps) -> _Moves:
         """Take out the rows that may belong to a call on another day, and find each one's day.
 
         A call's day is that of its earliest fragment with a time. If it has none, it stays where
         it was first filed.
         """
-        untimed = joined(self._staged.read([_UNTIMED]))
+        untimed, live_ids = joined(self._staged.read([_UNTIMED])), overlaps.live_ids
+        if (unnamed := untimed.filter(pl.col("call_id").is_null())).height:
+            alike = self._indexed(_LINE.is_in(unnamed["line_key"].implode()))
+            logs = pl.concat([alike["file_id"], unnamed["file_id"]]).unique().implode()
+            is_of_those = _LINE.is_not_null() & pl.col("file_id").is_in(logs, nulls_equal=True)
+            origins = self._origins.read([_UNTIMED])
+            untimed = overlaps.untimed(untimed, self._indexed(is_of_those), origins)
         named = pl.concat(self._named).drop_nulls("day")
         stored = self._look_up(pl.concat([named["call_key"], untimed["call_key"]]))
         sightings = pl.concat(
@@ -234,7 +242,7 @@ class StoredCalls:
         shared = keys.filter(keys.is_duplicated()).unique().implode()
         has_no_time = _KEY.is_in(untimed["call_key"].implode())
 
-        movers = [self._under_their_logs_day(untimed, untimed_days)]
+        movers = [self._under_their_logs_day(untimed, untimed_days, live_ids)]
         may_move = _KEY.is_in(shared) & (has_no_time | pl.col("is_near_midnight"))
         held_days = stored.filter(pl.col("id_key").is_in(shared))
         earlier = [CallFixtures.of()]
@@ -263,22 +271,27 @@ class StoredCalls:
         return _Moves(by_day(moved), held.select("call_key", "day"), shared, stored["call_key"])
 
     def _under_their_logs_day(
-        self, untimed: pl.DataFrame, untimed_days: Mapping[str, date]
+        self, untimed: pl.DataFrame, untimed_days: Mapping[str, date], live_ids: Collection[str]
     ) -> pl.DataFrame:
-        earlier = self._origins.read([_UNTIMED]).select("line_key", was="day").unique("line_key")
+        if untimed.is_empty():
+            return untimed
         own_day = pl.col("file").replace_strict(untimed_days, return_dtype=pl.Date)
-        untimed = untimed.join(earlier, on="line_key", how="left", maintain_order="left")
-        return untimed.with_columns(day=pl.coalesce("was", own_day)).drop("was")
+        untimed, origins = (
+            untimed.with_columns(day=own_day),
+            self._origins.read([_UNTIMED]),
+        )
+        return _as_first_read(untimed, origins, "day", ["line_key"], live_ids)
 
     def _look_up(self, keys: pl.Series) -> pl.DataFrame:
         """Return the rows of the index for the calls that lines with these keys may belong to."""
-        found = [CALL_INDEX.of()]
-        if len(keys):
-            self._refresh_index()
-            wanted = pl.col("id_key").is_in(keys.implode())
-            for parts in batches_of(self._io, CALL_INDEX, self._io.parts(CALL_INDEX)):
-                found.append(self._io.read(CALL_INDEX, parts).filter(wanted))
-        return pl.concat(found)
+        wanted = pl.col("id_key").is_in(keys.implode())
+        return self._indexed(wanted) if len(keys) else CALL_INDEX.of()
+
+    def _indexed(self, wanted: pl.Expr) -> pl.DataFrame:
+        self._refresh_index()
+        parts = batches_of(self._io, CALL_INDEX, self._io.parts(CALL_INDEX))
+        found = (self._io.read(CALL_INDEX, batch).filter(wanted) for batch in parts)
+        return pl.concat([CALL_INDEX.of(), *found])
 
     def _refresh_index(self) -> None:
         indexed = sorted(day for day, stored in self.days.items() if stored.indexed)
@@ -286,11 +299,14 @@ class StoredCalls:
         made_from = {part: [self.days[day].hash for day in days] for part, days in groups.items()}
         self._io.keep_only(CALL_INDEX, groups)
         for part in self._io.outdated(made_from):
-            calls = self._io.read(
-                CallFixtures, groups[part], ["call_key", "day", "call_id", "started_at"]
-            )
+            calls = self._io.read(CallFixtures, groups[part], [*SIGHTING, "call_id", "started_at"])
             rows = calls.filter(_IS_INDEXED)
-            rows = rows.with_columns(id_key=id_keys(rows["call_id"], rows["call_key"]))
+            rows = rows.with_columns(
+                pl.when(pl.col("call_id").is_null()).then(
+                    pl.col("line_key", "file_id", "file", "line")
+                ),
+                id_key=id_keys(rows["call_id"], rows["call_key"]),
+            )
             self._io.publish(CALL_INDEX, rows, part)
 
     def _publish(self, calls: pl.DataFrame, days: list[str]) -> None:
@@ -334,6 +350,21 @@ class StoredCalls:
                 without_reasons=silent.get(day, {}),
                 **row,
             )
+
+
+def _as_first_read(
+    calls: pl.DataFrame,
+    origins: pl.DataFrame,
+    column: str,
+    on: list[str],
+    live_ids: Collection[str],
+) -> pl.DataFrame:
+    """Give a call that is read again the value that it had, in its own log or one that is gone."""
+    has_log = pl.col("file_id").is_in(list(live_ids)).fill_null(False)
+    for earlier, keys in ((origins.filter(~has_log), on), (origins, [*on, "file_id"])):
+        if earlier.height:
+            calls = calls.update(earlier.select(*keys, column).unique(keys, keep="first"), on=keys)
+    return calls
 
 
 def _without(rows: pl.DataFrame, leaving: pl.DataFrame) -> pl.DataFrame:

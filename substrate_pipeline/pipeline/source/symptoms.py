@@ -9,7 +9,8 @@ from substrate_pipeline import symptoms
 from substrate_pipeline.calls.checks import with_extensions
 from substrate_pipeline.calls.contracts import ModelContract
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.prices import Price, price_list_version, with_costs
+from substrate_pipeline.calls.price_list import price_list_version
+from substrate_pipeline.calls.prices import Price, with_costs
 from substrate_pipeline.calls.usage_samples import BIN, UsageSamples, usage_samples
 from substrate_pipeline.findings.finding import Findings
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, batches_of, is_among

@@ -17,7 +17,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from substrate_pipeline.calls.reading.content.values import Keys
-from substrate_pipeline.calls.reading.recognition import MOST_KEYS, Path, Recogniser, Row
+from substrate_pipeline.calls.reading.recognition import (
+    ITEMS_READ,
+    MOST_KEYS,
+    Path,
+    Recogniser,
+    Row,
+)
 
 SCALARS = frozenset((str, int, float, bool, NoneType))
 ABSENT = ()
@@ -156,12 +162,19 @@ class Shape:
             node.item = node.item or self._new_node((*node.path, 0))
             node.item.is_skipped = not is_entered
             if node.longest is not None and len(value) > node.longest:
-                is_short = is_entered and len(value) < self._recogniser.items_named(node.path)
-                node.longest, self._gains.structure = len(value) if is_short else None, True
+                longest = self._longest_read(node.path, len(value)) if is_entered else None
+                self._gains.structure |= longest != node.longest
+                node.longest = longest
             for item in value:
                 self._widen(node.item, item)
         elif is_entered:
             self._widen_members(node, value)
+
+    def _longest_read(self, path: Path, length: int) -> int | None:
+        if self._recogniser.is_itemised(path):
+            # A longer one must not fit, so that the search reads all its items.
+            return min(length, ITEMS_READ)
+        return length if length < self._recogniser.items_named(path) else None
 
     def _new_node(self, path: Path) -> Node:
         # Spans and exchanges are known by the keys at a row's top, and just below it.

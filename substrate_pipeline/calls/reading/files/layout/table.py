@@ -12,7 +12,7 @@ from substrate_pipeline.calls.fields import logged_field
 from substrate_pipeline.calls.reading.files.layout.picking import Picker
 from substrate_pipeline.calls.reading.files.layout.shape import SCALARS
 from substrate_pipeline.calls.reading.json_values import as_text, holds_json
-from substrate_pipeline.calls.reading.recognition import Path, Recogniser
+from substrate_pipeline.calls.reading.recognition import Path, Recogniser, text_of
 from substrate_pipeline.calls.values import LONGEST_BLANK
 
 _VALUES = SCALARS - {NoneType}
@@ -71,9 +71,9 @@ class RowTable:
         """
         logged = logged_field(name)
         kinds = set[type]().union(*(self._node(path).kinds for path in paths)) & _VALUES
-        if (number := logged.kind.number) and kinds <= {number} and not logged.is_summed:
+        if (number := logged.kind.number) and kinds <= {number}:
             return coalesced((self._scalars(path, number) for path in paths), ())
-        if len(paths) > 1 or logged.is_summed or name == "answer":
+        if len(paths) > 1 or logged.is_itemised or name == "answer":
             return self.texts(name, paths)
         return self._scalars(paths[0], str)
 
@@ -81,9 +81,9 @@ class RowTable:
         """Return the text of a field in each row, or None where it has no value."""
         paths = [path for path in paths if self._node(path).kinds & _VALUES] or paths[:1]
         logged, columns = logged_field(name), (self._scalars(path, str) for path in paths)
-        if logged.is_summed or logged.is_listed:
+        if logged.is_itemised or logged.is_listed:
             given = list(zip(*columns, strict=True))
-            texts = {each: logged.text_of(filter(None, each)) for each in set(given)}
+            texts = {each: text_of(name, paths, each) for each in set(given)}
             return list(map(texts.__getitem__, given))
         return coalesced(columns, logged.kind.blanks)
 

@@ -1,0 +1,114 @@
+"""Identical lines in two logs are one call where the logs overlap, and two where they do not."""
+
+import json
+import random
+from datetime import timedelta
+
+import pytest
+
+from tests.support.logs import NOON, after, append, log_project
+from tests.support.steps import read_logs, run_steps
+
+REREAD = '[formats.warm_up]\nis_call = false\nmatch = [{ model = "warm-up" }]\n'
+
+
+def line(tokens, seconds=None):
+    row = {"model": "m", "prompt_tokens": tokens, "completion_tokens": 1, "finish_reason": "stop"}
+    time = {} if seconds is None else {"ts": (NOON + timedelta(seconds=seconds)).isoformat()}
+    return json.dumps(time | row) + "\n"
+
+
+def traffic(count, *, kinds=10**6, every=None, seed=0):
+    """Lines with so many different contents, and with a time if they come `every` so often."""
+    chance = random.Random(seed)
+    return [
+        line(chance.randrange(kinds), None if every is None else int(n * every * 1000) / 1000)
+        for n in range(count)
+    ]
+
+
+def whole_seconds(count, per_second, seed=0, kinds=10**6):
+    chance = random.Random(seed)
+    return [line(chance.randrange(kinds), n // per_second) for n in range(count)]
+
+
+PRECISE, COARSE = traffic(100, every=7.137), whole_seconds(100, 3)
+DAYS_APART = traffic(10, every=86400)
+VARIED, FEW_KINDS = traffic(100), traffic(200, kinds=4)
+BUSY = [traffic(300, kinds=2, every=0.0004, seed=seed) for seed in (1, 2)]
+CASES = {
+    "exports that overlap": ([PRECISE[:60], PRECISE[40:]], 100),
+    "exports that share one line": ([PRECISE[:41], PRECISE[40:]], 100),
+    "exports by two filters": ([PRECISE[::2], PRECISE[::3]], 67),
+    "three rolling exports": ([COARSE[:50], COARSE[20:80], COARSE[40:]], 100),
+    "exports cut within a second": ([COARSE[:61], COARSE[41:]], 100),
+    "an export with the newest first": ([COARSE[:60], COARSE[:39:-1]], 100),
+    "a filtered export": ([COARSE, COARSE[5::7]], 100),
+    "exports with a call a day": ([DAYS_APART[:6], DAYS_APART[3:]], 10),
+    "replicas": ([whole_seconds(90, 3, seed, kinds=5) for seed in (1, 2, 3)], 270),
+    "busy replicas with precise times": (BUSY, 600),
+    "a rotation within a second": ([[line(1, 0), line(7, 1)], [line(7, 1), line(2, 2)]], 4),
+    "untimed days": ([[line(first), *[line(12)] * 5] for first in (50, 70)], 12),
+    "untimed days of few kinds": ([traffic(80, kinds=4, seed=seed) for seed in (1, 2, 3)], 240),
+    "untimed days that meet on a common line": ([[line(1), line(2)], [line(2), line(3)]], 4),
+    "two runs that mostly agree": ([VARIED, [*VARIED[:50], line(0), *VARIED[51:]]], 200),
+    "an untimed copy": ([FEW_KINDS[:3], FEW_KINDS[:3]], 3),
+    "an untimed start": ([FEW_KINDS[:2], FEW_KINDS], 200),
+    "untimed exports that overlap": ([VARIED[:60], VARIED[40:]], 100),
+    "the same with few kinds of line": ([FEW_KINDS[:120], FEW_KINDS[80:]], 200),
+    "an untimed log, sorted": ([VARIED, sorted(VARIED)], 100),
+    "two untimed logs, and both in one": ([VARIED[:50], VARIED[50:], VARIED], 100),
+}
+
+
+def calls_after(folder, day, settings=""):
+    return run_steps(log_project(folder, settings), after(days=20 + day)).sources[0].totals.calls
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_logs_that_are_read_together_in_either_order(tmp_path, name):
+    logs, calls = CASES[name]
+    for folder, ordered in (("forwards", logs), ("backwards", logs[::-1])):
+        paths = [tmp_path / folder / f"{n}.jsonl" for n in range(len(logs))]
+        for path, lines in zip(paths, ordered, strict=True):
+            append(path, *lines)
+        assert read_logs(paths).calls["call_key"].n_unique() == calls, folder
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_logs_that_arrive_on_different_nights_and_are_later_read_again(tmp_path, name):
+    logs, calls = CASES[name]
+    for night, lines in enumerate(logs):
+        append(tmp_path / "logs" / f"{9 - night}.jsonl", *lines)
+        stored = calls_after(tmp_path, night)
+    (tmp_path / "logs" / "9.jsonl").unlink()
+    assert (stored, calls_after(tmp_path, 5, REREAD)) == (calls, calls)
+
+
+@pytest.mark.parametrize(
+    ("before", "later", "calls"),
+    [
+        (*CASES["untimed days"][0], 12),
+        (*CASES["untimed days of few kinds"][0][:2], 160),
+        (FEW_KINDS[:120], FEW_KINDS[80:], 200),
+        (VARIED[:4], [VARIED[0], *VARIED[2:5]], 5),
+        (PRECISE[:60], PRECISE[40:], 100),
+    ],
+    ids=["another day", "the same with few kinds", "trimmed", "edited", "the next export"],
+)
+def test_a_log_that_is_written_over(tmp_path, before, later, calls):
+    append(log := tmp_path / "logs" / "app.jsonl", *before)
+    calls_after(tmp_path, 0)
+    log.write_text("".join(later))
+    assert calls_after(tmp_path, 1) == calls_after(tmp_path, 2, REREAD) == calls
+
+
+@pytest.mark.parametrize("seconds", [None, 0])
+@pytest.mark.parametrize("short", ["a.jsonl", "b.jsonl"])
+def test_a_log_that_only_began_like_another_gets_its_calls_back(tmp_path, short, seconds):
+    twin, one, other = (line(tokens, seconds) for tokens in (1, 2, 3))
+    for name in ("a.jsonl", "b.jsonl"):
+        append(tmp_path / "logs" / name, twin, "" if name == short else one)
+    assert calls_after(tmp_path, 0) == 2
+    append(tmp_path / "logs" / short, other)
+    assert calls_after(tmp_path, 1) == 4

@@ -38,7 +38,7 @@ from substrate_pipeline.plans.tables import (
     SourceClaims,
 )
 from substrate_pipeline.plans.trees import Folder
-from substrate_pipeline.plans.versions import files_table
+from substrate_pipeline.plans.versions import files_table, sealed_versions
 from substrate_pipeline.results.plans import Claim
 
 __all__ = [
@@ -173,20 +173,17 @@ def audit_files(
         raise InputError("a plan of this layout has no source text", source)
     if source and profile.source_file:
         paths[profile.source_file] = source
-    files = VersionFiles("current", _read_files(paths, profile))
+    sides = [paths_at(prior, profile.file_names), paths] if prior else [paths]
+    *before, files = sealed_versions([_read_files(side, profile) for side in sides], profile)
     if source and profile.source_file in files.errors:
         raise files.errors[profile.source_file]
-    before = None
-    if prior:
-        prior_files = _read_files(paths_at(prior, profile.file_names), profile)
-        before = profile.read(VersionFiles("prior", prior_files))
-    return audit_pair(before, profile.read(files))
+    return audit_pair(profile.read(before[0]) if before else None, profile.read(files))
 
 
 def ledger_records(prior: Path, *, profile: Profile = DEFAULT_PROFILE) -> list[Signal]:
     """Return the signals of a version, sorted by name, for a ledger to list."""
     files = _read_files(paths_at(prior, [profile.main_file]), profile)
-    return profile.read(VersionFiles("prior", files)).signals
+    return profile.read(sealed_versions([files], profile)[0]).signals
 
 
 def ledger_claims(source: Path, *, profile: Profile = DEFAULT_PROFILE) -> list[Claim]:

@@ -25,6 +25,7 @@ from substrate_pipeline.plans.profile import Compared, Profile
 from substrate_pipeline.plans.profiles.generic import Generic
 from substrate_pipeline.plans.text.formatting import listed
 from substrate_pipeline.plans.trees import Target, Tree, open_target
+from substrate_pipeline.plans.versions import sealed_versions
 
 FILE_MISSING = Rule(
     "file_missing",
@@ -96,7 +97,7 @@ def compare_versions(old: str, new: str, choice: Choice, source: Path | None = N
     for item, texts in zip(news, _read(after, news), strict=True):
         sides = [next(old_texts), texts] if item.name in old_names else [texts]
         profile, sides = _prepared(item, sides, choice, given)
-        versions = [VersionFiles("", _checked(profile, side)) for side in sides]
+        versions = sealed_versions([list(_checked(profile, side)) for side in sides], profile)
         errors = [it.errors[profile.main_file] for it in versions if profile.main_file in it.errors]
         if errors and is_alone:
             raise errors[-1]

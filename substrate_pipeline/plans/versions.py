@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import islice
 from pathlib import Path
 from posixpath import basename
 
@@ -12,7 +13,10 @@ from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.plans.discovery import PLANEXE, Choice, Item, file_item, items_in, plan_item
 from substrate_pipeline.plans.documents.layout import Layout
 from substrate_pipeline.plans.documents.parsing import ENDINGS
+from substrate_pipeline.plans.documents.secrets import sealed
 from substrate_pipeline.plans.files import (
+    PlanFile,
+    VersionFiles,
     checked_file,
     folders_by_plan,
     natural_order,
@@ -114,13 +118,24 @@ def signature(versions: Sequence[Version]) -> str:
 
 def files_table(plan: str, versions: Sequence[Version]) -> pl.DataFrame:
     """Return the rows of `PlanFiles`. Every later step reads these, and never the files."""
-    rows = []
+    files, names = [], []
     for tree, item in versions:
         paths = item.paths_in(tree)
         for (name, path), text in zip(paths.items(), tree.read([*paths.values()]), strict=True):
-            file = checked_file(name, tree.path(path), text, item.profile.parsers[name])
-            rows.append({"plan": plan, "version": tree.version, **asdict(file)})
-    return PlanFiles.of(rows)
+            files.append(checked_file(name, tree.path(path), text, item.profile.parsers[name]))
+            names.append({"plan": plan, "version": tree.version})
+    files = _sealed(files, versions[0][1].profile) if versions else []
+    return PlanFiles.of(name | asdict(file) for name, file in zip(names, files, strict=True))
+
+
+def sealed_versions(sides: Sequence[Sequence[PlanFile]], profile: Profile) -> list[VersionFiles]:
+    """Return versions that are to be compared, with a seal in place of each secret."""
+    files = iter(_sealed([file for side in sides for file in side], profile))
+    return [VersionFiles("", islice(files, len(side))) for side in sides]
+
+
+def _sealed(files: Sequence[PlanFile], profile: Profile) -> list[PlanFile]:
+    return sealed(files, profile.main_file if profile.name == Generic.name else None)
 
 
 def profile_of(files: pl.DataFrame, layout: Layout) -> Profile:

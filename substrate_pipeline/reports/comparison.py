@@ -14,6 +14,7 @@ from substrate_pipeline.results.comparison import (
 )
 
 INCIDENTS_SHOWN = 10
+REWORDED = "reworded, meaning not checked"
 _NAMES_SHOWN = 5
 _BY_CHANCE = 0.05
 _HEADINGS = {
@@ -45,6 +46,8 @@ def scope_lines(comparison: Comparison) -> Iterator[str]:
     if sourced := sum(pair.source_changed is not None for pair in comparison.pairs):
         line += f"; {comparison.sources_changed:,} of {counted(sourced, 'source')} changed"
     yield f"{line}."
+    if reworded := sum(pair.summary.get("reworded", 0) for pair in comparison.pairs):
+        yield f"{counted(reworded, 'text')} {REWORDED}."
     for label, names in (("Missing", comparison.missing), ("New", comparison.added)):
         if names:
             more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)

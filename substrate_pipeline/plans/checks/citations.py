@@ -16,6 +16,7 @@ from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.quantities import Quantity
 from substrate_pipeline.plans.text.figures import Figure, Sought, figures, is_about
 from substrate_pipeline.plans.text.formatting import figure, quoted, with_unit
+from substrate_pipeline.plans.text.polarity import negates
 from substrate_pipeline.plans.text.source import Passage, Source
 from substrate_pipeline.plans.text.words import Rarity, Subject, about, without_numbers
 
@@ -23,7 +24,8 @@ QUOTE_UNSUPPORTED = Rule(
     "quote_unsupported",
     "plans",
     "warning",
-    meaning="A signal quotes something that its source does not say, even in other words.",
+    meaning="A signal quotes something that its source does not say even in other words, or "
+    "says the opposite of.",
     advice="Compare it with the nearest line. Correct the quote, or remove a made-up signal.",
 )
 VALUE_UNSUPPORTED = Rule(
@@ -152,7 +154,12 @@ class _Checker:
         else:
             is_said = source.share(on, source.on_subject(on)) >= _IN_WORDS
         is_said |= source.share(on, giving) >= _WITH_FIGURE
-        return None if is_said else "does not say that"
+        if not is_said:
+            return "does not say that"
+        nearest = {*source.on_subject(on, _LINES_ON_A_SUBJECT), *giving}
+        best = source.share(on, nearest)
+        quoted_lines = [line for line in nearest if source.share(on, [line]) == best]
+        return "says the opposite" if all(negates(quote, it.text) for it in quoted_lines) else None
 
     def _gives(self, sought: Sought, quantity: Quantity) -> bool:
         lines = self.source.giving(sought)

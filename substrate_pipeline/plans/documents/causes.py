@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import Any, Protocol
 
+from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.plans.changes import VALUE_CHANGED
 from substrate_pipeline.plans.checks.citations import VALUE_UNSUPPORTED
 from substrate_pipeline.plans.documents.document import without_labels
@@ -70,6 +71,8 @@ def causes_of(found: Sequence[tuple[str, Raised]], *, named: bool) -> list[str]:
         name, finding = group[0]
         if name in rewritten and finding.rule != REQUIRED_LOST.name:
             text = rewritten[name]
+        elif given := _given_cause(finding):
+            text = given
         else:
             text = _summary([f for _, f in group], len(names)) if group[1:] else finding.message
         return f"{name}: {text}" if named and len(names) == 1 else text
@@ -80,7 +83,9 @@ def causes_of(found: Sequence[tuple[str, Raised]], *, named: bool) -> list[str]:
 
 def _ways(name: str, finding: Raised) -> Iterator[Hashable]:
     """Yield each way in which a finding can be like others."""
-    if finding.rule not in _WENT:
+    if given := _given_cause(finding):
+        yield given
+    if given or finding.rule not in _WENT:
         return
     field = _field(finding.subject)
     yield finding.rule, field
@@ -88,6 +93,11 @@ def _ways(name: str, finding: Raised) -> Iterator[Hashable]:
         yield finding.rule, word[0].lower(), finding.before, finding.after
     if finding.rule == VALUE_CHANGED.name and isinstance(finding.after, str):
         yield name, field.rpartition(".")[0], finding.after
+
+
+def _given_cause(finding: Raised) -> str | None:
+    """Return the cause that a finding was raised with. A listed one has been grouped already."""
+    return finding.cause if isinstance(finding, Finding) else None
 
 
 def _field(path: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from substrate_pipeline.plans.documents.document import (
@@ -14,7 +14,14 @@ from substrate_pipeline.plans.documents.document import (
     naming_field,
     replaced,
 )
+from substrate_pipeline.plans.documents.embedded import (
+    flattened_character,
+    is_a_mask,
+    is_partly_masked,
+    lost_parts,
+)
 from substrate_pipeline.plans.documents.layout import matches
+from substrate_pipeline.plans.documents.order import is_reordered, order_counts, origins, shifts
 from substrate_pipeline.plans.documents.pairing import (
     alike_pairs,
     content,
@@ -26,12 +33,12 @@ from substrate_pipeline.plans.documents.pairing import (
 from substrate_pipeline.plans.documents.prose import is_prose, what_differs
 from substrate_pipeline.plans.documents.values import (
     ID_WORDS,
-    Number,
     count_filled,
     field_of,
     is_container,
     is_empty,
     is_random_id,
+    leaves,
     may_be_one_date,
     meaning,
     members,
@@ -47,6 +54,7 @@ _REFERENCE_WORDS = frozenset(
     words("ref refs parent from to source target next depends dependencies needs after requires")
 )
 _MOST_LISTS_WITH_ONE_ID = 100
+_GONE = ("lost", "emptied")
 _UNTELLING = {meaning(value) for value in (True, False, "0", "1")}
 _NUMBER = re.compile(r"[-+.\d]+")
 
@@ -60,6 +68,10 @@ class Difference(NamedTuple):
     new: JsonPath
     """For what was lost, the position of what it would belong to."""
     remark: str = ""
+    is_a_loss: bool = False
+    """Whether a changed value lost something, such as a placeholder."""
+    cause: str | None = None
+    """What it has in common with others, which makes them one incident."""
 
 
 class Differences:
@@ -67,6 +79,7 @@ class Differences:
 
     def __init__(self, old: Document, new: Document) -> None:
         self.old, self.new = old, new
+        self._filled_keys = cache(self._keys_filled_in)
         self._walk(old.value)
         if translated := self._with_new_ids():
             self._walk(translated)
@@ -83,12 +96,25 @@ class Differences:
         self._lost: dict[JsonPath, JsonPath] = {}
         self._emptied: set[JsonPath] = set()
         self._added: dict[JsonPath, JsonPath] = {}
+        self._bare: dict[JsonPath, JsonPath] = {}
+        """The keys that had no value, and are gone."""
+        self._new_bare: dict[JsonPath, JsonPath] = {}
         self._compare(old, self.new.value, (), ())
+        if self._bare:
+            self._find_bare_keys()
         if self._lost and self._added:
             self._find_moves()
         for at, to in self._lost.items():
             self.found.append(Difference("emptied" if at in self._emptied else "lost", at, to))
-        self.found += [Difference("added", parent, at) for at, parent in self._added.items()]
+        added = self._added | self._new_bare
+        self.found += [Difference("added", parent, at) for at, parent in added.items()]
+        self._find_shifts()
+
+    @property
+    def outside_ids(self) -> int:
+        """How many random ids changed that nothing refers to, and that no object owns."""
+        ids = self._random_ids.items()
+        return sum(self.old.texts[was] < 2 and not _is_own(at) for was, (at, _) in ids)
 
     def _with_new_ids(self) -> Any:
         """Return the old tree with its references updated to the new ids, if it has any."""
@@ -117,8 +143,10 @@ class Differences:
     def _compare(self, old: Any, new: Any, at: JsonPath, to: JsonPath) -> None:
         if old == new:
             return
-        was_empty, is_now_empty = is_empty(old), is_empty(new)
-        if was_empty or is_now_empty:
+        was_empty, is_now_empty = is_empty(old), is_empty(new) or _is_masked(old, new)
+        if was_empty and isinstance(old, dict) and old and (is_now_empty or isinstance(new, dict)):
+            self._compare_objects(old, new if isinstance(new, dict) else {}, at, to)
+        elif was_empty or is_now_empty:
             if not was_empty and is_container(old):
                 # What it held may yet turn up elsewhere.
                 self._lost[at] = to
@@ -141,9 +169,11 @@ class Differences:
     def _compare_values(self, old: Any, new: Any, at: JsonPath, to: JsonPath) -> None:
         field = field_of(at)
         was, now = meaning(old, field), meaning(new, field)
-        if was == now:
+        if isinstance(old, str) and isinstance(new, str) and (damage := _damage(old, new)):
+            self.found.append(damage._replace(old=at, new=to))
+        elif was == now:
             return
-        if may_be_one_date(was, now):
+        elif may_be_one_date(was, now):
             self.unsure_dates += 1
         elif self._is_regenerated(old, new, field):
             # Of the places that give one id, the one that is named most like an id declares it.
@@ -159,7 +189,18 @@ class Differences:
         """Return whether a random id replaced another. One in use elsewhere is a reference."""
         if not (is_random_id(old, field) and is_random_id(new, field)):
             return False
-        return old not in self.new.texts and new not in self.old.texts
+        return (
+            old not in self.new.texts and new not in self.old.texts and field not in self._lasting
+        )
+
+    @cached_property
+    def _lasting(self) -> set[str]:
+        """The fields that refer to something outside, as most of their random ids stayed."""
+        stayed = Counter[str]()
+        for at, value in leaves(self.old.value):
+            if is_random_id(value, field_of(at)) and not _is_own(at):
+                stayed[field_of(at)] += 1 if value in self.new.texts else -1
+        return set(+stayed)
 
     def _compare_objects(
         self, old: dict[str, Any], new: dict[str, Any], at: JsonPath, to: JsonPath
@@ -169,7 +210,9 @@ class Differences:
             if key not in new:
                 if not is_empty(value):
                     gone[key] = value
-            elif value != new[key] and not self._is_reordered(value, new[key]):
+                elif not self._is_optional(at, key):
+                    self._bare[*at, key] = to
+            elif value != new[key] and not self._is_shuffled(value, new[key]):
                 self._compare(value, new[key], (*at, key), (*to, key))
         come = {key: value for key, value in new.items() if key not in old and not is_empty(value)}
         for was, now in list(_renamed_keys(gone, come)) if gone and come else ():
@@ -178,21 +221,74 @@ class Differences:
             self._compare(gone.pop(was), come.pop(now), (*at, was), (*to, now))
         self._lost.update({(*at, key): to for key in gone})
         self._added.update({(*to, key): at for key in come})
+        bare = (key for key, value in new.items() if key not in old and is_empty(value))
+        self._new_bare.update({(*to, key): at for key in bare})
 
-    def _is_reordered(self, old: Any, new: Any) -> bool:
-        """Tell quickly of two lists of texts or numbers that only their order differs."""
+    def _is_optional(self, at: JsonPath, key: str) -> bool:
+        """Return whether an empty key says nothing: it is ignored, or other items fill it in."""
+        if (ignore := self.old.layout.ignore) and matches(ignore, self.old.name((*at, key))):
+            return True
+        return bool(at) and isinstance(at[-1], int) and key in self._filled_keys(at[:-1])
+
+    def _keys_filled_in(self, items: JsonPath) -> set[str]:
+        objects = (item for item in self.old.at(items) if isinstance(item, dict))
+        return {key for item in objects for key, value in item.items() if not is_empty(value)}
+
+    def _find_bare_keys(self) -> None:
+        """Report each key that had no value as lost, unless it is now spelt or placed otherwise."""
+        inside = (at for root in self._added for at in _keys(self.new.at(root), root))
+        candidates = {at: at for at in (*self._new_bare, *inside)}
+        pairs = dict(
+            equal_pairs(
+                {at: at for at in self._bare}, candidates, lambda at: name_words(str(at[-1]))
+            )
+        )
+        for at, parent in self._bare.items():
+            to = pairs.get(at, parent)
+            self._new_bare.pop(to, None)
+            kind: Kind = "lost" if at not in pairs else "renamed" if to[:-1] == parent else "moved"
+            self.found.append(Difference(kind, at, to))
+
+    def _find_shifts(self) -> None:
+        """Tell a text that took another's place from a rewording, and make a slide one loss."""
+        found = {it.old: it for it in self.found if it.kind in ("changed", "reworded", *_GONE)}
+        olds = {at: old for at in found if not is_container(old := value_at(self._root, at))}
+        changed = {
+            at: (old, new)
+            for at, old in olds.items()
+            if found[at].kind not in _GONE and not is_container(new := self.new.at(found[at].new))
+        }
+        if not changed:
+            return
+        came_from, revised = origins(changed, olds), {}
+        for at, origin in came_from.items():
+            if is_prose(changed[at][1]) or found[at].remark:
+                remark = f"that was the value of `{self.old.name(origin)}`"
+                revised[found[at]] = found[at]._replace(kind="changed", remark=remark)
+        for head, *rest in shifts(changed, came_from):
+            if olds[head] in self.new.texts and is_prose(olds[head]):
+                continue
+            moved = f"{len(rest):,} other values were each shifted by one key"
+            cause = f"The value of `{self.old.name(head)}` was lost, and {moved}"
+            for at in (head, *rest):
+                now = revised.get(found[at], found[at])._replace(cause=cause, is_a_loss=at == head)
+                revised[found[at]] = now._replace(kind="changed") if at in changed else now
+        self.found = [revised.get(it, it) for it in self.found]
+
+    def _is_shuffled(self, old: Any, new: Any) -> bool:
+        """Tell quickly of two lists of labels that only their order differs."""
         if type(old) is not list or type(new) is not list or self.old.layout.ordered:
             return False
-        return {*map(type, old), *map(type, new)} <= {str, Number} and sorted(old) == sorted(new)
+        is_same = {*map(type, old), *map(type, new)} <= {str} and sorted(old) == sorted(new)
+        return is_same and not order_counts(old, ())
 
     def _compare_lists(self, old: list[Any], new: list[Any], at: JsonPath, to: JsonPath) -> None:
         layout = self.old.layout
-        name = self.old.name(at) if layout.keys or layout.ordered else ""
+        name = self.old.name(at) if layout.keys or layout.ordered or layout.unordered else ""
         pairs = pair_items(old, new, field_of(at), layout.key_of(name))
-        if matches(layout.ordered, name):
-            order = [pairs[index] for index in sorted(pairs)]
-            if order != sorted(order):
-                self.found.append(Difference("changed", at, to, "its order changed"))
+        is_ordered = order_counts(old, at) and not matches(layout.unordered, name)
+        if (is_ordered or matches(layout.ordered, name)) and is_reordered(old, new, pairs):
+            self.found.append(Difference("changed", at, to, "its order changed"))
         if differing := {i: j for i, j in sorted(pairs.items()) if old[i] != new[j]}:
             own_id = _own_id(old, differing, new)
             for i, j in differing.items():
@@ -266,6 +362,35 @@ class _OwnId(NamedTuple):
 def may_refer(text: str, at: JsonPath, items: str) -> bool:
     """Return whether an id at this position can refer to the list that is called `items`."""
     return not _NUMBER.fullmatch(text) or _is_a_reference(field_of(at), items)
+
+
+def _is_masked(old: Any, new: Any) -> bool:
+    return isinstance(new, str) and is_a_mask(new) and not (isinstance(old, str) and is_a_mask(old))
+
+
+def _damage(old: str, new: str) -> Difference | None:
+    """Return what became of the parts of a text that are no words, for any place."""
+    changed = Difference("changed", (), ())
+    if is_partly_masked(old, new):
+        return changed._replace(remark="a part of it was masked or cut", is_a_loss=True)
+    if lost := lost_parts(old, new):
+        named = ", ".join(f"`{part.strip('`')[:60]}`" for part in lost[:3])
+        return changed._replace(remark=f"it lost {named}", is_a_loss=True)
+    if character := flattened_character(old, new):
+        cause = f"The unseen character {character} was flattened"
+        return changed._replace(remark=f"its {character} is gone", cause=cause)
+    return None
+
+
+def _keys(value: Any, at: JsonPath) -> Iterator[JsonPath]:
+    """Yield the position of each key in a value, apart from those in a list."""
+    for key, inner in value.items() if isinstance(value, dict) else ():
+        yield (*at, key)
+        yield from _keys(inner, (*at, key))
+
+
+def _is_own(at: JsonPath) -> bool:
+    return _declares(at)[0]
 
 
 def _declares(at: JsonPath) -> tuple[bool, bool, int]:

@@ -32,8 +32,10 @@ _TEXT = """\
 {required}
 # Paths that are not compared.
 {ignore}
-# Lists in which another order is a change.
-{ordered}
+# Another order is a change in a list of sentences, numbers or tuples, and in no other list.
+# ordered = ["steps"]
+# unordered = ["risks"]
+
 # The field that tells each list's items apart. Items of other lists are matched by meaning.
 {keys}"""
 
@@ -41,7 +43,7 @@ _TEXT = """\
 def draft_profile(documents: Sequence[Document]) -> str:
     """Return a profile. What would hide a difference, or raise an error, is only suggested."""
     keys: dict[str, set[str | None]] = {}
-    ordered, times, filled = set(), set(), Counter[str]()
+    times, filled = set(), Counter[str]()
     for document in documents:
         for at, value in _parts(document.value, ()):
             is_time = bool(at) and _TIMESTAMP.search(str(at[-1]))
@@ -52,9 +54,6 @@ def draft_profile(documents: Sequence[Document]) -> str:
             filled[path] += len(at) == 1 and isinstance(at[0], str)
             if isinstance(value, list):
                 keys.setdefault(path, set()).add(_key(value))
-                # A list that is itself an item, such as an edge or a point, is usually a tuple.
-                is_tuple = at and isinstance(at[-1], int) and not any(map(is_container, value))
-                ordered |= {path} if is_tuple else set()
     everywhere = [path for path in filled if filled[path] == len(documents) and path not in times]
     agreed = {path: key for path, (key, *rest) in sorted(keys.items()) if key and not rest}
     endings = sorted({f"*{PurePosixPath(document.file).suffix}" for document in documents})
@@ -62,7 +61,6 @@ def draft_profile(documents: Sequence[Document]) -> str:
         files=tomli_w.dumps({"files": endings}),
         required=_suggested("required", everywhere),
         ignore=_suggested("ignore", sorted(times)),
-        ordered=tomli_w.dumps({"ordered": sorted(ordered)}),
         keys=tomli_w.dumps({"keys": agreed}),
     )
 

@@ -17,6 +17,7 @@ from substrate_pipeline.plans.documents.values import (
     count_filled,
     field_of,
     is_container,
+    is_empty,
     leaves,
     name_words,
     plain,
@@ -85,7 +86,7 @@ class DocumentPair:
     def __init__(self, old: Document, new: Document) -> None:
         self.old, self.new = old, new
         walked = Differences(old, new)
-        self._unsure_dates = walked.unsure_dates
+        self._unsure_dates, self._outside_ids = walked.unsure_dates, walked.outside_ids
         described = [(found, self._described(found)) for found in walked.found]
         described.sort(key=lambda it: (KINDS.index(it[1].kind), it[1].line, it[1].path))
         self._found = described
@@ -112,6 +113,10 @@ class DocumentPair:
         """Yield what the two files and the profile left open."""
         if self._unsure_dates:
             yield "whether day and month were swapped in dates that are spelt like 03/05/2024"
+        if any(found.kind == "reworded" for found, _ in self._found):
+            yield "the meaning of text that was reworded"
+        if self._outside_ids:
+            yield "whether a random id that changed named something outside the file"
         for pattern in self.old.layout.required:
             if not any(matches((pattern,), name, or_inside=True) for name in self._old_names):
                 yield f"the required `{pattern}` (the old version has no such value)"
@@ -167,12 +172,15 @@ class DocumentPair:
             remark = found.remark and f": {found.remark}"
             is_reordered = isinstance(old, list) and isinstance(new, list)
             went = "" if is_reordered else " went from {} to {}".format(*_side_by_side(old, new))
-            rule, message = VALUE_CHANGED, f"`{it.path}`{went}{remark}"
+            rule = SIGNAL_LOST if found.is_a_loss else VALUE_CHANGED
+            message = f"`{it.path}`{went}{remark}"
         elif found.kind == "emptied":
-            message = f"`{it.path}` was emptied: {shown(old)} → {shown(new)}"
+            went = "emptied" if is_empty(new) else "masked"
+            message = f"`{it.path}` was {went}: {shown(old)} → {shown(new)}"
         elif found.kind == "lost":
             is_its_name = not is_container(old) and it.path.endswith(f"[{old}]")
-            message = f"lost `{it.path}`" + ("" if is_its_name else f" ({shown(old)})")
+            what = "a key with no value" if is_empty(old) else shown(old)
+            message = f"lost `{it.path}`" + ("" if is_its_name else f" ({what})")
         else:
             rule, details["after"] = PATH_CHANGED, it.new_path
             message = f"`{it.path}` was {found.kind} to `{it.new_path}`"
@@ -183,7 +191,7 @@ class DocumentPair:
             names += f" and {len(left) - 3:,} more" * (len(left) > 3)
             message += f"; {names} still point{'s' * (len(left) == 1)} at it"
         return (REQUIRED_LOST if self._is_required(found) else rule).finding(
-            it.path, message, **details
+            it.path, message, cause=found.cause, **details
         )
 
     def _references(self, found: Difference) -> list[JsonPath]:
@@ -202,7 +210,7 @@ class DocumentPair:
         return next(filter(None, pointing), [])
 
     def _is_required(self, found: Difference) -> bool:
-        required = self.old.layout.required if found.kind != "changed" else ()
+        required = self.old.layout.required if found.kind != "changed" or found.is_a_loss else ()
         inside = leaves(self.old.at(found.old), found.old) if required else ()
         return any(matches(required, self.old.name(at), or_inside=True) for at, _ in inside)
 

@@ -30,6 +30,9 @@ class Layout(Settings):
         description="For a list's path, the field or fields that tell its items apart.",
     )
     ordered: Several = Field((), description="Lists in which another order is a change.")
+    unordered: Several = Field(
+        (), description="Lists of sentences, numbers or tuples in which it is none."
+    )
     ignore: Several = Field((), description="Paths that are not compared.")
     required: Several = Field((), description="Paths that must not be lost, emptied or moved.")
 

@@ -53,6 +53,9 @@ def pair_items(
         lists.pair_equal(partial(key_value, key=chosen))
     if key:
         lists.left = {i: item for i, item in lists.left.items() if key_value(item, key) is None}
+    if old and isinstance(old[0], list):
+        # Two tuples may hold the same in another order, as an edge and its reverse do.
+        lists.pair_equal(repr)
     lists.pair_equal(partial(content, field=field))
     if lists.left and lists.right:
         lists.pair_by_meaning(field, have_keys=bool(chosen))

@@ -17,6 +17,7 @@ from substrate_pipeline.plans.text.json_lines import JsonLines, JsonPath
 ENDINGS = (".json", ".yaml", ".yml")
 MAX_CHARACTERS = 16_000_000
 MAX_DEPTH = 64
+YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 MAX_ALIASED_VALUES = 100_000
 
 _TOO_DEEP = f"nested more than the limit of {MAX_DEPTH} levels deep"
@@ -42,21 +43,25 @@ class Parsed:
 
 
 def parse_document(text: str, file: object) -> Parsed:
-    """Parse an object or a list. A name with neither ending is JSON if its text starts so."""
+    """Parse an object or a list."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"longer than the limit of {MAX_CHARACTERS:,} characters", file)
     if not text.strip():
         raise InputError("the file is empty", file)
     if text.lstrip().startswith("```"):
         raise InputError("is wrapped in a Markdown fence; remove the lines with ```", file, 1)
-    name = str(file).lower()
-    is_json = name.endswith(".json") or (not name.endswith(ENDINGS) and text.lstrip()[0] in "{[")
-    parsed = _json(text, file) if is_json else _yaml(text, file)
+    parsed = _json(text, file) if is_json(text, file) else _yaml(text, file)
     if not isinstance(parsed.value, dict | list):
         raise InputError("holds no JSON or YAML object or list", file)
     if len(parsed.levels) > MAX_DEPTH + 1:
         raise InputError(_TOO_DEEP, file)
     return parsed
+
+
+def is_json(text: str, file: object) -> bool:
+    """Return whether a file is read as JSON. One with neither ending is, if its text starts so."""
+    name = str(file).lower()
+    return name.endswith(".json") or (not name.endswith(ENDINGS) and text.lstrip()[:1] in "{[")
 
 
 def _json(text: str, file: object) -> Parsed:
@@ -173,7 +178,7 @@ class _YamlTree:
 def _yaml(text: str, file: object) -> Parsed:
     tree = _YamlTree(file)
     try:
-        for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+        for event in yaml.parse(text, YAML_LOADER):
             tree.take(event)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)

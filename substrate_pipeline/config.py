@@ -45,7 +45,8 @@ class Source(Settings):
         description="The policy that its dispatcher should follow: a chain, or LiteLLM's config.",
     )
     finished: bool = Field(
-        False, description="The logs are a finished recording, so no retry is still to come."
+        False,
+        description="The logs are a recording: they never go stale, and no retry is still to come.",
     )
     provider: Provider | None = Field(None, description="Overrides the top-level `provider`.")
     request_key: str | None = Field(None, description="Overrides the top-level `request_key`.")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from posixpath import basename
 from urllib.parse import quote
@@ -19,6 +19,7 @@ from substrate_pipeline.chain.inference import Inferred, infer_chain
 from substrate_pipeline.config import CONFIG_NAME, Config, Source
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import read_text
+from substrate_pipeline.pipeline.source.findings import newest_call
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.steps import Subject, need
 from substrate_pipeline.pipeline.verify import in_memory, read_logs
@@ -52,12 +53,13 @@ _TOP = """\
 # Findings that you accept, each with its reason.
 waivers = "waivers.toml"
 
-# A source with no call for this long shows as stale; 0 turns that off.
+# A source with no call for this long is stale, which fails --strict; 0 turns that off.
 stale_after_hours = 26
 """
 _SOURCE = """
 # One table per service. `logs` is a file, a folder or a glob, or a list of them.
 {table}\
+# finished = true            # The log is a recording, which gets no new calls.
 # provider = "openai"        # Hold rows that name no provider to this one's contract.
 # request_key = "trace_id"   # Link attempts by this key, if the log does not number them.
 """
@@ -145,6 +147,7 @@ class _Inspected:
     calls: pl.DataFrame
     reading: Reading
     inferred: Inferred
+    is_old: bool
 
     def table(self, chain: Path) -> str:
         """Return its table in the config. A chain that can judge no call is only suggested."""
@@ -168,6 +171,9 @@ class _Inspected:
         elif not self.inferred.judged:
             yield "  The chain is not switched on, since it could judge no call. If a call shares"
             yield f"  a key with its retries, {again} with --request-key KEY."
+        if self.is_old:
+            yield "  It has no recent call, so it will be stale and fail --strict. If it is a"
+            yield "  recording, set `finished = true` for it."
         if "litellm" in formats:
             yield "  LiteLLM's own config.yaml is exact: name it as this source's `chain` instead."
 
@@ -183,7 +189,9 @@ def _inspected(name: str, path: str, request_key: str | None, now: datetime) -> 
         if by_trace.inferred.judged:
             return by_trace
     inferred = infer_chain(calls, link_by_order=bool(request_key))
-    return _Inspected(name, path, request_key, calls, reading, inferred)
+    newest = newest_call(reading, now) or now
+    is_old = now - newest >= timedelta(hours=config.stale_after_hours)
+    return _Inspected(name, path, request_key, calls, reading, inferred, is_old)
 
 
 def _relative(path: str | Path) -> str:

@@ -28,12 +28,13 @@ class Inputs:
     chain: str | None = None
     plans: str | None = None
     waivers: str | None = None
+    finished: bool = False
 
     def moved(self, old: Path, new: Path) -> "Inputs":
         """Return the inputs of a project whose folder was moved or copied along with its store."""
 
         def follow(path: Any) -> Any:
-            is_inside = path and Path(path).is_relative_to(old)
+            is_inside = isinstance(path, str) and Path(path).is_relative_to(old)
             return str(new / Path(path).relative_to(old)) if is_inside else path
 
         # A store that was moved alone still audits the same files.
@@ -80,6 +81,7 @@ class Project:
         chain: Path | None = None,
         plans: Path | None = None,
         waivers: Path | None = None,
+        finished: bool = False,
         resume: bool = False,
     ) -> "Project":
         """Return the project of these inputs.
@@ -92,6 +94,7 @@ class Project:
         flags = {"chain": chain, "plans": plans, "waivers": waivers}
         given: dict[str, Any] = {name: _absolute(path) for name, path in flags.items() if path}
         given |= {"logs": logs} if logs else {}
+        given |= {"finished": True} if finished else {}
         if saved and not config and (resume or not (found or logs or plans)):
             beside = Path(saved.pop("store")).parent
             return cls(opened, replace(Inputs(**saved).moved(beside, opened.root.parent), **given))
@@ -113,9 +116,10 @@ class Project:
                 name: sources.get(name, Source(logs=(path,))).model_copy(update={"logs": (path,)})
                 for name, path in inputs.logs.items()
             }
-        chain = {"chain": Path(inputs.chain)} if inputs.chain else {}
+        given: dict[str, Any] = {"chain": Path(inputs.chain)} if inputs.chain else {}
+        given |= {"finished": True} if inputs.finished else {}
         flags = {"plans": inputs.plans, "waivers": inputs.waivers}
-        sources = {n: config.completed(s.model_copy(update=chain)) for n, s in sources.items()}
+        sources = {n: config.completed(s.model_copy(update=given)) for n, s in sources.items()}
         paths = {name: Path(path) for name, path in flags.items() if path}
         return config.model_copy(update={"sources": sources, **paths})
 

@@ -84,10 +84,12 @@ def show(result: "Record", as_json: bool, text: Callable[[], Iterable[str]]) -> 
     print(json.dumps(result.as_json(), indent=2) if as_json else "\n".join(text()))
 
 
-def exit_on_findings(unwaived: "Unwaived", strict: bool, fail_on: Level | None) -> None:
-    """End with status 1 if a finding is as severe as the options ask."""
-    errors_count = strict or fail_on is not None
-    if (errors_count and unwaived.error) or (fail_on is Level.WARNING and unwaived.warning):
+def exit_on_findings(
+    unwaived: "Unwaived", strict: bool, fail_on: Level | None, *, is_stale: bool = False
+) -> None:
+    """End with status 1 if a finding is as severe as the options ask. Stale counts as an error."""
+    is_a_gate, has_an_error = strict or fail_on is not None, unwaived.error or is_stale
+    if (is_a_gate and has_an_error) or (fail_on is Level.WARNING and unwaived.warning):
         raise typer.Exit(1)
 
 

@@ -61,6 +61,9 @@ def run(
     config: o.ConfigFile = None,
     logs: Logs = None,
     chain: o.ChainFile = None,
+    finished: Annotated[
+        bool, typer.Option("--finished", help="The logs are complete: never stale, no retry due.")
+    ] = False,
     plans: Plans = None,
     plan: Annotated[
         str | None, typer.Option(metavar="NAME", help="Audit only this plan, changed or not.")
@@ -78,7 +81,9 @@ def run(
     from substrate_pipeline.project import Project, named_logs
 
     given = {"chain": chain, "plans": plans, "waivers": waivers}
-    project = Project.open(store, config, logs=named_logs(logs or []), resume=bool(plan), **given)
+    project = Project.open(
+        store, config, logs=named_logs(logs or []), finished=finished, resume=bool(plan), **given
+    )
     project.require_inputs(plan)
     levels_of(project.config)
     pretended = o.moment(as_of) if as_of else None
@@ -101,7 +106,8 @@ def run(
     if ran.failures:
         raise StoreError(ran.failures[0])
     [unwaived] = [it.unwaived for it in latest.plans if it.name == plan] or [latest.unwaived]
-    o.exit_on_findings(unwaived, strict, fail_on)
+    is_stale = not plan and any(verdict.stale for verdict in latest.verdicts)
+    o.exit_on_findings(unwaived, strict, fail_on, is_stale=is_stale)
 
 
 def findings(

@@ -50,6 +50,12 @@ class Waiver(Settings):
         # Stores hold the keys of waivers that have no gate.
         return hash_of(self.rule, self.subject, *limits, *filter(None, [self.gate]))
 
+    @property
+    def lacks_its_gate(self) -> bool:
+        """Whether it was meant for one unearned band, but would accept every later one too."""
+        is_for_one = self.after is not None or self.reason.startswith("Baseline of")
+        return self.rule == "risk_band_unearned" and is_for_one and not self.gate
+
     def expired(self, today: date) -> bool:
         """Return whether its last day has passed."""
         return self.expires is not None and self.expires < today
@@ -125,7 +131,10 @@ def matching(findings: pl.DataFrame, waivers: Sequence[Waiver]) -> list[Waiver]:
 
 def _matches(findings: pl.DataFrame, waivers: Sequence[Waiver]) -> pl.DataFrame:
     entries = pl.DataFrame(
-        [(w.rule, w.subject, as_json(w.after), w.call, w.gate) for w in waivers],
+        [
+            (None if w.lacks_its_gate else w.rule, w.subject, as_json(w.after), w.call, w.gate)
+            for w in waivers
+        ],
         _MATCH,
         orient="row",
     ).with_row_index("waiver")
@@ -152,10 +161,13 @@ def stale_waivers(
 ) -> list[StaleWaiver]:
     """Return those that have expired, or whose key is not among `used`."""
     return [
-        StaleWaiver(
-            **waiver.model_dump(exclude_none=True),
-            why=f"expired on {waiver.expires}" if waiver.expired(today) else "matches no finding",
-        )
+        StaleWaiver(**waiver.model_dump(exclude_none=True), why=_why_stale(waiver, today))
         for waiver in waivers
-        if waiver.expired(today) or waiver.key not in used
+        if waiver.expired(today) or waiver.lacks_its_gate or waiver.key not in used
     ]
+
+
+def _why_stale(waiver: Waiver, today: date) -> str:
+    if waiver.lacks_its_gate:
+        return "names no `gate`, so it accepts nothing; write the baseline again"
+    return f"expired on {waiver.expires}" if waiver.expired(today) else "matches no finding"

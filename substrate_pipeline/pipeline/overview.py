@@ -1,5 +1,6 @@
 """Every partition's latest verdict in one object, which `run` prints and reports render."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, timedelta
@@ -60,6 +61,9 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
     if scan.problem:
         plans.append(_failed(PlanVerdict(lane="plan", **_unaudited("(inputs)")), *scan.problem))
 
+    shown_as = _shown_as(store, scan.folder)
+    sources = [_without_path(verdict, store, shown_as) for verdict in sources]
+    plans = [_without_path(verdict, store, shown_as) for verdict in plans]
     verdicts: list[Verdict] = [*sources, *plans]
     changes = [
         NamedChange(lane=verdict.lane, name=verdict.name, **dict(change))
@@ -75,7 +79,7 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
         stale_at=stale_at,
         overdue=overdue,
         folder=scan.folder,
-        store=str(store.root),
+        store=shown_as,
         ui_url=store.state.load("ui"),
         status=next((status for status in STATUSES if statuses[status]), "stale"),
         statuses={status: statuses[status] for status in STATUSES},
@@ -104,6 +108,21 @@ def store_baseline(store: Store, known: Waivers, today: date) -> list[dict[str, 
             waived = waive(findings, known.within(partition.scope), today)
             entries += baseline(waived, today, **partition.scope)
     return entries
+
+
+def _shown_as(store: Store, folder: str) -> str:
+    """Reports are passed around, so they tell where the store lies only if it is in the project."""
+    return str(store.root.relative_to(folder)) if store.root.is_relative_to(folder) else "STORE"
+
+
+def _without_path(verdict: V, store: Store, shown_as: str) -> V:
+    """Take the store's path out of the reason for a failed run, which may name a stored file."""
+    if not verdict.failed:
+        return verdict
+    path, short = (
+        json.dumps(str(each), ensure_ascii=False)[1:-1] for each in (store.root, shown_as)
+    )
+    return verdict.model_validate_json(verdict.model_dump_json(by_alias=True).replace(path, short))
 
 
 def _source(partition: Partition, overdue: bool, by: str | None) -> SourceVerdict:

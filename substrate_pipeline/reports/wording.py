@@ -30,6 +30,7 @@ _STATUS_PHRASES: dict[Status, str] = {
     "warning": "with warnings",
     "clean": "clean",
 }
+SILENT = "no call since"
 _WITNESSES = {"built-in": "the built-in reference (a self-check)", "none": "a reference"}
 
 

@@ -169,7 +169,7 @@ class Overview(Record):
     folder: str
     """The folder that paths are shown relative to."""
     store: str = ""
-    """The store's folder, which the commands that a report suggests need."""
+    """The store, relative to `folder`, for the commands that a report suggests."""
     ui_url: str | None
     status: Status
     statuses: dict[Status, int]
@@ -215,7 +215,7 @@ class OpenCounts(Record):
 
 
 class RunSource(SourceTotals):
-    """One source in `run --json`. Its totals are over all stored days."""
+    """One source in `run --json`. Its totals are over all stored days, apart from `unwaived`."""
 
     status: Status
     stale: str | None

@@ -53,6 +53,7 @@ from substrate_pipeline.pipeline.verdict import (
     record,
     waivers_changed,
 )
+from substrate_pipeline.reports.wording import SILENT
 from substrate_pipeline.results.findings import FindingTotals, Incident
 from substrate_pipeline.results.verdicts import Attempt, DayFinishes, DriftedDay, SourceVerdict
 from substrate_pipeline.store.products import Saved, WorkTable
@@ -131,7 +132,7 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
     signs_of_life = filter(None, (newest_call(reading, io.as_of), reading.untimed_came_at))
     if (heard_at := max(signs_of_life, default=None)) and settings.stale_after_hours:
         if (stale_at := heard_at + timedelta(hours=settings.stale_after_hours)) <= io.as_of:
-            audited.stale = f"no call since {heard_at:%Y-%m-%d %H:%M} UTC"
+            audited.stale = f"{SILENT} {heard_at:%Y-%m-%d %H:%M} UTC"
         else:
             audited.due.append(stale_at)
 
@@ -270,7 +271,8 @@ def _waivers_changed(io: StepIO, settings: _Settings) -> bool:
 def _settings(subject: Subject) -> _Settings:
     config, source = subject.config, subject.source
     reading = config.as_written("formats"), source.provider, source.request_key
-    timing = config.open_days, config.pending_minutes, source.stale_after_hours
+    stale_after_hours = 0.0 if source.finished else source.stale_after_hours
+    timing = config.open_days, config.pending_minutes, stale_after_hours
     own = [(key, config.as_written(key)) for key in ("checks", "prices") if config.as_written(key)]
     ingredients = {
         CONTRACT: hash_of(source.provider, config.as_written("contracts")),
@@ -278,7 +280,7 @@ def _settings(subject: Subject) -> _Settings:
     }
     return _Settings(
         config.open_days,
-        source.stale_after_hours,
+        stale_after_hours,
         source.request_key,
         config.waivers,
         ingredients,

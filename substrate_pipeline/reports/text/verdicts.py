@@ -41,7 +41,7 @@ def run_result(overview: Overview, materialized: Materialized) -> RunResult:
     return RunResult(
         sources={
             source.name: RunSource(
-                **source.totals.given(),
+                **source.totals.given() | {"unwaived": source.unwaived},
                 status=source.status,
                 stale=source.stale,
                 open=OpenCounts(
@@ -94,6 +94,8 @@ def run_lines(
             yield from ("", printable(source.name), *breakdown_lines(source.totals.by))
     yield ""
     yield from closing_lines(overview)
+    if any(str(source.stale).startswith(wording.SILENT) for source in overview.sources):
+        yield "A stale verdict fails --strict. If a log is an old recording, give --finished."
     yield printable(f"Report: {page}")
     worst = ranked[0]
     if worst.status != "clean" and worst.headline:

@@ -21,6 +21,7 @@ import yaml
 from substrate_pipeline.config import Cluster
 from substrate_pipeline.errors import InputError, StoreError
 from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.pipeline.lanes import open_for_writing
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.atomic import replace_file
 
@@ -65,6 +66,8 @@ def open_instance(project: Project) -> dg.DagsterInstance:
     """Open the instance, after writing its settings unless they are the user's own."""
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     home, cluster = dagster_home(project), project.config.cluster
+    # A migration may rewrite Dagster's files, and must reach partitions that no run is due for.
+    open_for_writing(project.store)
     if cluster:
         _reach_servers(cluster)
     settings = (_HEADER + yaml.safe_dump(_EMBEDDED | _cluster_settings(project))).encode()

@@ -1,14 +1,16 @@
 """The two lanes' graphs, and running their steps on a project's store."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import partial
 
-from substrate_pipeline.errors import describe_error
+from substrate_pipeline.errors import InputError, describe_error
 from substrate_pipeline.pipeline.plan import steps as plan
 from substrate_pipeline.pipeline.plan.verdict import PLAN_HISTORY
 from substrate_pipeline.pipeline.receipts import run_step
 from substrate_pipeline.pipeline.source.findings import UP_TO_FINDINGS
+from substrate_pipeline.pipeline.source.ingest import error_words
 from substrate_pipeline.pipeline.source.verdict import SOURCE_HISTORY
 from substrate_pipeline.pipeline.steps import AnyStep, Graph, Subject
 from substrate_pipeline.project import Project
@@ -44,7 +46,15 @@ def subject_of(project: Project, name: str) -> Subject:
 
 def open_for_writing(store: Store) -> None:
     """Make the store, or bring an older one up to this release."""
-    upgrade(store, {lane: [step.table for step in graph.steps] for lane, graph in GRAPHS.items()})
+    tables = {lane: [step.table for step in graph.steps] for lane, graph in GRAPHS.items()}
+    upgrade(store, tables, partial(_error_words, store))
+
+
+def _error_words(store: Store) -> tuple[str, ...]:
+    with suppress(InputError):
+        config = Project.open(store.root, resume=True).config
+        return error_words(config, [source.chain for source in config.sources.values()])
+    return ()
 
 
 @contextmanager

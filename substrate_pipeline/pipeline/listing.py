@@ -9,6 +9,7 @@ from substrate_pipeline.pipeline.verdict import SEEN_FINDINGS
 from substrate_pipeline.pipeline.why import audited
 from substrate_pipeline.project import Project
 from substrate_pipeline.results.history import Lane, OpenFindings
+from substrate_pipeline.store.scrubbing import scrubbed
 
 
 def open_findings_of(project: Project, lane: Lane, name: str, rule: str | None) -> OpenFindings:
@@ -19,4 +20,5 @@ def open_findings_of(project: Project, lane: Lane, name: str, rule: str | None) 
     findings = partition.read(SEEN_FINDINGS).filter(pl.col("rule") == rule if rule else True)
     findings = findings.with_columns(waived=pl.col("state") == "waived").rename({"value": "after"})
     findings = findings.sort("waived", "severity", "rule", "file", "line", maintain_order=True)
-    return OpenFindings(lane=lane, name=name, at=basis.at, findings=as_listed(findings))
+    listed = OpenFindings(lane=lane, name=name, at=basis.at, findings=as_listed(findings))
+    return scrubbed(project.store, listed)

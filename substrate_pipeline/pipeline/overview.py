@@ -29,6 +29,7 @@ from substrate_pipeline.results.findings import (
 from substrate_pipeline.results.history import STATUSES, NamedChange
 from substrate_pipeline.results.verdicts import Overview, PlanVerdict, SourceVerdict, Verdict
 from substrate_pipeline.store.partition import Partition
+from substrate_pipeline.store.scrubbing import scrubbed
 from substrate_pipeline.store.store import Store
 
 # A night, and some slack for a late start or a change of clocks.
@@ -73,7 +74,7 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
     ]
     statuses = Counter(verdict.status for verdict in verdicts)
     used = {key for verdict in verdicts for key in verdict.waivers_used}
-    return Overview(
+    latest = Overview(
         at=now,
         scanned_at=scan.at,
         stale_at=stale_at,
@@ -95,6 +96,7 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
         plans=plans,
         comparison=latest_comparison(scan.newest, plans),
     )
+    return scrubbed(store, latest)
 
 
 def store_baseline(store: Store, known: Waivers, today: date) -> list[dict[str, Any]]:

@@ -26,6 +26,7 @@ from substrate_pipeline.pipeline.verdict import Basis
 from substrate_pipeline.project import Project
 from substrate_pipeline.results.history import Change, Lane, RuleTrace, TracedAttempt, WhyResult
 from substrate_pipeline.store.partition import Partition
+from substrate_pipeline.store.scrubbing import scrubbed
 
 _VERDICT = (
     *("call_key", "attempt", "decision", "next_max_tokens", "next_model", "reference"),
@@ -52,13 +53,14 @@ def why(project: Project, lane: Lane, name: str, request: str | None = None) -> 
         return relocated_change(describe(rows), reading) if reading else describe(rows)
 
     if request is None:
-        return WhyResult(**named, changes=[told(rows) for rows in changes(partition)])
+        return scrubbed(project.store, WhyResult(**named, changes=[*map(told, changes(partition))]))
     attempts = _attempts(project, partition, basis, request, reading)
     subjects = [attempt.subject for attempt in attempts]
     own = (pl.col("level") == "verdict") | pl.col("subject").is_in(subjects)
     touching = (rows.filter(own) for rows in changes(partition))
     history = [told(rows) for rows in touching if rows.height > 1]
-    return WhyResult(**named, request=request, attempts=attempts, changes=history)
+    result = WhyResult(**named, request=request, attempts=attempts, changes=history)
+    return scrubbed(project.store, result)
 
 
 def _attempts(

@@ -118,24 +118,32 @@ def signature(versions: Sequence[Version]) -> str:
 
 def files_table(plan: str, versions: Sequence[Version]) -> pl.DataFrame:
     """Return the rows of `PlanFiles`. Every later step reads these, and never the files."""
-    files, names = [], []
+    rows = []
     for tree, item in versions:
         paths = item.paths_in(tree)
         for (name, path), text in zip(paths.items(), tree.read([*paths.values()]), strict=True):
-            files.append(checked_file(name, tree.path(path), text, item.profile.parsers[name]))
-            names.append({"plan": plan, "version": tree.version})
-    files = _sealed(files, versions[0][1].profile) if versions else []
-    return PlanFiles.of(name | asdict(file) for name, file in zip(names, files, strict=True))
+            file = checked_file(name, tree.path(path), text, item.profile.parsers[name])
+            rows.append({"plan": plan, "version": tree.version, **asdict(file)})
+    return sealed_table(PlanFiles.of(rows))[0]
+
+
+def sealed_table(table: pl.DataFrame) -> tuple[pl.DataFrame, set[str]]:
+    """Return one plan's rows of `PlanFiles` with their secrets sealed, and those secrets."""
+    files = [PlanFile(*row) for row in table.select("name", "file", "digest", "content").rows()]
+    files, secrets = sealed(files, _data_file(profile_of(table, Layout())))
+    return table.with_columns(
+        content=pl.Series([it.content for it in files], dtype=pl.String)
+    ), secrets
 
 
 def sealed_versions(sides: Sequence[Sequence[PlanFile]], profile: Profile) -> list[VersionFiles]:
     """Return versions that are to be compared, with a seal in place of each secret."""
-    files = iter(_sealed([file for side in sides for file in side], profile))
+    files = iter(sealed([file for side in sides for file in side], _data_file(profile))[0])
     return [VersionFiles("", islice(files, len(side))) for side in sides]
 
 
-def _sealed(files: Sequence[PlanFile], profile: Profile) -> list[PlanFile]:
-    return sealed(files, profile.main_file if profile.name == Generic.name else None)
+def _data_file(profile: Profile) -> str | None:
+    return profile.main_file if profile.name == Generic.name else None
 
 
 def profile_of(files: pl.DataFrame, layout: Layout) -> Profile:

@@ -7,6 +7,7 @@ when all of them are. A kill at any moment therefore costs only the work that is
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import orjson
@@ -18,14 +19,18 @@ from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store import parquet
 from substrate_pipeline.store.atomic import Transaction
 from substrate_pipeline.store.partition import WORK_SUFFIX, Partition, stored_partitions
+from substrate_pipeline.store.scrubbing import CLEAN_FORMAT, scrub_partition, scrub_shared_files
 from substrate_pipeline.store.store import FORMAT, State, Store
 from substrate_pipeline.tables import Table, with_all_columns
 
 Tables = Mapping[Lane, Sequence[type[Table]]]
 
 
-def upgrade(store: Store, tables: Tables) -> None:
-    """Make the store if there is none, and give an older one this release's layout and columns."""
+def upgrade(store: Store, tables: Tables, own_words: Callable[[], tuple[str, ...]]) -> None:
+    """Make the store if there is none, and give an older one this release's layout and columns.
+
+    `own_words` gives the words that the user's rules look for in errors, which must survive.
+    """
     columns = hash_of(
         {t.table_name(): t.dtypes().names() for each in tables.values() for t in each}
     )
@@ -34,16 +39,21 @@ def upgrade(store: Store, tables: Tables) -> None:
         return
     store.create()
     with store.state.lock("format"):
-        if (found := marker.load("format")) == current:
+        if marker.load("format") == current:
             return
-        oldest = found.get("migrating_from", found["format"])
+        oldest = store.oldest_format
         # From here on, an earlier release refuses the store, which it could no longer keep whole.
         marker.save("format", {"format": FORMAT, "migrating_from": oldest})
+        # For each format, what turns a partition into the next one. Each may be run twice.
+        migrations: dict[int, Callable[[Partition, Transaction], None]] = {1: _from_format_1}
+        if oldest < CLEAN_FORMAT:
+            migrations[2] = partial(scrub_partition, own_words=own_words())
+            scrub_shared_files(store)
         for partition in stored_partitions(store):
             with partition.locked():
                 for format_ in range(oldest, FORMAT):
                     with partition.transaction() as transaction:
-                        _MIGRATIONS[format_](partition, transaction)
+                        migrations[format_](partition, transaction)
                 with partition.transaction() as transaction:
                     _add_columns(partition, transaction, tables[partition.lane])
         marker.save("format", current)
@@ -168,7 +178,3 @@ def _has_untimed_calls(partition: Partition, at: str | None) -> bool:
             day = folder / f"{datetime.fromisoformat(at).date()}.parquet"
             return parquet.read(day, ["started_at"])["started_at"].has_nulls()
     return False
-
-
-_MIGRATIONS: dict[int, Callable[[Partition, Transaction], None]] = {1: _from_format_1}
-"""For each format, what turns a partition into the next one. Each may be run twice."""

@@ -9,7 +9,7 @@ from filelock import FileLock
 from substrate_pipeline.errors import StoreError
 from substrate_pipeline.store.atomic import replace_file
 
-FORMAT = 2
+FORMAT = 3
 
 
 class State:
@@ -64,6 +64,12 @@ class Store:
                 f"{self.root}: the store has format {version}, but this release reads formats up "
                 f"to {FORMAT}. Upgrade Substrate; the store was left as it is"
             )
+
+    @property
+    def oldest_format(self) -> int:
+        """The format that its files have, or that some still have while it is being migrated."""
+        marker = State(self.root).load("format") or {"format": FORMAT}
+        return int(marker.get("migrating_from", marker["format"]))
 
     def create(self) -> None:
         """Make the store, unless it exists."""

@@ -143,7 +143,7 @@ def _audit(io: StepIO, layout: Layout) -> None:
 PLAN_FILES_STEP = Step(
     outputs=(PlanFiles, ListedFiles),
     inputs=(),
-    version=1,
+    version=2,
     function=_read_files,
     settings=lambda subject: plans_of(subject.config),
     outside_changed=_files_changed,
@@ -154,7 +154,7 @@ SOURCE_CLAIMS = _extraction(SourceClaims, source_claims, version=2)
 PRESERVATION_AUDITS = Step(
     outputs=(PreservationAudits, AUDIT_FINDINGS, Audits),
     inputs=(PlanFiles, SignalLedgers, PlanGates, SourceClaims),
-    version=3,
+    version=4,
     function=_audit,
     settings=_layout,
     copied=((PlanFiles, "plan"),),

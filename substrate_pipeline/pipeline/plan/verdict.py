@@ -218,7 +218,7 @@ def _effect(file: str, verb: str, items: pl.DataFrame) -> str:
 PLAN_HISTORY = Step(
     outputs=(PlanHistory, SavedPlanVerdict, SEEN_SIGNALS, SEEN_FINDINGS),
     inputs=(PreservationAudits, Audits, PlanFindings),
-    version=3,
+    version=4,
     function=_record_verdict,
     settings=lambda subject: (subject.config.waivers, levels_of(subject.config)),
     outside_changed=lambda io, settings: waivers_changed(io, "plan", settings[0]),

@@ -1,8 +1,9 @@
 """The steps `call_fixtures` and `rejected_lines`, which read only what is new in the logs."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import closing, suppress
+from pathlib import Path
 
 import polars as pl
 from pydantic import Field
@@ -19,6 +20,7 @@ from substrate_pipeline.calls.reading.fragments import ReaderSettings
 from substrate_pipeline.calls.reading.log_file import FileReading, LogReader
 from substrate_pipeline.calls.reading.other_rows import OtherRowsSeen
 from substrate_pipeline.calls.rejects import RejectedLines, line_counts, unread_files
+from substrate_pipeline.config import Config
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import read_text
 from substrate_pipeline.hashes import hash_of
@@ -331,15 +333,19 @@ def _file_rejects(io: StepIO, _: None) -> None:
     io.publish(RejectedLines, both.sort("file", "line", "line_key"))
 
 
-def _reader_settings(subject: Subject) -> ReaderSettings:
-    formats = list(subject.config.formats.items())
-    source = subject.source
-    rules = [check.when for check in subject.config.checks]
-    for chain in filter(None, (source.chain, subject.against)):
+def error_words(config: Config, chains: Iterable[Path | None]) -> tuple[str, ...]:
+    """Return the words that these chains and the config's checks look for in an error."""
+    rules = [check.when for check in config.checks]
+    for chain in filter(None, chains):
         # The step that reads the chain says why it cannot.
         with suppress(InputError):
             rules += read_text(chain).splitlines()
-    words = words_tested(rules)
+    return words_tested(rules)
+
+
+def _reader_settings(subject: Subject) -> ReaderSettings:
+    formats, source = list(subject.config.formats.items()), subject.source
+    words = error_words(subject.config, (source.chain, subject.against))
     return ReaderSettings(formats, source.provider, source.request_key, source.tags or (), words)
 
 

@@ -87,7 +87,7 @@ def _neighbours(io: StepIO, day: str, own: pl.DataFrame) -> pl.DataFrame:
 USAGE_SAMPLES = Step(
     outputs=(UsageSamples,),
     inputs=(CallFixtures,),
-    version=1,
+    version=2,
     function=_sum_usage,
     settings=_Pricing.of,
     built_ins=price_list_version,
@@ -96,7 +96,7 @@ USAGE_SAMPLES = Step(
 CALL_SYMPTOMS = Step(
     outputs=(CallSymptoms, SYMPTOM_FINDINGS),
     inputs=(CallFixtures,),
-    version=1,
+    version=2,
     function=_find_symptoms,
     settings=_Settings.of,
     built_ins=price_list_version,

@@ -303,7 +303,7 @@ SOURCE_HISTORY = Step(
         *(CallFixtures, Reading, RejectedLines, ContractSamples, ContractDrift),
         *(ChainFile, ChainVerdicts, Decisions, SourceFindings, Waste, UsageSamples, CallSymptoms),
     ),
-    version=3,
+    version=4,
     function=_record_verdict,
     settings=_settings,
     outside_changed=_waivers_changed,

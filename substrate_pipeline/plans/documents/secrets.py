@@ -63,15 +63,15 @@ class _Open:
         return last.text if last else self.key
 
 
-def sealed(files: Sequence[PlanFile], data_file: str | None) -> list[PlanFile]:
-    """Return the files without their secrets.
+def sealed(files: Sequence[PlanFile], data_file: str | None) -> tuple[list[PlanFile], set[str]]:
+    """Return the files without their secrets, and those secrets.
 
     In the JSON or YAML files that are called `data_file`, a name such as `password` marks one.
     Without such files, only keys of a well-known form go.
     """
     texts = [file.content or "" for file in files]
     if not any(map(may_hold_a_secret, texts)):
-        return list(files)
+        return list(files), set()
     seals = _Seals(texts, by_label=data_file is not None)
     scalars = [_scalars(file) if file.name == data_file else [] for file in files]
     results = list(map(seals.applied, texts, scalars))
@@ -81,14 +81,14 @@ def sealed(files: Sequence[PlanFile], data_file: str | None) -> list[PlanFile]:
     return [
         replace(file, content=text) if file.content else file
         for file, text in zip(files, results, strict=True)
-    ]
+    ], set(seals.numbers)
 
 
 def is_secret(key: str, value: str) -> bool:
     """Return whether a value under this key is one, and not a label or a reference to one."""
     if is_empty(value) or value.lower() in ("true", "false") or _SENTENCE.fullmatch(value):
         return False
-    if _FROM_THE_ENVIRONMENT.fullmatch(value):
+    if _FROM_THE_ENVIRONMENT.fullmatch(value) or is_a_mask(value) or is_a_placeholder(value):
         return False
     name = _spoken(key)
     if name == "key":

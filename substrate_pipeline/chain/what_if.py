@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from math import isnan, nan
 from typing import Any
 
 import polars as pl
 
 from substrate_pipeline.calls.fixtures import call_subject
+from substrate_pipeline.calls.price_list import Route
 from substrate_pipeline.calls.prices import Price, with_costs
 from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.earlier_attempts import (
@@ -32,9 +34,12 @@ _TOKENS = {
     "unpriced": pl.col("worst").null_count(),
     "saved_tokens": pl.col("spent").filter(_IS_DROPPED).sum(),
 }
+_RATE = pl.max_horizontal("input_rate", "output_rate")
 _DOLLARS = {
-    "max_extra_usd": (_EXTRA * pl.max_horizontal("input_rate", "output_rate")).sum(),
-    "saved_usd": pl.col("spent_usd").filter(_IS_DROPPED).sum(),
+    "max_extra_usd": (pl.col("worst") * pl.col("worst_rate") - pl.col("spent") * _RATE)
+    .clip(lower_bound=0)
+    .filter(pl.col("worst") > 0),
+    "saved_usd": pl.col("spent_usd").filter(_IS_DROPPED),
 }
 _NEW_BUDGET = pl.min_horizontal("planned_max_tokens", at("previous", "next_max_tokens"))
 _OLD_BUDGET = pl.min_horizontal("old_planned_max_tokens", at("previous", "old_next_max_tokens"))
@@ -70,11 +75,11 @@ def what_if(
         )
         changed = both.filter("changed", "is_own")
         rerouted = both.select((_differ(_PLAN) & pl.col("is_own")).sum()).item()
-        forks = _forks(new, with_costs(both, prices))
+        forks = _forks(new, with_costs(both, prices), prices)
         totals.update(forks.select(**_TOKENS).row(0, named=True), rerouted=rerouted)
         totals.update(would_cut=both.filter("is_own", _WOULD_BE_CUT).height)
-        for name, amount in forks.select(**_DOLLARS).row(0, named=True).items():
-            dollars[name] += amount
+        for name, amounts in _DOLLARS.items():
+            dollars[name] += forks.select(_whole_sum(amounts).fill_null(nan)).item()
         decisions = (pl.col(name).fill_null("none") for name in ("old_decision", "decision"))
         transitions.update(counts(changed.select(pl.format("{} → {}", *decisions)).to_series()))
         first = changed.bottom_k(EXAMPLES, by=["file", "line"]).select(
@@ -93,7 +98,7 @@ def what_if(
         unpriced=totals["unpriced"],
         saved_tokens=totals["saved_tokens"],
         would_cut=totals["would_cut"],
-        **{name: round(dollars[name], 9) for name in _DOLLARS},
+        **{name: None if isnan(dollars[name]) else round(dollars[name], 9) for name in _DOLLARS},
         examples=sorted(examples, key=lambda example: (example.file, example.line))[:EXAMPLES],
     )
 
@@ -107,7 +112,12 @@ def _differ(names: tuple[str, ...]) -> pl.Expr:
     return pl.any_horizontal(pl.col(name).ne_missing(pl.col(f"old_{name}")) for name in names)
 
 
-def _forks(chain: Chain, both: pl.DataFrame) -> pl.DataFrame:
+def _whole_sum(amounts: pl.Expr) -> pl.Expr:
+    """A sum that leaves an unpriced call out would be too low, so it is null."""
+    return pl.when(~amounts.has_nulls()).then(amounts.sum())
+
+
+def _forks(chain: Chain, both: pl.DataFrame, prices: Sequence[Price]) -> pl.DataFrame:
     """Return each request's first change, with what was `spent` after it, and the new `worst`."""
     tokens = pl.sum_horizontal("input_tokens", "output_tokens")
     ordinal = pl.col("ordinal").fill_null(1)
@@ -116,16 +126,35 @@ def _forks(chain: Chain, both: pl.DataFrame) -> pl.DataFrame:
         .with_columns(fork=ordinal.filter("changed").min().over("request"))
         .with_columns(
             spent=tokens.filter(ordinal > pl.col("fork")).sum().over("request"),
-            spent_usd=pl.col("usd").filter(ordinal > pl.col("fork")).sum().over("request"),
+            spent_usd=_whole_sum(pl.col("usd").filter(ordinal > pl.col("fork"))).over("request"),
         )
         .filter(ordinal == pl.col("fork"), "is_own")
     )
-    return forks.with_columns(worst=_worst_case(chain, forks))
+    worst, models = _worst_case(chain, forks)
+    return forks.with_columns(worst=worst, worst_rate=_dearest_rates(forks, models, prices))
 
 
-def _worst_case(chain: Chain, forks: pl.DataFrame) -> pl.Series:
-    """The tokens of all later attempts, if each uses its whole budget and ends in the way that
-    earns the largest next one. Null where a budget is unknown."""
+def _dearest_rates(forks: pl.DataFrame, models: pl.DataFrame, prices: Sequence[Price]) -> pl.Series:
+    """Return the dearest rate of the `models` that each fork's later attempts go to."""
+    calls = forks[models["fork"]].with_columns(next=models["model"])
+    stays = pl.col("next").is_null() | (pl.col("next") == pl.col("model"))
+    route = {name: pl.when(stays).then(name) for name in Route._fields} | {
+        "model": pl.coalesce("next", "model")
+    }
+    calls = calls.with_columns(**route).drop("input_rate", "output_rate", "write_rate", "list_usd")
+    rates = with_costs(calls, prices).select(models["fork"], rate=_RATE)
+    known = pl.when(~pl.col("rate").has_nulls()).then(pl.col("rate").max())
+    dearest = rates.group_by("fork").agg(rate=known)
+    rows = forks.with_row_index("row").select(fork="row")
+    return rows.join(dearest, on="fork", how="left", maintain_order="left")["rate"]
+
+
+def _worst_case(chain: Chain, forks: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
+    """Return the most tokens that each fork's later attempts can take, and the models they ask.
+
+    Each uses its whole budget, and ends in the way that earns the largest next one. The tokens are
+    null where a budget is unknown.
+    """
     total = pl.zeros(forks.height, dtype=pl.Int64, eager=True)
     extra = ("model_group", "error_class", "status") if chain.counts_tries else ()
     inputs = (
@@ -135,6 +164,7 @@ def _worst_case(chain: Chain, forks: pl.DataFrame) -> pl.Series:
     )
     columns, prompt = inputs.columns, forks["input_tokens"].fill_null(0)
     retries = run_chain(chain, inputs).filter(_RETRIES)
+    models = inputs.select("fork", "model").clear()
     while retries.height:
         asked = retries.with_columns(
             attempt=pl.col("attempt") + 1,
@@ -144,7 +174,9 @@ def _worst_case(chain: Chain, forks: pl.DataFrame) -> pl.Series:
             sent_max_tokens=pl.lit(None, pl.Int64),
             **after_retry(retries),
         ).select(columns)
-        rows, budgets = asked["fork"], run_before(chain, asked)["max_tokens"]
+        sent = run_before(chain, asked)
+        rows, budgets = asked["fork"], sent["max_tokens"]
+        models = models.vstack(pl.DataFrame([rows, sent["model"]]))
         total = total.scatter(rows, total.gather(rows) + prompt.gather(rows) + budgets)
         endings = pl.concat(_ended(asked, ending) for ending in _ENDINGS)
         retries = run_chain(chain, with_first_error(endings)).filter(_RETRIES)
@@ -153,7 +185,7 @@ def _worst_case(chain: Chain, forks: pl.DataFrame) -> pl.Series:
             "next_max_tokens", pl.col("next_model").is_null(), maintain_order=True
         )
         retries = retries.unique("fork", keep="last")
-    return total
+    return total, models.unique()
 
 
 def _ended(asked: pl.DataFrame, ending: dict[str, Any]) -> pl.DataFrame:

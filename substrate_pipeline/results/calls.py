@@ -177,8 +177,9 @@ class WhatIf(Record):
     max_extra_tokens: int
     unpriced: int
     saved_tokens: int
-    max_extra_usd: float
-    saved_usd: float
+    max_extra_usd: float | None
+    """This and the next are None if a call that they would count has no price."""
+    saved_usd: float | None
     would_cut: int
     examples: list[ChangedDecision]
 

@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.prices import price_list_version
+from substrate_pipeline.calls.price_list import price_list_version
 from substrate_pipeline.calls.samples import ContractSamples
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.errors import StoreError

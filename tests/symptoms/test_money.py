@@ -127,6 +127,23 @@ def test_what_if_counts_cut_answers_and_money(substrate, tmp_path):
     assert (back["would_cut"], back["max_extra_usd"]) == (0, 0.001)
 
 
+@pytest.mark.parametrize(("fallback", "usd"), [("cheap", 0.001), ("dear", 0.1), ("unknown", None)])
+def test_what_if_prices_a_fallback_as_its_own_model(substrate, tmp_path, fallback, usd):
+    row = flat("r", 0, attempt=1, model="cheap", max_tokens=1000, error="Timed out")
+    (tmp_path / "a.jsonl").write_text(lines([row]))
+    prices = (
+        '{ model = "cheap", input = 1, output = 1 }, { model = "dear", input = 1, output = 100 }'
+    )
+    (tmp_path / "substrate.toml").write_text(f"prices = [{prices}]")
+    (tmp_path / "old.toml").write_text(CHAIN)
+    (tmp_path / "new.toml").write_text(
+        '[[after]]\nrule = "retry_on_error"\nmax_attempts = 2\n'
+        f'[[after]]\nrule = "fallback_model"\nmodel = "{fallback}"'
+    )
+    ran = substrate("verify", "a.jsonl", "--chain", "new.toml", "--against", "old.toml", "--json")
+    assert ran.json["what_if"]["max_extra_usd"] == usd
+
+
 @pytest.mark.parametrize(
     ("before", "after", "summary"),
     [

@@ -18,7 +18,7 @@ _GRAMMAR = frozenset(
     words("a an the of in on at to by for from with and or is are be was will must if that it")
     + words("not never all each every within when before after")
 )
-_ONLY_ENGLISH = _GRAMMAR - {*words("a an in on was will all")}
+_ONLY_ENGLISH = _GRAMMAR - {*words("a an in on was will all")} | {*words("you your have this")}
 _OBLIGATION = (frozenset(words("must shall required mandatory")), frozenset(words("may optional")))
 # Words that name one thing: capitalised within a sentence, or spelt as only code is.
 _NAME = re.compile(

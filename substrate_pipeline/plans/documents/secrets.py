@@ -55,6 +55,8 @@ class _Open:
     is_object: bool
     key: str
     parts: list[_Scalar | None] = field(default_factory=list)
+    data: list[_Scalar] = field(default_factory=list)
+    """The values under its key `data`, which wait until its `kind` is known."""
 
     @property
     def next_key(self) -> str:
@@ -174,10 +176,12 @@ def _judged(done: _Open, parent: _Open) -> Iterator[_Scalar]:
     keys, values = (done.parts[::2], done.parts[1::2]) if done.is_object else ([], done.parts)
     names = [key.text if key else "" for key in keys] or [done.key] * len(values)
     given = {name.lower(): value.text for name, value in zip(names, values, strict=False) if value}
-    # Kubernetes keeps a secret's values under `data`.
-    is_a_vault = _HOLDS_SEVERAL.search(_spoken(done.key)) or (
-        done.key == "data" and any(part and part.text == "Secret" for part in parent.parts)
-    )
+    is_a_vault = _HOLDS_SEVERAL.search(_spoken(done.key))
+    # Kubernetes keeps a secret's values under `data`, which a sorted dump puts before its `kind`.
+    if given.get("kind") == "Secret":
+        yield from (value._replace(is_secret=True) for value in done.data)
+    else:
+        yield from done.data
     yield from filter(None, keys)
     for name, value in zip(names, values, strict=False):
         if name.lower() in ("value", "default"):
@@ -185,7 +189,11 @@ def _judged(done: _Open, parent: _Open) -> Iterator[_Scalar]:
         elif is_a_vault and (parent.is_object or not done.is_object):
             name = "secret"
         if value:
-            yield value._replace(is_secret=value.is_secret or is_secret(name, value.text))
+            judged = value._replace(is_secret=value.is_secret or is_secret(name, value.text))
+            if done.key == "data" and parent.is_object:
+                parent.data.append(judged)
+            else:
+                yield judged
 
 
 _Event = bool | str | _Scalar

@@ -37,6 +37,9 @@ def check(audit):
         ("A grant of EUR 7.5 million is promised by the ministry", False),
         ("An auditor has guaranteed the oven budget in writing", False),
         ("Penguins migrate in winter", False),
+        ("The four new ovens are not budgeted at EUR 7.5 million", False),
+        ("The four new ovens are budgeted at EUR 7.5 million, delivery excluded", False),
+        ("The new ovens are budgeted at no more than EUR 7.5 million", True),
     ],
 )
 def test_a_quote_may_be_a_paraphrase_but_not_made_up(check, quote, is_supported):

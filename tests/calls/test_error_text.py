@@ -1,0 +1,96 @@
+"""What is kept of a failed call: its cleaned error, and the wait that the server asked for."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from substrate_pipeline import verify_logs
+from substrate_pipeline.calls.error_text import LONGEST_ERROR, cleaned
+from tests.support.logs import call
+from tests.support.steps import read_logs
+
+NAME, KEY = "Orlaith Quennell", "7d41c09be25a4f6d83b1e07c5a92f3d8"
+
+
+def failed(error, **fields):
+    return call("r", finish_reason=None, error=error, **fields)
+
+
+@pytest.mark.parametrize(
+    ("error", "kept"),
+    [
+        (f"Invalid value for 'messages[0].content': '{NAME} has asthma'", "Invalid value for"),
+        (f"Invalid prompt: {NAME}, born 1971-04-09, has asthma", "Invalid prompt"),
+        (f"400 {{'error': {{'message': \"Bad input: '{NAME}'\"}}}}", "Bad input"),
+        (f"Input should be a valid string [input_value={{'a': \"{NAME}\"}}]", "valid string"),
+        (f"Unexpected token, ```{NAME} has asthma", "Unexpected token"),
+        (f"Access denied for {KEY}", "Access denied"),
+        (f"Timeout at https://app:{KEY}@example.com/v1?q=asthma", "Timeout"),
+        ("No such user: orlaith@example.com", "No such user"),
+        ("Cannot parse 哮喘患者", "Cannot parse"),
+    ],
+)
+def test_an_error_keeps_its_own_words_and_nothing_that_it_quotes(error, kept):
+    text = cleaned(error)
+    assert kept in text
+    private = ("orlaith", "quennell", "asthma", "1971", KEY[:8], "哮喘")
+    assert [part for part in private if part in text.lower()] == []
+
+
+@pytest.mark.parametrize(
+    "error",
+    ["Request timed out.", "socket hang up", "rate_limit_exceeded", "HTTP 503", "APITimeoutError"],
+)
+def test_a_plain_error_stays_as_it_is(error):
+    assert cleaned(error) == error
+
+
+@given(
+    st.text() | st.lists(st.sampled_from(["rate", "Bob", "'", '"', "12", " ", ":"])).map("".join)
+)
+def test_any_error_stays_one_and_is_short(error):
+    assert 0 < len(cleaned(error * 20)) <= LONGEST_ERROR
+
+
+@pytest.mark.parametrize(
+    ("word", "error", "retries"),
+    [
+        ("timeout", f"Upstream timeout for '{NAME}'", 1),
+        ("zorgle", f"ZorgleGateway is busy with '{NAME}'", 1),
+        ("zorgle", "Request timed out.", 0),
+    ],
+)
+def test_a_rule_still_finds_the_word_that_it_looks_for(tmp_path, word, error, retries):
+    (log := tmp_path / "a.jsonl").write_text(failed(error))
+    (chain := tmp_path / "chain.toml").write_text(
+        f"[[after]]\nrule = 'retry_on_error'\nmax_attempts = 2\nwhen = \"error ILIKE '%{word}%'\""
+    )
+    assert verify_logs(log, chain=chain)["finding_counts"].get("missed_retry", 0) == retries
+
+
+def test_a_value_that_is_no_count_is_not_quoted_if_it_may_be_a_prompt(tmp_path):
+    (log := tmp_path / "a.jsonl").write_text(
+        call("a", prompt_tokens=NAME) + call("b", prompt_tokens="12k")
+    )
+    hidden, shown = read_logs([log]).calls["usage_problem"]
+    assert "`…`" in hidden
+    assert "`12k`" in shown
+
+
+@pytest.mark.parametrize(
+    ("fields", "seconds"),
+    [
+        ({"retry_after": 30}, 30),
+        ({"headers": {"retry-after": "Tue, 10 Mar 2026 12:01:30 GMT"}}, 90),
+        ({"headers": {"retry-after": "Tue, 10 Mar 2026 11:00:00 GMT"}}, 0),
+        ({"headers": {"retry-after-ms": "1500"}}, 1.5),
+        ({"retry_after": "1m30s"}, 90),
+        ({"error": {"code": 429, "message": "Quota", "details": [{}, {"retryDelay": "17s"}]}}, 17),
+        ({"error": "429 RESOURCE_EXHAUSTED. {'details': [{'retryDelay': '41s'}]}"}, 41),
+        ({"error": "Rate limit reached. Please try again in 250ms."}, 0.25),
+        ({"error": "Rate limit reached. Retrying in 2 seconds."}, None),
+    ],
+)
+def test_a_wait_is_read_in_every_form(tmp_path, fields, seconds):
+    (log := tmp_path / "a.jsonl").write_text(failed(**{"error": "Rate limit"} | fields))
+    assert read_logs([log]).calls["retry_after_seconds"].to_list() == [seconds]

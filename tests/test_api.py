@@ -18,7 +18,8 @@ COMMANDS = {
     "audit": f"--prior --current --parameters --digest --report-json {WAIVING} {GATE}",
     "compare": f"old new --profile --source --out --config --waivers --verbose -v {GATE}",
     "init": "--logs --plans --request-key",
-    "run": f"--config --logs --chain --plans --plan --by --store --waivers --as-of {GATE}",
+    "run": f"--config --logs --chain --plans --plan --by --store --waivers --as-of {GATE} "
+    "--finished",
     "ui": "--config --store --port --host",
     "findings": "--plan --source --rule --config --store --json",
     "why": "--plan --source --request --config --store --verbose -v --json",

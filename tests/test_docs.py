@@ -95,5 +95,8 @@ def test_the_way_from_a_log_to_a_nightly_job(substrate, tmp_path):
     shutil.copy(DATA / "logs/solve_history_buggy.jsonl", tmp_path / "logs/app.jsonl")
     for line in blocks("docs/operations.md", "sh")[0].splitlines():
         ran = substrate(*shlex.split(line, comments=True)[1:])
+        if "set `finished = true`" in ran.stdout:
+            config = tmp_path / "substrate.toml"
+            config.write_text(config.read_text().replace("# finished =", "finished ="))
         assert ran.returncode == 0, (line, ran.stderr)
     assert (tmp_path / "junit.xml").read_text().count("<skipped") == 41

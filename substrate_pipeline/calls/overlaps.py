@@ -55,6 +55,8 @@ class _Log:
 
 _Pairs = Iterable[tuple[int, int]]
 """The places, in a log and in another, of lines that are one call."""
+_Heirs = Collection[tuple[str | None, str | None]]
+"""The ids of a log and of one that is gone, where the first took the other's timed lines over."""
 _Evidence = Callable[[_Log], Iterator[tuple[_Log, _Pairs]]]
 
 
@@ -82,14 +84,14 @@ class Overlaps:
         return new
 
     def untimed(
-        self, new: pl.DataFrame, stored: pl.DataFrame, withdrawn: pl.DataFrame
+        self, new: pl.DataFrame, stored: pl.DataFrame, withdrawn: pl.DataFrame, heirs: _Heirs
     ) -> pl.DataFrame:
         """Key new rows that have no time, given the `SIGHTING` of each such stored call."""
         new, pool = _with_keys_kept(new, stored.with_columns(started_at=None), pl.lit(True))
         if (pool := _of_logs_that_share(pool)).is_empty():
             return new
         logs = _logs(pool.sort("line", maintain_order=True), withdrawn)
-        return self._keyed(new, logs, self._by_order(logs))
+        return self._keyed(new, logs, self._by_order(logs, heirs))
 
     def _keyed(self, new: pl.DataFrame, logs: list[_Log], evidence: _Evidence) -> pl.DataFrame:
         used = {key for log in logs for key in log.call_key if key is not None}
@@ -140,7 +142,7 @@ class Overlaps:
 
         return evidence
 
-    def _by_order(self, logs: list[_Log]) -> _Evidence:
+    def _by_order(self, logs: list[_Log], heirs: _Heirs) -> _Evidence:
         counts = Counter(text for log in logs for text in log.text)
         shifted = _stretches(logs, counts)
         by_start, by_rare_text, gone = (defaultdict[object, list[_Log]](list) for _ in range(3))
@@ -152,6 +154,8 @@ class Overlaps:
 
         def evidence(log: _Log) -> Iterator[tuple[_Log, _Pairs]]:
             yield from shifted[log]
+            for other in (it for it in logs if (log.file_id, it.file_id) in heirs) if heirs else ():
+                yield other, _identical(log, other)
             starts = zip(log.line, log.text, strict=True)
             for other in (other for start in starts for other in by_start.get(start, ())):
                 if other is not log and (pairs := self._as_copy(log, other)):

@@ -26,7 +26,7 @@ from substrate_pipeline.tables import Table, with_all_columns
 Tables = Mapping[Lane, Sequence[type[Table]]]
 
 
-def upgrade(store: Store, tables: Tables, own_words: Callable[[], tuple[str, ...]]) -> None:
+def upgrade(store: Store, tables: Tables, own_words: Callable[[], tuple[str, ...]] = tuple) -> None:
     """Make the store if there is none, and give an older one this release's layout and columns.
 
     `own_words` gives the words that the user's rules look for in errors, which must survive.

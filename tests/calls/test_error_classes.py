@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from substrate_pipeline.calls.error_text import cleaned
 from tests.support.logs import append
 from tests.support.steps import read_logs
 
@@ -47,7 +48,7 @@ def test_each_failure_gets_its_status_and_class(tmp_path):
 @pytest.mark.parametrize("count", [1, 9], ids=["alone", "in bulk"])
 @pytest.mark.parametrize(
     ("error", "kept"),
-    [(f"{FRAMES}KeyError: 1\n  in x", "KeyError: 1\n  in x"), (FRAMES, FRAMES[:200])],
+    [(f"{FRAMES}KeyError: id\n  in body", "KeyError: id in body"), (FRAMES, cleaned(FRAMES))],
 )
 def test_of_a_traceback_the_exception_is_kept(log, count, error, kept):
     calls = log.calls([{"model": "m", "error": error, "output_tokens": 0}] * count)

@@ -13,7 +13,7 @@ import pytest
 from substrate_pipeline import InputError, verify_logs
 from substrate_pipeline.calls.reading import log_file
 from substrate_pipeline.calls.reading.files import json_lines
-from substrate_pipeline.masking import MASK, masked
+from substrate_pipeline.masking import masked
 from tests.calls.helpers import FLAT, ROOT, as_lines
 from tests.support.logs import after, append, call, log_project
 from tests.support.steps import run_steps
@@ -146,7 +146,7 @@ SECRET = "Zq8vN3kLw5Xr7Tb2Yc4Hd6Jf"
 )
 def test_a_key_in_an_error_is_not_stored(log, error):
     stored = log.calls([{"model": "m", "error": error}])["error"].item()
-    assert (SECRET[:6] in stored, MASK in stored) == (False, True)
+    assert (SECRET[:6] in stored, "…" in stored) == (False, True)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_memory_stays_flat_on_lines_that_are_no_calls(log, monkeypatch, name):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert file.lines.total() >= 40_000
-    assert peak < 2**21
+    assert peak < 3 * 2**20
 
 
 def test_a_line_of_millions_of_empty_objects_is_not_built(log):

@@ -96,7 +96,11 @@ def test_an_upgrade_alone_brings_only_the_warnings_of_new_checks_and_no_alert(st
 def test_its_findings_can_be_put_in_a_baseline(substrate, store):
     assert substrate("baseline", "--store", store, "--out", "accepted.toml").returncode == 0
     ran = substrate("run", "--store", store, "--waivers", "accepted.toml", *LATER, "--json")
-    assert ran.json["unwaived"] == {"error": 0, "warning": WARNINGS_OF_NEW_CHECKS}
+    # Format 1 did not keep the gate of an unearned band, so only a later baseline can accept it.
+    assert ran.json["unwaived"] == {"error": 1, "warning": WARNINGS_OF_NEW_CHECKS}
+    assert substrate("baseline", "--store", store, "--out", "accepted.toml").returncode == 0
+    ran = substrate("run", "--store", store, "--waivers", "accepted.toml", *LATER, "--json")
+    assert ran.json["unwaived"] == {"error": 0, "warning": 0}
 
 
 def test_a_format_that_comes_with_the_upgrade_reaches_its_calls(store):

@@ -112,7 +112,7 @@ def test_a_damaged_file_is_named_even_on_a_quiet_night(tmp_path, name, damage):
 
 
 def test_a_store_of_a_later_format_is_refused_untouched(tmp_path):
-    (tmp_path / "format.json").write_text('{"format": 3}')
-    with pytest.raises(StoreError, match="has format 3, but this release reads formats up to 2"):
+    (tmp_path / "format.json").write_text('{"format": 4}')
+    with pytest.raises(StoreError, match="has format 4, but this release reads formats up to 3"):
         Store(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["format.json"]

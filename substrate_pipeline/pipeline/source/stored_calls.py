@@ -232,7 +232,9 @@ class StoredCalls:
             logs = pl.concat([alike["file_id"], unnamed["file_id"]]).unique().implode()
             is_of_those = _LINE.is_not_null() & pl.col("file_id").is_in(logs, nulls_equal=True)
             origins = self._origins.read([_UNTIMED])
-            untimed = overlaps.untimed(untimed, self._indexed(is_of_those), origins)
+            gone = alike["file_id"].filter(~alike["file_id"].is_in(list(live_ids))).unique()
+            heirs = self._heirs(gone) if len(gone) else set()
+            untimed = overlaps.untimed(untimed, self._indexed(is_of_those), origins, heirs)
         named = pl.concat(self._named).drop_nulls("day")
         stored = self._look_up(pl.concat([named["call_key"], untimed["call_key"]]))
         sightings = pl.concat(
@@ -269,6 +271,17 @@ class StoredCalls:
         home = pl.coalesce(_DAY.filter(is_timed).min(), _DAY.filter("was_stored").min(), _DAY.min())
         moved = moved.with_columns(day=home.over("call")).drop("call")
         return _Moves(by_day(moved), held.select("call_key", "day"), shared, stored["call_key"])
+
+    def _heirs(self, gone: pl.Series) -> set[tuple[str | None, str | None]]:
+        """Return each new log with each of the `gone` ones whose timed lines it has."""
+        pairs, columns = set(), ["line_key", "file_id"]
+        for day in self._staged.rows.keys() - {_UNTIMED}:
+            stored = self._io.read(CallFixtures, [day], columns)
+            old = pl.concat([stored, self._origins.read([day])[columns]])
+            old = old.filter(pl.col("file_id").is_in(gone.implode()))
+            both = self._staged.read([day])[columns].join(old, on="line_key")
+            pairs.update(both.drop("line_key").unique().rows())
+        return pairs
 
     def _under_their_logs_day(
         self, untimed: pl.DataFrame, untimed_days: Mapping[str, date], live_ids: Collection[str]

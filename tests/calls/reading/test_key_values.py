@@ -56,14 +56,14 @@ def test_a_line_of_pairs_is_a_call(log, name):
 @pytest.mark.parametrize(
     "pairs",
     [
-        "model=m error=Timed out, twice attempt=2",
-        'model=m err="Timed out, twice" so giving up',
-        "Model: m | Error: Timed out, twice | Attempt: 2",
+        "model=m error=Timed out, again attempt=2",
+        'model=m err="Timed out, again" so giving up',
+        "Model: m | Error: Timed out, again | Attempt: 2",
     ],
 )
 def test_an_error_may_be_a_sentence(log, pairs):
     calls = log.calls(as_text(f"{AT} WARN {pairs}"), "app.log", **ON)
-    assert calls["error"].to_list() == ["Timed out, twice"]
+    assert calls["error"].to_list() == ["Timed out, again"]
 
 
 def test_other_lines_are_no_calls_and_no_warnings(log):

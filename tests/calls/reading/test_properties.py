@@ -18,7 +18,7 @@ from substrate_pipeline.calls.reading.assembly import as_calls, joined, merge
 from substrate_pipeline.calls.reading.batch import Batch
 from substrate_pipeline.calls.reading.files import json_lines
 from substrate_pipeline.calls.reading.files.documents import is_document
-from substrate_pipeline.calls.reading.fragments import FRAGMENTS
+from substrate_pipeline.calls.reading.fragments import FRAGMENTS, ReaderSettings
 from substrate_pipeline.calls.reading.log_file import LogReader
 from substrate_pipeline.calls.samples import ContractSamples, contract_samples, summarize
 from tests.calls.helpers import FLAT, SAMPLES, as_lines, completion, read_logs
@@ -72,7 +72,7 @@ def logs(draw):
 
 def read(path, worth_a_layout, block_bytes=2**20, checkpoints=()):
     fragments = [FRAGMENTS.to_frame()]
-    reader = LogReader(fragments.append, {})
+    reader = LogReader(fragments.append, ReaderSettings([], None, None, (), ()))
     with mock.patch.multiple(json_lines, BLOCK_BYTES=block_bytes, WORTH_A_LAYOUT=worth_a_layout):
         file = reader.read(find_logs([str(path)]).logs[0], "id", checkpoints)
     reader.flush()

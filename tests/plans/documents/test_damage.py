@@ -25,7 +25,11 @@ def raised(old, new):
         ("eu-west-1", "********", "masked"),
         ("eu-west-1", "[REDACTED]", "masked"),
         ("Check the seals, then the pump, then the tank.", "Check the seals, ...", "masked or cut"),
-        (LINES, dict(zip(LINES, [*list(LINES.values())[1:], "Later."], strict=True)), "`x.line_0` went"),
+        (
+            LINES,
+            dict(zip(LINES, [*list(LINES.values())[1:], "Later."], strict=True)),
+            "`x.line_0` went",
+        ),
     ],
 )
 def test_a_loss(old, new, remark):

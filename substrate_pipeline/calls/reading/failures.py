@@ -55,10 +55,17 @@ def _with_waits(rows: pl.DataFrame) -> pl.DataFrame:
         ]
     if rows["error"].count():
         text = pl.concat_str("error", "error_type", separator="\n", ignore_nulls=True)
-        stated = pl.coalesce(text.str.extract(f"(?i){each}") for each in _WAITS_IN_TEXT)
-        rows = rows.with_columns(stated=stated.str.to_lowercase())
-        waits += [pl.col("stated").cast(pl.Float64, strict=False), _seconds(pl.col("stated"))]
+        waits.append(pl.lit(_stated_waits(rows.select(text).to_series())))
     return rows.with_columns(retry_after_seconds=pl.coalesce(waits))
+
+
+def _stated_waits(texts: pl.Series) -> pl.Series:
+    """Most errors repeat, so each distinct one is searched once."""
+    distinct, stated = texts.unique(), pl.col("stated")
+    found = pl.coalesce(pl.first().str.extract(f"(?i){each}") for each in _WAITS_IN_TEXT)
+    waits = distinct.to_frame().select(stated=found.str.to_lowercase())
+    waits = waits.select(pl.coalesce(stated.cast(pl.Float64, strict=False), _seconds(stated)))
+    return texts.replace_strict(distinct, waits.to_series(), return_dtype=pl.Float64)
 
 
 def _seconds(duration: pl.Expr) -> pl.Expr:

@@ -79,7 +79,7 @@ class Differences:
 
     def __init__(self, old: Document, new: Document) -> None:
         self.old, self.new = old, new
-        self._filled_keys = cache(self._keys_filled_in)
+        self._filled_keys = cache(lambda items: _keys_filled_in(old.at(items)))
         self._walk(old.value)
         if translated := self._with_new_ids():
             self._walk(translated)
@@ -230,10 +230,6 @@ class Differences:
             return True
         return bool(at) and isinstance(at[-1], int) and key in self._filled_keys(at[:-1])
 
-    def _keys_filled_in(self, items: JsonPath) -> set[str]:
-        objects = (item for item in self.old.at(items) if isinstance(item, dict))
-        return {key for item in objects for key, value in item.items() if not is_empty(value)}
-
     def _find_bare_keys(self) -> None:
         """Report each key that had no value as lost, unless it is now spelt or placed otherwise."""
         inside = (at for root in self._added for at in _keys(self.new.at(root), root))
@@ -380,6 +376,11 @@ def _damage(old: str, new: str) -> Difference | None:
         cause = f"The unseen character {character} was flattened"
         return changed._replace(remark=f"its {character} is gone", cause=cause)
     return None
+
+
+def _keys_filled_in(items: list[Any]) -> set[str]:
+    objects = (item for item in items if isinstance(item, dict))
+    return {key for item in objects for key, value in item.items() if not is_empty(value)}
 
 
 def _keys(value: Any, at: JsonPath) -> Iterator[JsonPath]:

@@ -71,6 +71,8 @@ def is_partly_masked(old: str, new: str) -> bool:
 
 def flattened_character(old: str, new: str) -> str | None:
     """Return the name of an unseen character that a text lost, if nothing else in it changed."""
+    if old.isprintable():
+        return None
     gone = Counter(filter(_is_unseen, old.strip())) - Counter(filter(_is_unseen, new.strip()))
     # Text may be wrapped again, and keep some line breaks.
     gone -= Counter({each: len(old) for each in "\n\r\t" if each in new.strip() or each == "\r"})

@@ -32,12 +32,12 @@ _BY_THEIR_LABEL = (
 _FORMS = tuple(map(re.compile, _BY_THEIR_FORM))
 _ALL = (*_FORMS, *map(re.compile, _BY_THEIR_LABEL))
 
-# Every secret has one of these in it or in its name, or else a prefix and a random run.
+# Every secret has one of these in it or in its name, or else a long run of letters and digits.
 _HINTS = (
-    ":// ----- aiza akia asia ya29. absk eyj sk- bearer basic hooks "
-    "key secret pass pw psk credential sig token auth cookie salt dsn"
+    ":// ----- aiza akia asia ya29. absk eyj sk- bearer basic "
+    "key secret pass pw psk credential sig token auth cookie salt dsn jwt _pat hook"
 )
-_PREFIXED = re.compile(r"[-_][A-Za-z\d*]{10}")
+_PREFIXED = re.compile(r"[-_][A-Za-z\d*]{10}|[A-Za-z\d]{20}")
 
 
 def may_hold_a_secret(text: str) -> bool:

@@ -146,6 +146,8 @@ class Differences:
         was_empty, is_now_empty = is_empty(old), is_empty(new) or _is_masked(old, new)
         if was_empty and isinstance(old, dict) and old and (is_now_empty or isinstance(new, dict)):
             self._compare_objects(old, new if isinstance(new, dict) else {}, at, to)
+        elif was_empty and is_now_empty and isinstance(old, list):
+            self._compare_lists(old, new if isinstance(new, list) else [], at, to)
         elif was_empty or is_now_empty:
             if not was_empty and is_container(old):
                 # What it held may yet turn up elsewhere.
@@ -181,7 +183,9 @@ class Differences:
             if not rival or _declares(at) > _declares(rival[0]):
                 self._random_ids[old] = at, new
         elif (remark := what_differs(old, new)) is None:
-            self.found.append(Difference("reworded", at, to))
+            # A text that stood elsewhere before is no new wording.
+            is_taken = self.new.texts[new] > self.old.texts[new] > 0
+            self.found.append(Difference("changed" if is_taken else "reworded", at, to))
         else:
             self.found.append(Difference("changed", at, to, remark))
 
@@ -228,7 +232,8 @@ class Differences:
         """Return whether an empty key says nothing: it is ignored, or other items fill it in."""
         if (ignore := self.old.layout.ignore) and matches(ignore, self.old.name((*at, key))):
             return True
-        return bool(at) and isinstance(at[-1], int) and key in self._filled_keys(at[:-1])
+        is_an_item = bool(at) and isinstance(at[-1], int)
+        return is_an_item and self.old.at(at)[key] != {} and key in self._filled_keys(at[:-1])
 
     def _find_bare_keys(self) -> None:
         """Report each key that had no value as lost, unless it is now spelt or placed otherwise."""
@@ -261,12 +266,13 @@ class Differences:
             if is_prose(changed[at][1]) or found[at].remark:
                 remark = f"that was the value of `{self.old.name(origin)}`"
                 revised[found[at]] = found[at]._replace(kind="changed", remark=remark)
-        for head, *rest in shifts(changed, came_from):
-            if olds[head] in self.new.texts and is_prose(olds[head]):
+        for head, *rest in shifts(changed, self._root) if len(changed) > 1 else ():
+            # A value that many places have is a label, which neighbours may share by chance.
+            if self.old.texts[olds[head]] > 2 or self.new.texts[olds[head]] * is_prose(olds[head]):
                 continue
             moved = f"{len(rest):,} other values were each shifted by one key"
             cause = f"The value of `{self.old.name(head)}` was lost, and {moved}"
-            for at in (head, *rest):
+            for at in filter(found.__contains__, (head, *rest)):
                 now = revised.get(found[at], found[at])._replace(cause=cause, is_a_loss=at == head)
                 revised[found[at]] = now._replace(kind="changed") if at in changed else now
         self.found = [revised.get(it, it) for it in self.found]
@@ -293,9 +299,13 @@ class Differences:
                     item = self._renamed(item, new[j], (*at, i), (*to, j), own_id)
                 self._compare(item, new[j], (*at, i), (*to, j))
         paired = set(pairs.values())
+        kept = cache(lambda: {key for item in new if isinstance(item, dict) for key in item})
         for i, item in enumerate(old):
             if i not in pairs and not is_empty(item):
                 self._lost[*at, i] = to
+            elif i not in pairs and isinstance(item, dict):
+                bare = (key for key in item.keys() - kept() if not self._is_optional((*at, i), key))
+                self._bare.update({(*at, i, key): to for key in sorted(bare)})
         for j, item in enumerate(new):
             if j not in paired and not is_empty(item):
                 self._added[*to, j] = at
@@ -361,7 +371,9 @@ def may_refer(text: str, at: JsonPath, items: str) -> bool:
 
 
 def _is_masked(old: Any, new: Any) -> bool:
-    return isinstance(new, str) and is_a_mask(new) and not (isinstance(old, str) and is_a_mask(old))
+    if not (isinstance(new, str) and is_a_mask(new)):
+        return False
+    return not (isinstance(old, str) and (is_a_mask(old) or old.lower() in new.lower()))
 
 
 def _damage(old: str, new: str) -> Difference | None:

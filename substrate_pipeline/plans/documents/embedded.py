@@ -5,29 +5,32 @@ import unicodedata
 from collections import Counter
 
 _PLACEHOLDER = (
-    r"\$?\{\{[^{}]{1,100}\}\}|[$%#]?\{ ?[\w.$-]{0,60} ?(?:[:!][^{}]{0,40})?\}"
-    r"|\{ ?\w+(?= ?, ?\w+ ?[,}])"
-    r"|(?<![\d%])%(?:\(\w+\)|\d+\$)?[-+0]?\d?(?:\.\d)?l{0,2}[sdifu@](?![^\W\d])|%[A-Za-z_]\w*%"
-    r"|(?<![^\s(\"'>]):[A-Za-z_]\w+|\$[A-Z_][A-Z\d_]+"
+    r"\$?\{\{[^{}]{1,100}\}\}|\{%[^{}]{1,100}%\}|<%[^<>]{1,100}%>|\[\[\w{1,60}\]\]"
+    r"|[$%#]?\{ ?[\w.$\[\]-]{0,60} ?(?:[:!][^{}]{0,40})?\}|\{ ?\w+(?= ?, ?\w+ ?[,}])"
+    r"|(?:\$t?|\\)\([\w.:]{1,60}\)|(?a:%[A-Za-z_]\w*%|\$[A-Za-z_]\w+\$?|__[a-z]\w*__)"
+    r"|(?<![\d%])%(?:\(\w+\)|\d+\$)?[-+0#]?\d{0,2}(?:\.\d)?l{0,2}[sdifuvx@]|(?<![\d%])%\d\b"
+    r"|(?<![\w:/\\\])}]):[A-Za-z_](?a:\w+)|(?<=[\u3040-\ud7af]):[a-z](?a:\w+)"
 )
 _EMBEDDED = re.compile(
-    r"```.*?```|`[^`\n]+`|</?[A-Za-z\d][\w:.-]*(?: [^<>]*=[^<>]*| ?/)?>"
-    r"|(?<=\]\()[^\s()]+|\b[a-z]{2,10}://[^\s<>\"'()]*[\w/]|(?<![\w.+-])[\w.+-]++@[\w-]+(?:\.[\w-]+)+"
-    rf"|{_PLACEHOLDER}",
+    rf"```.*?```|`[^`\n]+`|{_PLACEHOLDER}|</?[A-Za-z\d][\w:.-]*(?: [^<>]*=[^<>]*| ?/)?>"
+    r"|(?<=\]\()[^\s()]+|\b(?:[a-z]{2,10}://|www\.)[^\s<>\"'()]*[\w/]"
+    r"|(?<![\w.+-])[\w.+-]++@[\w-]+(?:\.[\w-]+)+",
     re.DOTALL,
 )
 # In an ICU message, braces after a selector such as `one` hold ordinary words.
 _ICU, _ICU_BRANCH = re.compile(r", ?(?:plural|select)"), re.compile(r"[,}]\s*=?\w+\s*\{")
-_RUN = r"\*{3,}|[•█●]{3,}|(?<![A-Za-z])(?i:x{4,})|\.{3,}|…"
+_RUN = r"\*{3,}|[•█●∗]{3,}|#{4,}|(?<![A-Za-z])(?:x{4,}|X{3,})|\.{3,}|…"
+_REMARK = r"[^\W\d](?:[\w .:…-]){2,60}"
 _MASK = re.compile(
-    rf"(?:{_RUN})(?:[^\W\d_]|[ _]){{1,60}}(?:{_RUN})|{_RUN}"
-    r"|\[(?:[^\W\d]|[ .…-]){3,60}\](?!\()|<(?:[^\W\d]|[ .…-]){3,60}>|\bREDACTED\b"
+    rf"[(\[] ?(?:{_RUN})[\w .…]{{0,60}}[)\]]|(?:{_RUN}) ?\({_REMARK}\)"
+    rf"|(?:{_RUN})(?:[^\W\d_]|[ _]){{1,60}}(?:{_RUN})|{_RUN}"
+    rf"|\[{_REMARK}\](?![(\[])|<{_REMARK}>|«[a-z]+»|__[A-Z_]+__|\(?\b\w{{0,20}}(?i:redacted)\b\)?"
 )
 
 
 def lost_parts(old: str, new: str) -> list[str]:
     """Return the placeholders, links, tags and code in a text that its new version lacks."""
-    if not (before := _embedded(old)) or old.strip() in before:
+    if not (before := _embedded(old)) or (old.strip() in before and old[0] not in "{%"):
         return []
     after = _embedded(new)
     # A name may rightly be said once less, but each `%s` and each tag stands for itself.
@@ -73,9 +76,10 @@ def flattened_character(old: str, new: str) -> str | None:
     """Return the name of an unseen character that a text lost, if nothing else in it changed."""
     if old.isprintable():
         return None
-    gone = Counter(filter(_is_unseen, old.strip())) - Counter(filter(_is_unseen, new.strip()))
+    old, new = old.strip(" \t\r\n"), new.strip(" \t\r\n")
+    gone = Counter(filter(_is_unseen, old)) - Counter(filter(_is_unseen, new))
     # Text may be wrapped again, and keep some line breaks.
-    gone -= Counter({each: len(old) for each in "\n\r\t" if each in new.strip() or each == "\r"})
+    gone -= Counter({each: len(old) for each in "\n\r\t" if each in new or each == "\r"})
     if not gone or _seen(old) != _seen(new):
         return None
     character = max(gone)
@@ -87,12 +91,18 @@ def _embedded(text: str) -> Counter[str]:
     if _ICU.search(text):
         text = _ICU_BRANCH.sub(lambda branch: f"{branch[0][:-1]} ", text)
     found = _EMBEDDED.findall(text)
-    return Counter(part.replace(" ", "") if part[0] in "{$" else part for part in found)
+    return Counter(map(_in_one_spelling, found))
+
+
+def _in_one_spelling(part: str) -> str:
+    if part[0] == "<":
+        return re.sub(r" ?/>$", ">", part).replace("'", '"')
+    return part.replace(" ", "") if part[0] in "{$" else part
 
 
 def _is_said(part: str, text: str) -> bool:
     """Return whether code or a link is still there, with other marks around it."""
-    return part[0] not in "{$%:#" and part.strip("`") in text
+    return part[0] not in "{$%:#_[\\" and part.strip("`") in text
 
 
 def _bare(mask: str) -> str:

@@ -14,6 +14,7 @@ from substrate_pipeline.plans.text.words import about, words
 _FEWEST_WORDS, _WORDS_WITHOUT_A_STOP = 4, 8
 _STEM_LETTERS = 4
 _MOST_WORDS_EDITED, _MOST_EDITS, _LONGEST_SENTENCE = 3, 2, 200
+_LONGEST_PHRASE = 6
 _GRAMMAR = frozenset(
     words("a an the of in on at to by for from with and or is are be was will must if that it")
     + words("not never all each every within when before after")
@@ -54,11 +55,18 @@ def what_differs(old: Any, new: Any) -> str | None:
         return ""
     is_english = not _ONLY_ENGLISH.isdisjoint(words(f"{old} {new}"))
     before, after = (_stems(text, is_english) for text in (old, new))
-    if before.isdisjoint(after):
+    # Two short sentences can say the same without a word in common.
+    is_telling = len(before) >= _FEWEST_WORDS + (not is_english) or not (
+        is_prose(old) and is_prose(new)
+    )
+    if before.isdisjoint(after) and is_telling:
         return "it is about something else"
     if _amounts(old) != _amounts(new):
         return "its numbers changed"
     remark = _in_english(old, new) if is_english else None
+    sentences = [_SENTENCE_END.split(text.strip()) for text in (old, new)]
+    if sorted(sentences[0]) == sorted(sentences[1]):
+        return "its sentences changed places"
     remark = remark or next(
         filter(None, (_edit(*pair, is_english) for pair in _pairs(old, new))), None
     )
@@ -102,6 +110,8 @@ def _edit(old: list[str], new: list[str], is_english: bool) -> str | None:
         return None
     if exchanged := _exchanged(was, now):
         return "“{}” and “{}” changed places".format(*map(_spelt, exchanged))
+    if sorted(was) == sorted(now):
+        return None
     steps = SequenceMatcher(None, was, now, autojunk=False).get_opcodes()
     edits = {(_spelt(was[a:b]), _spelt(now[c:d])): a for tag, a, b, c, d in steps if tag != "equal"}
     sizes = [max(b - a, d - c) for tag, a, b, c, d in steps if tag != "equal"]
@@ -116,19 +126,24 @@ def _edit(old: list[str], new: list[str], is_english: bool) -> str | None:
             # In English, only a negation is known to matter. Elsewhere any word may be one.
             if not is_english:
                 return f"“{said or says}” {'is gone' if said else 'is new'}"
-        # Before a name or a noun, a sentence's first word is a greeting or an article.
-        elif _is_a_replacement(said, says) and not (
-            place == 0 and old[1][:1].isupper() and " " not in said
-        ):
+        elif _is_a_replacement(said, says) and (is_english or place or not _greets(old, says)):
             return f"“{said}” became “{says}”"
     return None
 
 
+def _greets(sentence: list[str], new_first: str) -> bool:
+    """Return whether an opening adjective gave way to another, as `Vielen` to `Besten Dank`."""
+    first, noun = sentence[:2]
+    return noun.istitle() and min(len(first), len(new_first)) > 5 and first[-2:] == new_first[-2:]
+
+
 def _is_a_replacement(said: str, says: str) -> bool:
     """Return whether one word took another's place. `im` → `in deinem` only spells one out."""
+    if NEGATION.search(said) and NEGATION.search(says):
+        return False
     sides = said.split(), says.split()
     is_one_for_one = len(sides[0]) == len(sides[1])
-    return is_one_for_one or all(max(map(len, side)) >= _STEM_LETTERS for side in sides)
+    return is_one_for_one or all(max(map(len, side)) > 2 for side in sides)
 
 
 def _exchanged(was: list[str], now: list[str]) -> tuple[list[str], list[str]] | None:
@@ -136,11 +151,13 @@ def _exchanged(was: list[str], now: list[str]) -> tuple[list[str], list[str]] | 
     if was == now or sorted(was) != sorted(now):
         return None
     differing = [place for place, (a, b) in enumerate(zip(was, now, strict=True)) if a != b]
+    if len(swapped := {was[place] for place in differing}) == 2 < len(differing):
+        return [min(swapped)], [max(swapped)]
     was, now = (side[differing[0] : differing[-1] + 1] for side in (was, now))
-    for first, last in product(range(1, _MOST_WORDS_EDITED + 1), repeat=2):
+    for first, last in product(range(1, _LONGEST_PHRASE + 1), repeat=2):
         one, between, other = was[:first], was[first:-last], was[-last:]
         if between and now == other + between + one:
-            return one, other
+            return None if {*between} - {"the", "a"} in ({"and"}, {"or"}) else (one, other)
     return None
 
 

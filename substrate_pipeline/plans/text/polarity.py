@@ -1,7 +1,6 @@
 """Whether one English text says the opposite of another, in otherwise the same words."""
 
 import re
-from collections.abc import Iterator
 
 from substrate_pipeline.plans.text.amounts import singular
 from substrate_pipeline.plans.text.words import words
@@ -28,14 +27,17 @@ _SIDES = {
 # A negation often comes or goes with these: "does not need", "no permit", "won't".
 _HELPERS = frozenset(
     words("a an the any some with do does did is are was were be been has have had will wo can ca")
-    + words("must shall may should would could to than always")
+    + words("must shall may should would could to than always longer")
 )
 _CONDITION = re.compile(r"\b(?:if|when|unless|whether|otherwise|in case)\b[^,;.:]*")
+_PREFIX = re.compile(r"\b(?:non-?|un(?!der|i[^nm]))(?=[a-z]{5})")
+# In "must not go above", the negation belongs to `above`.
+_BEFORE_A_SIDE = re.compile(rf"\bnot +(\w+) (?=(?:{'|'.join(_SIDES)})\b)")
 _STEM_LETTERS = 5
 
 
 def negates(text: str, other: str) -> bool:
-    """Return whether a word is negated in one text and not in the other, beside the same words.
+    """Return whether a word is negated in one text and not in the other.
 
     "Costs must not exceed 5" is what "if costs exceed 5, stop" means, so a condition is left out
     unless both texts have one.
@@ -43,23 +45,24 @@ def negates(text: str, other: str) -> bool:
     texts = [text.lower(), other.lower()]
     if not all(map(_CONDITION.search, texts)):
         texts = [_CONDITION.sub(";", each) for each in texts]
-    said, says = (set(_phrases(each)) for each in texts)
-    return any((*words_, not is_negated) in says for *words_, is_negated in said - says)
+    said, says = (_polarities(each) for each in texts)
+    flipped = [word for word in said.keys() & says.keys() if said[word].isdisjoint(says[word])]
+    # "No diesel is used" and "diesel is not used" only put the negation elsewhere.
+    return len(flipped) % 2 == 1
 
 
-def _phrases(text: str) -> Iterator[tuple[str, str, str, bool]]:
-    """Yield each run of three words, and whether it holds an odd number of negations."""
-    for clause in re.split(r"[;:]|[,.]\s", text):
-        run, is_negated = [("", False)], False
-        for word in words(NEGATION.sub(" not ", clause)):
+def _polarities(text: str) -> dict[str, set[bool]]:
+    """Return each word's stem, with whether it stands negated, plain or both."""
+    found: dict[str, set[bool]] = {}
+    for clause in re.split(r"[;:]|[,.]\s", re.sub(r"\bnot only\b", "", text)):
+        is_negated = False
+        clause = _PREFIX.sub("not ", NEGATION.sub(" not ", clause))
+        for word in words(_BEFORE_A_SIDE.sub(r"\1 not ", clause)):
             if word == "not":
                 is_negated = not is_negated
             elif word not in _HELPERS:
                 word, is_opposite = _SIDES.get(word, (word, False))
                 stem = re.sub(r"(?<=...)(?:ing|ed|e)$", "", singular(word))[:_STEM_LETTERS]
-                run.append((stem, is_negated != is_opposite))
+                found.setdefault(stem, set()).add(is_negated != is_opposite)
                 is_negated = False
-        run.append(("", False))
-        for (first, _), (middle, flipped), (last, _) in zip(run, run[1:], run[2:], strict=False):
-            if first or last:
-                yield first, middle, last, flipped
+    return found

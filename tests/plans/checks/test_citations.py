@@ -39,6 +39,7 @@ def check(audit):
         ("Penguins migrate in winter", False),
         ("The four new ovens are not budgeted at EUR 7.5 million", False),
         ("The four new ovens are budgeted at EUR 7.5 million, delivery excluded", False),
+        ("EUR 7.5 million for the new ovens does not include delivery", False),
         ("The new ovens are budgeted at no more than EUR 7.5 million", True),
     ],
 )

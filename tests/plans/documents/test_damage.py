@@ -22,6 +22,15 @@ def raised(old, new):
         ("%s a envoyé %s fichiers.", "%s a envoyé des fichiers.", "`%s`"),
         ("See [the guide](https://example.com/g) first.", "See the guide first.", "example.com/g"),
         ("Run `make all` before you push.", "Run the build before you push.", "`make all`"),
+        ("你有%d条新消息。", "你有新消息。", "`%d`"),
+        ("Between :min-:max letters.", "At least :min letters.", "`:max`"),
+        ([{"bearer": []}, {"basic": []}], [{"bearer": []}], "a key with no value"),
+        (
+            {"a": 30, "b": 7.25, "c": 99, "d": 41},
+            {"a": 7.25, "b": 99, "c": 41, "d": 41},
+            "`x.a` went",
+        ),
+        ("eu-west-1", "__HIDDEN__", "masked"),
         ("eu-west-1", "********", "masked"),
         ("eu-west-1", "[REDACTED]", "masked"),
         ("Check the seals, then the pump, then the tank.", "Check the seals, ...", "masked or cut"),
@@ -43,6 +52,9 @@ def test_a_loss(old, new, remark):
         ([3, 1, 2], [1, 2, 3], "order"),
         (["run", "--force", "app"], ["--force", "run", "app"], "order"),
         ([["a", "b"], ["b", "c"]], [["b", "a"], ["b", "c"]], "order"),
+        ("Prix\u00a0", "Prix ", "U+00A0"),
+        ("Keine Haustiere sind hier erlaubt.", "Alle Haustiere sind hier erlaubt.", "became"),
+        ("Save the data, then drop the table.", "Drop the table, then save the data.", "places"),
         ("10\u202f000 km", "10 000 km", "U+202F"),
         (
             "The tenant pays the landlord each month.",
@@ -70,6 +82,9 @@ def test_a_change(old, new, remark):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
+        (["en", "no", "de"], ["de", "en", "no"]),
+        ("Une erreur est survenue.", "Quelque chose s'est mal passé."),
+        ("Bitte gib dein Passwort ein.", "Gib bitte dein Passwort ein."),
         (["urgent", "billing", "New York"], ["New York", "urgent", "billing"]),
         ([["a", "b"], ["b", "c"]], [["b", "c"], ["a", "b"]]),
         (

@@ -41,8 +41,17 @@ _CACHE_WRITES = (
     *("cache_write_input_tokens", "cache_create_tokens", "cache_write", "cache_writes"),
     *("cache_creation", "cache_create"),
 )
-_HEADERS = ("headers.", "response_headers.", "response.headers.", "error.headers.")
-_ERRORS = ("error.", "error.error.", "response.error.", "response.body.error.")
+_HEADERS = tuple(
+    f"{around}{headers}."
+    for around in ("", "error.")
+    for headers in (
+        "headers",
+        "response_headers",
+        "response.headers",
+        "response_metadata.http_headers",
+    )
+)
+_ERRORS = ("error.", "error.error.", "body.error.", "response.error.", "response.body.error.")
 
 REASON_RANK = (
     (_REASON.is_null().cast(pl.Int8) * 2 + _REASON.is_in(PROVISIONAL_REASONS))
@@ -135,14 +144,16 @@ class Field:
         return ("\n".join(given) if self.is_listed else given[0]) if given else None
 
 
-def _billed(name: str, meaning: str, *beside_counts: str) -> Field:
+def _billed(
+    name: str, meaning: str, *beside_counts: str, in_flat_rows: tuple[str, ...] = ()
+) -> Field:
     """Declare a count that may have a price of its own."""
     return Field(
         name,
         values.LOOSE_COUNT,
         logged=meaning,
         stored=meaning,
-        in_flat_rows=(name,),
+        in_flat_rows=(name, *in_flat_rows),
         beside_counts=(name, *beside_counts),
         merge=largest,
     )
@@ -610,14 +621,22 @@ FIELDS = (
         stored="The tier that priced the call, such as `priority` or `batch`.",
         in_any_row=("service_tier", "request.service_tier", "request.body.service_tier"),
         beside_counts=("service_tier", "traffic_type"),
-        computed=pl.when(pl.col("batch_key").is_not_null())
+        computed=pl.when(pl.col("batch_key").is_not_null() | pl.col("is_batch"))
         .then(pl.lit("batch"))
         .otherwise("service_tier"),
+        # A stream opens with the tier that was asked for, and ends with the one that served it.
+        merge=lambda column: pl.coalesce(from_final_fragment(column), first_given(column)),
     ),
     Field(
         "batch_key",
         values.TEXT,
         logged="Anything that only a batch's output has. It makes the tier `batch`.",
+    ),
+    Field(
+        "is_batch",
+        values.TRUTH,
+        logged="Whether it was part of a batch.",
+        in_flat_rows=("is_batch",),
     ),
     Field(
         "ended_at",
@@ -669,6 +688,8 @@ FIELDS = (
         mapped_as="retry_after",
         in_any_row=(
             *("retry_after_s", "retry_after_seconds", "retry_after", "error.retry_after"),
+            *("retry_delay", "error.error_details.*.retry_delay"),
+            "error.metadata.retry_after_seconds",
             *_in_headers("retry_after"),
             *(
                 f"{error}details.*.retry_delay{end}"
@@ -777,6 +798,8 @@ FIELDS = (
         values.WORD,
         logged="The speed that priced the call, such as `fast`.",
         stored="The speed that priced the call, such as `fast`.",
+        in_any_row=("request.speed", "request.body.speed"),
+        in_flat_rows=("speed",),
         beside_counts=("speed",),
     ),
     Field(
@@ -784,6 +807,7 @@ FIELDS = (
         values.WORD,
         logged="The region that the call was confined to, for a surcharge.",
         stored="The region that the call was confined to, for a surcharge.",
+        in_flat_rows=("inference_geo",),
         beside_counts=("inference_geo",),
     ),
     _billed(
@@ -792,14 +816,19 @@ FIELDS = (
         *("cache_creation.ephemeral_1h_input_tokens", "cache_write_1h"),
         *_of_input("cache_creation_token_details.ephemeral_1h_input_tokens"),
         *_of_input("ephemeral_1h_input_tokens"),
+        in_flat_rows=("ephemeral_1h_input_tokens", "cache_creation_1h_input_tokens"),
     ),
     *(
         _billed(
             f"{side}_{kind}_tokens",
             f"How many of the {side} tokens were {kind}.",
             *details(f"{kind}_tokens", kind),
+            in_flat_rows=(f"{alias}_{kind}_tokens", f"{kind}_{side}_tokens"),
         )
-        for side, details in (("input", _of_input), ("output", _of_output))
+        for side, alias, details in (
+            ("input", "prompt", _of_input),
+            ("output", "completion", _of_output),
+        )
         for kind in ("audio", "image", "video")
     ),
     *(
@@ -815,6 +844,7 @@ FIELDS = (
         "How many web searches the server made.",
         *("server_tool_use.web_search_requests", "web_search_requests", "num_search_queries"),
         *("tool_calls_details.search_web.invocation", *_of_input("web_search_requests")),
+        in_flat_rows=("web_search_requests", "web_search_calls"),
     ),
     _billed("storage_searches", "How many searches of stored files the server made."),
     Field(

@@ -18,10 +18,11 @@ from substrate_pipeline.calls.reading.assembly import text_numbers
 
 SIGHTING = ("call_key", "line_key", "file_id", "file", "line", "day")
 """The columns that are needed of the stored calls that have no time."""
-_FEWEST_TELLING_LINES = 3
+_FEWEST_TELLING_LINES = 10
 _ONE_IN = 100
 """Lines agree beyond chance if that would happen in fewer than one in this many sources."""
 _CHARACTERS_PER_LINE = 9
+_FACTS = ("started_at", "model", "input_tokens", "output_tokens", "request_id", "attempt")
 _OWN_LINE = ["file_id", "line_key"]
 _HAS_NO_ID = pl.col("call_id").is_null()
 
@@ -75,13 +76,13 @@ class Overlaps:
     ) -> pl.DataFrame:
         """Key the new rows that have a time, given the stored calls of their days."""
         is_timed = pl.col("started_at").is_not_null()
-        stored = stored.select(*SIGHTING, "started_at", "call_id")
-        new, pool = _with_keys_kept(new, stored.filter(is_timed, _HAS_NO_ID), is_timed)
+        stored = stored.select(*SIGHTING, *_FACTS, "call_id").filter(is_timed, _HAS_NO_ID)
+        new, pool = _with_keys_kept(new, stored, is_timed)
         for day in pool.partition_by("day") if pool.height else ():
             if (day := _of_logs_that_share(day)).height:
                 logs = _logs(day.sort("time", "line", maintain_order=True), withdrawn)
                 new = self._keyed(new, logs, self._by_time(logs))
-        return new
+        return _with_respelt_calls(new, stored.filter(pl.col("file_id").is_in(list(self.live_ids))))
 
     def untimed(
         self, new: pl.DataFrame, stored: pl.DataFrame, withdrawn: pl.DataFrame, heirs: _Heirs
@@ -167,7 +168,7 @@ class Overlaps:
                     yield other, pairs
             for other in gone[log.file]:
                 # It was edited in place. Lines that often repeat would agree by chance.
-                if 2 * (len(pairs := _identical(log, other)) - other.repeats) > len(other.line):
+                if len(pairs := _identical(log, other)) - other.repeats >= 0.75 * len(other.line):
                     yield other, pairs
 
         return evidence
@@ -209,6 +210,28 @@ def _with_keys_kept(
         new = new.with_columns(new["call_key"].clone().scatter(kept["row"], kept["call_key"]))
     others = stored.join(rows, on=_OWN_LINE, how="anti", maintain_order="left")
     return new, pl.concat([others, rows], how="diagonal")
+
+
+def _with_respelt_calls(new: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
+    """Give one key to lines of different logs that only spell one call differently."""
+    if pl.concat([stored["file_id"], new["file_id"]]).n_unique() < 2:
+        return new
+    is_telling = (pl.col("started_at").dt.microsecond() > 0) & (pl.col("output_tokens") > 0)
+    columns = ("call_key", "file_id", "file", "line_key", *_FACTS)
+    rows = pl.concat(
+        each.select(*columns, "call_id", is_new=each is new).filter(is_telling, _HAS_NO_ID)
+        for each in (stored, new)
+    )
+    rows = rows.filter(pl.col("started_at").is_duplicated()).sort(
+        "is_new", "file", maintain_order=True
+    )
+    same = rows.group_by(_FACTS).agg(
+        "call_key",
+        first=pl.col("call_key").first(),
+        is_one=pl.col("file_id").is_unique().all() & (pl.col("line_key").n_unique() > 1),
+    )
+    keys = same.filter("is_one").explode("call_key").unique("call_key")
+    return new.with_columns(pl.col("call_key").replace(keys["call_key"], keys["first"]))
 
 
 def _of_logs_that_share(pool: pl.DataFrame) -> pl.DataFrame:

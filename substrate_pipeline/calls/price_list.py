@@ -15,13 +15,15 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice, Provider
 
 # An open model has a list price only where its maker hosts it.
-_SELF_HOSTED = re.compile(r"(?i)ollama|vllm|llama.?cpp|lm.?studio|sglang|local|:[\d.]+b\b")
-# Other makers' servers offer these two APIs, so loggers give their names for any model.
-_SHARED_APIS = ("openai", "anthropic")
+_SELF_HOSTED = re.compile(
+    r"(?i)ollama|vllm|llama.?cpp|lm.?studio|sglang|local(?:host|ai|\b)|:[\d.]+b\b"
+)
+# Loggers give these names for any model: two are APIs that others offer, and one adds no margin.
+_SHARED_APIS = ("openai", "anthropic", "openrouter")
 _RESELLERS = {"openrouter": "openrouter", "bedrock": "aws", "bedrock_invoke": "aws"}
 _AT_THE_USUAL_PRICE = (
     *("default", "standard", "standard_only", "auto", "on_demand", "unspecified"),
-    *("global", "not_available"),
+    *("normal", "global", "not_available"),
 )
 
 
@@ -129,5 +131,5 @@ def _spellings(names: list[str], host: str | None) -> Iterator[tuple[str, str | 
             yield from ((spelt, host) for spelt in dict.fromkeys((name, bare, last)))
         if host is None or host in _SHARED_APIS:
             yield from [(bare, prefix)] if prefix else []
-            yield last, "aws" if "anthropic." in name else None
+            yield last, "aws" if re.search(r"\b(?:anthropic|amazon|meta)\.", name) else None
             yield from [(last, "openai")] if last.startswith("ft:") else []

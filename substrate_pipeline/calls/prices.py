@@ -258,7 +258,7 @@ def _asked(host: str, price: "ModelPrice", start: int) -> dict[str, float | None
     rates = {n: cost(**{unit.name: usage[unit.name] + 1}) - base for n, unit in _UNITS.items()}
     per_call = base - sum(rates[name] * usage[unit.name] for name, unit in _UNITS.items())
     lacking = {n for n, unit in _UNITS.items() if unit.needs and getattr(price, unit.needs) is None}
-    # Most of Google's models take audio at the price of text.
-    lacking -= {"input_audio_tokens"} if host == "google" else set()
+    # Most of Google's models have one price for text and audio.
+    lacking -= {"input_audio_tokens", "output_audio_tokens"} if host == "google" else set()
     known = {name: None if name in lacking else float(rate) for name, rate in rates.items()}
     return known | {_PER_CALL: float(per_call)}

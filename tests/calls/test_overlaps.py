@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.logs import NOON, after, append, log_project
+from tests.support.logs import NOON, after, append, call, log_project
 from tests.support.steps import read_logs, run_steps
 
 REREAD = '[formats.warm_up]\nis_call = false\nmatch = [{ model = "warm-up" }]\n'
@@ -112,3 +112,10 @@ def test_a_log_that_only_began_like_another_gets_its_calls_back(tmp_path, short,
     assert calls_after(tmp_path, 0) == 2
     append(tmp_path / "logs" / short, other)
     assert calls_after(tmp_path, 1) == 4
+
+
+def test_exports_that_spell_their_lines_differently_overlap_too(tmp_path):
+    for name, numbers in (("a.jsonl", range(6)), ("b.jsonl", range(4, 10))):
+        times = (after(milliseconds=1 + 700 * number) for number in numbers)
+        append(tmp_path / name, *(call("r", at, index=row) for row, at in enumerate(times)))
+    assert read_logs([tmp_path]).calls.height == 10

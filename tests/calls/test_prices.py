@@ -113,6 +113,22 @@ def test_an_advisors_steps_are_priced_as_its_own_model(cost, steps):
     assert cost(response) == pytest.approx(cost(claude()) + steps * cost(claude("claude-opus-4-5")))
 
 
+def test_only_a_batchs_own_envelope_halves_the_price(cost):
+    batched = {"custom_id": "0", "response": {"status_code": 200, "body": chat()}}
+    assert cost(batched) == cost({"custom_id": "a", "answer": chat()}) / 2 == cost(chat()) / 2
+
+
+def test_a_stream_has_the_tier_that_it_ends_with(cost):
+    def event(kind, **more):
+        response = {"id": "resp_0123456789abcdef", "object": "response", "model": "gpt-5"}
+        return {"type": f"response.{kind}", "response": response | more}
+
+    usage = {"input_tokens": 1000, "output_tokens": 100}
+    start = event("created", status="in_progress", service_tier="priority")
+    end = event("completed", status="completed", service_tier="default", usage=usage)
+    assert cost([start, end]) == cost(chat("gpt-5"))
+
+
 def test_cohere_bills_other_counts_than_it_uses(cost):
     used, billed = ({"input_tokens": n, "output_tokens": 100} for n in (5000, 1000))
     response = {"id": "c", "model": "command-a-03-2025", "finish_reason": "COMPLETE"}

@@ -14,6 +14,7 @@ from substrate_pipeline.calls.fields import LOGGED
 from substrate_pipeline.errors import did_you_mean
 from substrate_pipeline.settings import Settings, Several
 
+BESIDE = " + "
 AROUND = "^"
 """A path that begins with this is looked for in the objects around the row's response."""
 
@@ -59,7 +60,7 @@ class Format(Settings):
         default_factory=dict,
         description="Each field's dotted path, or several to try in order. "
         "A number picks from a list, `*` is any one key, and a leading `^` looks in the objects "
-        "around the response.",
+        "around the response, where `a + b` is `a` if `b` is there too.",
     )
     match: tuple[Condition, ...] = pydantic.Field(
         (

@@ -11,6 +11,7 @@ import xxhash
 
 from substrate_pipeline.calls import tags
 from substrate_pipeline.calls.contracts import ANY, contract_named, contracts, meaning
+from substrate_pipeline.calls.error_text import cleaned
 from substrate_pipeline.calls.fields import FIELDS, LOGGED, PARSED, TAG, logged_field
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import Format
@@ -175,7 +176,8 @@ def _reason(text: str, format_: Format) -> str | None:
         text = first[1]
     if member := _ENUM_MEMBER.fullmatch(text):
         text = member[2] or member[1]
-    return format_.read_as.get(text, text) or None
+    # A sentence in this place is an error's text, and may quote the prompt.
+    return format_.read_as.get(text, cleaned(text) if text.count(" ") > 3 else text) or None
 
 
 def id_keys(ids: pl.Series, otherwise: pl.Series) -> pl.Series:

@@ -14,7 +14,14 @@ import orjson
 
 from substrate_pipeline.calls.contracts import ANY
 from substrate_pipeline.calls.fields import FAILED_HTTP_STATUS, logged_field
-from substrate_pipeline.calls.formats import AROUND, Condition, Format, all_formats, built_in
+from substrate_pipeline.calls.formats import (
+    AROUND,
+    BESIDE,
+    Condition,
+    Format,
+    all_formats,
+    built_in,
+)
 from substrate_pipeline.calls.reading.json_values import as_text
 from substrate_pipeline.calls.reading.signs import is_of_a_model
 from substrate_pipeline.calls.tags import paths_of
@@ -233,8 +240,11 @@ def lay_over(
         return [path for wrapper in around for path in wrapper.find(declared)]
 
     def find(declared: str) -> list[Path]:
-        levels = around[:-1] if declared.startswith(AROUND) else [level]
-        return [path for each in levels for path in each.find([declared.removeprefix(AROUND)])]
+        if not declared.startswith(AROUND):
+            return list(level.find([declared]))
+        wanted, *beside = declared.removeprefix(AROUND).split(BESIDE)
+        fitting = (each for each in around[:-1] if all(each.find([it]) for it in beside))
+        return [path for each in fitting for path in each.find([wanted])]
 
     paths = {
         name: [path for each in declared for path in find(each)]
@@ -288,7 +298,7 @@ class Recogniser:
         paths = {path for several, _ in tests for path in several}.union(*self._named.values())
         for format_ in (*self.formats.values(), built_in("envelope")):
             paths.update(*format_.fields.values(), format_.answer_in)
-        paths = {path.removeprefix(AROUND) for path in paths}
+        paths = {each for path in paths for each in path.removeprefix(AROUND).split(BESIDE)}
         self._keys = {key for path in paths for key in spelling(path).split(".")}
         self._last_index = max((int(key) for key in self._keys if key.isdecimal()), default=0)
         self._tree: dict[str, Any] = {}

@@ -56,10 +56,8 @@ def what_differs(old: Any, new: Any) -> str | None:
     is_english = not _ONLY_ENGLISH.isdisjoint(words(f"{old} {new}"))
     before, after = (_stems(text, is_english) for text in (old, new))
     # Two short sentences can say the same without a word in common.
-    is_telling = len(before) >= _FEWEST_WORDS + (not is_english) or not (
-        is_prose(old) and is_prose(new)
-    )
-    if before.isdisjoint(after) and is_telling:
+    is_short = len(old.split()) < _WORDS_WITHOUT_A_STOP and is_prose(old) and is_prose(new)
+    if before.isdisjoint(after) and not is_short:
         return "it is about something else"
     if _amounts(old) != _amounts(new):
         return "its numbers changed"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from string import ascii_letters, digits
 
 MASK = "[masked]"
 _LABEL = (
@@ -37,13 +38,15 @@ _HINTS = (
     ":// ----- aiza akia asia ya29. absk eyj sk- bearer basic "
     "key secret pass pw psk credential sig token auth cookie salt dsn jwt _pat hook"
 )
-_PREFIXED = re.compile(r"[-_][A-Za-z\d*]{10}|[A-Za-z\d]{20}")
+# Looking for a run in a text's shape is many times as fast as a pattern.
+_SHAPE = bytes.maketrans(f"{ascii_letters}{digits}*_".encode(), b"a" * 63 + b"-")
 
 
 def may_hold_a_secret(text: str) -> bool:
     """Return False, quickly, for most texts that hold none."""
-    lowered = text.lower()
-    return any(hint in lowered for hint in _HINTS.split()) or bool(_PREFIXED.search(text))
+    lowered, shape = text.lower(), text.encode(errors="replace").translate(_SHAPE)
+    has_a_run = b"a" * 20 in shape or b"-" + b"a" * 10 in shape
+    return has_a_run or any(hint in lowered for hint in _HINTS.split())
 
 
 def masked(text: str) -> str:

@@ -23,11 +23,13 @@ from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.history import HISTORY
 from substrate_pipeline.pipeline.lanes import mark_unfinished
 from substrate_pipeline.pipeline.report import publish_report
-from substrate_pipeline.pipeline.scan import record_scan, scan
+from substrate_pipeline.pipeline.scan import record_scan, scan, settings_problem
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store.store import Store
 
 NIGHT_TAG = "substrate/night"
+# What Dagster calls a run that is launched from the graph or from an asset's page.
+_JOB_OF_THE_GRAPH = "__ASSET_JOB"
 _REPORT_ASSET = dg.AssetKey("audit_report")
 # If one lane's scan or runs never appear, the report goes ahead without them and shows that.
 _PATIENCE_SECONDS = 600
@@ -59,9 +61,11 @@ def nightly(lane: Lane, settings: Schedule) -> dg.ScheduleDefinition:
         project, instance, now = substrate.project(), context.instance, datetime.now(UTC)
         night = context.scheduled_execution_time.isoformat()
         try:
+            if problem := settings_problem(project):
+                raise problem
             found = scan(project, lane, now)
         except InputError as error:
-            # No run can load a config that is broken, so the tick writes the report itself.
+            # The sensor has reported it, unless that is stopped.
             publish_report(project, now)
             raise dg.Failure(str(error)) from None
         register(instance, lane, found.names)
@@ -71,8 +75,10 @@ def nightly(lane: Lane, settings: Schedule) -> dg.ScheduleDefinition:
         for name in due:
             mark_unfinished(project.partition(lane, name))
         _record_tick(instance, lane, night, len(due))
-        if [each.night for each in _latest_ticks(instance)] == [night] * len(JOBS):
-            record_scan(project, now)
+        ticks = _latest_ticks(instance)
+        if [each.night for each in ticks] == [night] * len(JOBS):
+            # The runs of the lane that came first may have begun, and their findings are new.
+            record_scan(project, min(now, datetime.fromtimestamp(ticks[-1].timestamp, UTC)))
         for name in due:
             yield dg.RunRequest(name, partition_key=name, tags={NIGHT_TAG: night})
         if not due:
@@ -91,18 +97,19 @@ def nightly(lane: Lane, settings: Schedule) -> dg.ScheduleDefinition:
 def report_when_done(
     context: dg.SensorEvaluationContext, substrate: Workspace
 ) -> dg.RunRequest | dg.SkipReason:
-    """Request the report when there is a new scan or result, and no audit is still to come.
+    """Request the report after a new scan or result, or when the settings break or are repaired.
 
-    An automation condition cannot do this. On a quiet night no asset changes, so it could only
-    follow the clock, and would not wait for the scans or for the runs that they are about to
-    request. It also misses a cancelled run, and can miss a partition's second failure in a row.
+    It waits for the audits that are still to come, which an automation condition cannot do. On a
+    quiet night no asset changes, so a condition could only follow the clock. It also misses a
+    cancelled run, and can miss a partition's second failure in a row.
     """
-    store, instance = substrate.project().store, context.instance
+    project, instance = substrate.project(), context.instance
+    store, problem = project.store, settings_problem(project)
     if not store.exists:
         return dg.SkipReason("Nothing has been audited yet.")
     # Read first: a run that ends after this changes it again.
     ticks = _latest_ticks(instance)
-    latest = hash_of([each.timestamp for each in ticks], _latest_results(instance))
+    latest = hash_of([each.timestamp for each in ticks], _latest_results(instance), str(problem))
     if latest == context.cursor:
         return dg.SkipReason("The report is up to date.")
     if _night_is_starting(instance, ticks) or _runs_remain(store, instance):
@@ -164,7 +171,7 @@ def _latest_results(instance: dg.DagsterInstance) -> list[object]:
     ended = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
     failed = [
         record.dagster_run.run_id
-        for job in JOBS.values()
+        for job in (*JOBS.values(), _JOB_OF_THE_GRAPH)
         for record in instance.get_run_records(
             dg.RunsFilter(job_name=job, statuses=ended), limit=1, order_by="update_timestamp"
         )

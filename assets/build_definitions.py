@@ -16,8 +16,11 @@ with warnings.catch_warnings():
 
 
 def build_definitions(workspace: Workspace) -> dg.Definitions:
-    """Return the assets, jobs, schedules and sensors that the workspace's config asks for."""
-    config = workspace.project().config
+    """Return the assets, jobs, schedules and sensors that the workspace's config asks for.
+
+    They load even if it is broken, since it takes a run to report that.
+    """
+    config = workspace.project().config_to_report_with
     schedule = config.schedule
     # A step takes less time than starting a process for it would.
     executor = dg.in_process_executor

@@ -91,7 +91,7 @@ def _verdicts(made: Made) -> Told:
 
 def _history(made: Made) -> Told:
     verdict = made.partition.load(SavedSourceVerdict)
-    return Told([verdict_check(made.partition, verdict)], verdict_metadata(made.partition, verdict))
+    return Told([verdict_check(made, verdict)], verdict_metadata(made.partition, verdict))
 
 
 def _open_since(made: Made) -> date:

@@ -14,10 +14,12 @@ from substrate_assets.tables import (
     verdict_metadata,
 )
 from substrate_pipeline.errors import InputError
+from substrate_pipeline.pipeline.lanes import subject_of
 from substrate_pipeline.pipeline.plan import steps
-from substrate_pipeline.pipeline.plan.verdict import PLAN_HISTORY, SavedPlanVerdict
+from substrate_pipeline.pipeline.plan.verdict import PLAN_HISTORY, SavedPlanVerdict, open_findings
 from substrate_pipeline.pipeline.steps import need
 from substrate_pipeline.plans.api import PlanFiles, natural_order
+from substrate_pipeline.plans.files import MISSING
 from substrate_pipeline.project import plans_of
 from substrate_pipeline.reports.markdown import plan_markdown
 
@@ -29,6 +31,8 @@ def _files(made: Made) -> Told:
     problems = [
         str(InputError(problem, file, line))
         for _, file, problem, line in newest.drop_nulls("problem").rows()
+        # That is a finding, which a waiver may accept.
+        if problem != MISSING
     ]
     listed = file_table(files.reverse().sort("problem", nulls_last=True, maintain_order=True))
     return Told([problem_check("newest_files_can_be_read", problems)], listed)
@@ -37,7 +41,7 @@ def _files(made: Made) -> Told:
 def _audits(made: Made) -> Told:
     partition = made.partition
     latest = need(partition, steps.Audits).latest
-    found = made.totals(steps.open_findings(partition, steps.AUDIT_FINDINGS))
+    found = made.totals(open_findings(partition, subject_of(made.project, partition.name)))
     listed = need(partition, steps.ListedFiles)
     edited = steps.edited_files(partition.name, plans_of(made.project.config), listed)
     advice = f"Changed since read: {', '.join(edited)}. Launch the job audit_plan."
@@ -59,11 +63,11 @@ def _history(made: Made) -> Told:
     # People look for the cause on the audit's own page.
     audit, plan = steps.PRESERVATION_AUDITS.name, made.partition.name
     made.context.log_event(dg.AssetObservation(audit, partition=plan, metadata=metadata))
-    return Told([verdict_check(made.partition, verdict)], metadata)
+    return Told([verdict_check(made, verdict)], metadata)
 
 
 _CHECKS = {
-    "signals_are_preserved": "Fails if the latest version brought an error.",
+    "signals_are_preserved": "Fails if the latest version has an open error.",
     "files_are_current": "Fails if the files have changed since they were read.",
 }
 ASSETS = lane_assets(

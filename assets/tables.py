@@ -1,5 +1,6 @@
 """A step as an asset. All that Dagster is told is read from the step and its table's model."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -15,10 +16,13 @@ from substrate_pipeline.findings.totals import totals_of
 from substrate_pipeline.findings.waivers import waive
 from substrate_pipeline.pipeline.history import changes, describe
 from substrate_pipeline.pipeline.lanes import GRAPHS, after_step, unfinished
+from substrate_pipeline.pipeline.overview import with_news
+from substrate_pipeline.pipeline.scan import last_scan
 from substrate_pipeline.pipeline.steps import AnyStep
 from substrate_pipeline.project import Project
 from substrate_pipeline.reports.markdown import change_markdown, prose
-from substrate_pipeline.reports.wording import incident_facts, place, totals
+from substrate_pipeline.reports.selection import one_each_first
+from substrate_pipeline.reports.wording import incident_facts, newness, place, totals
 from substrate_pipeline.results.findings import FindingTotals, Incident, Severity
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.results.verdicts import Verdict
@@ -35,6 +39,8 @@ NOT_RECORDED = (
 )
 _FINDINGS_SHOWN = 20
 _FILES_SHOWN = 50
+_MOST_ROWS = 500
+_CODE = re.compile("`([^`]+)`")
 GROUPS: dict[Lane, str] = {"source": "calls", "plan": "plans"}
 
 
@@ -104,7 +110,7 @@ def finding_check(
 ) -> dg.AssetCheckResult:
     """Return the result of a check that fails on an open finding that no waiver accepts."""
     first = [
-        dg.TableRecord(
+        _record(
             f.model_dump(include={"severity", "rule", "subject", "message"}) | {"where": place(f)}
         )
         for f in [finding for finding in result.findings if not finding.waived][:_FINDINGS_SHOWN]
@@ -123,13 +129,15 @@ def finding_check(
     )
 
 
-def verdict_check(partition: Partition, verdict: Verdict | None) -> dg.AssetCheckResult:
+def verdict_check(made: Made, verdict: Verdict | None) -> dg.AssetCheckResult:
     """Return the result of `no_open_error` for one source or plan."""
-    if verdict is None or unfinished(partition):
+    if verdict is None or unfinished(made.partition):
         return dg.AssetCheckResult(
             check_name="no_open_error", passed=False, description=NOT_RECORDED
         )
-    return finding_check("no_open_error", verdict)
+    scan = last_scan(made.project.store)
+    since = scan.at if scan else made.as_of
+    return finding_check("no_open_error", with_news(verdict, since, made.as_of))
 
 
 def problem_check(name: str, problems: Sequence[str]) -> dg.AssetCheckResult:
@@ -140,20 +148,30 @@ def problem_check(name: str, problems: Sequence[str]) -> dg.AssetCheckResult:
 
 def incident_table(incidents: Sequence[Incident]) -> dict[str, Any]:
     """Return the first unwaived incidents as metadata, if there are any."""
-    unwaived = [incident for incident in incidents if not incident.waived][:_FINDINGS_SHOWN]
-    rows = [dg.TableRecord(_as_record(incident)) for incident in unwaived]
-    return {"incidents": dg.MetadataValue.table(rows)} if rows else {}
+    unwaived = [incident for incident in incidents if not incident.waived]
+    shown = one_each_first(unwaived, _FINDINGS_SHOWN)[:_MOST_ROWS]
+    table = {"incidents": dg.MetadataValue.table([*map(_as_record, shown)])} if shown else {}
+    left_out = f"{len(unwaived) - len(shown):,} more are in the report."
+    return table | ({"further incidents": left_out} if len(shown) < len(unwaived) else {})
 
 
 def file_table(files: pl.DataFrame) -> dict[str, Any]:
     """Return the first rows of a table of files as metadata, if there are any."""
-    rows = [dg.TableRecord(row) for row in files.head(_FILES_SHOWN).to_dicts()]
+    rows = [_record(row) for row in files.head(_FILES_SHOWN).to_dicts()]
     return {"files": dg.MetadataValue.table(rows)} if rows else {}
 
 
-def _as_record(incident: Incident) -> dict[str, Any]:
+def _as_record(incident: Incident) -> dg.TableRecord:
     named = incident.model_dump(include={"severity", "name", "summary"})
-    return named | {"size": incident_facts(incident), "example": place(incident.example)}
+    facts = {"size": incident_facts(incident), "example": place(incident.example)}
+    return _record({"new": newness(incident)} | named | facts)
+
+
+def _record(cells: Mapping[str, Any]) -> dg.TableRecord:
+    """A table's cell is plain text, where the marks of code would show as they are."""
+    return dg.TableRecord(
+        {name: _CODE.sub(r"\1", it) if isinstance(it, str) else it for name, it in cells.items()}
+    )
 
 
 def verdict_metadata(partition: Partition, verdict: Verdict | None) -> dict[str, Any]:

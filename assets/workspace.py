@@ -6,7 +6,6 @@ from pathlib import Path
 
 import dagster as dg
 
-from substrate_pipeline.pipeline.scan import LastScan
 from substrate_pipeline.project import Project
 from substrate_pipeline.results.history import Lane
 
@@ -33,15 +32,6 @@ def as_of(context: dg.AssetExecutionContext) -> datetime:
     """Return the time that the run was told to judge at, or now."""
     pretended = context.run.tags.get(AS_OF_TAG)
     return datetime.fromisoformat(pretended) if pretended else datetime.now(UTC)
-
-
-def offer_only_what_exists(instance: dg.DagsterInstance, scan: LastScan) -> None:
-    """Make the partitions follow the inputs. The store keeps the results of those that left."""
-    for lane, gone in zip(PARTITIONS, (scan.gone_sources, scan.gone), strict=True):
-        key = str(PARTITIONS[lane].name)
-        register(instance, lane, scan.names[lane])
-        for name in gone.keys() & instance.get_dynamic_partitions(key):
-            instance.delete_dynamic_partition(key, name)
 
 
 def register(instance: dg.DagsterInstance, lane: Lane, names: Sequence[str]) -> None:

@@ -1,6 +1,8 @@
 """`substrate.toml`. Its paths are relative to the folder that it is in."""
 
 import re
+import tomllib
+from contextlib import suppress
 from datetime import time
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -14,7 +16,7 @@ from substrate_pipeline.calls.formats import UserFormat
 from substrate_pipeline.calls.logs import is_url, require_local
 from substrate_pipeline.calls.prices import Price
 from substrate_pipeline.errors import InputError, did_you_mean
-from substrate_pipeline.files import read_toml
+from substrate_pipeline.files import read_text, read_toml
 from substrate_pipeline.findings.levels import WrittenLevels
 from substrate_pipeline.settings import Settings, Several
 from substrate_pipeline.symptoms.own_checks import OwnCheck
@@ -231,3 +233,17 @@ def load_config(path: Path | None) -> Config:
     is_built_in = (config.profile or "generic").strip().lower() in ("planexe", "generic")
     profile = config.profile if is_built_in else str(beside(config.profile))
     return config.model_copy(update={"sources": sources, "profile": profile, **folders})
+
+
+def usable_tables(path: Path) -> Config:
+    """Return the schedule, the webhook and the cluster of a broken config, where each is sound."""
+    tables: dict[str, Any] = {}
+    with suppress(InputError):
+        for section in re.split(r"^(?=[ \t]*\[)", read_text(path), flags=re.MULTILINE):
+            with suppress(ValueError):
+                tables |= {key.lower(): value for key, value in tomllib.loads(section).items()}
+    usable = {}
+    for key in tables.keys() & {"schedule", "webhook", "cluster"}:
+        with suppress(InputError):
+            usable[key] = getattr(Config.parse({key: tables[key]}, path), key)
+    return Config().model_copy(update=usable)

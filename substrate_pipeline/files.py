@@ -42,7 +42,11 @@ def parse_json(text: str, file: object, **hooks: Any) -> Any:
     try:
         return json.loads(text, **hooks)
     except json.JSONDecodeError as error:
-        raise InputError(f"invalid JSON: {error.msg}", file, error.lineno) from None
+        # Python's own words end where it would give the place.
+        problem = error.msg + " at" * (not error.msg.endswith(" at"))
+        raise InputError(
+            f"invalid JSON: {problem} column {error.colno}", file, error.lineno
+        ) from None
     except (RecursionError, ValueError):
         raise InputError("invalid JSON: nested too deeply, or a number too long", file) from None
 

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from substrate_pipeline.calls.logs import is_url, source_name
-from substrate_pipeline.config import Config, Source, find_config, load_config
+from substrate_pipeline.config import Config, Source, find_config, load_config, usable_tables
 from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.findings.waivers import Waivers, read_waivers
 from substrate_pipeline.plans.discovery import Choice
+from substrate_pipeline.plans.trees import ShallowCloneError
 from substrate_pipeline.plans.versions import Plans
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store.partition import Partition
@@ -44,6 +45,11 @@ class Inputs:
             return self
         paths = {name: follow(path) for name, path in asdict(self).items() if name != "logs"}
         return Inputs(**paths, logs={name: follow(path) for name, path in self.logs.items()})
+
+
+@dataclass(frozen=True, kw_only=True)
+class _SavedInputs(Inputs):
+    store: str
 
 
 def named_logs(arguments: list[str]) -> dict[str, str]:
@@ -90,14 +96,14 @@ class Project:
         """
         found = None if resume and store else find_config(config)
         opened = Store(store or load_config(found).store or DEFAULT_STORE)
-        saved = opened.state.load("inputs")
+        saved = opened.state.read("inputs", _SavedInputs)
         flags = {"chain": chain, "plans": plans, "waivers": waivers}
         given: dict[str, Any] = {name: _absolute(path) for name, path in flags.items() if path}
         given |= {"logs": logs} if logs else {}
         given |= {"finished": True} if finished else {}
         if saved and not config and (resume or not (found or logs or plans)):
-            beside = Path(saved.pop("store")).parent
-            return cls(opened, replace(Inputs(**saved).moved(beside, opened.root.parent), **given))
+            beside = Path((last := asdict(saved)).pop("store")).parent
+            return cls(opened, replace(Inputs(**last).moved(beside, opened.root.parent), **given))
         return cls(opened, Inputs(str(Path.cwd()), _absolute(find_config(config)), **given))
 
     def remember(self) -> None:
@@ -123,6 +129,14 @@ class Project:
         paths = {name: Path(path) for name, path in flags.items() if path}
         return config.model_copy(update={"sources": sources, **paths})
 
+    @property
+    def config_to_report_with(self) -> Config:
+        """The config, or if that is broken, as much of it as it takes to say so."""
+        try:
+            return self.config
+        except InputError:
+            return usable_tables(Path(self.inputs.config or ""))
+
     @cached_property
     def waivers(self) -> Waivers:
         """The waivers that the config or the flag names."""
@@ -134,6 +148,13 @@ class Project:
             raise InputError("nothing to audit: give --logs or --plans, or see `substrate init`")
         read_waivers(self.config.waivers)
         Choice.of(self.config.profile)
+        try:
+            if self.config.git_versions:
+                plans_of(self.config).names()
+        except InputError as error:
+            # Any other fault of the plans is a finding, so that the sources are still audited.
+            if isinstance(error, ShallowCloneError):
+                raise
         if plan and plan not in (plans := plans_of(self.config).names()):
             raise InputError(f"no plan is called `{plan}`{did_you_mean(plan, plans)}")
 

@@ -8,7 +8,7 @@ import typer
 
 import substrate_pipeline
 from substrate_pipeline import InputError, audit_pair, verify_logs
-from substrate_pipeline.cli import app
+from substrate_pipeline.cli.commands import app
 from tests.support.logs import DATA, NOON, append, truncated
 
 GATE = "--strict --fail-on --json"

@@ -5,6 +5,8 @@ import re
 import ssl
 from collections.abc import Sequence
 from http.client import HTTPException, InvalidURL
+from queue import Empty, SimpleQueue
+from threading import Thread
 from time import sleep
 from typing import NamedTuple
 from urllib import request
@@ -59,13 +61,23 @@ def post_changes(
         return
     body = json.dumps({"text": webhook_text(changes, ui_url)}).encode()
     tries = 1
-    while failure := _post(url, body, timeout_seconds):
+    while failure := _post_in_time(url, body, timeout_seconds):
         pause = max(FIRST_PAUSE_SECONDS * 2 ** (tries - 1), failure.retry_after_seconds)
         if not failure.is_temporary or tries > retries or pause > LONGEST_PAUSE_SECONDS:
             after = f", after {tries} tries" if tries > 1 else ""
             raise WebhookError(f"the webhook {failure.reason}{after}")
         sleep(pause)
         tries += 1
+
+
+def _post_in_time(url: str, body: bytes, timeout_seconds: float) -> _Failure | None:
+    """A socket's time limit is for each byte, so a server that trickles would never reach it."""
+    outcome: SimpleQueue[_Failure | None] = SimpleQueue()
+    Thread(target=lambda: outcome.put(_post(url, body, timeout_seconds)), daemon=True).start()
+    try:
+        return outcome.get(timeout=timeout_seconds)
+    except Empty:
+        return _failure_of(TimeoutError())
 
 
 def _post(url: str, body: bytes, timeout_seconds: float) -> _Failure | None:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import date, timedelta
+from typing import Any
 
 import pandera.polars as pa
 import polars as pl
@@ -188,6 +189,39 @@ def drift_spells(drift: pl.DataFrame) -> pl.DataFrame:
     moved = pl.col("what").sort_by(~is_swap, "what").unique(maintain_order=True).str.join(", ")
     cause = pl.format("On `{}`, from {}, {}", "model", "began", moved.over("model", "began"))
     return drifted.with_columns(cause=cause).sort("day", "model", "measure")
+
+
+def followed_spells(drift: pl.DataFrame, samples: pl.DataFrame, most: int) -> list[dict[str, Any]]:
+    """Return the first row of each of the latest spells, with its `last_day` and when it `ended`.
+
+    A change that lasts becomes part of the baseline, and stops drifting. So each is followed for
+    as long as its measure stays nearer to its new value than to its old one.
+    """
+    spells = drift_spells(drift).filter(day=pl.col("first_day")).tail(most).to_dicts()
+    for spell in spells:
+        later = _values(drift, samples, spell["model"], spell["measure"])
+        for day, value in later.filter(pl.col("day") > spell["last_day"]).sort("day").rows():
+            if abs(value - spell["before"]) < abs(value - spell["after"]):
+                spell["ended"] = day
+                break
+            spell["last_day"] = day
+    return spells
+
+
+def _values(drift: pl.DataFrame, samples: pl.DataFrame, model: str, measure: str) -> pl.DataFrame:
+    """Return a measure on each day with enough calls. A model's share is tested only while new."""
+    if measure == _SHARE_OF_CALLS:
+        is_counted = pl.col("model") == model
+    elif measure.startswith(_SERVED_BY):
+        samples = samples.filter(model=model).drop_nulls("served_model")
+        is_counted = pl.col("served_model") == measure.removeprefix(_SERVED_BY)
+    else:
+        return drift.filter(model=model, measure=measure).select("day", "after").drop_nulls()
+    calls = pl.col("calls")
+    days = samples.group_by("day").agg(
+        calls.sum(), share=calls.filter(is_counted).sum() / calls.sum()
+    )
+    return days.filter(calls >= FEWEST_CALLS).select("day", "share")
 
 
 def drift_findings(drift: pl.DataFrame) -> pl.DataFrame:

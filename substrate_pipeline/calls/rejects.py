@@ -11,7 +11,7 @@ import polars as pl
 from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.calls.logs import kind_suffix
 from substrate_pipeline.calls.reading.batch import LINE_KINDS
-from substrate_pipeline.calls.reading.log_file import FileReading
+from substrate_pipeline.calls.reading.log_file import MOST_REJECTS, FileReading
 from substrate_pipeline.calls.reading.other_rows import OtherRowsSeen
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import Finding, Rule
@@ -32,6 +32,14 @@ UNRECOGNISED_LINES = Rule(
     meaning="A log's calls stop where rows with new, unknown keys begin, so its logger may have "
     "changed. It is an error if those keys speak of tokens or a finish reason.",
     advice="Map the new rows under `[formats]`, or mark them there with `is_call = false`.",
+)
+CLOCK_AHEAD = Rule(
+    "clock_ahead",
+    "reading",
+    "warning",
+    meaning="Calls are dated more than a day in the future. Their findings do not close, and they "
+    "count as a sign of life only when their lines arrive.",
+    advice="Set the clock of the machine that writes the log, or check the unit of its times.",
 )
 _KEYS_SHOWN = 12
 _COUNT_OF = r"(^|[._])({0})[._]?(tok|count|len)|(tok\w*|us\w+|n)[._]({0})$"
@@ -64,12 +72,26 @@ class RejectedLines(Table):
         return holds(data, pl.col("present") == pl.col("lineage").is_not_null())
 
 
-def reject_findings(rejected: pl.DataFrame) -> pl.DataFrame:
-    """Return a finding for each row of `RejectedLines`."""
-    subject = pl.format("line-{}", "line_key")
+def reject_findings(
+    rejected: pl.DataFrame, counts: Mapping[str, int], wanted: pl.Expr
+) -> pl.DataFrame:
+    """Return a finding for each wanted row of `RejectedLines`.
+
+    `counts` has each log's number of bad lines. Its last row stands for those that have no row.
+    """
+    subject, log = pl.format("line-{}", "line_key"), pl.col("lineage")
+    total = log.replace_strict(counts, default=0, return_dtype=pl.Int64)
+    further = total - pl.len().over(log)
+    is_last = (
+        (total > MOST_REJECTS) & (further > 0) & (pl.col("line") == pl.col("line").max().over(log))
+    )
+    told = pl.when(is_last).then(pl.format("; {} later lines are rejected too", further))
+    rejected = rejected.with_columns(
+        stands_for=pl.when(is_last).then(further + 1),
+        message=pl.concat_str("reason", told, ignore_nulls=True),
+    )
     # A line that has left gets an id that no log has.
-    log = pl.col("lineage").fill_null("")
-    return UNREADABLE_LINE.rows(rejected, subject=subject, message=pl.col("reason"), file_id=log)
+    return UNREADABLE_LINE.rows(rejected.filter(wanted), subject=subject, file_id=log.fill_null(""))
 
 
 def line_counts(files: Iterable[FileReading]) -> LineCounts:

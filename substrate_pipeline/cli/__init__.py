@@ -1,53 +1,18 @@
-"""The `substrate` command. Commands import what they need when run, so `--help` is instant."""
+"""The `substrate` command. It imports what it needs when run, so `--help` is instant."""
 
 import atexit
 import gc
 import os
+import signal
 import sys
-from typing import Annotated
+from types import FrameType
 
-import typer
-
-from substrate_pipeline.cli import checks, pipeline
-from substrate_pipeline.errors import InputError, StoreError, describe_error
-from substrate_pipeline.reports.formatting import printable
-
-app = typer.Typer(
-    help="Audit a system with an LLM in the middle, from the files it already writes.",
-    epilog="Exit status: 0 it ran; 1 a finding reached --fail-on; 2 bad usage or unreadable input.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    *(checks.verify, checks.audit, checks.compare, pipeline.init, pipeline.run, pipeline.ui),
-    *(pipeline.worker, pipeline.findings, pipeline.why, pipeline.report, pipeline.baseline),
-    *(pipeline.check_store, checks.prove, checks.print_chain, checks.ledger),
-):
-    app.command()(command)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"substrate {version('substrate-pipeline')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the release and exit.")
-    ] = False,
-) -> None:
-    pass
+_INTERRUPTED = 128 + signal.SIGINT
 
 
 def main() -> None:
     """Run the command line."""
+    before = signal.signal(signal.SIGINT, _interrupt)
     # Imports and batches of rows make many objects and few cycles; looking for them is a waste.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -55,7 +20,19 @@ def main() -> None:
     os.environ.setdefault("POLARS_ENGINE_AFFINITY", "in-memory")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="substrate")
-    except (InputError, StoreError, OSError) as error:
-        print(f"substrate: {printable(describe_error(error))}", file=sys.stderr)
-        sys.exit(2)
+        from substrate_pipeline.cli.commands import run_command
+
+        run_command()
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _interrupt(_: int, frame: FrameType | None) -> None:
+    """A library that is half imported may turn Ctrl-C into an error of its own, or swallow it."""
+    while frame:
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            os._exit(_INTERRUPTED)
+        frame = frame.f_back
+    raise KeyboardInterrupt

@@ -246,16 +246,43 @@ def worker(
 
 
 def check_store(config: o.ConfigFile = None, store: o.StoreDir = None) -> None:
-    """Read every stored file, and name those that are damaged."""
+    """Read every stored file, and name those that are damaged or missing."""
+    from substrate_pipeline.pipeline.damage import check_every_file
     from substrate_pipeline.project import Project
-    from substrate_pipeline.store.damage import check_every_file
 
     checked, damaged = check_every_file(Project.open(store, config, resume=True).store.require())
     for error in damaged:
         print(printable(error))
     if damaged:
-        raise StoreError(f"{len(damaged):,} of {counted(checked, 'file')} cannot be read")
+        raise StoreError(
+            f"{counted(len(damaged), 'file')} cannot be read; {checked:,} were checked"
+        )
     print(f"Checked {counted(checked, 'file')}; none is damaged.")
+
+
+def hand_over(
+    source: Annotated[str, typer.Option(metavar="NAME", help="The source that a log has left.")],
+    to: Annotated[str, typer.Option(metavar="NAME", help="The source that has it now.")],
+    config: o.ConfigFile = None,
+    store: o.StoreDir = None,
+) -> None:
+    """Count a moved log's calls under its new source alone."""
+    if source == to:
+        raise InputError("give two different sources")
+    from substrate_pipeline.pipeline.lanes import mark_unfinished, open_for_writing
+    from substrate_pipeline.pipeline.source import moved
+    from substrate_pipeline.pipeline.why import audited
+    from substrate_pipeline.project import Project
+
+    project = Project.open(store, config, resume=True)
+    (giver, _), (taker, _) = (audited(project, "source", name) for name in (source, to))
+    open_for_writing(project.store)
+    first, second = sorted((giver, taker), key=lambda partition: partition.name)
+    with first.locked(), second.locked():
+        if dropped := moved.hand_over(giver, taker, datetime.now(UTC)):
+            mark_unfinished(giver)
+    told = f"`{source}` gave up {counted(dropped, 'call')} that `{to}` stores."
+    print(printable(told + " The next run updates its verdict." * bool(dropped)))
 
 
 def _progress(line: str) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 import pandera.polars as pa
@@ -47,6 +47,12 @@ class Findings(Table):
     wasted_call: pl.UInt64 = pa.Field(
         nullable=True, description="The call that has that cost, if it is one call's."
     )
+    harm: int = pa.Field(
+        nullable=True, ge=0, description="Its harm, where that is not the same for all of its rule."
+    )
+    stands_for: int = pa.Field(
+        nullable=True, ge=2, description="How many it counts as, if it stands for unlisted ones."
+    )
 
     @pa.dataframe_check
     @classmethod
@@ -70,6 +76,7 @@ class Finding:
     gate: str | None = None
     brief: str | None = None
     cause: str | None = None
+    harm: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +88,8 @@ class Rule:
     severity: Severity
     meaning: str
     advice: str
+    harm: int = field(default=0, kw_only=True)
+    """Of two incidents of one severity, that with more harm comes first."""
 
     def __post_init__(self) -> None:
         _DECLARED.setdefault(self.name, self)
@@ -116,7 +125,7 @@ def as_table(findings: Iterable[Finding]) -> pl.DataFrame:
 
 
 def _as_row(finding: Finding) -> dict[str, Any]:
-    row = {field.name: getattr(finding, field.name) for field in fields(finding)}
+    row = {it.name: getattr(finding, it.name) for it in fields(finding)}
     return row | {side: as_json(row[side]) for side in ("before", "after")}
 
 

@@ -1,26 +1,30 @@
 """Incidents: the findings that share a cause, with their size, start, place and cost."""
 
 from collections import Counter, defaultdict
+from datetime import datetime
 from typing import Any
 
 import polars as pl
 
 from substrate_pipeline.findings.concentration import Traffic, by_facet, concentration
 from substrate_pipeline.findings.finding import known_rule
-from substrate_pipeline.results.findings import Example, Incident
+from substrate_pipeline.results.findings import Example, Incident, Opened
 
+OPENED: pl.DataType = pl.Datetime("us", "UTC")
 _KEYS = ("cause", "waived", "rule", "severity", "model", "tags")
 _EXAMPLE = ("file", "line", "subject", "message")
 TALLIES = pl.Schema(
     {
-        **dict.fromkeys((*_KEYS, *_EXAMPLE, "file_id"), pl.String),
-        "waived": pl.Boolean,
-        "line": pl.Int64,
-        "count": pl.Int64,
-        "requests": pl.Int64,
-        "wasted_usd": pl.Float64,
-        "day": pl.Date,
-        "version": pl.String,
+        **dict.fromkeys((*_KEYS, *_EXAMPLE, "file_id"), pl.String()),
+        "waived": pl.Boolean(),
+        "line": pl.Int64(),
+        "count": pl.Int64(),
+        "requests": pl.Int64(),
+        "wasted_usd": pl.Float64(),
+        "day": pl.Date(),
+        "version": pl.String(),
+        "opened": OPENED,
+        "harm": pl.Int64(),
     }
 )
 """Findings, counted by all that an incident tells apart, each with the first as an example."""
@@ -36,7 +40,8 @@ def tally(findings: pl.DataFrame) -> pl.DataFrame:
     return merged(
         findings.with_columns(
             message=pl.coalesce("brief", "message"),
-            count=1,
+            count=pl.col("stands_for").fill_null(1),
+            opened=pl.col("opened") if "opened" in findings.columns else None,
             requests=pl.struct(*_KEYS, request=request).is_first_distinct(),
             wasted_usd=pl.when(is_first).then("wasted_usd"),
         )
@@ -48,9 +53,10 @@ def tally(findings: pl.DataFrame) -> pl.DataFrame:
 def merged(*tallies: pl.DataFrame) -> pl.DataFrame:
     """Add up several tallies."""
     both = pl.concat(tallies).sort("day", "file", "line", nulls_last=True, maintain_order=True)
-    totals = both.group_by(_KEYS, maintain_order=True).agg(
+    totals = both.group_by(*_KEYS, "opened", maintain_order=True).agg(
         pl.col(*_EXAMPLE, "file_id", "day", "version").first(),
         pl.col("count", "requests", "wasted_usd").sum(),
+        pl.col("harm").max(),
     )
     return totals.select(TALLIES.names())
 
@@ -68,6 +74,8 @@ def _incident(rows: list[dict[str, Any]], traffic: Traffic | None) -> Incident:
     for row in rows:
         counts[row["rule"]] += row["count"]
     rule = known_rule(worst["rule"])
+    harm = max(_harm(row) for row in rows if row["severity"] == worst["severity"])
+    ranked = {"harm": harm, "opened": _opened(rows)}
     meaning = rule.meaning.partition(". ")[0].removesuffix(".") if rule else worst["message"]
     is_alone = counts.total() == 1 and not first["cause"]
     cases = by_facet((row["model"], row["tags"], row["requests"]) for row in rows)
@@ -86,4 +94,21 @@ def _incident(rows: list[dict[str, Any]], traffic: Traffic | None) -> Incident:
         wasted_usd=round(sum(row["wasted_usd"] for row in rows), 9),
         example=Example(**{key: worst[key] for key in _EXAMPLE}),
         **{key: str(value) for key, value in optional.items() if value},
+        **{key: value for key, value in ranked.items() if value},
     )
+
+
+def _harm(row: dict[str, Any]) -> int:
+    rule = known_rule(row["rule"])
+    return int(row["harm"] or (rule.harm if rule else 0))
+
+
+def _opened(rows: list[dict[str, Any]]) -> list[Opened]:
+    by_moment: dict[datetime, Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        if row["opened"] and not row["waived"]:
+            by_moment[row["opened"]][row["severity"]] += row["count"]
+    return [
+        Opened(at=at, errors=counts["error"], warnings=counts["warning"])
+        for at, counts in sorted(by_moment.items())
+    ]

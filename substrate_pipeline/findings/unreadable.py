@@ -11,6 +11,7 @@ UNREADABLE_INPUT = Rule(
     "error",
     meaning="A log, chain or plan file is missing or cannot be read, so it was not audited.",
     advice="Repair the file or its path. The other sources and plans were still audited.",
+    harm=2,
 )
 NOTHING_CHECKED = Rule(
     "nothing_checked",
@@ -19,6 +20,7 @@ NOTHING_CHECKED = Rule(
     meaning="The input holds nothing that a check could judge, so a pass would mean nothing. That "
     "includes 95% of 20 or more lines being rejected, or answers lacking a finish reason.",
     advice="Check the path, any `request_key`, and that the log records finish reasons.",
+    harm=2,
 )
 
 

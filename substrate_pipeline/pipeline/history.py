@@ -142,6 +142,7 @@ def describe(rows: pl.DataFrame, listed: int = _ITEMS_LISTED) -> Change:
             waived=waived.height,
             changed=changed.height,
             new_errors=new.filter(severity="error").height,
+            closed_errors=closed.filter(severity="error", before="open").height,
         ),
         new=items(new),
         resolved=items(resolved),

@@ -8,7 +8,7 @@ from functools import partial
 from substrate_pipeline.errors import InputError, describe_error
 from substrate_pipeline.pipeline.plan import steps as plan
 from substrate_pipeline.pipeline.plan.verdict import PLAN_HISTORY
-from substrate_pipeline.pipeline.receipts import run_step
+from substrate_pipeline.pipeline.receipts import outdated_steps, run_step
 from substrate_pipeline.pipeline.source.findings import UP_TO_FINDINGS
 from substrate_pipeline.pipeline.source.ingest import error_words
 from substrate_pipeline.pipeline.source.verdict import SOURCE_HISTORY
@@ -73,12 +73,13 @@ def after_step(
     open_for_writing(project.store)
     with project.partition(lane, name).locked() as partition:
         try:
-            graph = GRAPHS[lane]
-            has_run = run_step(graph, step, partition, subject_of(project, name), as_of, run_id)
+            graph, subject = GRAPHS[lane], subject_of(project, name)
+            # Whoever launched this run may end it before it reaches the verdict.
+            if not unfinished(partition) and any(outdated_steps(graph, partition, subject, as_of)):
+                mark_unfinished(partition)
+            has_run = run_step(graph, step, partition, subject, as_of, run_id)
             if has_run and step is graph.verdict_step:
                 partition.state.forget(_UNFINISHED)
-            elif not has_run and not unfinished(partition):
-                mark_unfinished(partition)
             yield partition
         except Exception as error:
             mark_unfinished(partition, describe_error(error))
@@ -92,5 +93,4 @@ def mark_unfinished(partition: Partition, problem: str | None = None) -> None:
 
 def unfinished(partition: Partition) -> Unfinished | None:
     """Return the partition's mark, if its last run did not finish."""
-    mark = partition.state.load(_UNFINISHED)
-    return None if mark is None else Unfinished.model_validate(mark)
+    return partition.state.read(_UNFINISHED, Unfinished)

@@ -5,7 +5,8 @@ import polars as pl
 from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.findings.totals import as_listed
-from substrate_pipeline.pipeline.verdict import SEEN_FINDINGS
+from substrate_pipeline.pipeline.endings import seen
+from substrate_pipeline.pipeline.scan import last_scan
 from substrate_pipeline.pipeline.why import audited
 from substrate_pipeline.project import Project
 from substrate_pipeline.results.history import Lane, OpenFindings
@@ -17,8 +18,10 @@ def open_findings_of(project: Project, lane: Lane, name: str, rule: str | None) 
     partition, basis = audited(project, lane, name)
     if rule and rule not in (known := {*all_rules(), *basis.fired}):
         raise InputError(f"there is no rule called `{rule}`{did_you_mean(rule, sorted(known))}")
-    findings = partition.read(SEEN_FINDINGS).filter(pl.col("rule") == rule if rule else True)
-    findings = findings.with_columns(waived=pl.col("state") == "waived").rename({"value": "after"})
+    findings = seen(partition).filter(pl.col("rule") == rule if rule else True)
+    is_open, scan = pl.col("state") == "open", last_scan(project.store)
+    is_new = is_open & (pl.col("opened") >= (scan.at if scan else basis.at))
+    findings = findings.with_columns(waived=~is_open, new=is_new)
     findings = findings.sort("waived", "severity", "rule", "file", "line", maintain_order=True)
     listed = OpenFindings(lane=lane, name=name, at=basis.at, findings=as_listed(findings))
     return scrubbed(project.store, listed)

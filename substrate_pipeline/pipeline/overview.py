@@ -3,7 +3,9 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import date, datetime, timedelta
+from pathlib import Path
 from typing import Any, TypeVar
 
 from substrate_pipeline.errors import StoreError
@@ -11,14 +13,17 @@ from substrate_pipeline.findings.baseline import baseline
 from substrate_pipeline.findings.totals import commonest_first
 from substrate_pipeline.findings.unreadable import UNREADABLE_INPUT
 from substrate_pipeline.findings.waivers import Waivers, stale_waivers, waive
+from substrate_pipeline.pipeline.endings import seen
 from substrate_pipeline.pipeline.lanes import open_for_writing, unfinished
 from substrate_pipeline.pipeline.plan.comparison import latest_comparison
 from substrate_pipeline.pipeline.plan.verdict import SavedPlanVerdict
-from substrate_pipeline.pipeline.scan import last_scan
+from substrate_pipeline.pipeline.scan import LastScan, last_scan
 from substrate_pipeline.pipeline.source.findings import broken_down
+from substrate_pipeline.pipeline.source.ingest import Reading
+from substrate_pipeline.pipeline.source.moved import counted_twice
 from substrate_pipeline.pipeline.source.verdict import SavedSourceVerdict
-from substrate_pipeline.pipeline.verdict import SEEN_FINDINGS
 from substrate_pipeline.reports.formatting import counted
+from substrate_pipeline.reports.wording import store_command
 from substrate_pipeline.results.findings import (
     Example,
     FindingTotals,
@@ -27,14 +32,17 @@ from substrate_pipeline.results.findings import (
     Unwaived,
 )
 from substrate_pipeline.results.history import STATUSES, NamedChange
-from substrate_pipeline.results.verdicts import Overview, PlanVerdict, SourceVerdict, Verdict
+from substrate_pipeline.results.verdicts import News, Overview, PlanVerdict, SourceVerdict, Verdict
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.scrubbing import scrubbed
 from substrate_pipeline.store.store import Store
 
 # A night, and some slack for a late start or a change of clocks.
 SCAN_EXPECTED_EVERY = timedelta(hours=26)
+NOT_AUDITED = "not audited yet"
 GONE_SHOWN_FOR = timedelta(hours=24)
+INPUTS = "(inputs)"
+"""The name of the verdict that says why the config, the waivers or the plans cannot be read."""
 V = TypeVar("V", bound=Verdict)
 
 
@@ -48,19 +56,26 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
         raise StoreError(f"{store.root}: nothing has been audited yet; see `substrate run`")
     stale_at, recent = scan.at + SCAN_EXPECTED_EVERY, scan.at - GONE_SHOWN_FOR
     overdue = now > stale_at
-    sources = [_source(Partition(store, "source", n), overdue, by) for n in scan.names["source"]]
-    for name in (name for name, at in scan.gone_sources.items() if at > recent):
-        if errors := _source(Partition(store, "source", name), False, None).unwaived.error:
+    sources = [_source(Partition(store, "source", n), by) for n in scan.names["source"]]
+    plans = [_plan(Partition(store, "plan", name)) for name in scan.names["plan"]]
+    twice = _counted_twice(store, scan, sources)
+    sources = [_stale(_as_scanned(it, scan, now), twice.get(it.name)) for it in sources]
+    plans = [_as_scanned(verdict, scan, now) for verdict in plans]
+    left_with_errors = 0
+    for name, at in scan.gone_sources.items():
+        if at > recent and (errors := _source(Partition(store, "source", name)).unwaived.error):
             notice = f"it is gone from the sources, with {counted(errors, 'open error')}"
             sources.append(SourceVerdict(lane="source", **_unaudited(name, notice)))
-    plans = [_plan(Partition(store, "plan", name), overdue) for name in scan.names["plan"]]
-    plans += [
-        PlanVerdict(lane="plan", **_unaudited(name, "it is gone from the plans folder"))
-        for name, at in scan.gone.items()
-        if at > recent
-    ]
+            left_with_errors += errors * (at >= scan.at)
+    for name, at in scan.gone.items():
+        if at > recent:
+            errors = _plan(Partition(store, "plan", name)).unwaived.error
+            notice = "it is gone from the plans folder"
+            notice += f", with {counted(errors, 'open error')}" if errors else ""
+            plans.append(PlanVerdict(lane="plan", **_unaudited(name, notice)))
+            left_with_errors += errors * (at >= scan.at)
     if scan.problem:
-        plans.append(_failed(PlanVerdict(lane="plan", **_unaudited("(inputs)")), *scan.problem))
+        plans.append(_failed(PlanVerdict(lane="plan", **_unaudited(INPUTS)), *scan.problem))
 
     shown_as = _shown_as(store, scan.folder)
     sources = [_without_path(verdict, store, shown_as) for verdict in sources]
@@ -81,7 +96,7 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
         overdue=overdue,
         folder=scan.folder,
         store=shown_as,
-        ui_url=store.state.load("ui"),
+        ui_url=store.state.read("ui", str),
         status=next((status for status in STATUSES if statuses[status]), "stale"),
         statuses={status: statuses[status] for status in STATUSES},
         finding_counts=_summed(verdict.finding_counts for verdict in verdicts),
@@ -90,6 +105,7 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
             error=sum(verdict.unwaived.error for verdict in verdicts),
             warning=sum(verdict.unwaived.warning for verdict in verdicts),
         ),
+        news=_news(verdicts, [it for it in changes if it.at >= scan.at], left_with_errors),
         changes=sorted(changes, key=lambda change: change.at, reverse=True),
         stale_waivers=stale_waivers(scan.waivers, used, now.date()),
         sources=sources,
@@ -106,10 +122,79 @@ def store_baseline(store: Store, known: Waivers, today: date) -> list[dict[str, 
     for lane, names in scan.names.items() if scan else ():
         for name in names:
             with Partition(store, lane, name).locked() as partition:
-                findings = partition.read(SEEN_FINDINGS).rename({"value": "after"})
+                findings = seen(partition)
             waived = waive(findings, known.within(partition.scope), today)
             entries += baseline(waived, today, **partition.scope)
     return entries
+
+
+def with_news(verdict: V, since: datetime, now: datetime) -> V:
+    """Mark as new the findings that opened in this time, and count them in their incidents."""
+
+    def is_new(at: datetime | None) -> bool:
+        return at is not None and since <= at <= now
+
+    def incident(it: Incident) -> Incident:
+        if not (recent := [opened for opened in it.opened if is_new(opened.at)]):
+            return it
+        errors, warnings = sum(o.errors for o in recent), sum(o.warnings for o in recent)
+        return it.model_copy(update={"new": errors + warnings, "new_errors": errors})
+
+    findings = [
+        it.model_copy(update={"new": True}) if is_new(it.opened) and not it.waived else it
+        for it in verdict.findings
+    ]
+    return verdict.model_copy(
+        update={"findings": findings, "incidents": [*map(incident, verdict.incidents)]}
+    )
+
+
+def _as_scanned(verdict: V, scan: LastScan, now: datetime) -> V:
+    """Return a verdict with what only the last scan can tell of it."""
+    verdict = with_news(verdict, scan.at, now)
+    if scan.problem and verdict.lane in scan.stopped:
+        return _stale(verdict, f"no audit can run until {_name_of(scan.problem[1])} can be read")
+    is_overdue = now > scan.at + SCAN_EXPECTED_EVERY and not verdict.stale
+    return _stale(verdict, "no run has looked at it for over a day" if is_overdue else None)
+
+
+def _name_of(file: str | None) -> str:
+    return f"`{Path(file).name}`" if file else "the config"
+
+
+def _stale(verdict: V, why: str | None) -> V:
+    reasons = "; ".join(filter(None, (verdict.stale, why)))
+    return verdict.model_copy(update={"stale": reasons}) if why else verdict
+
+
+def _counted_twice(store: Store, scan: LastScan, sources: list[SourceVerdict]) -> dict[str, str]:
+    """Return what to say of each source that still counts a log that another has now."""
+    readings, shown_as = {}, _shown_as(store, scan.folder)
+    for name in (source.name for source in sources if len(sources) > 1):
+        # Its own run names a damaged record.
+        with suppress(StoreError):
+            if reading := Partition(store, "source", name).load(Reading):
+                readings[name] = reading
+    return {
+        name: "; ".join(
+            f"{counted(calls, 'call')} of a log that it no longer has also count under `{other}`: "
+            f"run `{store_command(shown_as, 'hand-over', source=name, to=other)}`"
+            for other, calls in sorted(others.items())
+        )
+        for name, others in counted_twice(readings).items()
+    }
+
+
+def _news(verdicts: list[Verdict], changes: list[NamedChange], left_with_errors: int) -> News:
+    first_audited = {(change.lane, change.name) for change in changes if change.before is None}
+    at_once = sum(it.closed_errors for it in verdicts if (it.lane, it.name) in first_audited)
+    new = [verdict.new for verdict in verdicts]
+    return News(
+        new=Unwaived(error=sum(it.error for it in new), warning=sum(it.warning for it in new)),
+        resolved=sum(change.counts.resolved for change in changes),
+        closed_errors=sum(it.counts.closed_errors for it in changes) + at_once + left_with_errors,
+        changed=sum(change.counts.changed for change in changes),
+    )
 
 
 def _shown_as(store: Store, folder: str) -> str:
@@ -127,9 +212,9 @@ def _without_path(verdict: V, store: Store, shown_as: str) -> V:
     return verdict.model_validate_json(verdict.model_dump_json(by_alias=True).replace(path, short))
 
 
-def _source(partition: Partition, overdue: bool, by: str | None) -> SourceVerdict:
+def _source(partition: Partition, by: str | None = None) -> SourceVerdict:
     blank = SourceVerdict(lane="source", **_unaudited(partition.name))
-    verdict = _current(partition, lambda: partition.load(SavedSourceVerdict), blank, overdue)
+    verdict = _current(partition, lambda: partition.load(SavedSourceVerdict), blank)
     if not by or not verdict.totals or verdict.failed:
         return verdict
     with partition.locked() as locked:
@@ -137,12 +222,12 @@ def _source(partition: Partition, overdue: bool, by: str | None) -> SourceVerdic
     return verdict.model_copy(update={"totals": totals})
 
 
-def _plan(partition: Partition, overdue: bool) -> PlanVerdict:
+def _plan(partition: Partition) -> PlanVerdict:
     blank = PlanVerdict(lane="plan", **_unaudited(partition.name))
-    return _current(partition, lambda: partition.load(SavedPlanVerdict), blank, overdue)
+    return _current(partition, lambda: partition.load(SavedPlanVerdict), blank)
 
 
-def _current(partition: Partition, load: Callable[[], V | None], blank: V, overdue: bool) -> V:
+def _current(partition: Partition, load: Callable[[], V | None], blank: V) -> V:
     """Return the stored verdict, marked as failed or stale if it can no longer be trusted."""
     verdict = blank
     try:
@@ -153,10 +238,8 @@ def _current(partition: Partition, load: Callable[[], V | None], blank: V, overd
     if mark and mark.problem:
         return _failed(verdict, f"its run failed: {mark.problem}")
     if mark or not verdict.headline:
-        why = "its run has not finished" if mark else "not audited yet"
+        why = "its run has not finished" if mark else NOT_AUDITED
         return verdict.model_copy(update={"stale": why})
-    if overdue and not verdict.stale:
-        return verdict.model_copy(update={"stale": "no run has looked at it for over a day"})
     return verdict
 
 
@@ -166,17 +249,22 @@ def _unaudited(name: str, stale: str | None = None) -> dict[str, Any]:
 
 def _failed(verdict: V, problem: str, file: str | None = None) -> V:
     rule = UNREADABLE_INPUT.name
-    finding = ListedFinding(rule=rule, severity="error", subject=verdict.name, message=problem)
+    finding = ListedFinding(
+        rule=rule, severity="error", subject=verdict.name, message=problem, new=True
+    )
     finding = finding.model_copy(update={"file": file} if file else {})
     example = Example(file=file, line=None, subject=verdict.name, message=problem)
     incident = Incident(
         rules=[rule],
-        summary=problem,
+        summary=f"{_name_of(file)}: {problem}" if file else problem,
         severity="error",
         example=example,
         count=1,
         waived=False,
         wasted_usd=0.0,
+        harm=UNREADABLE_INPUT.harm,
+        new=1,
+        new_errors=1,
     )
     return verdict.model_copy(
         update={

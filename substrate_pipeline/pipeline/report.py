@@ -9,7 +9,6 @@ import pandera.polars as pa
 import polars as pl
 
 from substrate_pipeline.alerts.webhook import WebhookError, post_changes
-from substrate_pipeline.errors import InputError
 from substrate_pipeline.pipeline.overview import overview
 from substrate_pipeline.pipeline.scan import record_scan
 from substrate_pipeline.pipeline.source.changes import CHAIN, CONTRACT
@@ -81,10 +80,7 @@ def send_alerts(project: Project, latest: Overview) -> int:
 
     With no webhook they count as sent, so that one added later starts afresh.
     """
-    try:
-        webhook = project.config.webhook
-    except InputError as error:
-        raise WebhookError(str(error)) from None
+    webhook = project.config_to_report_with.webhook
 
     def send(changes: list[NamedChange]) -> None:
         if webhook is None:
@@ -100,7 +96,7 @@ def send_alerts(project: Project, latest: Overview) -> int:
 def alert_once(store: Store, latest: Overview, send: Callable[[list[NamedChange]], None]) -> int:
     """Send what has not been sent. If `send` raises, the next call offers the same changes."""
     with store.state.lock("alerts"):
-        sent = store.state.load("alerts") or {}
+        sent = alerts_sent(store)
         marks, unsent = {}, []
         for verdict in latest.verdicts:
             key = f"{verdict.lane}/{verdict.name}"
@@ -117,9 +113,14 @@ def alert_once(store: Store, latest: Overview, send: Callable[[list[NamedChange]
     return len(unsent)
 
 
+def alerts_sent(store: Store) -> dict[str, tuple[int, object]]:
+    """Return the last change and the last failure that were sent, by lane and name."""
+    return store.state.read("alerts", dict[str, tuple[int, object]]) or {}
+
+
 def _as_alert(verdict: Verdict, change: Change) -> NamedChange:
-    rules = {item.rule for item in change.new}
-    incidents = [it for it in verdict.incidents if not it.waived and rules.intersection(it.rules)]
+    incidents = [it for it in verdict.incidents if any(when.at == change.at for when in it.opened)]
+    incidents = incidents if change.change else verdict.incidents[:1]
     return NamedChange(lane=verdict.lane, name=verdict.name, incidents=incidents, **dict(change))
 
 

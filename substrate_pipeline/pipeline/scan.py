@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from pydantic import Field
 
 from substrate_pipeline.errors import InputError, StoreError
-from substrate_pipeline.findings.waivers import Waiver
+from substrate_pipeline.findings.waivers import Waiver, read_waivers
 from substrate_pipeline.pipeline.lanes import GRAPHS, subject_of, unfinished
+from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.pipeline.receipts import outdated_steps
 from substrate_pipeline.project import Project, plans_of
 from substrate_pipeline.records import Moment, Record
@@ -47,6 +49,8 @@ class LastScan(Record):
     waivers: list[Waiver] = Field([])
     problem: tuple[str, str | None] | None = None
     """Why the config, the waivers or the plans folder cannot be read, and which file that is."""
+    stopped: list[Lane] = Field([])
+    """The lanes that cannot be audited because of that."""
 
 
 def scan(project: Project, lane: Lane, as_of: datetime) -> Scan:
@@ -58,11 +62,20 @@ def scan(project: Project, lane: Lane, as_of: datetime) -> Scan:
 
 def last_scan(store: Store) -> LastScan | None:
     """Return what `record_scan` last saved."""
-    saved = store.state.load(_SAVED_AS)
-    return None if saved is None else LastScan.model_validate(saved)
+    return store.state.read(_SAVED_AS, LastScan)
 
 
-def record_scan(project: Project, at: datetime | None) -> None:
+def settings_problem(project: Project) -> InputError | None:
+    """Return why the config or the waivers cannot be used, which stops every audit."""
+    try:
+        read_waivers(project.config.waivers)
+        levels_of(project.config)
+    except InputError as error:
+        return error
+    return None
+
+
+def record_scan(project: Project, at: datetime | None) -> LastScan:
     """Save what a report needs to know of the inputs. `at` is given if all were scanned."""
     project.store.create()
     with project.store.state.lock(_SAVED_AS):
@@ -73,22 +86,35 @@ def record_scan(project: Project, at: datetime | None) -> None:
             tonight = [each for each in last.tonight if at - NIGHT < each <= at]
             is_new_hour = not tonight or at - tonight[-1] >= timedelta(hours=1)
             known["tonight"] = [*tonight, at] if is_new_hour else tonight
-        try:
-            known["waivers"] = list(project.waivers)
-            plans, known["newest"], problem = _plans(project)
-            known["names"] = {"source": list(project.config.sources), "plan": list(plans)}
-            known["plans"] = str(project.config.plans)
-            since = dict.fromkeys(last.names["plan"], now) | last.gone
-            is_same_folder = known["plans"] == last.plans
-            known["gone"] = {n: at for n, at in since.items() if is_same_folder and n not in plans}
-            since = dict.fromkeys(last.names["source"], now) | last.gone_sources
-            known["gone_sources"] = {
-                name: at for name, at in since.items() if name not in project.config.sources
-            }
-        except InputError as error:
-            problem = error
+        problem, known["stopped"] = settings_problem(project), list(GRAPHS)
+        if problem is None:
+            listed, problem = _listed(project, last, now)
+            known |= listed | {"stopped": ["plan"] if problem else []}
         known["problem"] = problem and (problem.problem, problem.file)
-        project.store.state.save(_SAVED_AS, LastScan(**known).as_json())
+        project.store.state.save(_SAVED_AS, (saved := LastScan(**known)).as_json())
+    return saved
+
+
+def _listed(
+    project: Project, last: LastScan, now: datetime
+) -> tuple[dict[str, Any], InputError | None]:
+    """Return the fields of `LastScan` that the inputs give, and why the plans cannot be listed."""
+    sources, folder = list(project.config.sources), str(project.config.plans)
+    plans, newest, problem = _plans(project)
+    # Plans that cannot be listed have not left. Nor have those of another folder.
+    plans = last.names["plan"] if problem and folder == last.plans else plans
+    plans_before = (
+        dict.fromkeys(last.names["plan"], now) | last.gone if folder == last.plans else {}
+    )
+    sources_before = dict.fromkeys(last.names["source"], now) | last.gone_sources
+    return {
+        "waivers": list(project.waivers),
+        "names": {"source": sources, "plan": plans},
+        "plans": folder,
+        "newest": newest,
+        "gone": {name: at for name, at in plans_before.items() if name not in plans},
+        "gone_sources": {name: at for name, at in sources_before.items() if name not in sources},
+    }, problem
 
 
 def _plans(project: Project) -> tuple[list[str], dict[str, list[str]], InputError | None]:

@@ -11,8 +11,7 @@ import polars as pl
 from pydantic import Field
 
 from substrate_pipeline.findings.concentration import Traffic
-from substrate_pipeline.findings.finding import Findings
-from substrate_pipeline.findings.levels import Levels, leveled, turned_off
+from substrate_pipeline.findings.levels import Levels, turned_off
 from substrate_pipeline.findings.totals import totals_of
 from substrate_pipeline.findings.waivers import (
     Waiver,
@@ -22,35 +21,20 @@ from substrate_pipeline.findings.waivers import (
     waive,
 )
 from substrate_pipeline.hashes import hash_of
-from substrate_pipeline.pipeline.history import (
-    HISTORY,
-    NOT_CHECKED,
-    History,
-    as_rows,
-    describe,
-    differences,
-)
+from substrate_pipeline.pipeline.endings import SEEN_FINDINGS, Evidence, settle
+from substrate_pipeline.pipeline.history import HISTORY, History, as_rows, describe
 from substrate_pipeline.pipeline.steps import StepIO
 from substrate_pipeline.records import Moment
 from substrate_pipeline.reports.formatting import counted
 from substrate_pipeline.results.findings import FindingTotals
 from substrate_pipeline.results.history import Cause, Headline, Lane
 from substrate_pipeline.results.verdicts import Verdict, status_of
-from substrate_pipeline.store.products import Saved, WorkTable
+from substrate_pipeline.store.products import Saved
 
 CODE, TIME, WAIVERS, RULES = "code", "time", "waivers", "rules"
 _CHANGES_KEPT = 20
 _ITEMS_PER_CHANGE = 20
 _SUBJECTS_KEPT = 1000
-_FINDING = (
-    *("rule", "subject", "severity", "message", "brief", "request_id", "version"),
-    *("file", "line", "file_id", "day", "attempt", "call_key", "gate"),
-)
-SEEN_FINDINGS = WorkTable(
-    "seen_findings",
-    {name: Findings.dtypes()[name] for name in _FINDING} | {"value": pl.String, "state": pl.String},
-)
-"""The open findings of the last verdict. `value` is their `after`."""
 
 
 class Basis(Saved):
@@ -73,7 +57,8 @@ class Audited(ABC):
     """What a lane has found out about a source or a plan, from which `record` makes its verdict."""
 
     findings: pl.DataFrame
-    """The open ones."""
+    """Those that are raised now, and that their age or version leaves open."""
+    evidence: Evidence
     facts: Mapping[str, Any]
     """The lane's fields of the `Headline`."""
     items: pl.DataFrame
@@ -86,10 +71,6 @@ class Audited(ABC):
     """The calls of the open days, against which an incident may be concentrated."""
     all_errors: int = field(default=0, kw_only=True)
     """How many unwaived errors it has, open or not. Only a first audit needs this."""
-
-    @abstractmethod
-    def ending(self) -> pl.Expr:
-        """Return which of `ENDINGS` a finding that is gone has, or null if it was resolved."""
 
     @abstractmethod
     def explain(self, ingredient: str, items: pl.DataFrame) -> str:
@@ -120,18 +101,18 @@ def record(
 ) -> SavedVerdict:
     """Publish what changed, and return the new verdict for the lane to complete and save."""
     all_waivers, scope = read_waivers(waivers_file), {str(lane): io.name}
-    audited.findings = leveled(audited.findings, levels)
+    audited.findings, ended = settle(io, lane, audited.findings, audited.evidence, levels)
     fired = _fired(audited.findings)
     concerned = all_waivers.within(scope, fired)
     waivers = matching(audited.findings, concerned)
-    findings = waive(audited.findings, waivers, io.as_of.date())
-    totals = totals_of(findings, audited.traffic)
+    findings = _dated(waive(audited.findings, waivers, io.as_of.date()), io.as_of)
+    io.publish(SEEN_FINDINGS, findings.rename({"after": "value"}))
+    newest_first = findings.sort("opened", descending=True, nulls_last=True, maintain_order=True)
+    totals = totals_of(newest_first, audited.traffic)
     headline = _headline(totals, audited)
     shared = {CODE: io.occasion.code, WAIVERS: hash_of_waivers(concerned)}
     shared |= {RULES: hash_of(levels)} if levels else {}
-    is_off = pl.col("rule").is_in(turned_off(levels))
-    ending = pl.when(is_off).then(pl.lit(NOT_CHECKED)).otherwise(audited.ending())
-    items = pl.concat([_finding_changes(io, findings, ending), audited.items], how="diagonal")
+    items = pl.concat([_finding_changes(findings, ended), audited.items], how="diagonal")
     # The history may have outlived its verdict, or the verdict its history.
     number = max([last.change if last else 0, *map(int, io.parts(HISTORY[lane]))])
     verdict = SavedVerdict(
@@ -145,7 +126,6 @@ def record(
         waivers_used=[waiver.key for waiver in waivers],
         rules_off=turned_off(levels),
         closed_errors=0 if last else max(audited.all_errors - totals.unwaived.error, 0),
-        opened=_opened(totals, findings, items, last, io.as_of),
         at=io.as_of,
         ingredients=audited.ingredients | shared,
         fired=fired,
@@ -177,21 +157,11 @@ def record(
     return verdict.model_copy(update={"change": number + 1, "changes": changes})
 
 
-def _opened(
-    totals: FindingTotals,
-    findings: pl.DataFrame,
-    changes: pl.DataFrame,
-    last: SavedVerdict | None,
-    now: datetime,
-) -> dict[str, datetime]:
-    """Return when each incident opened. Old findings under a new cause are no new incident."""
-    causes, opened = set(findings["cause"].unique()), {}
-    fresh = set(changes.filter(after="open")["rule"].unique())
-    for incident in (each for each in totals.incidents if not each.waived):
-        key = incident.summary if incident.summary in causes else incident.rules[0]
-        at = last.at if last and fresh.isdisjoint(incident.rules) else now
-        opened[key] = last.opened.get(key, at) if last else at
-    return opened
+def _dated(findings: pl.DataFrame, now: datetime) -> pl.DataFrame:
+    """Give each finding its `state`, the one that it `was` in, and when that began."""
+    state = pl.when("waived").then(pl.lit("waived")).otherwise(pl.lit("open"))
+    opened = pl.when(state == pl.col("state")).then("opened").otherwise(now.astimezone(UTC))
+    return findings.with_columns(was="state", state=state, opened=opened)
 
 
 def _fired(findings: pl.DataFrame) -> dict[str, list[str] | None]:
@@ -215,22 +185,13 @@ def _expiries(waivers: Iterable[Waiver], today: date) -> list[datetime]:
     return [datetime.combine(day + timedelta(days=1), time(), UTC) for day in last_days]
 
 
-def _finding_changes(io: StepIO, findings: pl.DataFrame, ending: pl.Expr) -> pl.DataFrame:
+def _finding_changes(findings: pl.DataFrame, ended: pl.DataFrame) -> pl.DataFrame:
     """Return history rows for the findings that came, went or were waived, with their `brief`."""
-    state = pl.when("waived").then(pl.lit("waived")).otherwise(pl.lit("open"))
-    keys = ["rule", "subject", "severity", "day", "value"]
-    now = findings.select(*_FINDING, value="after", state=state)
-    now = now.unique([*keys, "call_key"], keep="first", maintain_order=True)
-    # Not told apart by `call_key`, which changes when a line is rewritten.
-    old, new = (
-        seen.sort("call_key", maintain_order=True).with_columns(
-            nth=pl.int_range(pl.len()).over(keys)
-        )
-        for seen in (io.read(SEEN_FINDINGS), now)
-    )
-    io.publish(SEEN_FINDINGS, now)
-    changes = differences(old, new, [*keys, "nth"]).sort("file", "line", maintain_order=True)
-    changes = changes.with_columns(ending=pl.when(pl.col("after").is_null()).then(ending))
+    came = findings.filter(pl.col("state").ne_missing(pl.col("was")))
+    came = came.with_columns(before="was", after="state")
+    went = ended.with_columns(before="state", after=pl.lit(None, pl.String))
+    changes = pl.concat([came, went], how="diagonal")
+    changes = changes.sort("file", "line", "rule", "subject", maintain_order=True)
     return as_rows(changes, "finding").with_columns(changes["brief"])
 
 

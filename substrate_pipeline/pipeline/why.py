@@ -46,7 +46,7 @@ def audited(project: Project, lane: Lane, name: str) -> tuple[Partition, Basis]:
 def why(project: Project, lane: Lane, name: str, request: str | None = None) -> WhyResult:
     """Return a source's or a plan's changes, or only those of one request with its attempts."""
     partition, basis = audited(project, lane, name)
-    named = {str(lane): name, "ui_url": project.store.state.load("ui")}
+    named = {str(lane): name, "ui_url": project.store.state.read("ui", str)}
     reading = partition.load(Reading)
 
     def told(rows: pl.DataFrame) -> Change:

@@ -20,8 +20,10 @@ from substrate_pipeline.findings.unreadable import unreadable
 from substrate_pipeline.plans.compare import PairAudit, PlanAudit, audit_pair, audit_plan
 from substrate_pipeline.plans.discovery import PLANEXE, Item
 from substrate_pipeline.plans.files import (
+    MISSING,
     PlanFile,
     VersionFiles,
+    file_missing,
     folders_by_plan,
     natural_order,
     paths_at,
@@ -52,6 +54,7 @@ __all__ = [
     "SignalLedgers",
     "SourceClaims",
     "audit_files",
+    "audit_table",
     "audit_versions",
     "find_plans",
     "ledger_claims",
@@ -138,6 +141,7 @@ def audit_versions(
     files_in = _by_version(PlanFile, files)
     readable: list[PlanVersion] = []
     left_out: list[Finding] = []
+    plan = files["plan"][0] if files.height else ""
     for name in sorted(files_in, key=natural_order):
         stored = Extracted(
             signals_in.get(name, []), gates_in.get(name, []), claims_in.get(name, [])
@@ -145,8 +149,18 @@ def audit_versions(
         try:
             readable.append(profile.read(VersionFiles(name, files_in[name]), stored))
         except InputError as error:
-            left_out.append(unreadable(error, f"{name}/{profile.main_file}", name))
-    return audit_plan(files["plan"][0] if files.height else "", readable, left_out)
+            left_out.append(
+                file_missing(plan, error.file, name)
+                if error.problem == MISSING
+                else unreadable(error, f"{name}/{profile.main_file}", name)
+            )
+    return audit_plan(plan, readable, left_out)
+
+
+def audit_table(files: pl.DataFrame, *, profile: Profile = DEFAULT_PROFILE) -> PlanAudit:
+    """Audit one plan from its rows of `PlanFiles` alone."""
+    tables = (make(files, profile=profile) for make in (signal_ledgers, plan_gates, source_claims))
+    return audit_versions(files, *tables, profile=profile)
 
 
 def read_version(path: Path, *, profile: Profile = DEFAULT_PROFILE) -> PlanVersion:

@@ -7,7 +7,7 @@ from posixpath import dirname
 
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import read_text
-from substrate_pipeline.findings.finding import Finding, Rule
+from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import unreadable, unreadable_file
 from substrate_pipeline.plans.compare import as_compared, audit_pair
 from substrate_pipeline.plans.discovery import (
@@ -20,20 +20,13 @@ from substrate_pipeline.plans.discovery import (
 )
 from substrate_pipeline.plans.documents.causes import causes_of
 from substrate_pipeline.plans.documents.support import parse_source
-from substrate_pipeline.plans.files import PlanFile, VersionFiles, checked_file
+from substrate_pipeline.plans.files import PlanFile, VersionFiles, checked_file, file_missing
 from substrate_pipeline.plans.profile import Compared, Profile
 from substrate_pipeline.plans.profiles.generic import Generic
 from substrate_pipeline.plans.text.formatting import listed
 from substrate_pipeline.plans.trees import Target, Tree, open_target
 from substrate_pipeline.plans.versions import sealed_versions
 
-FILE_MISSING = Rule(
-    "file_missing",
-    "plans",
-    "error",
-    meaning="A plan or a file that the old version has is not in the new one.",
-    advice="Generate it again. If it was removed on purpose, waive this finding.",
-)
 # Git is asked for this many items' files at a time.
 _READ_TOGETHER = 200
 _Texts = dict[str, tuple[str, str | InputError]]
@@ -90,7 +83,7 @@ def compare_versions(old: str, new: str, choice: Choice, source: Path | None = N
     batch.added = [name for name in new_names if name not in old_names]
     for name in batch.missing:
         file = after.path(old_names[name].main)
-        batch.unpaired.append((name, FILE_MISSING.finding(name, f"`{name}` is missing", file=file)))
+        batch.unpaired.append((name, file_missing(name, file)))
     given = (str(source), parse_source(read_text(source), source)) if source else None
     is_alone = targets[0].file or [it.main for it in (*olds, *news)] == [PLANEXE.main_file] * 2
     old_texts = _read(before, [old_names[item.name] for item in news if item.name in old_names])

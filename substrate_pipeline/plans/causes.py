@@ -61,11 +61,14 @@ def _by_calculation(findings: list[Finding], prior: FormulaGraph) -> dict[str, s
     last = {name: name for name in map(prior.key, gone)}
     for name in (q.name for q in reversed(prior.in_order) if q.name in last):
         last[name] = next((last[user] for user in prior.uses.get(name, ()) if user in last), name)
-    return {name: f"`{last[prior.key(name)]}` was lost" for name in gone}
+    lost = {prior.key(f.subject) for f in findings if f.rule == SIGNAL_LOST.name}
+    heads = {name: last[prior.key(name)] for name in gone}
+    return {n: f"`{it}` was {'lost' if it in lost else 'reworked'}" for n, it in heads.items()}
 
 
 def _what_happened(gate: Followed) -> str:
     move = gate.move
-    happened = {"removed": "was lost", "rewritten": "was rewritten", "added": "is new"}
-    what = "was loosened" if gate.is_loosened else happened.get(move.outcome, "moved")
+    # The headline must agree with the gate's own line, which gives the details after a colon.
+    told = move.cause.partition(":")[0]
+    what = "moved" if move.outcome == "kept" else "was lost" if told == "was removed" else told
     return f"The gate `{move.prior_name or move.name}` {what}"

@@ -69,6 +69,8 @@ class PlanAudit:
     """
     tally: PairTally | None = None
     """The counts and measures of the last pair."""
+    newest: PlanVersion | None = None
+    """The last readable version."""
 
 
 def audit_pair(
@@ -139,7 +141,8 @@ def audit_plan(
             tally = as_compared(audit, prior, current).tally(plan, current.profile.name)
     findings.sort(key=lambda finding: natural_order(finding.version or ""))
     table = PreservationAudits.of(_row(pair, detail) for pair in pairs for detail in pair.details)
-    return PlanAudit(table, findings, pairs, _signal_map(versions, pairs), tally)
+    newest = versions[-1] if versions else None
+    return PlanAudit(table, findings, pairs, _signal_map(versions, pairs), tally, newest)
 
 
 def as_compared(audit: PairAudit, prior: PlanVersion, current: PlanVersion) -> Compared:

@@ -10,7 +10,18 @@ from typing import Any, TypeVar
 
 from substrate_pipeline.errors import InputError, describe_os_error
 from substrate_pipeline.files import path_text, read_text
+from substrate_pipeline.findings.finding import Finding, Rule
 
+FILE_MISSING = Rule(
+    "file_missing",
+    "plans",
+    "error",
+    meaning="A plan or a file that an earlier version has is not in the newest one.",
+    advice="Generate it again. If it was removed on purpose, waive this finding.",
+    harm=2,
+)
+MISSING = "it is missing from this version"
+"""The `problem` of the main file of a plan that the newest version lacks altogether."""
 _Parsed = TypeVar("_Parsed")
 
 Parser = Callable[[str, object], _Parsed]
@@ -60,6 +71,11 @@ class VersionFiles:
             self._parsed[name, parser] = parser(file.content, file.file)
         found: _Parsed = self._parsed[name, parser]
         return found
+
+
+def file_missing(name: str, file: str | None, version: str | None = None) -> Finding:
+    """Return the finding for a plan or a file that is not where `file` says."""
+    return FILE_MISSING.finding(name, f"`{name}` is missing", file=file, version=version)
 
 
 def read_file(name: str, path: Path, parser: Parser[object]) -> PlanFile:

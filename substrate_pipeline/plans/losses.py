@@ -21,8 +21,7 @@ SIGNAL_LOST = Rule(
     meaning="A prior signal has no successor and no valid explanation. It is only a warning where "
     "the plan's gates are known and the signal neither was nor fed one that could fail, or "
     "where a formula now has its value as a number.",
-    advice="Restore it, or record why it went in `dropped_signals`. If it was lost in extraction, "
-    "extract again with the Prior Signal Ledger; if before, repair the digest.",
+    advice="Restore it. If it was dropped on purpose, record why, or waive this finding.",
 )
 SIGNAL_REWORKED = Rule(
     "signal_reworked",

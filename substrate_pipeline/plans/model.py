@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from substrate_pipeline.plans.text import formulas
+from substrate_pipeline.results.plans import BANDS
 
 KINDS = ("id", "output_name")
 FATES = ("kept", "explained", "renamed", "reworked", "lost")
@@ -14,7 +15,7 @@ STATUSES = (
     "likely_renamed",
     "absent_unexplained",
 )
-BAND_FLOORS = {"doom": 0.0, "fragile": 0.2, "marginal": 0.5, "viable": 0.8}
+BAND_FLOORS = dict(zip(BANDS, (0.0, 0.2, 0.5, 0.8), strict=True))
 BAND_SUBJECT = "overall_risk_band"
 """The subject of findings about the band of the whole plan."""
 

@@ -19,7 +19,7 @@ from substrate_pipeline.plans.quantities import Quantity
 from substrate_pipeline.plans.text.amounts import parse_unit
 from substrate_pipeline.plans.text.formatting import listed, percent
 from substrate_pipeline.plans.thresholds import Thresholds, shown_test
-from substrate_pipeline.results.plans import GateMove, RiskBand
+from substrate_pipeline.results.plans import BANDS, GateMove, RiskBand, is_better
 
 FAILING_GATE_REMOVED = Rule(
     "failing_gate_removed",
@@ -28,6 +28,7 @@ FAILING_GATE_REMOVED = Rule(
     meaning="A gate that passed in under half of the runs has no successor that is still gated.",
     advice="Restore the gate: the risk has not gone just because nothing tests it. If it really "
     "no longer applies, waive the finding with that reason.",
+    harm=3,
 )
 RISK_BAND_CHANGED = Rule(
     "risk_band_changed",
@@ -35,6 +36,7 @@ RISK_BAND_CHANGED = Rule(
     "warning",
     meaning="The plan's worst gate is in another band: doom, fragile, marginal or viable.",
     advice="Read the cause, and check that the plan itself changed and not only its model.",
+    harm=1,
 )
 RISK_BAND_UNEARNED = Rule(
     "risk_band_unearned",
@@ -43,6 +45,7 @@ RISK_BAND_UNEARNED = Rule(
     meaning="The risk band improved because a failing gate was removed or rewritten, or because "
     "a threshold was loosened.",
     advice="Do not rely on the better band. Restore the gate as it was, and simulate again.",
+    harm=4,
 )
 PASS_RATE_FELL = Rule(
     "pass_rate_fell",
@@ -58,6 +61,7 @@ SIMULATION_MISSING = Rule(
     meaning="The prior version has gates, and this one has no simulation. It is only a warning if "
     "none of those gates was failing.",
     advice="Simulate this version. To compare the signals alone, name the main file of both.",
+    harm=2,
 )
 
 SHARP_FALL = 0.25
@@ -109,11 +113,6 @@ def deciding_gates(before: str | None, after: str | None, gates: list[Followed])
     return sorted(below, key=lambda gate: not gate.is_evaded)
 
 
-def is_better(before: str | None, after: str | None) -> bool:
-    """Return whether both bands are known, and the later one is the better."""
-    return bool(before and after and BAND_FLOORS[after] > BAND_FLOORS[before])
-
-
 def risk_band(prior: PlanVersion | None, current: PlanVersion, gates: list[Followed]) -> RiskBand:
     """Return the band of each version and, if they differ, the gates that caused it."""
     before, after = prior.band if prior else None, current.band
@@ -152,7 +151,9 @@ def band_findings(band: RiskBand, gates: list[Followed], current: PlanVersion) -
     if band.unearned:
         message = f"{change} is unearned: {causes}"
         evaded = ", ".join(sorted(str(g.move.prior_name) for g in deciding if g.is_evaded))
-        yield RISK_BAND_UNEARNED.finding(BAND_SUBJECT, message, gate=evaded, **details)
+        steps = BANDS.index(str(band.after)) - BANDS.index(str(band.before))
+        harm = RISK_BAND_UNEARNED.harm + steps
+        yield RISK_BAND_UNEARNED.finding(BAND_SUBJECT, message, gate=evaded, harm=harm, **details)
 
 
 def missing_simulation(prior: PlanVersion, current: PlanVersion) -> Iterator[Finding]:

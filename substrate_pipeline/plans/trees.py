@@ -114,6 +114,10 @@ class _Blob(NamedTuple):
     size: int
 
 
+class ShallowCloneError(InputError):
+    """A clone lacks the commits that are to be compared."""
+
+
 class Revision(Tree):
     """A folder as one commit has it. Nothing is checked out."""
 
@@ -217,9 +221,30 @@ def history(path: Path, most: int) -> list[Target]:
 @lru_cache(maxsize=4)
 def _history(repository: Path, head: str, path: str, most: int) -> tuple[Target, ...]:
     listed = _git(repository, "rev-list", "--first-parent", "--reverse", head, "--", path or ".")
-    commits = list(enumerate(listed.decode().split(), 1))[-most:]
-    found = (_in_commit(repository, it, path, f"{number}-{it[:7]}") for number, it in commits)
-    return tuple(filter(None, found))
+    commits = listed.decode().split()
+    if 0 < len(commits) < most and _is_cut_off(repository, commits[0]):
+        raise ShallowCloneError(
+            f"this shallow clone has {len(commits)} of the {most} versions that `git_versions` "
+            "asks for. Fetch the history: `git fetch --unshallow`, or `fetch-depth: 0` in CI",
+            repository,
+        )
+    found: list[Target] = []
+    for number, commit in list(enumerate(commits, 1))[-most:]:
+        version = f"{number}-{commit[:7]}"
+        if target := _in_commit(repository, commit, path, version):
+            found.append(target)
+        elif found:
+            # The commit deleted it, and is a version that lacks it.
+            folder = path.rpartition("/")[0] if (file := found[-1].file) else path
+            found.append(Target(Revision(repository, commit, folder, version), file))
+    return tuple(found)
+
+
+def _is_cut_off(repository: Path, commit: str) -> bool:
+    """Return whether a commit has a parent that the clone lacks."""
+    header = _git(repository, "cat-file", "commit", commit).partition(b"\n\n")[0]
+    known = _git(repository, "rev-list", "--parents", "--max-count=1", commit).split()
+    return b"\nparent " in header and len(known) == 1
 
 
 def _in_commit(repository: Path, commit: str, path: str, version: str) -> Target | None:
@@ -254,13 +279,13 @@ def _commit(repository: Path, revision: str) -> str:
 
 @lru_cache(maxsize=256)
 def _blobs_in(repository: Path, commit: str, folder: str) -> dict[str, _Blob]:
-    listed = _git(repository, "ls-tree", "-r", "-z", "--long", f"{commit}:{folder}")
+    listed = _git(repository, "ls-tree", "-r", "-z", "--long", commit, "--", f"{folder or '.'}/")
     blobs = {}
     for entry in os.fsdecode(listed).split("\0")[:-1]:
         head, _, name = entry.partition("\t")
         mode, kind, object_id, size = head.split()
         if kind == "blob":
-            blobs[name] = _Blob(mode, object_id, int(size))
+            blobs[name.removeprefix(f"{folder}/")] = _Blob(mode, object_id, int(size))
     return blobs
 
 

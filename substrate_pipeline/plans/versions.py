@@ -1,5 +1,6 @@
 """The plans that the pipeline audits, and each one's versions: folders, or commits of git."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -15,6 +16,7 @@ from substrate_pipeline.plans.documents.layout import Layout
 from substrate_pipeline.plans.documents.parsing import ENDINGS
 from substrate_pipeline.plans.documents.secrets import sealed
 from substrate_pipeline.plans.files import (
+    MISSING,
     PlanFile,
     VersionFiles,
     checked_file,
@@ -29,6 +31,7 @@ from substrate_pipeline.plans.tables import PlanFiles
 from substrate_pipeline.plans.trees import Folder, Target, Tree, history
 
 Version = tuple[Tree, Item]
+_NUMBER = re.compile("[0-9]+")
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,9 @@ class Plans:
                 found = {t.version: [it.name for it in items if it.is_in(t)] for t, _ in targets}
         if not any(found.values()):
             raise InputError(self._nothing_found(), self.root)
+        last = max((version for version in found if found[version]), key=natural_order)
+        found = {v: names for v, names in found.items() if natural_order(v) <= natural_order(last)}
+        found |= {tree.version: [] for tree in self._versions_after(last, are_plans=True)}
         return {version: found[version] for version in sorted(found, key=natural_order)}
 
     def names(self) -> list[str]:
@@ -64,7 +70,7 @@ class Plans:
         return sorted({name for names in self.by_version().values() for name in names})
 
     def versions(self, plan: str) -> list[Version]:
-        """Return one plan's versions, oldest first, without listing the other plans."""
+        """Return one plan's versions, oldest first, and the newest of all even if it lacks it."""
         found: list[Version] = []
         if self.root and self._is_classic:
             trees = (Folder(f.parent) for f in version_folders(self.root, plan, PLANEXE.file_names))
@@ -78,7 +84,23 @@ class Plans:
                 found.append((tree, item))
         if not found:
             raise InputError(f"no version has a plan called `{plan}`", self.root)
-        return found
+        tree, item = found[-1]
+        later = self._versions_after(tree.version, are_plans=item.profile is PLANEXE)[-1:]
+        return found + [(newest, item) for newest in later if not item.is_in(newest)]
+
+    def _versions_after(self, version: str, *, are_plans: bool) -> list[Tree]:
+        """Return the later ones. A folder such as `notes`, with nothing to audit, is none."""
+
+        def is_a_version(tree: Tree) -> bool:
+            is_named_alike = _NUMBER.sub("", tree.version) == _NUMBER.sub("", version)
+            if self.git_versions or is_named_alike or not tree.files:
+                return True
+            items, _ = items_in([tree], self.choice)
+            return any(it.profile is PLANEXE or not are_plans for it in items)
+
+        trees = [tree for tree, _ in self._targets()]
+        later = [tree for tree in trees if natural_order(tree.version) > natural_order(version)]
+        return [tree for tree in later if is_a_version(tree)]
 
     @property
     def _is_classic(self) -> bool:
@@ -121,7 +143,8 @@ def files_table(plan: str, versions: Sequence[Version]) -> pl.DataFrame:
     rows = []
     for tree, item in versions:
         paths = item.paths_in(tree)
-        for (name, path), text in zip(paths.items(), tree.read([*paths.values()]), strict=True):
+        texts = tree.read([*paths.values()]) if item.is_in(tree) else [InputError(MISSING)]
+        for (name, path), text in zip(paths.items(), texts, strict=True):
             file = checked_file(name, tree.path(path), text, item.profile.parsers[name])
             rows.append({"plan": plan, "version": tree.version, **asdict(file)})
     return sealed_table(PlanFiles.of(rows))[0]

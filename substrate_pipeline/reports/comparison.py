@@ -37,6 +37,18 @@ class Grid(NamedTuple):
     left_out: int = 0
 
 
+def advice_line(result: CompareResult) -> str:
+    """Return whether to ship the new version, as one sentence."""
+    errors, warnings = result.unwaived.error, result.unwaived.warning
+    if errors:
+        return f"Do not ship it yet: repair or waive {counted(errors, 'error')} first."
+    if warnings:
+        return f"Review {counted(warnings, 'warning')} before you ship it; there is no error."
+    if any(pair.not_checked for pair in result.pairs):
+        return "Nothing was found against shipping it, but some things were not checked."
+    return "Nothing was found against shipping it."
+
+
 def scope_lines(comparison: Comparison) -> Iterator[str]:
     """Yield how much was compared, what only one version has, and how many sources changed."""
     plans = sum(pair.profile != "generic" for pair in comparison.pairs)
@@ -97,7 +109,7 @@ def harmless(result: CompareResult) -> list[ValueDifference]:
 def _measure_cells(measure: BatchMeasure) -> list[str]:
     counts = (measure.before, measure.after, measure.better, measure.worse)
     p_value = "p < 0.001" if measure.p_value < 0.001 else f"p = {measure.p_value:.2g}"
-    chance = "no"
+    chance = "cannot tell"
     if measure.p_value < _BY_CHANCE:
         chance = "better" if measure.better > measure.worse else "worse"
     has_moved = measure.better or measure.worse

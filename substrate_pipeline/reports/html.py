@@ -2,7 +2,6 @@
 
 import re
 from base64 import b64encode
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -29,7 +28,7 @@ from substrate_pipeline.results.comparison import CompareResult
 from substrate_pipeline.results.history import Lane, NamedChange
 from substrate_pipeline.results.plans import SignalDetail
 from substrate_pipeline.results.verdicts import (
-    NamedIncident,
+    News,
     Overview,
     PlanVerdict,
     SourceVerdict,
@@ -106,12 +105,18 @@ def html_report(overview: Overview) -> str:
     groups = [group for row in rows for group in row.groups or ()]
     worst = selection.worst_first(row.verdict for row in rows)
     ui_url = overview.ui_url or ""
+    unwaived = [incident for incident in overview.incidents if not incident.waived]
+    incidents, further = selection.leading(unwaived, MOST.incidents, MOST.further_incidents)
+    # New errors that find no room are left to the lists, and never folded away.
+    folded = [incident for incident in further if not incident.new_errors][: MOST.further_incidents]
     page = templates().get_template("report.html")
     return page.render(
         overview=overview,
         changes=changes,
-        tiles=_news_tiles(overview) | _spend_tiles(overview),
-        incidents=_open_incidents(overview),
+        tiles=_news_tiles(overview.news) | _spend_tiles(overview),
+        incidents=incidents,
+        folded=folded,
+        incidents_left_out=len(further) - len(folded),
         trends=[row.verdict for row in sections[0].rows if _has_a_trend(row)][: MOST.trends],
         sections=[section for section in sections if section.rows],
         worst=worst,
@@ -189,19 +194,12 @@ def templates() -> jinja2.Environment:
     return environment
 
 
-def _news_tiles(overview: Overview) -> dict[str, str]:
-    """Count what has happened since the last scan. A finding that has gone again is not new."""
-    changes = [change for change in overview.changes if change.at >= overview.scanned_at]
-    came = Counter[tuple[Lane, str]]()
-    for change in changes:
-        came[change.lane, change.name] += change.counts.new
+def _news_tiles(news: News) -> dict[str, str]:
     counts = {
-        "new findings": sum(
-            min(came[each.lane, each.name], each.unwaived.error + each.unwaived.warning)
-            for each in overview.verdicts
-        ),
-        "resolved": sum(change.counts.resolved for change in changes),
-        "calls or signals changed": sum(change.counts.changed for change in changes),
+        "new findings": news.new.error + news.new.warning,
+        "resolved": news.resolved,
+        "errors closed unresolved": news.closed_errors,
+        "calls or signals changed": news.changed,
     }
     return {what: f"{count:,}" for what, count in counts.items()}
 
@@ -219,18 +217,6 @@ def _spend_tiles(overview: Overview) -> dict[str, str]:
         f"spent, week to {charts.short_date(last)}{but}": dollars(sum(costs)),
         "of that wasted": dollars(sum(it.wasted_usd for it in week)),
     }
-
-
-def _open_incidents(overview: Overview) -> list[tuple[NamedIncident, bool]]:
-    """Return each unwaived incident, and whether it has opened since the last scan."""
-    opened = {(verdict.lane, verdict.name): verdict.opened for verdict in overview.verdicts}
-
-    def is_new(incident: NamedIncident) -> bool:
-        times = opened[incident.lane, incident.name]
-        at = times.get(incident.summary) or times.get(incident.rules[0])
-        return at is not None and at >= overview.scanned_at
-
-    return [(it, is_new(it)) for it in overview.incidents if not it.waived]
 
 
 def _has_a_trend(row: _Row) -> bool:

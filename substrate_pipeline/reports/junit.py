@@ -112,6 +112,8 @@ def _case(finding: ListedFinding, folder: str) -> _Case:
     message = finding.message
     if finding.waived:
         message = f"waived: {finding.waiver_reason} ({message})"
+    elif finding.new:
+        message = f"new: {message}"
     file = relative(finding.file or "", folder)
     name = f"{finding.rule}: {finding.subject}"
     return _Case(name, state_of(finding), message, file, finding.line)

@@ -22,6 +22,7 @@ from substrate_pipeline.reports.selection import (
     FindingGroup,
     finding_groups,
     gravest_first,
+    leading,
     state_of,
     worst_first,
 )
@@ -89,7 +90,7 @@ def compare_markdown(result: CompareResult) -> str:
     mark = _MARKS[status_of(result.unwaived, None)]
     lines = [f"## {mark} Substrate: {wording.totals(result)}", ""]
     lines += [
-        f"{code(result.old)} → {code(result.new)}",
+        f"{code(result.old)} → {code(result.new)}. {comparison.advice_line(result)}",
         *_comparison_lines(result, "To fix first"),
     ]
     notes = [*comparison.not_checked_lines(result), *wording.turned_off(result.rules_off)]
@@ -100,14 +101,15 @@ def compare_markdown(result: CompareResult) -> str:
 
 
 def _comparison_lines(compared: Comparison, incidents_title: str, folder: str = "") -> list[str]:
+    incidents = [incident for incident in compared.incidents if not incident.waived]
+    worst = (_incident_entry(incident, folder) for incident in incidents[:_INCIDENTS_LISTED])
     lines = [f"\n{prose(line)}" for line in comparison.scope_lines(compared)]
+    lines += _section(incidents_title, worst, len(incidents))
     for grid in comparison.grids(compared, _PAIRS_LISTED):
         rows = ([prose(clipped(cell, LONGEST_NAME)) for cell in row] for row in grid.rows)
         lines += ["", *within(_ROOM_PER_OPENING_SECTION, table(grid.header, rows))]
         lines += ["", f"{grid.left_out:,} that lost less have no row."] * bool(grid.left_out)
-    incidents = [incident for incident in compared.incidents if not incident.waived]
-    worst = (_incident_entry(incident, folder) for incident in incidents[:_INCIDENTS_LISTED])
-    return [*lines, *_section(incidents_title, worst, len(incidents))]
+    return lines
 
 
 def plan_markdown(pair: VersionPair | None, totals: FindingTotals) -> str:
@@ -147,11 +149,11 @@ def _opening(overview: Overview, verdicts: list[Verdict]) -> Iterator[str]:
     """Yield all that comes before the findings."""
     yield f"## {_MARKS[overview.status]} Substrate: {wording.overall(overview)}"
     yield f"\n{wording.coverage(overview)}. As of {moment(overview.at)}."
+    yield f"\n{wording.news_line(overview.news)}"
     yield from (f"\n{prose(line)}" for line in wording.turned_off(overview.rules_off))
     incidents = [incident for incident in overview.incidents if not incident.waived]
-    worst = (
-        _incident_entry(incident, overview.folder) for incident in incidents[:_INCIDENTS_LISTED]
-    )
+    first, _ = leading(incidents, _INCIDENTS_LISTED, _INCIDENTS_LISTED)
+    worst = (_incident_entry(incident, overview.folder) for incident in first)
     yield from _section("Incidents", worst, len(incidents))
     if compared := overview.comparison:
         yield f"\n### Version {code(compared.new)} against {code(compared.old)}"
@@ -179,7 +181,8 @@ def _incident_entry(incident: Incident, folder: str) -> str:
         prose(incident.advice or ""),
     ]
     owner = f"{code(incident.name)}: " if isinstance(incident, NamedIncident) else ""
-    head = f"- {_MARKS[incident.severity]} {owner}{prose(incident.summary)}"
+    new = f"**{wording.newness(incident)}** " if incident.new else ""
+    head = f"- {_MARKS[incident.severity]} {new}{owner}{prose(incident.summary)}"
     return "\n  - ".join([head, *filter(None, details)])
 
 

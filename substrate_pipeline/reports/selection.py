@@ -4,13 +4,14 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
-from substrate_pipeline.results.findings import FindingTotals, ListedFinding
+from substrate_pipeline.results.findings import FindingTotals, Incident, ListedFinding
 from substrate_pipeline.results.history import STATUSES, Lane, NamedChange
-from substrate_pipeline.results.verdicts import PlanVerdict, Verdict
+from substrate_pipeline.results.verdicts import NamedIncident, PlanVerdict, Verdict
 
 FindingState = Literal["error", "warning", "waived"]
+AnyIncident = TypeVar("AnyIncident", bound=Incident)
 _STATES: tuple[FindingState, ...] = ("error", "warning", "waived")
 _FATES = ("lost", "reworked", "changed", "returned", "renamed", "explained", "new", "kept")
 
@@ -25,6 +26,11 @@ class FindingGroup:
     count: int
     findings: list[ListedFinding]
     """A verdict lists only the first ones, so these may be fewer than `count`."""
+
+    @property
+    def has_new_error(self) -> bool:
+        """Whether one of its listed findings is a new error."""
+        return any(finding.new and finding.severity == "error" for finding in self.findings)
 
 
 def state_of(finding: ListedFinding) -> FindingState:
@@ -57,11 +63,32 @@ def fair_share(groups: Iterable[FindingGroup], room: int) -> int:
     return max(1, bisect_right(shares, room, key=lambda n: sum(min(n, size) for size in sizes)))
 
 
-def worst_first(verdicts: Iterable[Verdict]) -> list[Verdict]:
-    """Sort verdicts by status, then by their numbers of errors and of warnings."""
+def leading(
+    incidents: Sequence[AnyIncident], most: int, most_new: int
+) -> tuple[list[AnyIncident], list[AnyIncident]]:
+    """Split incidents into the worst `most` with up to `most_new` new errors, and the others."""
+    new = [n for n, incident in enumerate(incidents) if n >= most and incident.new_errors]
+    chosen = {*range(most), *new[:most_new]}
+    first = [incident for n, incident in enumerate(incidents) if n in chosen]
+    return first, [incident for n, incident in enumerate(incidents) if n not in chosen]
 
-    def rank(verdict: Verdict) -> tuple[int, int, int]:
-        return STATUSES.index(verdict.status), -verdict.unwaived.error, -verdict.unwaived.warning
+
+def one_each_first(incidents: Sequence[AnyIncident], most: int) -> list[AnyIncident]:
+    """Return `most` incidents, worst first, or more if it takes more to give each owner one."""
+    worst: dict[object, int] = {}
+    for number, it in enumerate(incidents):
+        worst.setdefault(isinstance(it, NamedIncident) and (it.lane, it.name), number)
+    order = dict.fromkeys([*worst.values(), *range(len(incidents))])
+    return [incidents[number] for number in list(order)[: max(most, len(worst))]]
+
+
+def worst_first(verdicts: Iterable[Verdict]) -> list[Verdict]:
+    """Sort verdicts by status, then by their worst harm, their errors and their warnings."""
+
+    def rank(verdict: Verdict) -> tuple[int, int, int, int]:
+        harm = next((incident.harm for incident in verdict.incidents if not incident.waived), 0)
+        counts = verdict.unwaived
+        return STATUSES.index(verdict.status), -harm, -counts.error, -counts.warning
 
     return sorted(verdicts, key=rank)
 

@@ -18,9 +18,19 @@ from substrate_pipeline.results.calls import SourceTotals
 from substrate_pipeline.results.findings import FindingTotals, Incident, ListedFinding, StaleWaiver
 from substrate_pipeline.results.history import Change, ChangeItem, Headline, Status
 from substrate_pipeline.results.plans import GateMove, PairReport, RiskBand, VersionPair
-from substrate_pipeline.results.verdicts import Overview, SourceVerdict, VersionStep
+from substrate_pipeline.results.verdicts import (
+    DriftedDay,
+    News,
+    Overview,
+    SourceVerdict,
+    VersionStep,
+)
 
 UNLINKED = "retries not checked: the log numbers no attempts; set `request_key` to link them"
+LOST_IN_A_PLAN = (
+    "record a deliberate drop in `dropped_signals`. If a signal was lost in extraction, extract "
+    "again with the Prior Signal Ledger; if before, repair the digest"
+)
 _BAND_CAUSES_SHOWN = 5
 _BUDGETS_SHOWN = 3
 _FINISH_REASONS_SHOWN = 12
@@ -67,7 +77,12 @@ def shared_folder(items: Iterable[Located]) -> str:
 
 def command(overview: Overview, name: str, **options: str) -> str:
     """Return a command that works on the overview's store, ready to paste into a shell."""
-    given = options | {"store": overview.store}
+    return store_command(overview.store, name, **options)
+
+
+def store_command(store: str, name: str, **options: str) -> str:
+    """Return such a command for the store at this path."""
+    given = options | {"store": store}
     words = (word for key, value in given.items() if value for word in (f"--{key}", value))
     return shlex.join(["substrate", name, *words])
 
@@ -101,6 +116,30 @@ def incident_facts(incident: Incident) -> str:
     cost = incident.wasted_usd and f"wasted {dollars(incident.wasted_usd)}"
     size = f"{counted(incident.count, 'finding')} of {', '.join(incident.rules)}"
     return "; ".join(fact for fact in (size, began, where, cost) if fact)
+
+
+def newness(incident: Incident) -> str:
+    """Return "new" if all of an incident's findings are, or as in "2 new" how many of them are."""
+    if incident.new == incident.count:
+        return "new"
+    return f"{incident.new:,} new" if incident.new else ""
+
+
+def marked(incident: Incident) -> str:
+    """Return an incident's summary, after its `newness` in brackets."""
+    return f"[{newness(incident)}] {incident.summary}" if incident.new else incident.summary
+
+
+def news_line(news: News) -> str:
+    """Return what is new and what has gone, as one sentence."""
+    phrases = (
+        (news.new.error, counted(news.new.error, "new error")),
+        (news.new.warning, counted(news.new.warning, "new warning")),
+        (news.resolved, f"{news.resolved:,} resolved"),
+        (news.closed_errors, f"{counted(news.closed_errors, 'error')} closed unresolved"),
+    )
+    told = ", ".join(phrase for count, phrase in phrases if count)
+    return f"Since the last run: {told or 'nothing new, and nothing resolved'}."
 
 
 def turned_off(rules: Sequence[str]) -> list[str]:
@@ -143,6 +182,8 @@ def audited_text(headline: Headline) -> str:
     """Return what was audited: a source's number of calls, or a plan's version and risk band."""
     if headline.calls is not None:
         return counted(headline.calls, "call")
+    if headline.gap:
+        return headline.gap
     band = f", risk band {headline.risk_band}" if headline.risk_band else ""
     return f"version {headline.version}{band}"
 
@@ -327,6 +368,8 @@ def pair_lines(pair: VersionPair) -> Iterator[tuple[str, str]]:
     yield "By meaning", f"{in_words(pair.fates) or 'none'}, of {counted(total, 'prior signal')}"
     yield "By name", in_words(by_name) or "none"
     yield from (("Not checked", what) for what in pair.not_checked)
+    if pair.profile != "generic" and pair.fates.get("lost"):
+        yield "Lost ones", LOST_IN_A_PLAN
 
 
 def counts_by_name(pair: PairReport) -> tuple[int, dict[str, int]]:
@@ -336,12 +379,19 @@ def counts_by_name(pair: PairReport) -> tuple[int, dict[str, int]]:
 
 
 def band_text(band: RiskBand, *, unearned_mark: str) -> str:
-    """Return how the risk band moved, followed by the mark if a better band was not earned."""
+    """Return how the risk band moved, and if it improved, "earned" or the mark."""
     after = band.after or "not checked"
     if band.before == band.after:
         return f"{after}, as before" if band.after else after
     move = f"{band.before} → {after}" if band.before else after
-    return f"{move}, {unearned_mark}" if band.unearned else move
+    return move + (f", {unearned_mark}" if band.unearned else ", earned" * band.earned)
+
+
+def drift_state(drift: DriftedDay) -> str:
+    """Return whether a change still held on the last day that had enough calls to tell."""
+    return (
+        f"over since {drift.ended}" if drift.ended else f"still so on {drift.last_day or drift.day}"
+    )
 
 
 def step_counts(step: VersionStep) -> str:

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, JsonValue
 
-from substrate_pipeline.records import Record
+from substrate_pipeline.records import Moment, Record
 
 Severity = Literal["error", "warning"]
 
@@ -31,6 +31,10 @@ class ListedFinding(Record):
     wasted_usd: float | None = None
     waiver_reason: str | None = None
     waived: bool = False
+    opened: Moment | None = None
+    """In the nightly run, when it became open."""
+    new: bool = False
+    """Whether it has opened since the last full run began."""
     brief: str | None = Field(None, exclude=True)
     remedy: str | None = Field(None, exclude=True)
     cause: str | None = Field(None, exclude=True)
@@ -43,6 +47,14 @@ class Example(Record):
     line: int | None
     subject: str
     message: str
+
+
+class Opened(Record):
+    """How many of an incident's findings became open at one moment."""
+
+    at: Moment
+    errors: int
+    warnings: int
 
 
 class Incident(Record):
@@ -60,10 +72,16 @@ class Incident(Record):
     where: str | None = None
     """The model or tag that has more of it than chance explains, as `name:value`."""
     advice: str | None = None
+    harm: int = 0
+    """That of its most harmful finding."""
+    opened: list[Opened] = Field([])
+    new: int = 0
+    """How many of its findings have opened since the last full run began."""
+    new_errors: int = 0
 
     def rank(self) -> tuple[object, ...]:
-        """Return a key that sorts unwaived ones first, then errors, the costly and the large."""
-        return self.waived, self.severity, -self.wasted_usd, -self.count, self.summary
+        """Return a key that sorts unwaived ones first, then by severity, harm, cost and size."""
+        return self.waived, self.severity, -self.harm, -self.wasted_usd, -self.count, self.summary
 
 
 class Unwaived(Record):
@@ -95,6 +113,12 @@ class FindingTotals(Record):
     def waived(self) -> int:
         """How many findings a waiver accepts."""
         return sum(self.waived_counts.values())
+
+    @property
+    def new(self) -> Unwaived:
+        """How many of the unwaived findings are new."""
+        errors = sum(incident.new_errors for incident in self.incidents)
+        return Unwaived(error=errors, warning=sum(it.new for it in self.incidents) - errors)
 
 
 class StaleWaiver(Record):

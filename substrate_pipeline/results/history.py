@@ -29,6 +29,8 @@ class Headline(Record):
     version: str | None = None
     risk_band: str | None = None
     fates: dict[str, int] | None = None
+    gap: str | None = None
+    """In place of a risk band, what is known if the newest version cannot be used."""
 
 
 class Cause(Record):
@@ -65,6 +67,8 @@ class ChangeCounts(Record):
     waived: int
     changed: int
     new_errors: int
+    closed_errors: int = 0
+    """How many of the closed findings were unwaived errors."""
 
 
 class Change(Record):

@@ -7,6 +7,14 @@ from pydantic import Field, JsonValue
 from substrate_pipeline.records import Record
 from substrate_pipeline.results.findings import FindingTotals, StaleWaiver
 
+BANDS = ("doom", "fragile", "marginal", "viable")
+"""Worst first."""
+
+
+def is_better(before: str | None, after: str | None) -> bool:
+    """Return whether both bands are known, and the later one is the better."""
+    return bool(before and after and BANDS.index(after) > BANDS.index(before))
+
 
 class Candidate(Record):
     """A current name that shares words with a vanished one."""
@@ -43,6 +51,11 @@ class RiskBand(Record):
     after: str | None
     unearned: bool
     causes: list[str]
+
+    @property
+    def earned(self) -> bool:
+        """Whether the band improved, with no gate evaded."""
+        return is_better(self.before, self.after) and not self.unearned
 
 
 class GateMove(Record):

@@ -33,8 +33,6 @@ class Verdict(FindingTotals):
     rules_off: list[str] = Field([])
     closed_errors: int = 0
     """In a first audit, the errors that were too old ever to be open."""
-    opened: dict[str, Moment] = Field({})
-    """When each unwaived incident opened, by its cause, or by its rule if it has none."""
 
     @property
     def status(self) -> Status:
@@ -78,6 +76,9 @@ class DriftedDay(Record):
     before: float
     after: float
     last_day: date | None = None
+    """The last day on which the measure was still nearer to `after` than to `before`."""
+    ended: date | None = None
+    """The first day on which it no longer was."""
     began: date | None = None
     """The first day of the change that it is part of."""
     cause: str | None = None
@@ -115,8 +116,6 @@ class VersionStep(Record):
     prior_version: str
     version: str
     risk_band: RiskBand
-    earned: bool
-    """Whether the band improved, with no gate evaded."""
     fates: dict[str, int]
     successors: dict[str, list[str]]
     """The new names of the signals that it renamed or reworked."""
@@ -158,6 +157,18 @@ def named_incidents(verdicts: list[Verdict]) -> list[NamedIncident]:
     return sorted(named, key=Incident.rank)
 
 
+class News(Record):
+    """What has happened since the last full run began."""
+
+    new: Unwaived
+    """The findings that have opened, and are still open."""
+    resolved: int
+    closed_errors: int
+    """The errors that are no longer open, though nothing repaired them."""
+    changed: int
+    """The calls and signals that are judged differently."""
+
+
 class Overview(Record):
     """Every source's and plan's latest verdict, with the sums over them."""
 
@@ -176,6 +187,7 @@ class Overview(Record):
     finding_counts: dict[str, int]
     waived_counts: dict[str, int]
     unwaived: Unwaived
+    news: News
     changes: list[NamedChange]
     """Those since the last night's first scan, newest first."""
     stale_waivers: list[StaleWaiver]
@@ -212,6 +224,7 @@ class OpenCounts(Record):
     finding_counts: dict[str, int]
     unwaived: Unwaived
     waived_counts: dict[str, int]
+    new: Unwaived
 
 
 class RunSource(SourceTotals):
@@ -247,6 +260,7 @@ class RunResult(Record):
     finding_counts: dict[str, int]
     unwaived: Unwaived
     waived_counts: dict[str, int]
+    news: News
     incidents: list[NamedIncident]
     rules_off: list[str]
     stale_waivers: list[StaleWaiver]

@@ -68,8 +68,13 @@ class Transaction:
 
     def close(self) -> None:
         """Delete the temporary files, unless a commit that broke off still needs them."""
-        if not (self._scratch / _JOURNAL).exists():
+        if not is_committing(self._scratch):
             shutil.rmtree(self._scratch, ignore_errors=True)
+
+
+def is_committing(scratch: Path) -> bool:
+    """Return whether a commit has begun and not ended, so that only some of its files are new."""
+    return (scratch / _JOURNAL).exists()
 
 
 def finish_commit(root: Path, scratch: Path) -> None:

@@ -16,7 +16,7 @@ import xxhash
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store import parquet
-from substrate_pipeline.store.atomic import Transaction, finish_commit
+from substrate_pipeline.store.atomic import Transaction, finish_commit, is_committing
 from substrate_pipeline.store.parquet import Part
 from substrate_pipeline.store.products import WHOLE, AnyTable, Product, R, Saved, WorkTable, name_of
 from substrate_pipeline.store.store import State, Store, damaged
@@ -101,6 +101,13 @@ class Partition:
         known = self._catalog.get(name_of(product), {})
         return self._on_disk(product) != {part: e.size_and_time for part, e in known.items()}
 
+    def deleted(self, product: Product) -> list[Path]:
+        """Return the files of a product that a step wrote, and that are no longer there."""
+        if is_committing(self.scratch):
+            return []
+        gone = self._catalog.get(name_of(product), {}).keys() - self._on_disk(product).keys()
+        return [self.path(product, part) for part in sorted(gone)]
+
     def read(
         self,
         table: AnyTable,
@@ -163,8 +170,7 @@ class Partition:
 
     @cached_property
     def _catalog(self) -> dict[str, dict[str, _Entry]]:
-        saved = self.state.load("catalog") or {}
-        return {name: {p: _Entry(*e) for p, e in parts.items()} for name, parts in saved.items()}
+        return self.state.read("catalog", dict[str, dict[str, _Entry]]) or {}
 
     def _forget_files(self) -> None:
         self._listed.clear()

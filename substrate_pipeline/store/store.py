@@ -1,15 +1,19 @@
 """The store: a folder of tables, the state kept beside them, and its format."""
 
+from collections.abc import Hashable
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import orjson
+import pydantic
 from filelock import FileLock
 
 from substrate_pipeline.errors import StoreError
 from substrate_pipeline.store.atomic import replace_file
 
 FORMAT = 3
+T = TypeVar("T")
 
 
 class State:
@@ -31,6 +35,14 @@ class State:
         except orjson.JSONDecodeError:
             raise damaged(self.path(name)) from None
 
+    def read(self, name: str, kind: type[T]) -> T | None:
+        """Return a saved value, or None. Raises StoreError if it is not of this kind."""
+        try:
+            saved = self.load(name)
+            return None if saved is None else _adapter(cast(Hashable, kind)).validate_python(saved)
+        except pydantic.ValidationError:
+            raise damaged(self.path(name)) from None
+
     def save(self, name: str, value: Any) -> None:
         """Save a value in place of any that had this name."""
         replace_file(self.path(name), orjson.dumps(value, str))
@@ -43,6 +55,11 @@ class State:
         """Return a lock that all processes share. The system releases it if its holder dies."""
         self.folder.mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder / f"{name}.lock")
+
+
+@cache
+def _adapter(kind: Any) -> pydantic.TypeAdapter[Any]:
+    return pydantic.TypeAdapter(kind)
 
 
 def damaged(path: Path) -> StoreError:

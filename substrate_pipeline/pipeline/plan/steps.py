@@ -25,7 +25,7 @@ from substrate_pipeline.plans.versions import Plans, files_table, profile_of, si
 from substrate_pipeline.project import plans_of
 from substrate_pipeline.results.comparison import PairTally
 from substrate_pipeline.results.plans import VersionPair
-from substrate_pipeline.store.products import AnyTable, Readable, Saved, WorkTable
+from substrate_pipeline.store.products import Saved, WorkTable
 from substrate_pipeline.tables import Table
 
 PROFILE = "profile"
@@ -56,6 +56,9 @@ class Audits(Saved):
     pairs: list[VersionPair]
     signal_map: dict[str, dict[str, str]]
     tally: PairTally | None = None
+    last_readable: str | None = None
+    band: str | None = None
+    """The risk band of that version."""
 
     @property
     def latest(self) -> VersionPair | None:
@@ -70,13 +73,6 @@ def edited_files(plan: str, plans: Plans, last: ListedFiles) -> list[str]:
         return []
     now = _by_file(files_table(plan, versions), "digest")
     return sorted(name for name in now | last.hashes if now.get(name) != last.hashes.get(name))
-
-
-def open_findings(place: Readable, table: AnyTable) -> pl.DataFrame:
-    """Return the findings of the latest pair, and of any unreadable version in it or after it."""
-    audits = need(place, Audits)
-    first = audits.versions.index(audits.latest.prior_version) + 1 if audits.latest else 0
-    return place.read(table).filter(pl.col("version").is_in(audits.versions[first:]))
 
 
 def _read_files(io: StepIO, plans: Plans) -> None:
@@ -101,7 +97,8 @@ def _by_file(files: pl.DataFrame, column: str) -> dict[str, str]:
     }
 
 
-def _layout(subject: Subject) -> Layout:
+def layout_of(subject: Subject) -> Layout:
+    """Return the layout that the user's profile gives."""
     return plans_of(subject.config).choice.layout
 
 
@@ -117,7 +114,7 @@ def _extraction(
         inputs=(PlanFiles,),
         version=version,
         function=function,
-        settings=_layout,
+        settings=layout_of,
         copied=((PlanFiles, "plan version"),),
     )
 
@@ -136,6 +133,8 @@ def _audit(io: StepIO, layout: Layout) -> None:
             pairs=[pair.model_copy(update={"claims": None}) for pair in made.pairs],
             signal_map=made.signal_map,
             tally=made.tally,
+            last_readable=made.newest and made.newest.version,
+            band=made.newest and made.newest.band,
         )
     )
 
@@ -143,7 +142,7 @@ def _audit(io: StepIO, layout: Layout) -> None:
 PLAN_FILES_STEP = Step(
     outputs=(PlanFiles, ListedFiles),
     inputs=(),
-    version=2,
+    version=3,
     function=_read_files,
     settings=lambda subject: plans_of(subject.config),
     outside_changed=_files_changed,
@@ -154,9 +153,9 @@ SOURCE_CLAIMS = _extraction(SourceClaims, source_claims, version=2)
 PRESERVATION_AUDITS = Step(
     outputs=(PreservationAudits, AUDIT_FINDINGS, Audits),
     inputs=(PlanFiles, SignalLedgers, PlanGates, SourceClaims),
-    version=4,
+    version=5,
     function=_audit,
-    settings=_layout,
+    settings=layout_of,
     copied=((PlanFiles, "plan"),),
 )
 PLAN_FINDINGS = Step(

@@ -5,44 +5,34 @@ from pathlib import Path
 from posixpath import basename
 
 import polars as pl
-from pydantic import Field
 
-from substrate_pipeline.findings.finding import as_json
 from substrate_pipeline.findings.levels import Levels, leveled
-from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, UNREADABLE_INPUT
 from substrate_pipeline.findings.waivers import read_waivers, waive
-from substrate_pipeline.pipeline.history import (
-    NOT_CHECKED,
-    SUPERSEDED,
-    PlanHistory,
-    as_rows,
-    differences,
-)
+from substrate_pipeline.pipeline.endings import SEEN_FINDINGS, settle
+from substrate_pipeline.pipeline.history import PlanHistory, as_rows, differences
 from substrate_pipeline.pipeline.levels import levels_of
-from substrate_pipeline.pipeline.plan.steps import PROFILE, Audits, PlanFindings, open_findings
-from substrate_pipeline.pipeline.steps import Step, StepIO, need
-from substrate_pipeline.pipeline.verdict import (
-    SEEN_FINDINGS,
-    TIME,
-    Audited,
-    SavedVerdict,
-    record,
-    waivers_changed,
+from substrate_pipeline.pipeline.plan.evidence import BASES, Reached, Versions
+from substrate_pipeline.pipeline.plan.steps import (
+    AUDIT_FINDINGS,
+    PROFILE,
+    Audits,
+    PlanFindings,
+    layout_of,
 )
-from substrate_pipeline.plans.api import DEFAULT_PROFILE, PreservationAudits
+from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need
+from substrate_pipeline.pipeline.verdict import TIME, Audited, SavedVerdict, record, waivers_changed
+from substrate_pipeline.plans.api import DEFAULT_PROFILE, PlanFiles, PreservationAudits
 from substrate_pipeline.plans.changes import FORMULA_CHANGED, UNIT_CHANGED, VALUE_CHANGED
+from substrate_pipeline.plans.documents.layout import Layout
+from substrate_pipeline.plans.files import FILE_MISSING
 from substrate_pipeline.plans.losses import SIGNAL_LOST
-from substrate_pipeline.plans.risk_band import RISK_BAND_UNEARNED, is_better
 from substrate_pipeline.results.plans import PairTotals, VersionPair
 from substrate_pipeline.results.verdicts import PlanVerdict, VersionStep
-from substrate_pipeline.store.products import WorkTable
+from substrate_pipeline.store.products import Readable, WorkTable
 
 _NAMED_IN_A_CAUSE = 2
 _STEPS_KEPT = 20
 _ALTERATIONS = (VALUE_CHANGED.name, UNIT_CHANGED.name, FORMULA_CHANGED.name)
-_IDENTITY = pl.struct("rule", "subject", "version")
-# The next version has these findings itself, unless it has repaired them.
-_OF_ONE_VERSION = (UNREADABLE_INPUT.name, NOTHING_CHECKED.name, "invalid_drop")
 SEEN_SIGNALS = WorkTable("seen_signals", dict.fromkeys(("version", "subject", "state"), pl.String))
 """What the last verdict saw become of each signal in each version."""
 
@@ -50,8 +40,14 @@ SEEN_SIGNALS = WorkTable("seen_signals", dict.fromkeys(("version", "subject", "s
 class SavedPlanVerdict(PlanVerdict, SavedVerdict):
     """A plan's verdict as the store keeps it."""
 
-    came_together: list[str] = Field([])
-    """The versions that were new when the latest one was first audited."""
+    reached: Reached | None = None
+
+
+@dataclass(frozen=True)
+class _Settings:
+    waivers: Path | None
+    levels: Levels
+    layout: Layout
 
 
 @dataclass
@@ -59,21 +55,6 @@ class _AuditedPlan(Audited):
     files_before: dict[str, str]
     newest_version: str
     main_files: tuple[str, ...]
-    stored: pl.DataFrame
-    """The findings of all versions."""
-    audits: Audits
-
-    def ending(self) -> pl.Expr:
-        """A later version supersedes what it does not repair, and a broken one hides it."""
-        unreadable = self.stored.filter(rule=UNREADABLE_INPUT.name)["version"]
-        standing = _unrepaired(self.stored, self.audits).select(_IDENTITY).to_series()
-        is_standing = _IDENTITY.is_in(standing.implode())
-        return (
-            pl.when(is_standing)
-            .then(pl.lit(SUPERSEDED))
-            .when(pl.col("version").is_in(unreadable.implode()))
-            .then(pl.lit(NOT_CHECKED))
-        )
 
     def explain(self, ingredient: str, items: pl.DataFrame) -> str:
         """Say what one file did, such as "version 58: `parameters.json` lost `x`"."""
@@ -90,37 +71,44 @@ class _AuditedPlan(Audited):
         return f"version {version}: `{name}` {_effect(ingredient, verb, items)}"
 
 
-def _record_verdict(io: StepIO, settings: tuple[Path | None, Levels]) -> None:
-    last, audits = io.load(SavedPlanVerdict), need(io, Audits)
-    latest, (waivers, levels) = audits.latest, settings
-    stored, in_latest = io.read(PlanFindings), open_findings(io, PlanFindings)
-    together = _came_together(last, audits.versions)
-    unseen = _unrepaired(leveled(stored, levels), audits).filter(
-        pl.col("version").is_in(together),
-        ~pl.col("rule").is_in(_OF_ONE_VERSION),
-        severity="error",
-    )
-    unseen = unseen.join(in_latest, on=["rule", "subject"], how="anti", maintain_order="left")
+def open_findings(place: Readable, subject: Subject) -> pl.DataFrame:
+    """Return the findings that the next verdict will have open, before any waiver."""
+    settings = _settings(subject)
+    versions = _versions(place, place.load(SavedPlanVerdict), settings.layout)
+    raised = versions.raised(place.read(AUDIT_FINDINGS), settings.levels)
+    return settle(place, "plan", raised, versions.evidence, settings.levels).open
+
+
+def _versions(place: Readable, last: SavedPlanVerdict | None, layout: Layout) -> Versions:
+    if last is None:
+        return Versions(place, layout, [], None)
+    # An older store has only the name.
+    named = last.latest.current_version if last.latest else last.versions[-1]
+    has_it = "reached" in last.model_fields_set
+    return Versions(place, layout, last.versions, last.reached if has_it else Reached(named, None))
+
+
+def _record_verdict(io: StepIO, settings: _Settings) -> None:
+    last, audits, stored = io.load(SavedPlanVerdict), need(io, Audits), io.read(PlanFindings)
+    latest, waivers, levels = audits.latest, settings.waivers, settings.levels
+    versions = _versions(io, last, settings.layout)
     audited = _AuditedPlan(
-        findings=pl.concat([in_latest, unseen]),
-        stored=stored,
-        audits=audits,
+        findings=versions.raised(stored, levels),
+        evidence=versions.evidence,
         all_errors=0 if last else _unwaived_errors(io, leveled(stored, levels), waivers),
-        facts={
-            "version": audits.versions[-1],
-            "risk_band": latest.risk_band.after if latest else None,
-            "fates": latest.fates if latest else {},
-        },
+        facts=_facts(audits, stored),
         items=_signal_changes(io),
         ingredients=audits.hashes,
         files_before=last.ingredients if last else {},
         newest_version=audits.versions[-1],
         main_files=(DEFAULT_PROFILE.main_file, basename(io.name)),
     )
+    verdict = record(io, "plan", last, audited, waivers, levels)
+    io.publish(BASES, versions.bases(audited.findings))
     io.save(
         SavedPlanVerdict(
-            **dict(record(io, "plan", last, audited, waivers, levels)),
-            came_together=together,
+            **dict(verdict),
+            reached=versions.reached,
             versions=audits.versions,
             audits=[PairTotals.model_validate(pair, from_attributes=True) for pair in audits.pairs],
             latest=latest,
@@ -135,39 +123,26 @@ def _step(pair: VersionPair, findings: pl.DataFrame) -> VersionStep:
     altered = findings.filter(pl.col("rule").is_in(_ALTERATIONS), version=pair.current_version)
     told = altered.group_by("subject", maintain_order=True).agg(pl.coalesce("brief", "message"))
     moved = (it for it in pair.details if it.successors and it.fate != "kept")
-    band = pair.risk_band
     return VersionStep(
         prior_version=pair.prior_version,
         version=pair.current_version,
-        risk_band=band,
-        earned=is_better(band.before, band.after) and not band.unearned,
+        risk_band=pair.risk_band,
         fates=pair.fates,
         successors={detail.prior_name: detail.successors for detail in moved},
         changed=dict(told.rows()),
     )
 
 
-def _came_together(last: SavedPlanVerdict | None, versions: list[str]) -> list[str]:
-    if last is None:
-        return []
-    if versions[-1] in last.versions:
-        return last.came_together
-    known = [number for number, version in enumerate(versions) if version in last.versions]
-    return versions[max(known, default=0) + 1 :]
-
-
-def _unrepaired(findings: pl.DataFrame, audits: Audits) -> pl.DataFrame:
-    """Leave out the findings whose signal has come back, or whose band has been given up."""
-    is_back = [
-        any(
-            audits.signal_map.get(subject, {}).get(later) == "returned"
-            for later in audits.versions[audits.versions.index(version) + 1 :]
-        )
-        for subject, version in findings.select("subject", "version").rows()
-    ]
-    band = as_json(audits.latest.risk_band.after if audits.latest else None)
-    is_given_up = (pl.col("rule") == RISK_BAND_UNEARNED.name) & pl.col("after").ne_missing(band)
-    return findings.filter(~pl.Series(is_back, dtype=pl.Boolean), ~is_given_up)
+def _facts(audits: Audits, findings: pl.DataFrame) -> dict[str, object]:
+    """Return the plan's fields of the headline. A band is never shown as another version's."""
+    newest, latest = audits.versions[-1], audits.latest
+    facts = {"version": newest, "fates": latest.fates if latest else {}}
+    if newest == audits.last_readable:
+        return facts | {"risk_band": latest.risk_band.after if latest else None}
+    is_missing = FILE_MISSING.name in findings["rule"]
+    gap = f"{newest} {'missing' if is_missing else 'unreadable'}"
+    before = f"; {audits.last_readable} was {audits.band}" if audits.band else ""
+    return facts | {"risk_band": None, "gap": gap + before}
 
 
 def _unwaived_errors(io: StepIO, findings: pl.DataFrame, waivers: Path | None) -> int:
@@ -215,11 +190,15 @@ def _effect(file: str, verb: str, items: pl.DataFrame) -> str:
     return f"{verb}: {'; '.join(told)}" if told else verb
 
 
+def _settings(subject: Subject) -> _Settings:
+    return _Settings(subject.config.waivers, levels_of(subject.config), layout_of(subject))
+
+
 PLAN_HISTORY = Step(
-    outputs=(PlanHistory, SavedPlanVerdict, SEEN_SIGNALS, SEEN_FINDINGS),
-    inputs=(PreservationAudits, Audits, PlanFindings),
-    version=4,
+    outputs=(PlanHistory, SavedPlanVerdict, SEEN_SIGNALS, SEEN_FINDINGS, BASES),
+    inputs=(PlanFiles, PreservationAudits, Audits, PlanFindings),
+    version=5,
     function=_record_verdict,
-    settings=lambda subject: (subject.config.waivers, levels_of(subject.config)),
-    outside_changed=lambda io, settings: waivers_changed(io, "plan", settings[0]),
+    settings=_settings,
+    outside_changed=lambda io, settings: waivers_changed(io, "plan", settings.waivers),
 )

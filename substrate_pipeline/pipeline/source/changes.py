@@ -10,14 +10,12 @@ import polars as pl
 from pydantic import JsonValue
 
 from substrate_pipeline.calls.fixtures import CallFixtures, call_subject
-from substrate_pipeline.calls.rejects import UNREADABLE_LINE
-from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.chain.dispatch_chain import describe_change
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.chain.witnesses.wrong_decisions import MISSED_RETRY
 from substrate_pipeline.config import CONFIG_NAME
 from substrate_pipeline.findings.totals import counts
-from substrate_pipeline.pipeline.history import CLOSED, NOT_CHECKED, History, as_rows
+from substrate_pipeline.pipeline.history import History, as_rows
 from substrate_pipeline.pipeline.source.findings import SourceFindings
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.steps import StepIO, batches_of
@@ -131,10 +129,6 @@ def _told(suffix: str) -> pl.Expr:
     )
 
 
-def _of_the_chain() -> list[str]:
-    return [name for name, rule in all_rules().items() if rule.lane == "chain"]
-
-
 @dataclass
 class AuditedSource(Audited):
     """A source's open findings, with what is needed to explain a change in them."""
@@ -151,13 +145,6 @@ class AuditedSource(Audited):
         # A migrated verdict has no hash of these, and an upgrade is no change of settings.
         unknown = {CONTRACT, CONFIG_NAME} - before.keys()
         return (super().changed_since(before) - unknown) | self.calls.arrivals.keys()
-
-    def ending(self) -> pl.Expr:
-        """A finding closes with its day, and goes unchecked if a log or the chain is unusable."""
-        is_blind = bool(self.reading.problems) & (pl.col("rule") == UNREADABLE_LINE.name)
-        is_blind |= isinstance(self.chain, Problem) & pl.col("rule").is_in(_of_the_chain())
-        is_old = pl.col("day") < self.open_since
-        return pl.when(is_old).then(pl.lit(CLOSED)).when(is_blind).then(pl.lit(NOT_CHECKED))
 
     def explain(self, ingredient: str, items: pl.DataFrame) -> str:
         """Say how a log, the chain, the settings or time led to these history rows."""

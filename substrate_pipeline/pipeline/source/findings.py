@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 import polars as pl
@@ -12,7 +12,12 @@ from substrate_pipeline.calls.budgets import budget_advice
 from substrate_pipeline.calls.checks import MISSING_FINISH_REASON
 from substrate_pipeline.calls.drift import ContractDrift, drift_findings, drift_summary
 from substrate_pipeline.calls.formats import all_formats
-from substrate_pipeline.calls.rejects import RejectedLines, reject_findings, unrecognised_findings
+from substrate_pipeline.calls.rejects import (
+    CLOCK_AHEAD,
+    RejectedLines,
+    reject_findings,
+    unrecognised_findings,
+)
 from substrate_pipeline.calls.tags import name_of
 from substrate_pipeline.calls.usage_samples import UsageSamples, breakdown, hot_spots
 from substrate_pipeline.findings.finding import Findings, as_table
@@ -29,7 +34,12 @@ from substrate_pipeline.pipeline.source.decisions import (
     ChainFile,
     Decisions,
 )
-from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES, REJECTED_LINES, Reading
+from substrate_pipeline.pipeline.source.ingest import (
+    CALL_FIXTURES,
+    REJECTED_LINES,
+    Reading,
+    days_ahead,
+)
 from substrate_pipeline.pipeline.source.raw_logs import RAW_LOGS
 from substrate_pipeline.pipeline.source.symptoms import (
     CALL_SYMPTOMS,
@@ -45,7 +55,7 @@ from substrate_pipeline.pipeline.steps import (
     need,
     no_settings,
 )
-from substrate_pipeline.reports.formatting import in_words
+from substrate_pipeline.reports.formatting import counted, in_words
 from substrate_pipeline.results.calls import CheckCounts, Cost, SourceTotals
 from substrate_pipeline.results.findings import FindingTotals
 from substrate_pipeline.store.products import AnyTable, Readable, Saved
@@ -93,8 +103,19 @@ def _gather(io: StepIO, _: None) -> None:
 
 def newest_call(reading: Reading, as_of: datetime) -> datetime | None:
     """Return when the newest call started. One from a wrong clock must not age all the others."""
-    times = (day.newest for day in reading.days.values() if day.newest)
-    return max((at for at in times if at <= as_of + timedelta(days=1)), default=None)
+    ahead = days_ahead(reading.days, as_of)
+    times = (day.newest for name, day in reading.days.items() if day.newest and name not in ahead)
+    return max(times, default=None)
+
+
+def wrong_clock(place: Readable) -> pl.DataFrame:
+    """Return a finding if calls are dated in the future. `--as-of` does not make the past one."""
+    reading = need(place, Reading)
+    if not (ahead := days_ahead(reading.days, max(reading.at, datetime.now(UTC)))):
+        return Findings.of()
+    calls, total = (sum(day.rows for day in it.values()) for it in (ahead, reading.days))
+    message = f"{calls:,} of {counted(total, 'call')} lie in the future, up to {max(ahead)}"
+    return as_table([CLOCK_AHEAD.finding(place.name, message)])
 
 
 def first_open_day(reading: Reading, open_days: int, as_of: datetime) -> date:
@@ -180,7 +201,8 @@ def nothing_judged(place: Readable, request_key: str | None) -> pl.DataFrame:
 
 def bad_lines(place: Readable, since: date, *, is_open: bool = True) -> pl.DataFrame:
     """Return the open findings on rejected lines, or the closed ones."""
-    return reject_findings(place.read(RejectedLines).filter(_is_open(since) == is_open))
+    rejected = {log.file_id: log.lines.get("rejected", 0) for log in need(place, Reading).logs}
+    return reject_findings(place.read(RejectedLines), rejected, _is_open(since) == is_open)
 
 
 def _is_open(since: date) -> pl.Expr:
@@ -199,6 +221,7 @@ def open_findings(place: Readable, request_key: str | None, since: date) -> Iter
         [
             unreadable_logs(reading),
             unrecognised_lines(reading),
+            wrong_clock(place),
             unusable_chain(decisions),
             nothing_sampled(place, since),
             nearly_all_rejected(place, since),
@@ -245,7 +268,7 @@ def broken_down(place: Readable, by: str) -> dict[str, Any]:
 SOURCE_FINDINGS = Step(
     outputs=(SourceFindings, Waste),
     inputs=(CONTRACT_FINDINGS, ContractDrift, SYMPTOM_FINDINGS, CHAIN_FINDINGS),
-    version=2,
+    version=3,
     function=_gather,
     settings=no_settings,
 )

@@ -1,8 +1,9 @@
 """The steps `call_fixtures` and `rejected_lines`, which read only what is new in the logs."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing, suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -81,7 +82,7 @@ class Reading(Saved):
     lost: dict[str, int]
     """For each day whose file was deleted and cannot be made whole again, the calls that it had."""
     untimed_came_at: Moment | None
-    """When calls with no time last arrived."""
+    """When calls last arrived that have no time, or one that is still to come."""
     other_keys: list[str] = Field([])
     """Keys that the calls without the configured request key have instead."""
 
@@ -96,7 +97,7 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
     listing, last = need(io, ListedLogs), io.load(Reading)
     contents = listing.hashes | listing.unreadable
     calls = StoredCalls(io, last.days if last else {})
-    untimed_before = sum(day.untimed for day in calls.days.values())
+    untimed_before = _without_a_time(calls.days, io.as_of)
     deleted = (
         {day: was.rows for day, was in last.days.items() if day not in calls.days} if last else {}
     )
@@ -127,7 +128,7 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
     if last and is_new_way:
         old_way |= {log.name for log in last.logs if log.lines.get("call")}
         old_way &= {file.file for file in files if file.problem}
-    untimed_came = sum(day.untimed for day in calls.days.values()) > untimed_before
+    untimed_came = _without_a_time(calls.days, io.as_of) > untimed_before
     io.save(
         Reading(
             at=listing.at,
@@ -145,6 +146,16 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
         )
     )
     return files
+
+
+def days_ahead(days: Mapping[str, StoredDay], now: datetime) -> dict[str, StoredDay]:
+    """Return the days whose calls are dated further ahead than any time zone explains."""
+    return {name: it for name, it in days.items() if it.newest and it.newest > now + timedelta(1)}
+
+
+def _without_a_time(days: Mapping[str, StoredDay], now: datetime) -> int:
+    ahead = days_ahead(days, now)
+    return sum(day.rows if name in ahead else day.untimed for name, day in days.items())
 
 
 class _Logs:
@@ -360,7 +371,7 @@ CALL_FIXTURES = Step(
     outputs=(CallFixtures, Reading, CURRENT_REJECTS, CALL_INDEX, SPANS),
     inputs=(ListedLogs,),
     # The reader's version. Raising it has every log that remains read again.
-    version=8,
+    version=9,
     function=ingest,
     settings=_reader_settings,
     built_ins=_built_in_formats,

@@ -66,6 +66,8 @@ class StoredDay(Record):
     """For each log with calls on that day, how many of them are numbered 0, and how many 1."""
     without_reasons: dict[str, int] = Field({})
     """By format, the answered calls of the logs that recorded no finish reason on that day."""
+    logs: dict[str, tuple[int, int]] = Field({})
+    """By file id, a mark that a log's calls have in any source, and how many they are."""
 
 
 @dataclass(frozen=True)
@@ -152,7 +154,7 @@ class StoredCalls:
                 d for d, it in self.days.items() if it.first_numbers.keys() & replaced.from_line
             )
             untimed = joined(self._staged.read([_UNTIMED])).filter(~_IS_IDENTIFIED)
-            self._withdraw(
+            self.withdraw(
                 self.days if replaced.line_keys is not None else holding,
                 replaced.includes(untimed["line_key"]),
             )
@@ -181,7 +183,7 @@ class StoredCalls:
         self.days = dict(sorted(self.days.items()))
         self._refresh_index()
 
-    def _withdraw(self, days: Iterable[str], is_withdrawn: pl.Expr) -> None:
+    def withdraw(self, days: Iterable[str], is_withdrawn: pl.Expr) -> None:
         """Take calls out, and remember where they were first read for those that come back."""
         for batch in list(batches_of(self._io, CallFixtures, days)):
             stored = self._io.read(CallFixtures, batch)
@@ -215,7 +217,7 @@ class StoredCalls:
         outer = spans.ancestors(family.filter("is_call")["span"], family)
         is_outer = pl.col("span").is_in(outer.implode())
         superseded = stored.filter(is_outer).drop_nulls("line_key")
-        self._withdraw(by_day(superseded), _LINE.is_in(superseded["line_key"].implode()))
+        self.withdraw(by_day(superseded), _LINE.is_in(superseded["line_key"].implode()))
         self.stage(fragments.filter(~is_outer).drop("span"))
         family = family.with_columns(line_key=pl.when(~is_outer).then(_LINE))
         self._io.publish_days(SPANS, family, [*by_day(new), *by_day(superseded)])
@@ -351,6 +353,12 @@ class StoredCalls:
         by_format = calls.select("day", "format").filter(reason_is_unrecorded(calls))
         for day, name, count in by_format.group_by("day", "format").len().sort("format").rows():
             silent.setdefault(day, {})[name] = count
+        logs: dict[date, dict[str, tuple[int, int]]] = {}
+        # A line with neither an id nor a time may be in any log, so it takes them all to mark one.
+        mark = pl.coalesce(_LINE.filter(_IS_IDENTIFIED).first(), _LINE.bitwise_xor())
+        marks = calls.group_by("day", "file_id").agg(mark, pl.len()).drop_nulls()
+        for day, log, key, count in marks.sort("file_id").rows():
+            logs.setdefault(day, {})[log] = key, count
         for name in days:
             self.days.pop(name, None)
         parts = self._io.parts(CallFixtures)
@@ -361,6 +369,7 @@ class StoredCalls:
                 rows=rows,
                 first_numbers=numbers[day],
                 without_reasons=silent.get(day, {}),
+                logs=logs.get(day, {}),
                 **row,
             )
 

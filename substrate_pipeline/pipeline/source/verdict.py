@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 from pydantic import Field, JsonValue
 
-from substrate_pipeline.calls.drift import ContractDrift, drift_spells
+from substrate_pipeline.calls.drift import ContractDrift, followed_spells
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.rejects import RejectedLines
 from substrate_pipeline.calls.samples import ContractSamples
@@ -22,6 +23,7 @@ from substrate_pipeline.findings.levels import Levels, leveled
 from substrate_pipeline.findings.totals import Count, RunningTotals, listed_columns
 from substrate_pipeline.findings.waivers import Waiver, hash_of_waivers, read_waivers, waive
 from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.pipeline.endings import SEEN_FINDINGS
 from substrate_pipeline.pipeline.history import SourceHistory
 from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.pipeline.source.changes import (
@@ -34,6 +36,7 @@ from substrate_pipeline.pipeline.source.changes import (
     late_findings,
 )
 from substrate_pipeline.pipeline.source.decisions import ChainFile, Decisions
+from substrate_pipeline.pipeline.source.evidence import source_evidence
 from substrate_pipeline.pipeline.source.findings import (
     DRIFT_PART,
     SourceFindings,
@@ -48,7 +51,6 @@ from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.source.places import relocated, relocated_change
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, batches_of, need
 from substrate_pipeline.pipeline.verdict import (
-    SEEN_FINDINGS,
     SavedVerdict,
     record,
     waivers_changed,
@@ -99,6 +101,7 @@ class _Settings:
     waivers: Path | None
     ingredients: dict[str, str]
     levels: Levels
+    own_checks: list[str]
 
 
 def _record_verdict(io: StepIO, settings: _Settings) -> None:
@@ -116,6 +119,13 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
     chain_before = last.chain_settings if last else {}
     audited = AuditedSource(
         findings=findings,
+        evidence=partial(
+            source_evidence,
+            place=io,
+            since=since,
+            ingredients_before=last.ingredients if last else {},
+            own_checks=settings.own_checks,
+        ),
         facts={"calls": totals.calls, "rejected": totals.rejected},
         items=calls.rows,
         ingredients=problems | reading.contents | {CHAIN: chain.hash} | settings.ingredients,
@@ -128,17 +138,16 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
         chain_before=chain_before,
         chain=decisions.problem or chain.settings or {},
     )
-    # Calls with no time are as recent as the reading that brought them.
+    # Calls with no time, or a wrong one, are as recent as the reading that brought them.
     signs_of_life = filter(None, (newest_call(reading, io.as_of), reading.untimed_came_at))
-    if (heard_at := max(signs_of_life, default=None)) and settings.stale_after_hours:
+    heard_at = max(signs_of_life, default=reading.at if reading.days else None)
+    if heard_at and settings.stale_after_hours:
         if (stale_at := heard_at + timedelta(hours=settings.stale_after_hours)) <= io.as_of:
             audited.stale = f"{SILENT} {heard_at:%Y-%m-%d %H:%M} UTC"
         else:
             audited.due.append(stale_at)
 
-    drifted = (
-        drift_spells(io.read(ContractDrift)).filter(day=pl.col("first_day")).tail(_DRIFTS_KEPT)
-    )
+    drifted = followed_spells(io.read(ContractDrift), io.read(ContractSamples), _DRIFTS_KEPT)
     verdict = record(io, "source", last, audited, settings.waivers, settings.levels)
     changes = [relocated_change(change, reading) for change in verdict.changes]
     incidents = _with_first_days(verdict.incidents, totals.incidents)
@@ -148,7 +157,7 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
             summary=totals,
             open_since=since,
             days=_days(io),
-            drifted=[DriftedDay.model_validate(row) for row in drifted.to_dicts()],
+            drifted=[DriftedDay.model_validate(row) for row in drifted],
             attempts=_wrong_requests(io, findings, reading),
             chain_settings=chain_before if decisions.problem else chain.settings or {},
             reader=reading.setup,
@@ -285,6 +294,7 @@ def _settings(subject: Subject) -> _Settings:
         config.waivers,
         ingredients,
         levels_of(config),
+        [check.name for check in config.checks],
     )
 
 
@@ -303,7 +313,7 @@ SOURCE_HISTORY = Step(
         *(CallFixtures, Reading, RejectedLines, ContractSamples, ContractDrift),
         *(ChainFile, ChainVerdicts, Decisions, SourceFindings, Waste, UsageSamples, CallSymptoms),
     ),
-    version=4,
+    version=5,
     function=_record_verdict,
     settings=_settings,
     outside_changed=_waivers_changed,

@@ -33,8 +33,8 @@ VALUE_UNSUPPORTED = Rule(
     "plans",
     "warning",
     meaning="Neither a signal's quote nor its source gives its stated value.",
-    advice="Correct the value or its unit. If it is worked out, give its formula; if it is a "
-    "guess, make it an estimate with a range.",
+    advice="Correct the value or its unit. If it was worked out or guessed, make that clear in the "
+    "file, or waive this finding.",
 )
 CITATION_UNSUPPORTED = Rule(
     "citation_unsupported",

@@ -88,6 +88,8 @@ class Differences:
         self.found: list[Difference] = []
         self.unsure_dates = 0
         """How many dates are the same in only one of their two readings."""
+        self.unsure_lists: list[JsonPath] = []
+        """The old lists with items that are too alike to pair."""
         self._root = old
         self._new_ids: dict[JsonPath, tuple[str, str, bool]] = {}
         """For each item's other id or name: the old one, the new one, and whether it is a count."""
@@ -287,7 +289,12 @@ class Differences:
     def _compare_lists(self, old: list[Any], new: list[Any], at: JsonPath, to: JsonPath) -> None:
         layout = self.old.layout
         name = self.old.name(at) if layout.keys or layout.ordered or layout.unordered else ""
-        pairs = pair_items(old, new, field_of(at), layout.key_of(name))
+        pairs, (unsure, unclaimed) = pair_items(old, new, field_of(at), layout.key_of(name))
+        if unsure:
+            self.unsure_lists.append(at)
+            fewer = f", and it has {len(old) - len(new):,} fewer" if len(old) > len(new) else ""
+            remark = f"{len(unsure):,} items differ{fewer}; not checked, since they are too alike"
+            self.found.append(Difference("changed", at, to, remark, is_a_loss=bool(fewer)))
         is_ordered = order_counts(old, at) and not matches(layout.unordered, name)
         if (is_ordered or matches(layout.ordered, name)) and is_reordered(old, new, pairs):
             self.found.append(Difference("changed", at, to, "its order changed"))
@@ -298,12 +305,12 @@ class Differences:
                 if own_id and isinstance(item, dict) and isinstance(new[j], dict):
                     item = self._renamed(item, new[j], (*at, i), (*to, j), own_id)
                 self._compare(item, new[j], (*at, i), (*to, j))
-        paired = set(pairs.values())
+        paired, settled = {*pairs.values(), *unclaimed}, {*pairs, *unsure}
         kept = cache(lambda: {key for item in new if isinstance(item, dict) for key in item})
         for i, item in enumerate(old):
-            if i not in pairs and not is_empty(item):
+            if i not in settled and not is_empty(item):
                 self._lost[*at, i] = to
-            elif i not in pairs and isinstance(item, dict):
+            elif i not in settled and isinstance(item, dict):
                 bare = (key for key in item.keys() - kept() if not self._is_optional((*at, i), key))
                 self._bare.update({(*at, i, key): to for key in sorted(bare)})
         for j, item in enumerate(new):

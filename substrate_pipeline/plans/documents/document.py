@@ -33,6 +33,12 @@ _NOT_IN_A_LABEL = str.maketrans("[]`#", "()'№")
 _COUNTED = re.compile(r"(\D*)(\d{1,9})")
 
 
+def overlap(one: str, other: str) -> bool:
+    """Return whether two paths name one value, or one lies within the other."""
+    outer, inner = sorted((one, other), key=len)
+    return ROOT in (one, other) or inner == outer or inner.startswith((f"{outer}.", f"{outer}["))
+
+
 class Document:
     """A file's values, without those that its profile ignores."""
 

@@ -87,6 +87,7 @@ class DocumentPair:
         self.old, self.new = old, new
         walked = Differences(old, new)
         self._unsure_dates, self._outside_ids = walked.unsure_dates, walked.outside_ids
+        self._unsure_lists = walked.unsure_lists
         described = [(found, self._described(found)) for found in walked.found]
         described.sort(key=lambda it: (KINDS.index(it[1].kind), it[1].line, it[1].path))
         self._found = described
@@ -115,6 +116,8 @@ class DocumentPair:
             yield "whether day and month were swapped in dates that are spelt like 03/05/2024"
         if any(found.kind == "reworded" for found, _ in self._found):
             yield "the meaning of text that was reworded"
+        for name in dict.fromkeys(map(self.old.name, self._unsure_lists)):
+            yield f"the changed items of `{name}` (too alike to pair; give its `keys` in a profile)"
         if self._outside_ids:
             yield "whether a random id that changed named something outside the file"
         for pattern in self.old.layout.required:

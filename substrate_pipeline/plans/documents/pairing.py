@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from substrate_pipeline.plans.documents.document import (
     counts_positions,
@@ -29,6 +29,7 @@ ALIKE = 0.5
 # Bounds the work for one item. A trait that more items have than this finds no candidates.
 _MOST_HOLDERS = 24
 _MOST_CANDIDATES = 6
+_MOST_FIELDS = 30
 _ITEMS_SAMPLED = 4
 _FAINT = 0.1
 _RANDOM = object()
@@ -39,10 +40,19 @@ _Old = TypeVar("_Old", bound=Hashable)
 _New = TypeVar("_New", bound=Hashable)
 
 
+class Paired(NamedTuple):
+    """The items of two lists."""
+
+    pairs: dict[int, int]
+    """The position in the new list of each old item that has a counterpart."""
+    unsure: tuple[list[int], list[int]]
+    """The old and the new items that have none, and that are too alike to search among."""
+
+
 def pair_items(
     old: Sequence[Any], new: Sequence[Any], field: str, key: Sequence[str] = ()
-) -> dict[int, int]:
-    """Return the position in `new` of each item of `old` that has a counterpart.
+) -> Paired:
+    """Pair the items of two lists.
 
     `field` is the list's own name. Items with a given `key` are paired by nothing else.
     """
@@ -57,9 +67,11 @@ def pair_items(
         # Two tuples may hold the same in another order, as an edge and its reverse do.
         lists.pair_equal(repr)
     lists.pair_equal(partial(content, field=field))
+    if len(lists.left) > _MOST_HOLDERS and not chosen:
+        lists.pair_by_all_but_one_field()
     if lists.left and lists.right:
         lists.pair_by_meaning(field, have_keys=bool(chosen))
-    return lists.pairs
+    return Paired(lists.pairs, ([], []) if chosen else lists.too_alike(field))
 
 
 class _Lists:
@@ -74,6 +86,43 @@ class _Lists:
         """Pair the items for which `by` gives the same."""
         if self.left and self.right:
             self._settle(equal_pairs(self.left, self.right, by))
+
+    def pair_by_all_but_one_field(self) -> None:
+        """Pair the items of a grid, in which no field is a key but all the others together are."""
+        sides = self.left, self.right
+        if not all(isinstance(item, dict) for side in sides for item in side.values()):
+            return
+        said = [
+            {i: {k: content(v, k) for k, v in it.items()} for i, it in s.items()} for s in sides
+        ]
+        best: list[tuple[int, int]] = []
+        fields = next(iter(self.left.values()))
+        for name in fields if 2 < len(fields) <= _MOST_FIELDS else ():
+            was, now = (
+                {
+                    i: frozenset(pair for pair in it.items() if pair[0] != name)
+                    for i, it in s.items()
+                }
+                for s in said
+            )
+            if all(len(set(side.values())) == len(side) for side in (was, now)):
+                best = max(best, list(equal_pairs(was, now, lambda key: key)), key=len)
+        # A few would also agree by chance.
+        if 2 * len(best) > min(map(len, sides)):
+            self._settle(best)
+
+    def too_alike(self, field: str) -> tuple[list[int], list[int]]:
+        """Return the unpaired items of each list for which `alike_pairs` could not search fully."""
+        if not self.left or len(self.right) <= _MOST_HOLDERS:
+            return [], []
+        was, now = ({i: traits(it, field) for i, it in s.items()} for s in (self.left, self.right))
+        common = {it for it, n in Counter(chain(*now.values())).items() if n > _MOST_HOLDERS}
+
+        def are_mostly_common(items: dict[int, Traits]) -> list[int]:
+            shares = ((i, sum(it[t] for t in it.keys() & common), it) for i, it in items.items())
+            return [i for i, weight, it in shares if weight > ALIKE * sum(it.values())]
+
+        return (olds, are_mostly_common(now)) if (olds := are_mostly_common(was)) else ([], [])
 
     def pair_by_meaning(self, field: str, *, have_keys: bool) -> None:
         """Pair the items that are alike, then those with a weaker key, then the last two."""

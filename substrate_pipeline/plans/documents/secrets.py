@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
+import polars as pl
 import yaml
 
 from substrate_pipeline.masking import may_hold_a_secret, with_secrets_replaced
@@ -97,6 +98,11 @@ def sealed(files: Sequence[PlanFile], data_file: str | None) -> tuple[list[PlanF
         replace(file, content=text) if file.content else file
         for file, text in zip(files, results, strict=True)
     ], set(seals.numbers)
+
+
+def sealed_apart(content: pl.Expr) -> pl.Expr:
+    """Renumber seals that were made on another occasion, so that none passes for a present one."""
+    return content.str.replace_all(_SEAL.pattern, "‹secret-0${1}›")
 
 
 def is_secret(key: str, value: str) -> bool:

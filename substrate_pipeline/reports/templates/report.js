@@ -7,18 +7,12 @@ function markIfStale() {
 markIfStale();
 setInterval(markIfStale, 60_000);
 
-function unfold(hash) {
-  document.getElementById(hash.slice(1))?.setAttribute("open", "");
-}
-unfold(location.hash);
-addEventListener("click", (event) => unfold(event.target.closest("a")?.hash ?? ""));
-
 const finder = document.getElementById("finder");
 const unfolded = new Set();
 
 // An item is also found by the name of the source, plan or rule that it is listed under.
 function textOf(item) {
-  let text = item.textContent;
+  let text = item.dataset.name ?? item.textContent;
   for (let at = item.closest("details.holder"); at; at = at.parentNode.closest("details.holder")) {
     text += " " + at.querySelector("summary b")?.textContent;
   }
@@ -49,6 +43,24 @@ function narrow() {
     }
   }
 }
+
+// A link must lead somewhere, so it clears a search that hides its target.
+function reveal(hash) {
+  const target = document.getElementById(hash.slice(1));
+  if (!target) return;
+  if (!target.getClientRects().length) {
+    finder.reset();
+    narrow();
+  }
+  target.setAttribute("open", "");
+  unfolded.delete(target);
+}
+
 finder.hidden = false;
+reveal(location.hash);
+addEventListener("click", (event) => reveal(event.target.closest("a")?.hash ?? ""));
+// After Back, the browser fills the form in again, but only once the page has loaded.
+addEventListener("pageshow", () => setTimeout(narrow));
+addEventListener("popstate", () => setTimeout(narrow));
 finder.addEventListener("input", narrow);
 finder.addEventListener("submit", (event) => event.preventDefault());

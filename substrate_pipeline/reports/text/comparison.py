@@ -34,7 +34,7 @@ def compare_lines(result: CompareResult, *, verbose: bool) -> list[str]:
     lines += comparison.not_checked_lines(result, None if verbose else 3)
     if not verbose and (harmless or sum(result.finding_counts.values()) > len(shown)):
         lines.append("--verbose lists everything.")
-    return [*map(printable, lines), *closing_lines(result)]
+    return [*map(printable, lines), comparison.advice_line(result), *closing_lines(result)]
 
 
 def _grid_lines(grid: comparison.Grid) -> Iterator[str]:

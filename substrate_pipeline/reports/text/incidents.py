@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from substrate_pipeline.reports.formatting import clipped, counted, dollars
-from substrate_pipeline.reports.wording import incident_facts, place
+from substrate_pipeline.reports.formatting import clipped, counted, dollars, listed
+from substrate_pipeline.reports.selection import leading
+from substrate_pipeline.reports.wording import incident_facts, marked, place
 from substrate_pipeline.results.calls import Breakdown
 from substrate_pipeline.results.findings import Incident
 from substrate_pipeline.results.verdicts import NamedIncident
@@ -16,16 +17,18 @@ def incident_lines(
 ) -> Iterator[str]:
     """Yield the worst unwaived incidents, and then an empty line. `in_full` adds what to do."""
     unwaived = [incident for incident in incidents if not incident.waived]
-    for number, incident in enumerate(unwaived[:most], 1):
+    first, rest = leading(unwaived, most, most) if most else (unwaived, [])
+    for number, incident in enumerate(first, 1):
         owner = f"{incident.name}: " if isinstance(incident, NamedIncident) else ""
-        yield clipped(f"{number}. {incident.severity}: {owner}{incident.summary}")
+        yield clipped(f"{number}. {incident.severity}: {owner}{marked(incident)}")
         details, example = [incident_facts(incident)], incident.example
         if in_full:
             shown = [place(example), example.message != incident.summary and example.message]
             details += [" ".join(part for part in shown if part), incident.advice or ""]
         yield from (f"   {clipped(detail)}" for detail in details if detail)
-    if left_out := len(unwaived[most:] if most else ()):
-        yield f"… and {counted(left_out, 'more incident')}"
+    if rest:
+        new = {"with new errors": sum(bool(incident.new_errors) for incident in rest)}
+        yield f"… and {counted(len(rest), 'more incident')}{listed(new, ', ')}"
     yield from [""] if unwaived else []
 
 

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from substrate_pipeline.reports import wording
 from substrate_pipeline.reports.formatting import counted, moment, printable
-from substrate_pipeline.reports.selection import state_of
+from substrate_pipeline.reports.selection import state_of, worst_first
 from substrate_pipeline.reports.text.closing import closing_lines
 from substrate_pipeline.reports.text.incidents import breakdown_lines, incident_lines
 from substrate_pipeline.results.history import (
-    STATUSES,
     Change,
     ChangeItem,
     OpenFindings,
@@ -49,6 +48,7 @@ def run_result(overview: Overview, materialized: Materialized) -> RunResult:
                     finding_counts=source.finding_counts,
                     unwaived=source.unwaived,
                     waived_counts=source.waived_counts,
+                    new=source.new,
                 ),
             )
             for source in overview.sources
@@ -64,6 +64,7 @@ def run_result(overview: Overview, materialized: Materialized) -> RunResult:
         finding_counts=overview.finding_counts,
         unwaived=overview.unwaived,
         waived_counts=overview.waived_counts,
+        news=overview.news,
         incidents=overview.incidents,
         rules_off=overview.rules_off,
         stale_waivers=overview.stale_waivers,
@@ -79,6 +80,7 @@ def run_lines(
     commands need, with a space before it, or "" if they need none.
     """
     yield _checked_line(overview, materialized)
+    yield wording.news_line(overview.news)
     yield ""
     yield from incident_lines(overview.incidents, _INCIDENTS_SHOWN, in_full=False)
     ranked = _ranked(overview, materialized)
@@ -121,18 +123,18 @@ def _ranked(overview: Overview, materialized: Materialized) -> list[Verdict]:
     verdicts = overview.verdicts
     recomputed = {"source": set(materialized.sources), "plan": set(materialized.plans)}
 
-    def rank(verdict: Verdict) -> tuple[bool, int, int]:
-        gives_way = len(verdicts) > _ROWS_SHOWN and verdict.name not in recomputed[verdict.lane]
-        return gives_way, STATUSES.index(verdict.status), -verdict.unwaived.error
+    def gives_way(verdict: Verdict) -> bool:
+        return len(verdicts) > _ROWS_SHOWN and verdict.name not in recomputed[verdict.lane]
 
-    return sorted(verdicts, key=rank)
+    return sorted(worst_first(verdicts), key=gives_way)
 
 
 def _status_reason(verdict: Verdict) -> str:
     """Return why a verdict is stale, which checks raised findings, and what was not checked."""
     unwaived = [finding for finding in verdict.findings if not finding.waived]
+    gap = verdict.headline.gap if verdict.headline else None
     if unwaived and unwaived[0].rule in ("unreadable_input", "nothing_checked"):
-        return ": ".join(filter(None, (unwaived[0].file, unwaived[0].message)))
+        return ": ".join(filter(None, (gap, unwaived[0].file, unwaived[0].message)))
     rules = list(dict.fromkeys(finding.rule for finding in unwaived))
     counts = [
         f"{verdict.finding_counts[rule] - verdict.waived_counts.get(rule, 0):,} {rule}"
@@ -141,7 +143,7 @@ def _status_reason(verdict: Verdict) -> str:
     if len(rules) > _CHECKS_NAMED:
         counts.append("…")
     closed = verdict.closed_errors and f"{counted(verdict.closed_errors, 'older error')} not open"
-    reasons = (verdict.stale, ", ".join(counts), _not_checked(verdict), closed)
+    reasons = (verdict.stale, gap, ", ".join(counts), _not_checked(verdict), closed)
     return "; ".join(reason for reason in reasons if reason)
 
 
@@ -156,7 +158,14 @@ def _not_checked(verdict: Verdict) -> str | None:
 def finding_lines(result: OpenFindings) -> Iterator[str]:
     """Yield a line for each finding, and then their number."""
     for it in result.findings:
-        parts = state_of(it), it.rule, wording.place(it), f"[{it.subject}]", it.message
+        parts = (
+            state_of(it),
+            it.rule,
+            wording.place(it),
+            f"[{it.subject}]",
+            it.message,
+            "(new)" * it.new,
+        )
         yield printable(" ".join(filter(None, parts)))
     yield f"{counted(len(result.findings), 'open finding')}, as of {moment(result.at)}."
 

@@ -26,6 +26,7 @@ COMMANDS = {
     "report": "--config --store --format --out --as-of",
     "baseline": "--config --store --out",
     "check-store": "--config --store",
+    "hand-over": "--source --to --config --store",
     "prove": f"--chain {GATE}",
     "print-chain": "file",
     "ledger": "--prior --append-to --digest",

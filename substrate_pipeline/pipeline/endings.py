@@ -88,7 +88,7 @@ def _last_open(place: Readable, lane: Lane) -> pl.DataFrame:
     rows = rows.sort("change", pl.col("after").is_not_null(), maintain_order=True)
     rows = rows.unique(["rule", "subject", "day"], keep="last", maintain_order=True)
     rows = rows.drop_nulls("after").drop("before").rename({"after": "state", "at": "opened"})
-    return with_all_columns(rows, seen(place).schema)
+    return with_all_columns(rows.with_columns(basis=pl.lit("unknown")), seen(place).schema)
 
 
 def _numbered(findings: pl.DataFrame) -> pl.DataFrame:

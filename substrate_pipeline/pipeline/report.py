@@ -109,7 +109,10 @@ def alert_once(store: Store, latest: Overview, send: Callable[[list[NamedChange]
             marks[key] = max(last_change, verdict.change), failure
         if unsent:
             send(unsent)
-        store.state.save("alerts", sent | marks)
+        # The failure of what has left is over, so it is news if it comes again.
+        store.state.save(
+            "alerts", {key: (change, None) for key, (change, _) in sent.items()} | marks
+        )
     return len(unsent)
 
 

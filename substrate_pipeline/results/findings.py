@@ -114,12 +114,6 @@ class FindingTotals(Record):
         """How many findings a waiver accepts."""
         return sum(self.waived_counts.values())
 
-    @property
-    def new(self) -> Unwaived:
-        """How many of the unwaived findings are new."""
-        errors = sum(incident.new_errors for incident in self.incidents)
-        return Unwaived(error=errors, warning=sum(it.new for it in self.incidents) - errors)
-
 
 class StaleWaiver(Record):
     """A waiver that has expired or matches no finding. `why` says which."""

@@ -39,6 +39,12 @@ class Verdict(FindingTotals):
         """The worst thing that is true of it."""
         return status_of(self.unwaived, self.stale)
 
+    @property
+    def new(self) -> Unwaived:
+        """How many of the unwaived findings are new."""
+        errors = sum(incident.new_errors for incident in self.incidents)
+        return Unwaived(error=errors, warning=sum(it.new for it in self.incidents) - errors)
+
 
 def status_of(unwaived: Unwaived, stale: str | None) -> Status:
     """Return the status of a verdict with these open findings and this reason to be stale."""

@@ -1,6 +1,7 @@
 import json
 import re
 import socket
+import threading
 import traceback
 
 import pytest
@@ -148,3 +149,20 @@ def test_text_cannot_ping_link_or_format(sample, said):
     assert len(body) < SLACK_LIMIT
     assert not re.search(r"[<>]|@\w|://|\.example", body)
     assert "*" not in re.sub("`[^`\n]*`", "", body)
+
+
+def test_a_server_that_trickles_its_answer_does_not_hold_the_run(sample):
+    is_over = threading.Event()
+
+    def trickle(server):
+        with server.accept()[0] as connection:
+            connection.sendall(b"HTTP/1.1 200 OK\r\nX: ")
+            while not is_over.wait(0.02):
+                connection.sendall(b"x")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=trickle, args=[server], daemon=True).start()
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/"
+        with pytest.raises(WebhookError, match="did not answer in time"):
+            post_changes(url, sample.changes, timeout_seconds=0.3, retries=0, ui_url=None)
+        is_over.set()

@@ -130,6 +130,7 @@ def test_a_mistyped_key_fails_the_tick_and_is_in_the_report(daemon, tmp_path, la
 def test_a_week_of_nights(daemon, tmp_path, monkeypatch):
     store, log = tmp_path / "store", tmp_path / "app.jsonl"
     open_error, stale = "audit_report.no_open_error", "audit_report.nothing_is_stale"
+    stale_plan = {stale, "plan_status.no_open_error"}
 
     def day(number, hours=0):
         return NIGHT + timedelta(days=number, hours=hours)
@@ -169,18 +170,46 @@ def test_a_week_of_nights(daemon, tmp_path, monkeypatch):
         shutil.rmtree(tmp_path / "plans")
         (tmp_path / "plans/v1").mkdir(parents=True)
         shutil.copytree(DATA / "plans/v1/library_solar", tmp_path / "plans/v1/library_solar")
-        assert daemon.night(day(4)) == (["library_solar"], {stale})
+        assert daemon.night(day(4)) == (["library_solar"], stale_plan)
         assert daemon.instance.get_dynamic_partitions("plans") == ["library_solar"]
         append(log, call("b", day(4, 22)))
-        assert daemon.night(day(4, 23)) == (["app"], {stale})
+        assert daemon.night(day(4, 23)) == (["app"], stale_plan)
         assert statuses()["harbour_ferry"] == "stale"
         assert daemon.night(day(5, 1)) == ([], set())
         assert "harbour_ferry" not in statuses()
 
         # With no tick for 26 hours, nothing is green any more.
-        for hours, failed in ((25, set()), (27, {stale})):
+        for hours, failed in ((25, set()), (27, stale_plan | {"source_status.no_open_error"})):
             with time_machine.travel(day(5, 1 + hours)):
                 assert daemon.execute("report") == failed
         assert set(statuses().values()) == {"stale"}
         assert daemon.night(day(7)) == ([], set())
         assert len(hook.received) == 2
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [("substrate.toml", "chian = 1\n"), ("substrate.toml", 'a = "\n'), ("waivers.toml", 'a = "\n')],
+)
+def test_broken_settings_turn_both_lanes_red_and_alert_once_each_time(daemon, tmp_path, file, text):
+    with receiver() as hook:
+        hook.answers += [(200, {})] * 2
+        settings = f'waivers = "waivers.toml"\n[webhook]\nurl = "{hook.url}"\n'
+        source = '[sources.app]\nlogs = "app.jsonl"\nfinished = true\n'
+        (tmp_path / "substrate.toml").write_text(settings + source)
+        (tmp_path / "waivers.toml").touch()
+        assert daemon.night(NIGHT) == (["app"], set())
+        with time_machine.travel(NIGHT + timedelta(hours=1)):
+            sound = (tmp_path / file).read_text()
+            append(tmp_path / file, text)
+            # Each run loads the definitions afresh.
+            daemon.definitions = Daemon(tmp_path, daemon.instance).definitions
+            assert [daemon.reports(), daemon.reports()] == [True, False]
+            for _ in range(2):
+                red = daemon.execute("report")
+                assert {"source_status.no_open_error", "plan_status.no_open_error"} <= red
+            (tmp_path / file).write_text(sound)
+            assert (daemon.reports(), daemon.execute("report")) == (True, set())
+            append(tmp_path / file, text)
+            daemon.execute("report")
+    assert [file in alert.decode() for _, alert in hook.received] == [True, True]

@@ -8,7 +8,9 @@ import pytest
 from substrate_pipeline import dagster_definitions
 from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.plans.api import PlanGates
+from substrate_pipeline.project import Project
 from tests.support.logs import DATA, append, call, table, truncated
+from tests.support.steps import run_steps
 
 pytestmark = pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")
 
@@ -194,7 +196,7 @@ def test_a_broken_plan_is_listed_at_its_root_and_red_if_newest(folder, launch, v
 def test_each_lane_stays_red_after_a_clean_run_and_says_who_fails(launch):
     launch("audit_plan", "harbour_ferry")
     launch("audit_plan", "library_solar")
-    assert "source_status.no_open_error" not in failed_checks(launch("report"))
+    assert status(launch("report"), "source").description.startswith("Not audited yet")
     launch("audit_source", "dispatcher_buggy")
     launch("audit_source", "dispatcher")
     checks = launch("report").get_asset_check_evaluations()
@@ -203,7 +205,7 @@ def test_each_lane_stays_red_after_a_clean_run_and_says_who_fails(launch):
     } == {
         "source_status": "Open errors in `dispatcher_buggy`.",
         "plan_status": "Open errors in `harbour_ferry`.",
-        "audit_report": "Open errors in `dispatcher_buggy`, `harbour_ferry`.",
+        "audit_report": "Open errors in `harbour_ferry`, `dispatcher_buggy`.",
     }
 
 
@@ -254,7 +256,11 @@ def test_an_audit_alone_on_changed_files_points_to_its_job(folder, launch):
 def test_the_reports_checks_speak_for_every_partition(folder, launch):
     append(folder / "substrate.toml", '[webhook]\nurl_env = "AN_UNSET_VARIABLE"\n')
     launch("audit_plan", "library_solar")
-    assert failed_checks(launch("report")) == {"audit_report.nothing_is_stale"}
+    assert failed_checks(launch("report")) == {
+        "audit_report.nothing_is_stale",
+        "source_status.no_open_error",
+        "plan_status.no_open_error",
+    }
     audit = launch("audit_plan", "harbour_ferry")
     assert failed_checks(audit) == {
         "preservation_audits.signals_are_preserved",
@@ -268,4 +274,69 @@ def test_the_reports_checks_speak_for_every_partition(folder, launch):
         "audit_report.alerts_are_delivered",
     } <= failed_checks(report)
     told = {check.description for check in report.get_asset_check_evaluations()}
-    assert {"Open errors in `harbour_ferry`.", "No open error."} <= told
+    assert "Open errors in `harbour_ferry`." in told
+
+
+def status(result, lane):
+    checks = result.get_asset_check_evaluations()
+    [check] = [it for it in checks if it.asset_key.path[-1] == f"{lane}_status"]
+    return check
+
+
+@pytest.mark.parametrize("lane", ["source", "plan"])
+def test_before_any_run_no_status_is_green(launch, lane):
+    check = status(launch("report"), lane)
+    assert (check.passed, check.severity) == (False, dg.AssetCheckSeverity.ERROR)
+    assert check.description.startswith("Not audited yet: ")
+
+
+def test_a_status_check_is_evaluated_alone(definitions, instance, launch):
+    launch("audit_plan", "harbour_ferry")
+    key = dg.AssetCheckKey(dg.AssetKey("plan_status"), "no_open_error")
+    job = definitions.resolve_job_def("report").get_subset(
+        asset_selection=set(), asset_check_selection={key}
+    )
+    alone = job.execute_in_process(instance=instance)
+    assert (failed_checks(alone), versions(alone)) == ({"plan_status.no_open_error"}, {})
+
+
+def test_a_status_plots_its_zeros(launch):
+    made = launch("report").get_asset_materialization_events()
+    [plans] = [it.materialization for it in made if it.asset_key.path[-1] == "plan_status"]
+    counts = {name: entry.value for name, entry in plans.metadata.items()}
+    assert counts == {"error": 0, "stale": 3, "warning": 0, "clean": 0}
+
+
+def test_each_failing_plan_has_a_row_before_any_has_two(folder, launch, instance):
+    shutil.rmtree(folder / "plans/v1")
+    for number in range(12):
+        for version in ("v2", "v3"):
+            plans = folder / "plans" / version
+            shutil.copytree(plans / "harbour_ferry", plans / f"ferry_{number}")
+    run_steps(Project.open(folder / "store", folder / "substrate.toml"))
+    shown = status(launch("report"), "plan").metadata
+    rows = [record.data for record in shown["incidents"].records]
+    assert len({row["name"] for row in rows[:13]}) == 13
+    assert "`" not in str(rows)
+    assert shown["further incidents"].value.endswith("more are in the report.")
+
+
+def test_an_error_that_is_kept_open_fails_the_audits_check_too(folder, launch):
+    launch("audit_plan", "harbour_ferry")
+    shutil.copytree(folder / "plans/v3", folder / "plans/v2b")
+    assert failed_checks(launch("audit_plan", "harbour_ferry")) == {
+        "preservation_audits.signals_are_preserved",
+        "plan_history.no_open_error",
+    }
+
+
+@pytest.mark.parametrize("last", ["typo", "harbour_ferry"])
+def test_a_partition_that_does_not_exist_leaves_with_its_colour(folder, launch, instance, last):
+    instance.add_dynamic_partitions("plans", ["typo"])
+    for name in ("typo", "harbour_ferry", last):
+        launch("audit_plan", name, raise_on_error=False)
+    launch("report")
+    assert "typo" not in instance.get_dynamic_partitions("plans")
+    key = dg.AssetCheckKey(dg.AssetKey("plan_history"), "no_open_error")
+    shown = instance.get_latest_asset_check_evaluation_record(key).evaluation
+    assert (shown.partition, shown.passed) == (last, last == "typo")

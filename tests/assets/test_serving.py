@@ -74,10 +74,10 @@ def test_a_tick_picks_up_a_new_version_and_the_next_recomputes_nothing(folder):
         shutil.copytree(DATA / "plans" / new, folder / "plans" / new)
     (folder / "substrate.toml").write_text('plans = "plans"\n[schedule]\ncron = "* * * * *"\n')
     with serving(folder, signal.SIGTERM) as (_, instance):
-        eventually(lambda: len(launched(instance, "audit_plan")) >= 2)
+        eventually(lambda: len(launched(instance, "audit_plan")) >= 3)
         runs = launched(instance, "audit_plan", tags={"dagster/schedule_name": "nightly_plans"})
         plans = {run.dagster_run.tags["dagster/partition"] for run in runs}
-        assert plans == {"harbour_ferry", "school_meals"}
+        assert plans == {"harbour_ferry", "library_solar", "school_meals"}
         audit = max(runs, key=lambda run: run.end_time)
         eventually(
             lambda: [r for r in launched(instance, "report") if r.start_time > audit.end_time]
@@ -132,7 +132,8 @@ def test_one_plan_is_run_again_from_the_browser_and_the_page_shows_why(folder):
 
 
 def test_each_lane_is_red_in_the_graph_though_its_last_run_was_clean(folder):
-    shutil.copytree(DATA / "plans/v3/harbour_ferry", folder / "plans/v3/harbour_ferry")
+    for plan in ("v3/harbour_ferry", "v3/library_solar"):
+        shutil.copytree(DATA / "plans" / plan, folder / "plans" / plan)
     append(folder / "bad.jsonl", call("a", finish_reason="bored"))
     append(folder / "good.jsonl", call("a"))
     for name in ("bad", "good"):

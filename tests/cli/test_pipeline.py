@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 import threading
 import tomllib
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -15,6 +17,13 @@ CLEAN, BUGGY = (DATA / f"logs/solve_history{name}.jsonl" for name in ("", "_bugg
 NOTHING = {"sources": [], "plans": []}
 
 
+def without_news(result):
+    news = {"materialized", "news", "new", "new_errors"}
+    return json.loads(
+        json.dumps(result), object_hook=lambda it: {k: it[k] for k in it.keys() - news}
+    )
+
+
 @pytest.mark.slow
 def test_the_real_corpus_is_audited_once(substrate, corpus, tmp_path):
     live = corpus / "logs/live"
@@ -27,7 +36,12 @@ def test_the_real_corpus_is_audited_once(substrate, corpus, tmp_path):
         expected = json.loads((corpus / "expected/peer-audit" / name).read_text())
         assert audit["summary"] == expected[audit["plan"]]["summary"]
     second = substrate("run", *inputs, "--plans", corpus / "plans", "--json").json
-    assert second == first | {"materialized": NOTHING}
+    assert (first["news"]["new"], second["news"]["new"]) == (
+        first["unwaived"],
+        {"error": 0, "warning": 0},
+    )
+    assert second["materialized"] == NOTHING
+    assert without_news(second) == without_news(first)
 
 
 def test_a_stored_source_reads_as_verify_prints_it(substrate):
@@ -141,3 +155,14 @@ def test_init_links_by_a_named_key_and_a_wrong_key_is_no_pass(substrate, tmp_pat
     config.write_text(config.read_text().replace('"trace_id"', '"trace"'))
     assert substrate("verify", "app.jsonl", *chain, "--strict").returncode == 1
     assert run_steps(Project.open()).finding_counts["nothing_checked"] == 1
+
+
+@pytest.mark.parametrize("module", ["typer", "polars", "dagster"])
+def test_ctrl_c_during_start_up_gives_no_traceback(tmp_path, module):
+    (tmp_path / f"{module}.py").write_text(
+        "import signal\ntry:\n    signal.raise_signal(signal.SIGINT)\n"
+        "except KeyboardInterrupt as error:\n    raise ImportError from error\n"
+    )
+    command = [sys.executable, "-m", "substrate_pipeline", "run", "--plans", "plans"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (ran.returncode, ran.stderr) == (130, "")

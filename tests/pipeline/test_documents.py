@@ -58,7 +58,7 @@ def test_ledgers_fates_waivers_and_why(tmp_path):
     assert due(project(tmp_path), after(hours=1)) == []
 
     write(tmp_path, {"w.toml": '[[waiver]]\nrule = "signal_lost"\nsubject = "b"\nreason = "Ok."'})
-    assert run_steps(project(tmp_path), after(hours=2)).unwaived.error == 0
+    assert run_steps(project(tmp_path), after(hours=2)).waived_counts == {"signal_lost": 1}
     write(tmp_path, {"p.toml": 'required = "c"'})
     assert run_steps(project(tmp_path), after(hours=3)).finding_counts["required_lost"] == 1
     assert "the profile changed" in causes(tmp_path, "in/a.yaml")

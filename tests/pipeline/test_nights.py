@@ -193,7 +193,7 @@ def test_breaking_the_newest_file_resolves_nothing(ferry):
     ferry.night(v1="v2", v2="v2", v3="v3")
     (ferry.folder / "plans/v3/ferry/parameters.json").write_text("{oops")
     plan = ferry.night()
-    assert (endings(plan), plan.changes[0].resolved) == ({"not checked"}, [])
+    assert (plan.unwaived.error, plan.new.error, plan.changes[0].resolved) == (6, 1, [])
 
 
 def test_a_baseline_of_an_unearned_band_does_not_cover_another_gate(ferry):
@@ -222,7 +222,7 @@ def test_a_band_that_was_earned_before_the_latest_pair_is_still_told(ferry):
         file = ferry.folder / "plans" / version / "ferry/montecarlo.json"
         file.write_text(file.read_text().replace("0.164", "0.95"))
     plan = ferry.night()
-    assert [(it.risk_band.after, it.earned) for it in plan.steps] == [
+    assert [(it.risk_band.after, it.risk_band.earned) for it in plan.steps] == [
         ("viable", True),
         ("viable", False),
     ]

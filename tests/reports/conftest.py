@@ -30,7 +30,7 @@ def second_run(tmp_path_factory):
     chain.write_text(chain.read_text().replace("max_attempts = 2", "max_attempts = 3"))
     waiver = '[[waiver]]\nrule = "wrong_model"\nsubject = "req-39c0df362bea#1"\nreason = "Known."\n'
     waivers.write_text(f"{waivers.read_text()}\n{waiver}")
-    shutil.copytree(data / "plans/v3/harbour_ferry", data / "plans/v4/harbour_ferry")
+    shutil.copytree(data / "plans/v3", data / "plans/v4")
     project = Project.open(data / "store", data / "substrate.toml")
     return run_steps(project, first + timedelta(hours=25))
 

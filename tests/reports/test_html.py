@@ -60,7 +60,7 @@ def test_paths_are_relative_to_the_project(sample):
     "expected",
     [
         "Stale: no call since 2026-03-04",
-        "truncated calls `small` 2026-03-04 2026-03-04 2.5% 60% 100",
+        "truncated calls `small` 2026-03-04 still so on 2026-03-04 2.5% 60% 100",
         "2026-03-04 100 0 60 – – 2026-03-02 100 0 3",
         "signal_lost `long_gone` matches no finding Its reason: Agreed in May.",
         "No two readable versions to compare yet.",

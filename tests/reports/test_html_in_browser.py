@@ -1,11 +1,16 @@
-from datetime import timedelta
+import re
+import shutil
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
 
 import pytest
+from playwright.sync_api import expect
 
 from substrate_pipeline.project import Project
 from substrate_pipeline.reports.html import html_report
-from tests.reports.overviews import SCRIPT, with_many_plans
+from tests.reports.overviews import SCRIPT, varied, with_many_plans
 from tests.support.browser import browser_tab
+from tests.support.logs import table
 from tests.support.steps import run_steps
 
 pytestmark = pytest.mark.slow
@@ -76,7 +81,8 @@ def test_a_page_opened_late_is_stale_at_once(ragged, show):
 
 
 def test_a_link_unfolds_the_plan_that_it_names(sample, show):
-    page = show(with_many_plans(sample, 5))
+    many = with_many_plans(sample, 5)
+    page = show(varied(many, plans=[varied(plan, incidents=[]) for plan in many.plans]))
     assert page.locator("table.map:visible").count() == 0
     page.locator("#news").get_by_role("link", name="plan_3").click()
     assert page.locator("#plan-3 table.map").is_visible()
@@ -108,3 +114,59 @@ def test_it_is_searched_and_filtered(sample, tab, show):
     page.get_by_label("Search").fill("")
     page.get_by_label("Show only").select_option("")
     assert (everything.count(), tab.errors) == (before, [])
+
+
+def test_each_badge_agrees_with_the_findings_after_a_real_version_arrives(corpus, tmp_path, show):
+    def night(day, *versions):
+        for plan in (f"plans/{version}/20260425_mars_gtld" for version in versions):
+            shutil.copytree(corpus / plan, tmp_path / plan)
+        project = Project.open(tmp_path / "store", plans=tmp_path / "plans")
+        return run_steps(project, datetime.now(UTC) + timedelta(days=day))
+
+    def identity(finding):
+        return finding.rule, finding.subject, finding.severity, finding.after
+
+    known = {identity(finding) for finding in night(0, 46, 49).plans[0].findings}
+    latest = night(1, 58)
+    stored = table(tmp_path / "store", "plan_findings").filter(version="58")
+    causes = {
+        (rule, subject): cause for rule, subject, cause in stored["rule", "subject", "cause"].rows()
+    }
+    incidents = defaultdict(list)
+    for it in latest.plans[0].findings:
+        incidents[causes[it.rule, it.subject] or it.rule].append(identity(it) not in known)
+
+    page = show(latest)
+    assert page.locator("details:not([open]) li[data-state='error new']").count() == 0
+    items = page.locator("#incidents li").all()
+    assert len(items) == len(incidents)
+    for item in items:
+        summary, facts = (item.locator(part).first.text_content() for part in ("b", "small"))
+        are_new = incidents.get(summary) or incidents[re.search(r" of (\w+)", facts)[1]]
+        badge = ["new"] if all(are_new) else [f"{sum(are_new)} new"] * any(are_new)
+        assert item.locator(".fresh").all_text_contents() == badge
+    page.get_by_label("Show only").select_option("new")
+    assert page.locator("#incidents li:visible", has_text="government_objection_gate").count() == 1
+
+
+def test_a_search_keeps_its_charts_and_its_links_and_survives_back(sample, show):
+    page = show(sample)
+    page.get_by_label("Search").fill("support_bot")
+    assert page.locator(".charts:visible").count() == 1
+    narrowed = page.locator(".item:visible").count()
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.locator(".item:visible")).to_have_count(narrowed)
+    page.locator(".glance").get_by_text("harbour_ferry").click()
+    expect(page.locator("#plans summary.row", has_text="harbour_ferry")).to_be_in_viewport()
+    assert page.get_by_label("Search").input_value() == ""
+
+
+@pytest.mark.parametrize("words", ["", "error"])
+def test_the_narrowest_phone_has_room_to_search(sample, show, words):
+    page = show(sample)
+    page.set_viewport_size({"width": 320, "height": 600})
+    page.get_by_label("Search").fill(words)
+    unfold_all(page)
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    assert page.get_by_label("Search").bounding_box()["width"] > 180

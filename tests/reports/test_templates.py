@@ -63,10 +63,8 @@ def with_rare_cases(sample):
     unfinished = [varied(source.days[0], finishes={"none": 1, "stop": 1})]
     details = [varied(detail, successors=["a", "b"]) for detail in plan.latest.details]
     gates = [varied(gate, prior_name="old", failing=True) for gate in plan.latest.gates]
-    steps = [
-        varied(step, earned=True, successors={details[0].prior_name: ["a", "b"]})
-        for step in plan.steps
-    ]
+    steps = [varied(step, successors={details[0].prior_name: ["a", "b"]}) for step in plan.steps]
+    earned = varied(plan.latest.risk_band, unearned=False)
     drift = varied(named(sample, "support_bot").drifted[0], last_day=None)
     attempts = {id_: [varied(a, line=None) for a in each] for id_, each in attempts.items()}
     gone = [varied(finding, line=None) for finding in source.findings]
@@ -82,6 +80,7 @@ def with_rare_cases(sample):
         ],
         plans=[
             varied(plan, latest=varied(plan.latest, details=details, gates=gates), steps=steps),
+            varied(plan, name="earned", latest=varied(plan.latest, risk_band=earned)),
             varied(plan, name="own", incidents=[varied(plan.incidents[0], count=99, advice=None)]),
             varied(plan, name="no_gates", latest=varied(plan.latest, gates=[])),
             varied(plan, name="mixed", findings=mixed, finding_counts={unknown.rule: 7}),

@@ -142,7 +142,7 @@ def assert_whole(store):
     newest, *earlier = why(project_of(store), "source", "app").changes
     assert [(change.after.calls, change.after.errors) for change in earlier] == [(9, 2), (7, 1)]
     assert [item.rule for item in newest.new] == ["unreadable_input"]
-    assert [(it.rule, it.ending) for it in newest.closed] == [("unreadable_line", "not checked")]
+    assert [(it.rule, it.ending) for it in newest.closed] == [("unreadable_line", "closed")]
     assert newest.resolved == []
     assert (newest.after.calls, newest.changed) == (9, [])
     assert json.loads((store / "format.json").read_text()).keys() == {"format", "columns"}

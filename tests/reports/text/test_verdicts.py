@@ -24,11 +24,12 @@ def rows(lines):
 def test_a_run_ends_with_the_commands_to_run_next(sample):
     lines = ran(sample)
     assert lines[0].endswith("version pairs of 3 plans; nothing changed.")
-    assert lines[2].startswith("1. error: gateway: ")
-    assert rows(lines)[0].startswith("  error   source gateway")
+    assert lines[1].startswith(f"Since the last run: {sample.unwaived.error} new errors, ")
+    assert lines[3].startswith("1. error: harbour_ferry: [new] The gate ")
+    assert rows(lines)[0].startswith("  error   plan   harbour_ferry")
     assert lines[-3:] == [
         "Report: s/report.html",
-        "Next:   substrate why --source gateway --store s",
+        "Next:   substrate why --plan harbour_ferry --store s",
         "Browse: substrate ui --store s",
     ]
 
@@ -44,7 +45,7 @@ def test_what_was_recomputed_comes_first_when_not_all_rows_fit(sample):
 def test_a_row_says_if_the_band_was_not_checked_whatever_the_wording(sample, band, ending):
     plan = named(sample, "library_solar")
     latest = varied(plan.latest, not_checked=["the risk band", "gates"], band_not_checked=band)
-    assert ran(varied(sample, sources=[], plans=[varied(plan, latest=latest)]))[2].endswith(ending)
+    assert ran(varied(sample, sources=[], plans=[varied(plan, latest=latest)]))[3].endswith(ending)
 
 
 def test_the_json_of_a_run_leaves_out_a_source_that_was_never_audited(sample):

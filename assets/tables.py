@@ -16,7 +16,7 @@ from substrate_pipeline.findings.totals import totals_of
 from substrate_pipeline.findings.waivers import waive
 from substrate_pipeline.pipeline.history import changes, describe
 from substrate_pipeline.pipeline.lanes import GRAPHS, after_step, unfinished
-from substrate_pipeline.pipeline.overview import with_news
+from substrate_pipeline.pipeline.overview import with_new_marked
 from substrate_pipeline.pipeline.scan import last_scan
 from substrate_pipeline.pipeline.steps import AnyStep
 from substrate_pipeline.project import Project
@@ -137,7 +137,7 @@ def verdict_check(made: Made, verdict: Verdict | None) -> dg.AssetCheckResult:
         )
     scan = last_scan(made.project.store)
     since = scan.at if scan else made.as_of
-    return finding_check("no_open_error", with_news(verdict, since, made.as_of))
+    return finding_check("no_open_error", with_new_marked(verdict, since, made.as_of))
 
 
 def problem_check(name: str, problems: Sequence[str]) -> dg.AssetCheckResult:

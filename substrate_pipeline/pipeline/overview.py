@@ -32,7 +32,13 @@ from substrate_pipeline.results.findings import (
     Unwaived,
 )
 from substrate_pipeline.results.history import STATUSES, NamedChange
-from substrate_pipeline.results.verdicts import News, Overview, PlanVerdict, SourceVerdict, Verdict
+from substrate_pipeline.results.verdicts import (
+    Overview,
+    PlanVerdict,
+    SinceLastRun,
+    SourceVerdict,
+    Verdict,
+)
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.scrubbing import scrubbed
 from substrate_pipeline.store.store import Store
@@ -105,7 +111,9 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
             error=sum(verdict.unwaived.error for verdict in verdicts),
             warning=sum(verdict.unwaived.warning for verdict in verdicts),
         ),
-        news=_news(verdicts, [it for it in changes if it.at >= scan.at], left_with_errors),
+        since_last_run=_since_last_run(
+            verdicts, [it for it in changes if it.at >= scan.at], left_with_errors
+        ),
         changes=sorted(changes, key=lambda change: change.at, reverse=True),
         stale_waivers=stale_waivers(scan.waivers, used, now.date()),
         sources=sources,
@@ -128,7 +136,7 @@ def store_baseline(store: Store, known: Waivers, today: date) -> list[dict[str, 
     return entries
 
 
-def with_news(verdict: V, since: datetime, now: datetime) -> V:
+def with_new_marked(verdict: V, since: datetime, now: datetime) -> V:
     """Mark as new the findings that opened in this time, and count them in their incidents."""
 
     def is_new(at: datetime | None) -> bool:
@@ -151,7 +159,7 @@ def with_news(verdict: V, since: datetime, now: datetime) -> V:
 
 def _as_scanned(verdict: V, scan: LastScan, now: datetime) -> V:
     """Return a verdict with what only the last scan can tell of it."""
-    verdict = with_news(verdict, scan.at, now)
+    verdict = with_new_marked(verdict, scan.at, now)
     if scan.problem and verdict.lane in scan.stopped:
         return _stale(verdict, f"no audit can run until {_name_of(scan.problem[1])} can be read")
     is_overdue = now > scan.at + SCAN_EXPECTED_EVERY and not verdict.stale
@@ -185,11 +193,13 @@ def _counted_twice(store: Store, scan: LastScan, sources: list[SourceVerdict]) -
     }
 
 
-def _news(verdicts: list[Verdict], changes: list[NamedChange], left_with_errors: int) -> News:
+def _since_last_run(
+    verdicts: list[Verdict], changes: list[NamedChange], left_with_errors: int
+) -> SinceLastRun:
     first_audited = {(change.lane, change.name) for change in changes if change.before is None}
     at_once = sum(it.closed_errors for it in verdicts if (it.lane, it.name) in first_audited)
     new = [verdict.new for verdict in verdicts]
-    return News(
+    return SinceLastRun(
         new=Unwaived(error=sum(it.error for it in new), warning=sum(it.warning for it in new)),
         resolved=sum(change.counts.resolved for change in changes),
         closed_errors=sum(it.counts.closed_errors for it in changes) + at_once + left_with_errors,

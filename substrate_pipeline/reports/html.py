@@ -28,9 +28,9 @@ from substrate_pipeline.results.comparison import CompareResult
 from substrate_pipeline.results.history import Lane, NamedChange
 from substrate_pipeline.results.plans import SignalDetail
 from substrate_pipeline.results.verdicts import (
-    News,
     Overview,
     PlanVerdict,
+    SinceLastRun,
     SourceVerdict,
     Verdict,
     status_of,
@@ -113,7 +113,7 @@ def html_report(overview: Overview) -> str:
     return page.render(
         overview=overview,
         changes=changes,
-        tiles=_news_tiles(overview.news) | _spend_tiles(overview),
+        tiles=_recent_tiles(overview.since_last_run) | _spend_tiles(overview),
         incidents=incidents,
         folded=folded,
         incidents_left_out=len(further) - len(folded),
@@ -194,12 +194,12 @@ def templates() -> jinja2.Environment:
     return environment
 
 
-def _news_tiles(news: News) -> dict[str, str]:
+def _recent_tiles(recent: SinceLastRun) -> dict[str, str]:
     counts = {
-        "new findings": news.new.error + news.new.warning,
-        "resolved": news.resolved,
-        "errors closed unresolved": news.closed_errors,
-        "calls or signals changed": news.changed,
+        "new findings": recent.new.error + recent.new.warning,
+        "resolved": recent.resolved,
+        "errors closed unresolved": recent.closed_errors,
+        "calls or signals changed": recent.changed,
     }
     return {what: f"{count:,}" for what, count in counts.items()}
 

@@ -149,7 +149,7 @@ def _opening(overview: Overview, verdicts: list[Verdict]) -> Iterator[str]:
     """Yield all that comes before the findings."""
     yield f"## {_MARKS[overview.status]} Substrate: {wording.overall(overview)}"
     yield f"\n{wording.coverage(overview)}. As of {moment(overview.at)}."
-    yield f"\n{wording.news_line(overview.news)}"
+    yield f"\n{wording.since_last_run_line(overview.since_last_run)}"
     yield from (f"\n{prose(line)}" for line in wording.turned_off(overview.rules_off))
     incidents = [incident for incident in overview.incidents if not incident.waived]
     first, _ = leading(incidents, _INCIDENTS_LISTED, _INCIDENTS_LISTED)

@@ -20,8 +20,8 @@ from substrate_pipeline.results.history import Change, ChangeItem, Headline, Sta
 from substrate_pipeline.results.plans import GateMove, PairReport, RiskBand, VersionPair
 from substrate_pipeline.results.verdicts import (
     DriftedDay,
-    News,
     Overview,
+    SinceLastRun,
     SourceVerdict,
     VersionStep,
 )
@@ -130,13 +130,13 @@ def marked(incident: Incident) -> str:
     return f"[{newness(incident)}] {incident.summary}" if incident.new else incident.summary
 
 
-def news_line(news: News) -> str:
+def since_last_run_line(recent: SinceLastRun) -> str:
     """Return what is new and what has gone, as one sentence."""
     phrases = (
-        (news.new.error, counted(news.new.error, "new error")),
-        (news.new.warning, counted(news.new.warning, "new warning")),
-        (news.resolved, f"{news.resolved:,} resolved"),
-        (news.closed_errors, f"{counted(news.closed_errors, 'error')} closed unresolved"),
+        (recent.new.error, counted(recent.new.error, "new error")),
+        (recent.new.warning, counted(recent.new.warning, "new warning")),
+        (recent.resolved, f"{recent.resolved:,} resolved"),
+        (recent.closed_errors, f"{counted(recent.closed_errors, 'error')} closed unresolved"),
     )
     told = ", ".join(phrase for count, phrase in phrases if count)
     return f"Since the last run: {told or 'nothing new, and nothing resolved'}."

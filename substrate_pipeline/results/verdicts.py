@@ -163,7 +163,7 @@ def named_incidents(verdicts: list[Verdict]) -> list[NamedIncident]:
     return sorted(named, key=Incident.rank)
 
 
-class News(Record):
+class SinceLastRun(Record):
     """What has happened since the last full run began."""
 
     new: Unwaived
@@ -193,7 +193,7 @@ class Overview(Record):
     finding_counts: dict[str, int]
     waived_counts: dict[str, int]
     unwaived: Unwaived
-    news: News
+    since_last_run: SinceLastRun
     changes: list[NamedChange]
     """Those since the last night's first scan, newest first."""
     stale_waivers: list[StaleWaiver]
@@ -266,7 +266,7 @@ class RunResult(Record):
     finding_counts: dict[str, int]
     unwaived: Unwaived
     waived_counts: dict[str, int]
-    news: News
+    since_last_run: SinceLastRun
     incidents: list[NamedIncident]
     rules_off: list[str]
     stale_waivers: list[StaleWaiver]

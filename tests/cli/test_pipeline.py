@@ -18,7 +18,7 @@ NOTHING = {"sources": [], "plans": []}
 
 
 def without_news(result):
-    news = {"materialized", "news", "new", "new_errors"}
+    news = {"materialized", "since_last_run", "new", "new_errors"}
     return json.loads(
         json.dumps(result), object_hook=lambda it: {k: it[k] for k in it.keys() - news}
     )
@@ -36,7 +36,7 @@ def test_the_real_corpus_is_audited_once(substrate, corpus, tmp_path):
         expected = json.loads((corpus / "expected/peer-audit" / name).read_text())
         assert audit["summary"] == expected[audit["plan"]]["summary"]
     second = substrate("run", *inputs, "--plans", corpus / "plans", "--json").json
-    assert (first["news"]["new"], second["news"]["new"]) == (
+    assert (first["since_last_run"]["new"], second["since_last_run"]["new"]) == (
         first["unwaived"],
         {"error": 0, "warning": 0},
     )

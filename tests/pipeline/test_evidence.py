@@ -51,9 +51,9 @@ def test_a_file_that_the_newest_version_lacks_is_missing_until_it_is_back(night)
     missing = {"q.json": {"file_missing": 1}}
     assert counts(night({"v2/p.json": WHOLE, "v2/q.json": WHOLE, "v3/p.json": WHOLE})) == missing
     later = night({"v4/p.json": WHOLE})
-    assert (counts(later), later.news.new.error) == (missing, 0)
+    assert (counts(later), later.since_last_run.new.error) == (missing, 0)
     back = night({"v4/q.json": WHOLE})
-    assert (back.status, back.news.resolved) == ("clean", 1)
+    assert (back.status, back.since_last_run.resolved) == ("clean", 1)
 
 
 @pytest.mark.parametrize(
@@ -119,10 +119,17 @@ def test_a_loss_stays_open_until_the_newest_version_repairs_it(tmp_path, night, 
     TAMPERINGS[tampering](tmp_path / "plans")
     latest = night()
     [lost] = [it for it in latest.plans[0].findings if it.rule == "signal_lost"]
-    assert (lost.new, latest.news.resolved, latest.news.closed_errors) == (False, 0, 0)
+    assert (lost.new, latest.since_last_run.resolved, latest.since_last_run.closed_errors) == (
+        False,
+        0,
+        0,
+    )
     assert lost.message.endswith("(kept open: nothing shows that it was repaired)")
     repaired = night({f"{latest.plans[0].versions[-1]}/p.json": WHOLE})
-    assert ("signal_lost" in repaired.finding_counts, repaired.news.resolved) == (False, 1)
+    assert ("signal_lost" in repaired.finding_counts, repaired.since_last_run.resolved) == (
+        False,
+        1,
+    )
 
 
 def test_a_store_that_kept_no_basis_resolves_nothing_without_the_prior(tmp_path, night):
@@ -135,7 +142,7 @@ def test_a_store_that_kept_no_basis_resolves_nothing_without_the_prior(tmp_path,
 def test_a_later_version_closes_an_error_unresolved_and_the_top_counts_it(night):
     night({"v1/p.json": {"x": 1, "a": WHOLE}, "v2/p.json": {"x": 1, "a": LACKING}})
     latest = night({"v3/p.json": {"x": 1}})
-    assert (latest.news.resolved, latest.news.closed_errors) == (0, 1)
+    assert (latest.since_last_run.resolved, latest.since_last_run.closed_errors) == (0, 1)
     assert "<dt>errors closed unresolved</dt><dd>1</dd>" in html_report(latest)
 
 
@@ -150,7 +157,10 @@ def test_deleting_the_simulation_repairs_no_gate(tmp_path, night):
     night()
     (tmp_path / "plans/v3/f/montecarlo.json").unlink()
     latest = night()
-    assert ("risk_band_unearned" in latest.finding_counts, latest.news.resolved) == (True, 0)
+    assert ("risk_band_unearned" in latest.finding_counts, latest.since_last_run.resolved) == (
+        True,
+        0,
+    )
 
 
 def test_a_claim_that_left_the_digest_was_not_carried(corpus, tmp_path, night):
@@ -260,7 +270,7 @@ def test_a_moved_log_is_named_with_the_command_that_counts_it_once(tmp_path, sub
     assert "gave up 20 calls" in substrate(*shlex.split(command.removesuffix("`"))).stdout
     latest = night(["app", "batch"])
     assert [(it.totals.calls, it.stale) for it in latest.sources] == [(2, None), (20, None)]
-    assert (latest.unwaived.error, latest.news.resolved) == (20, 0)
+    assert (latest.unwaived.error, latest.since_last_run.resolved) == (20, 0)
 
 
 def test_two_sources_may_read_one_log(tmp_path):

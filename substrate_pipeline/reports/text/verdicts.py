@@ -64,7 +64,7 @@ def run_result(overview: Overview, materialized: Materialized) -> RunResult:
         finding_counts=overview.finding_counts,
         unwaived=overview.unwaived,
         waived_counts=overview.waived_counts,
-        news=overview.news,
+        since_last_run=overview.since_last_run,
         incidents=overview.incidents,
         rules_off=overview.rules_off,
         stale_waivers=overview.stale_waivers,
@@ -80,7 +80,7 @@ def run_lines(
     commands need, with a space before it, or "" if they need none.
     """
     yield _checked_line(overview, materialized)
-    yield wording.news_line(overview.news)
+    yield wording.since_last_run_line(overview.since_last_run)
     yield ""
     yield from incident_lines(overview.incidents, _INCIDENTS_SHOWN, in_full=False)
     ranked = _ranked(overview, materialized)

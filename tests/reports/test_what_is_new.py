@@ -144,7 +144,7 @@ def test_every_view_agrees_on_what_is_open_and_what_is_new(tmp_path, substrate):
         night(0)
         append(log, *(call(n, after(days=1), finish_reason="eos") for n in range(2)))
         result = night(1, "--json").json
-    assert (result["unwaived"]["error"], result["news"]["new"]["error"]) == (3, 2)
+    assert (result["unwaived"]["error"], result["since_last_run"]["new"]["error"]) == (3, 2)
     assert [(it["count"], it["new"]) for it in result["incidents"]] == [(3, 2)]
     assert b"2 new errors" in hook.received[-1][1]
     home = str(tmp_path / ".substrate/dagster")

@@ -11,9 +11,7 @@ import polars as pl
 
 from substrate_assets.workspace import PARTITIONS, Workspace, as_of
 from substrate_pipeline.errors import InputError, StoreError, describe_error
-from substrate_pipeline.findings.levels import leveled
 from substrate_pipeline.findings.totals import totals_of
-from substrate_pipeline.findings.waivers import waive
 from substrate_pipeline.pipeline.history import changes, describe
 from substrate_pipeline.pipeline.lanes import GRAPHS, after_step, unfinished
 from substrate_pipeline.pipeline.overview import with_new_marked
@@ -55,9 +53,8 @@ class Made:
 
     def totals(self, *findings: pl.DataFrame) -> FindingTotals:
         """Return the totals of some of its findings, after the project's waivers."""
-        waivers = self.project.waivers.within(self.partition.scope)
-        kept = leveled(pl.concat(findings), self.project.config.rules)
-        return totals_of(waive(kept, waivers, self.as_of.date()))
+        policy = self.project.policy(self.partition, self.as_of.date())
+        return totals_of(policy.applied(pl.concat(findings)))
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from substrate_pipeline.plans.documents.document import Document
-from substrate_pipeline.plans.documents.findings import DocumentPair
-from substrate_pipeline.plans.documents.layout import Layout
-from substrate_pipeline.plans.documents.parsing import parse_document
-from substrate_pipeline.plans.text.words import words
+from substrate_pipeline.comparing.document import Document
+from substrate_pipeline.comparing.findings import DocumentPair
+from substrate_pipeline.comparing.layout import Layout
+from substrate_pipeline.comparing.parsing import parse_document
+from substrate_pipeline.comparing.text.words import words
 
 _NOUNS = words(
     "anchor barrel cable dynamo engine filter girder hammer ingot jacket kettle ladder magnet "

@@ -15,13 +15,12 @@ from typing import Any
 
 import polars as pl
 
+from substrate_pipeline.comparing.text.amounts import Mention, stated
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.plans.api import (
     PlanAudit,
     audit_versions,
-    plan_folders,
     plan_gates,
-    read_plan_files,
     read_version,
     signal_ledgers,
     source_claims,
@@ -30,7 +29,7 @@ from substrate_pipeline.plans.checks.version import check_version
 from substrate_pipeline.plans.fates import fates
 from substrate_pipeline.plans.matching import FITTED, RenameModel, match
 from substrate_pipeline.plans.profile import PlanVersion
-from substrate_pipeline.plans.text.amounts import Mention, stated
+from substrate_pipeline.plans.versions import Plans
 
 Label = dict[str, Any]
 VERSIONS = ("46", "49", "58")
@@ -92,7 +91,7 @@ def labelled_plans(corpus: Path) -> list[str]:
 @cache
 def tables(corpus: Path, plan: str) -> tuple[pl.DataFrame, ...]:
     """Return a plan's files, signals, gates and claims, as the pipeline stores them."""
-    files = read_plan_files(plan, plan_folders(corpus / "plans", plan))
+    files = Plans(corpus / "plans").files(plan)
     return files, signal_ledgers(files), plan_gates(files), source_claims(files)
 
 

@@ -20,9 +20,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from benchmarks.plan_accuracy import VERSIONS, labelled_plans, version_of
+from substrate_pipeline.comparing.files import PlanFile, VersionFiles
 from substrate_pipeline.plans.api import DEFAULT_PROFILE
 from substrate_pipeline.plans.compare import audit_pair
-from substrate_pipeline.plans.files import PlanFile, VersionFiles
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.profiles.planexe.files import (
     BOUNDS,

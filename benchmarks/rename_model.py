@@ -16,6 +16,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.plan_accuracy import VERSIONS, Score, labelled_plans, labels, renames, version_of
+from substrate_pipeline.comparing.text.words import LIMIT_WORDS, MARGIN_WORDS, REALISED_WORDS
 from substrate_pipeline.plans.arithmetic.expansion import cutoffs
 from substrate_pipeline.plans.likeness import Features
 from substrate_pipeline.plans.matching import RenameModel, candidates
@@ -23,7 +24,6 @@ from substrate_pipeline.plans.model import Signal
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.quantities import FormulaGraph
 from substrate_pipeline.plans.text.formulas import right_side
-from substrate_pipeline.plans.text.words import LIMIT_WORDS, MARGIN_WORDS, REALISED_WORDS
 
 Example = tuple[Features, bool]
 

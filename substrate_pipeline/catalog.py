@@ -1,14 +1,14 @@
 """Every rule, gathered from the modules that declare them, so that a new one needs no listing."""
 
 import pkgutil
-from collections.abc import Collection
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 
 from substrate_pipeline.findings.finding import Rule
 from substrate_pipeline.findings.waivers import Waiver
 
-_PACKAGES = ("findings", "calls", "symptoms", "chain", "plans")
+_PACKAGES = ("findings", "calls", "symptoms", "chain", "comparing", "plans")
 
 
 @cache
@@ -23,6 +23,6 @@ def all_rules() -> dict[str, Rule]:
     return dict(sorted(rules.items()))
 
 
-def could_match(waiver: Waiver, lanes: Collection[str]) -> bool:
+def is_for(*lanes: str) -> Callable[[Waiver], bool]:
     """Return whether a waiver is for a rule of these lanes, or for one that does not exist."""
-    return waiver.rule not in all_rules() or all_rules()[waiver.rule].lane in lanes
+    return lambda waiver: waiver.rule not in all_rules() or all_rules()[waiver.rule].lane in lanes

@@ -136,8 +136,8 @@ class Config(Settings):
     )
     profile: str | None = Field(
         None,
-        description="How files are read and [compared](compare.md#profiles): `planexe`, "
-        "`generic`, or a TOML file.",
+        description="How files are read and [compared](../gate-a-regenerated-file.md#profiles): "
+        "`planexe`, `generic`, or a TOML file.",
     )
     git_versions: int | None = Field(
         None,

@@ -1,16 +1,17 @@
 """What is to be audited, and where results go: the config, with the last run's flags over it."""
 
 from dataclasses import asdict, dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from substrate_pipeline.calls.logs import is_url, source_name
+from substrate_pipeline.comparing.trees import ShallowCloneError
 from substrate_pipeline.config import Config, Source, find_config, load_config, usable_tables
 from substrate_pipeline.errors import InputError, did_you_mean
-from substrate_pipeline.findings.waivers import Waivers, read_waivers
+from substrate_pipeline.findings.waivers import Policy, Waivers, read_waivers
 from substrate_pipeline.plans.discovery import Choice
-from substrate_pipeline.plans.trees import ShallowCloneError
 from substrate_pipeline.plans.versions import Plans
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store.partition import Partition
@@ -157,6 +158,10 @@ class Project:
                 raise
         if plan and plan not in (plans := plans_of(self.config).names()):
             raise InputError(f"no plan is called `{plan}`{did_you_mean(plan, plans)}")
+
+    def policy(self, partition: Partition, today: date) -> Policy:
+        """Return the `[rules]` and the waivers for one source or plan."""
+        return Policy(self.config.rules, self.waivers.within(partition.scope), today)
 
     def partition(self, lane: Lane, name: str) -> Partition:
         """Return one source's or plan's share of the store."""

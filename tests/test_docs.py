@@ -8,11 +8,10 @@ import pytest
 from docs.generate import PAGES, current_text
 from substrate_pipeline.config import load_config
 from substrate_pipeline.findings.waivers import read_waivers
-from substrate_pipeline.pipeline.lanes import GRAPHS
 from tests.support.logs import DATA
 
 ROOT = DATA.parent
-DOCUMENTS = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *DATA.rglob("*.md")]
+DOCUMENTS = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *DATA.rglob("*.md")]
 
 
 def blocks(page, language):
@@ -30,14 +29,20 @@ def test_a_reference_page_is_what_the_code_gives(page):
     assert page.read_text() == current_text(page), "run `python -m docs.generate`"
 
 
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
     for document in DOCUMENTS:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", document.read_text()):
-            assert (document.parent / target).exists(), f"{document.name}: {target}"
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", document.read_text()):
+            target = document.parent / path if path else document
+            assert target.exists(), f"{document.name}: {path}"
+            assert not anchor or anchor in anchors(target), f"{document.name}: {path}#{anchor}"
     readme = (ROOT / "README.md").read_text()
-    assert [
-        page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme
-    ] == []
+    pages = (str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md"))
+    assert [page for page in pages if f"({page})" not in readme] == []
 
 
 def test_the_architecture_page_names_real_files():
@@ -46,25 +51,12 @@ def test_the_architecture_page_names_real_files():
     assert [name for name in names if not any((ROOT / "substrate_pipeline").rglob(name))] == []
 
 
-def test_the_architecture_page_has_the_graph_that_the_steps_declare():
-    page = (ROOT / "docs/architecture.md").read_text().partition("## Layers")[0]
-    rows = re.findall(r"(?m)^\|[^|]*\| `(\w+)` \|(.*)\|$", page)
-    told = {asset: set(re.findall(r"`(\w+)`", parents)) for asset, parents in rows}
-    assert told.pop("audit_report") == {graph.verdict_step.name for graph in GRAPHS.values()}
-    assert told == {
-        step.name: {parent.name for parent in parents}
-        for graph in GRAPHS.values()
-        for step, parents in graph.parents.items()
-    }
-
-
-def test_the_toml_examples_load(tmp_path):
-    for page, load in (("configuration", load_config), ("findings", read_waivers)):
-        (tmp_path / "example.toml").write_text(blocks(f"docs/{page}.md", "toml")[0])
-        assert load(tmp_path / "example.toml")
-    for block in (blocks("docs/findings.md", "toml")[-1], *blocks("docs/symptoms.md", "toml")):
+@pytest.mark.parametrize("page", ["audit-a-log", "run-it-every-night", "cluster"])
+def test_the_toml_examples_load(tmp_path, page):
+    for block in blocks(f"docs/{page}.md", "toml"):
         (tmp_path / "example.toml").write_text(block)
-        assert load_config(tmp_path / "example.toml")
+        load = read_waivers if "[[waiver]]" in block else load_config
+        assert load(tmp_path / "example.toml")
 
 
 @pytest.mark.usefixtures("checkout")
@@ -83,8 +75,7 @@ def test_the_readmes_commands_print_what_it_shows(substrate):
     assert len(sessions) >= 3
     for session in sessions:
         command, _, shown = session.replace("\\\n", "").partition("\n")
-        make_run = "substrate run --config data/substrate.toml"
-        printed = substrate(*shlex.split(command.replace("make run", make_run))[1:]).stdout
+        printed = substrate(*shlex.split(command)[1:]).stdout
         assert [line for line in shown.splitlines() if line.removesuffix("…") not in printed] == []
 
 
@@ -93,7 +84,7 @@ def test_the_way_from_a_log_to_a_nightly_job(substrate, tmp_path):
     shutil.copytree(DATA / "plans", tmp_path / "plans")
     (tmp_path / "logs").mkdir()
     shutil.copy(DATA / "logs/solve_history_buggy.jsonl", tmp_path / "logs/app.jsonl")
-    for line in blocks("docs/operations.md", "sh")[0].splitlines():
+    for line in blocks("docs/run-it-every-night.md", "sh")[0].splitlines():
         ran = substrate(*shlex.split(line, comments=True)[1:])
         if "set `finished = true`" in ran.stdout:
             config = tmp_path / "substrate.toml"

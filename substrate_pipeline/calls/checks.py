@@ -85,6 +85,8 @@ OVER_BUDGET = Check(
     "error",
     meaning="The model wrote more tokens than the request allowed.",
     advice="Check that the budget reaches the server, under the name that it expects.",
+    details="A call with server-side tools or several answers may pass its budget, and so may "
+    "xAI's reasoning.",
     # Only Anthropic takes a budget of 0 at its word; elsewhere it stands for none.
     fails=pl.when((_BUDGET > 0) | (pl.col("contract") == "anthropic")).then(_SPENT > _BUDGET),
     message=pl.format("{} output tokens on a budget of {}", _SPENT, _BUDGET),
@@ -144,6 +146,8 @@ MODEL_SUBSTITUTED = Check(
     "warning",
     meaning="Another model answered than the one sent. A dated snapshot is the same model.",
     advice="Check the proxy's routing. If it is intended, list it as `served_as`.",
+    details="An alias, a deployment, a profile or a route, such as `fast` or `gpt-4o-prod`, is "
+    "not judged.",
     fails=pl.col("substituted"),
     message=pl.format("sent to `{}`, but served by `{}`", "model", "served_model"),
 )

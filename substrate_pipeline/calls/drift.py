@@ -31,6 +31,11 @@ DRIFT = Rule(
     "to matter: in finish reasons, errors, prompt or output length, latency, cost, the cache's "
     "hit rate or the model served.",
     advice="Look for a release, a prompt change or a provider's change on that day.",
+    details="Shares are compared by a likelihood-ratio test, and must differ by 5 points and 1.5 "
+    "times in their odds. Lengths, latency and cost are compared by Welch's test on logarithms, "
+    "and must differ 1.5 times. The p-value, multiplied by that day's number of tests, must be at "
+    "most 0.001, with 30 calls on each side. A change that returns after over 7 days is another "
+    "incident.",
 )
 _SHARE_OF_CALLS, _SERVED_BY = "this model's share of calls", "calls served by "
 _SHARES = {

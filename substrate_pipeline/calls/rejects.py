@@ -32,6 +32,7 @@ UNRECOGNISED_LINES = Rule(
     meaning="A log's calls stop where rows with new, unknown keys begin, so its logger may have "
     "changed. It is an error if those keys speak of tokens or a finish reason.",
     advice="Map the new rows under `[formats]`, or mark them there with `is_call = false`.",
+    details="It takes 20 such rows at the end of a log.",
 )
 CLOCK_AHEAD = Rule(
     "clock_ahead",

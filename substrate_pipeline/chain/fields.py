@@ -56,6 +56,16 @@ _SHOWN_FIRST = (
     *("error", "served_model", "has_answer"),
 )
 FIELDS = {name: _UNORDERED[name] for name in (*_SHOWN_FIRST, *_UNORDERED)}
+OWN_FIELDS = {
+    "failed": "Whether an error was logged, or `finish` is `error`.",
+    "tries": "Which try this is since the request came to the call's group.",
+    "first_error": "How the first of those tries failed, as in `server 503`.",
+    "route": "The groups before this one, as in `chat:server > big:timeout`.",
+    "decision": "`accept`, `retry` or `give_up`.",
+    "next_max_tokens": "The retry's budget. Default: the call's own.",
+    "next_model": "The retry's model. Default: the call's own.",
+}
+"""What those fields mean that are no column of a call."""
 
 WRITABLE: dict[Side, tuple[str, ...]] = {
     "before": ("model", "max_tokens"),

@@ -9,13 +9,28 @@ from substrate_pipeline.chain.fields import DECISIONS, MAX_BUDGET
 from substrate_pipeline.tables import Table, Timestamp, holds
 
 COMPARISONS = ("matched", "mismatched", "not_checked")
-OUTCOMES = ("as_expected", "wrong", "pending", "cannot_tell", "not_judged")
+OUTCOME_MEANINGS = {
+    "as_expected": "Production did what the chain says.",
+    "wrong": "It did not, and a finding says how.",
+    "pending": "A retry is due, and the call is under `pending_minutes` old. A call with no time "
+    "is pending until the end of the day on which it was first read.",
+    "cannot_tell": "The log lacks the evidence, for one of the reasons below.",
+    "not_judged": "No chain was given.",
+}
 FAULTS = ("missed_retry", "unexpected_retry", "wrong_budget")
-DOUBTS = (
-    *("unlinked", "repeated_attempt", "skipped_attempt", "no_decision"),
-    *("before_the_chain", "missing_field", "no_budget"),
-    *("inside_span", "next_step", "setting"),
-)
+DOUBT_MEANINGS = {
+    "unlinked": "The call has no request key or no attempt number.",
+    "repeated_attempt": "Its request has an attempt number twice, or a call without one.",
+    "skipped_attempt": "The next attempt is missing, and a later one is there.",
+    "no_decision": "It has no finish reason and no error, or no time under a dated chain.",
+    "before_the_chain": "It is older than the `since` of every `after` rule.",
+    "missing_field": "A rule's `when` needs a field that was not logged.",
+    "no_budget": "It was retried as it should be, but a budget was not logged.",
+    "inside_span": "It is a failed span with no retry beside it. The SDK may have retried in it.",
+    "next_step": "The next call may be its retry, or an agent's next step.",
+    "setting": "A `cannot_tell` rule applies. Such calls are counted under that rule's name.",
+}
+OUTCOMES, DOUBTS = tuple(OUTCOME_MEANINGS), tuple(DOUBT_MEANINGS)
 
 
 def _one_of(values: tuple[str, ...], description: str, *, nullable: bool = True) -> Any:

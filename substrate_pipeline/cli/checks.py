@@ -5,7 +5,7 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -194,16 +194,14 @@ def prove(
     from substrate_pipeline.chain.chain_file import load_chain
     from substrate_pipeline.config import find_config, load_config
     from substrate_pipeline.findings.finding import as_table
-    from substrate_pipeline.findings.levels import leveled
     from substrate_pipeline.findings.totals import totals_of
-    from substrate_pipeline.findings.waivers import waive
+    from substrate_pipeline.findings.waivers import Policy
     from substrate_pipeline.pipeline.levels import levels_of
     from substrate_pipeline.reports.text.calls import proof_lines
 
     proved = proof.prove(load_chain(chain))
-    findings = leveled(as_table(proved.findings), levels_of(load_config(find_config(None))))
-    totals = totals_of(waive(findings, [], date.min))
-    result = proved.result(totals)
+    policy = Policy(levels_of(load_config(find_config(None))))
+    result = proved.result(totals_of(policy.applied(as_table(proved.findings))))
     o.show(result, as_json, lambda: proof_lines(result))
     o.exit_on_findings(result.unwaived, strict, fail_on)
 

@@ -50,7 +50,7 @@ def init(
     ] = None,
 ) -> None:
     """Write substrate.toml here, with a chain inferred from each log."""
-    from substrate_pipeline.init_files import initialize
+    from substrate_pipeline.pipeline.init_files import initialize
     from substrate_pipeline.project import named_logs
 
     for line in initialize(named_logs(logs or []), plans, request_key, datetime.now(UTC)):

@@ -10,15 +10,16 @@ from typing import Any
 import polars as pl
 import tomli_w
 
+from substrate_pipeline.findings.levels import Levels
 from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, UNREADABLE_INPUT
-from substrate_pipeline.findings.waivers import Waiver, Waivers, read_waivers, waive
+from substrate_pipeline.findings.waivers import Policy, Waivers, read_waivers
 
 # Accepting these would keep an audit green while it checks nothing.
 NEVER_IN_A_BASELINE = (NOTHING_CHECKED.name, UNREADABLE_INPUT.name)
 
 
 def baseline(findings: pl.DataFrame, today: date, **scope: str) -> list[dict[str, Any]]:
-    """Return a waiver for each unwaived one of `findings`, which have been through `waive`."""
+    """Return a waiver for each unwaived one of `findings`, which have been through a `Policy`."""
     # A request's id may be used again by another call, and a signal may change a second time.
     call = pl.when(pl.col("request_id").is_not_null()).then(pl.col("call_key").cast(pl.String))
     unwaived = findings.filter(~pl.col("waived"), ~pl.col("rule").is_in(NEVER_IN_A_BASELINE))
@@ -50,22 +51,22 @@ class WaiverFiles:
     added: int = 0
     """How many waivers were written to `baseline`."""
 
-    def read(
-        self, findings: Iterable[pl.DataFrame], scope: dict[str, str], today: date
-    ) -> list[Waiver]:
-        """Return the waivers for one source or plan, after adding any baseline of `findings`."""
+    def policy(
+        self, findings: Iterable[pl.DataFrame], scope: dict[str, str], levels: Levels, today: date
+    ) -> Policy:
+        """Return the policy for one source or plan, after adding any baseline of `findings`."""
         if self.baseline is None:
-            return read_waivers(self.waivers).within(scope)
-        known = self._in_both_files().within(scope)
+            return Policy(levels, read_waivers(self.waivers).within(scope), today)
+        known = Policy(levels, self._in_both_files().within(scope), today)
         # Logs come under many names, but a call's subject is its own; a signal's is only a plan's.
         limit = {key: name for key, name in scope.items() if key == "plan"}
-        waived = pl.concat(waive(batch, known, today) for batch in findings)
+        waived = pl.concat(map(known.applied, findings))
         entries = baseline(
             waived if limit else waived.sort("file", "line", maintain_order=True), today, **limit
         )
         append_waivers(self.baseline, entries)
         self.added = len(entries)
-        return self._in_both_files().within(scope)
+        return Policy(levels, self._in_both_files().within(scope), today)
 
     def _in_both_files(self) -> Waivers:
         files = {path.resolve() for path in (self.waivers, self.baseline) if path and path.exists()}

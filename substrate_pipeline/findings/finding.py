@@ -88,6 +88,8 @@ class Rule:
     severity: Severity
     meaning: str
     advice: str
+    details: str = field(default="", kw_only=True)
+    """For the reference page: what the check needs, its thresholds, and what it lets pass."""
     harm: int = field(default=0, kw_only=True)
     """Of two incidents of one severity, that with more harm comes first."""
 

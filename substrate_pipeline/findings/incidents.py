@@ -31,7 +31,7 @@ TALLIES = pl.Schema(
 
 
 def tally(findings: pl.DataFrame) -> pl.DataFrame:
-    """Count findings that have been through `waive` into rows of `TALLIES`."""
+    """Count findings that have been through a `Policy` into rows of `TALLIES`."""
     request = pl.coalesce("request_id", "subject")
     # Two findings on one call waste it once.
     is_first = (

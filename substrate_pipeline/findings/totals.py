@@ -35,7 +35,7 @@ class RunningTotals:
         return _count(self.tallies)
 
     def add(self, findings: pl.DataFrame, *, is_open: bool = True) -> None:
-        """Add findings that have been through `waive`."""
+        """Add findings that have been through a `Policy`."""
         if findings.height:
             closed_on = pl.lit(None, pl.Date) if is_open else pl.col("day")
             listed = findings.with_columns(closed_on=closed_on)
@@ -59,7 +59,7 @@ def listed_columns() -> pl.Schema:
 
 
 def totals_of(findings: pl.DataFrame, traffic: Traffic | None = None) -> FindingTotals:
-    """Return the totals of findings that have been through `waive`, listed in their own order."""
+    """Return the totals of findings that have been through a `Policy`, in their own order."""
     return _totals(incidents.tally(findings), _first_of_each_rule(findings), traffic)
 
 

@@ -1,6 +1,7 @@
 """Waivers: a reviewed file in which each entry accepts one finding, with a reason."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -11,12 +12,15 @@ import pydantic
 
 from substrate_pipeline.files import file_signature, read_toml
 from substrate_pipeline.findings.finding import as_json
+from substrate_pipeline.findings.levels import Levels, leveled
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.results.findings import StaleWaiver
 from substrate_pipeline.settings import Day, Settings
 
 _Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
-_MATCH = dict.fromkeys(("rule", "subject", "only_after", "only_call", "only_gate"), pl.String)
+_MATCH = dict.fromkeys(
+    ("rule", "subject", "only_after", "only_call", "only_gate", "only_plan", "reason"), pl.String
+)
 
 
 class Waiver(Settings):
@@ -109,46 +113,66 @@ def _parsed(path: Path, signature: str) -> Waivers:
     return Waivers(_WaiverFile.parse(read_toml(path), path).waiver)
 
 
-def waive(findings: pl.DataFrame, waivers: Sequence[Waiver], today: date) -> pl.DataFrame:
-    """Return the findings with the columns `waived` and `waiver_reason`."""
-    live = [waiver for waiver in waivers if not waiver.expired(today)]
-    if not live:
-        return findings.with_columns(waiver_reason=pl.lit(None, pl.String), waived=False)
-    reasons = pl.Series([waiver.reason for waiver in live], dtype=pl.String)
-    first = _matches(findings, live).unique("finding", keep="first", maintain_order=True)
-    reason = pl.Series("waiver_reason", dtype=pl.String).extend_constant(None, findings.height)
-    if first.height:
-        reason = reason.scatter(first["finding"], reasons.gather(first["waiver"]))
-    return findings.with_columns(reason, waived=reason.is_not_null())
+@dataclass
+class Policy:
+    """What the user has said of findings: their `[rules]`, and the waivers that concern them."""
 
+    levels: Levels = field(default_factory=dict)
+    waivers: Sequence[Waiver] = ()
+    today: date = date.min
+    used: dict[int, Waiver] = field(default_factory=dict, init=False)
+    """By their places, the waivers that have named a finding, whether or not they have expired."""
 
-def matching(findings: pl.DataFrame, waivers: Sequence[Waiver]) -> list[Waiver]:
-    """Return the waivers that name one of `findings`, whether or not they have expired."""
-    if not waivers:
-        return []
-    return [waivers[index] for index in _matches(findings, waivers)["waiver"].unique().sort()]
+    def applied(self, findings: pl.DataFrame) -> pl.DataFrame:
+        """Return the findings at the user's severities, with `waived` and `waiver_reason`.
 
+        If they have the column `plan`, a waiver for one plan accepts only that plan's.
+        """
+        findings = leveled(findings, self.levels)
+        if not self.waivers:
+            return findings.with_columns(waiver_reason=pl.lit(None, pl.String), waived=False)
+        matches = self._matches(findings)
+        self.used |= {place: self.waivers[place] for place in matches["waiver"].unique().sort()}
+        first = matches.drop_nulls("reason").unique("finding", keep="first", maintain_order=True)
+        reason = pl.Series("waiver_reason", dtype=pl.String).extend_constant(None, findings.height)
+        if first.height:
+            reason = reason.scatter(first["finding"], first["reason"])
+        return findings.with_columns(reason, waived=reason.is_not_null())
 
-def _matches(findings: pl.DataFrame, waivers: Sequence[Waiver]) -> pl.DataFrame:
-    entries = pl.DataFrame(
-        [
-            (None if w.lacks_its_gate else w.rule, w.subject, as_json(w.after), w.call, w.gate)
-            for w in waivers
-        ],
-        _MATCH,
-        orient="row",
-    ).with_row_index("waiver")
-    wanted, after = (pl.col(name).str.strip_suffix(".0") for name in ("only_after", "after"))
-    call = pl.col("only_call")
-    return (
-        findings.select("rule", "subject", "after", "call_key", "gate")
-        .with_row_index("finding")
-        .join(entries, on=["rule", "subject"])
-        .filter(wanted.is_null() | (wanted == after))
-        .filter(call.is_null() | (call == pl.col("call_key").cast(pl.String)))
-        .filter(pl.col("only_gate").is_null() | (pl.col("only_gate") == pl.col("gate")))
-        .sort("finding", "waiver")
-    )
+    def stale(self, could_match: Callable[[Waiver], bool]) -> list[StaleWaiver]:
+        """Return those that have expired or matched nothing, among those that could have."""
+        keys = {waiver.key for waiver in self.used.values()}
+        return stale_waivers(filter(could_match, self.waivers), keys, self.today)
+
+    def _matches(self, findings: pl.DataFrame) -> pl.DataFrame:
+        rows = [
+            (
+                None if w.lacks_its_gate else w.rule,
+                w.subject,
+                as_json(w.after),
+                w.call,
+                w.gate,
+                w.plan,
+                None if w.expired(self.today) else w.reason,
+            )
+            for w in self.waivers
+        ]
+        entries = pl.DataFrame(rows, _MATCH, orient="row").with_row_index("waiver")
+        own = {
+            "after": pl.col("after").str.strip_suffix(".0"),
+            "call": pl.col("call_key").cast(pl.String),
+            "gate": pl.col("gate"),
+        } | ({"plan": pl.col("plan")} if "plan" in findings.columns else {})
+        return (
+            findings.select("rule", "subject", **own)
+            .with_row_index("finding")
+            .join(
+                entries.with_columns(pl.col("only_after").str.strip_suffix(".0")),
+                on=["rule", "subject"],
+            )
+            .filter(pl.col(f"only_{n}").is_null() | (pl.col(f"only_{n}") == pl.col(n)) for n in own)
+            .sort("finding", "waiver")
+        )
 
 
 def hash_of_waivers(waivers: Iterable[Waiver]) -> str:

@@ -3,14 +3,13 @@
 from datetime import date
 from pathlib import Path
 
-from substrate_pipeline.catalog import could_match
+from substrate_pipeline.catalog import is_for
 from substrate_pipeline.config import load_config
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.baseline import WaiverFiles
 from substrate_pipeline.findings.finding import as_table
-from substrate_pipeline.findings.levels import Levels, leveled, turned_off
+from substrate_pipeline.findings.levels import Levels, turned_off
 from substrate_pipeline.findings.totals import totals_of
-from substrate_pipeline.findings.waivers import matching, stale_waivers, waive
 from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.plans.api import audit_files
 from substrate_pipeline.plans.discovery import is_another_layout
@@ -34,14 +33,13 @@ def audit(
         problem = f"{error.problem}; for other files and whole folders, see `substrate compare`"
         raise InputError(problem, error.file, error.line) from None
     folder = current.resolve() if current.is_dir() else current.resolve().parent
-    findings = leveled(as_table(audited.findings), levels)
-    waivers = waiver_files.read([findings], {"plan": folder.name}, today)
-    used = {waiver.key for waiver in matching(findings, waivers)}
+    findings = as_table(audited.findings)
+    policy = waiver_files.policy([findings], {"plan": folder.name}, levels, today)
     return AuditResult(
         **audited.report.given(),
-        **dict(totals_of(waive(findings, waivers, today))),
+        **dict(totals_of(policy.applied(findings))),
         rules_off=turned_off(levels),
-        stale_waivers=stale_waivers((w for w in waivers if could_match(w, ["plans"])), used, today),
+        stale_waivers=policy.stale(is_for("plans")),
     )
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import polars as pl
 
-from substrate_pipeline.catalog import could_match
+from substrate_pipeline.catalog import is_for
 from substrate_pipeline.config import load_config
 from substrate_pipeline.findings.finding import as_table
-from substrate_pipeline.findings.levels import leveled, turned_off
+from substrate_pipeline.findings.levels import turned_off
 from substrate_pipeline.findings.totals import as_listed, totals_of
-from substrate_pipeline.findings.waivers import Waiver, matching, read_waivers, stale_waivers, waive
+from substrate_pipeline.findings.waivers import Policy, read_waivers
 from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.plans.batch import compare_versions
 from substrate_pipeline.plans.discovery import Choice
@@ -35,13 +35,13 @@ def compare(
     levels, entries = levels_of(settings), read_waivers(waivers or settings.waivers)
     batch = compare_versions(old, new, Choice.of(profile or settings.profile), source)
     found = batch.findings()
-    names = pl.Series("name", [name for name, _ in found], pl.String)
-    table = leveled(as_table(finding for _, finding in found).with_columns(names), levels)
+    names = pl.Series("plan", [name for name, _ in found], pl.String)
     known = {None, *batch.pairs, *batch.missing, *batch.added}
     concerned = [waiver for waiver in entries if waiver.source is None and waiver.plan in known]
-    table, used = _waived(table, concerned, today)
+    policy = Policy(levels, concerned, today)
+    table = policy.applied(as_table(finding for _, finding in found).with_columns(names))
     listed: dict[str, list[ListedFinding]] = defaultdict(list)
-    for name, finding in zip(table["name"], as_listed(table.drop("name")), strict=True):
+    for name, finding in zip(table["plan"], as_listed(table), strict=True):
         listed[name].append(finding)
     pairs = [
         ComparedPair(
@@ -52,7 +52,6 @@ def compare(
         )
         for name, (profile_name, compared) in batch.pairs.items()
     ]
-    unused = [waiver for waiver in concerned if waiver.key not in used or waiver.expired(today)]
     return CompareResult(
         old=old,
         new=new,
@@ -61,26 +60,8 @@ def compare(
         missing=batch.missing,
         added=batch.added,
         sources_changed=sum(bool(pair.source_changed) for pair in pairs),
-        **dict(totals_of(table.drop("name"))),
+        **dict(totals_of(table)),
         unpaired=[finding for findings in listed.values() for finding in findings],
         rules_off=turned_off(levels),
-        stale_waivers=stale_waivers((w for w in unused if could_match(w, ["plans"])), used, today),
+        stale_waivers=policy.stale(is_for("plans")),
     )
-
-
-def _waived(
-    findings: pl.DataFrame, waivers: list[Waiver], today: date
-) -> tuple[pl.DataFrame, set[str]]:
-    """Waive each pair's findings, and return them with the keys of the waivers that matched."""
-    own: dict[str | None, list[Waiver]] = defaultdict(list)
-    for waiver in waivers:
-        own[waiver.plan].append(waiver)
-    general = own.pop(None, [])
-    scope = pl.when(pl.col("name").is_in(list(own))).then("name")
-    parts = [waive(findings.clear(), [], today)]
-    used: set[str] = set()
-    for (name,), part in findings.group_by(scope, maintain_order=True):
-        applying = [*own[name], *general]
-        parts.append(waive(part, applying, today))
-        used |= {waiver.key for waiver in matching(part, applying)}
-    return pl.concat(parts), used

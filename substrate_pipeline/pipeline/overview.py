@@ -12,7 +12,7 @@ from substrate_pipeline.errors import StoreError
 from substrate_pipeline.findings.baseline import baseline
 from substrate_pipeline.findings.totals import commonest_first
 from substrate_pipeline.findings.unreadable import UNREADABLE_INPUT
-from substrate_pipeline.findings.waivers import Waivers, stale_waivers, waive
+from substrate_pipeline.findings.waivers import Policy, Waivers, stale_waivers
 from substrate_pipeline.pipeline.endings import seen
 from substrate_pipeline.pipeline.lanes import open_for_writing, unfinished
 from substrate_pipeline.pipeline.plan.comparison import latest_comparison
@@ -131,7 +131,7 @@ def store_baseline(store: Store, known: Waivers, today: date) -> list[dict[str, 
         for name in names:
             with Partition(store, lane, name).locked() as partition:
                 findings = seen(partition)
-            waived = waive(findings, known.within(partition.scope), today)
+            waived = Policy({}, known.within(partition.scope), today).applied(findings)
             entries += baseline(waived, today, **partition.scope)
     return entries
 

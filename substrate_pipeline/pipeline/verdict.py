@@ -14,11 +14,10 @@ from substrate_pipeline.findings.concentration import Traffic
 from substrate_pipeline.findings.levels import Levels, turned_off
 from substrate_pipeline.findings.totals import totals_of
 from substrate_pipeline.findings.waivers import (
+    Policy,
     Waiver,
     hash_of_waivers,
-    matching,
     read_waivers,
-    waive,
 )
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.endings import SEEN_FINDINGS, Evidence, settle
@@ -104,8 +103,8 @@ def record(
     audited.findings, ended = settle(io, lane, audited.findings, audited.evidence, levels)
     fired = _fired(audited.findings)
     concerned = all_waivers.within(scope, fired)
-    waivers = matching(audited.findings, concerned)
-    findings = _dated(waive(audited.findings, waivers, io.as_of.date()), io.as_of)
+    policy = Policy(levels, concerned, io.as_of.date())
+    findings, waivers = _dated(policy.applied(audited.findings), io.as_of), [*policy.used.values()]
     io.publish(SEEN_FINDINGS, findings.rename({"after": "value"}))
     newest_first = findings.sort("opened", descending=True, nulls_last=True, maintain_order=True)
     totals = totals_of(newest_first, audited.traffic)

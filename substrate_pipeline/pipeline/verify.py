@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -15,16 +16,15 @@ from substrate_pipeline.calls.logs import find_logs, source_name, storage_of
 from substrate_pipeline.calls.price_list import price_list
 from substrate_pipeline.calls.tags import name_of
 from substrate_pipeline.calls.usage_samples import UsageSamples, traffic_of
-from substrate_pipeline.catalog import could_match
+from substrate_pipeline.catalog import is_for
 from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.what_if import what_if
 from substrate_pipeline.config import Config, Source
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import path_text
 from substrate_pipeline.findings.baseline import WaiverFiles
-from substrate_pipeline.findings.levels import leveled, turned_off
+from substrate_pipeline.findings.levels import turned_off
 from substrate_pipeline.findings.totals import RunningTotals
-from substrate_pipeline.findings.waivers import matching, stale_waivers, waive
 from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.pipeline.source.decisions import (
     CHAIN_VERDICTS,
@@ -81,23 +81,18 @@ def verify(
         if problem := need(place, Decisions).problem:
             raise problem.error()
 
-        def all_findings() -> Iterator[pl.DataFrame]:
-            for findings in open_findings(place, subject.source.request_key, date.min):
-                yield leveled(findings, levels)
-
-        waivers = waiver_files.read(all_findings(), {"source": subject.name}, today)
-        totals, used = RunningTotals(), set[str]()
+        all_findings = partial(open_findings, place, subject.source.request_key, date.min)
+        policy = waiver_files.policy(all_findings(), {"source": subject.name}, levels, today)
+        totals = RunningTotals()
         for findings in all_findings():
-            totals.add(waive(findings, waivers, today))
-            used.update(waiver.key for waiver in matching(findings, waivers))
+            totals.add(policy.applied(findings))
         lanes = ["reading", "contract", "symptoms", *(["chain"] if chain else [])]
-        stale = stale_waivers((w for w in waivers if could_match(w, lanes)), used, today)
         counted = source_totals(place, totals.result(traffic_of(place.read(UsageSamples))))
         result = VerifyResult(
             **counted.given() | (broken_down(place, by) if by else {}),
             rules_off=turned_off(levels),
             chain_file=chain and path_text(chain),
-            stale_waivers=stale,
+            stale_waivers=policy.stale(is_for(*lanes)),
         )
         if not old_chain:
             return result

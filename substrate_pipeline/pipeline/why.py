@@ -11,9 +11,7 @@ from substrate_pipeline.chain.linking import link_days
 from substrate_pipeline.chain.trace import trace
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.errors import InputError, did_you_mean
-from substrate_pipeline.findings.levels import leveled
 from substrate_pipeline.findings.totals import as_listed
-from substrate_pipeline.findings.waivers import waive
 from substrate_pipeline.pipeline.history import changes, describe
 from substrate_pipeline.pipeline.lanes import subject_of
 from substrate_pipeline.pipeline.scan import last_scan
@@ -75,8 +73,7 @@ def _attempts(
     # Until a store of format 1 has had a run, its parts have a word before their day.
     parts = [part for part in partition.part_names(SourceFindings) if part.endswith(days)]
     findings = partition.read(SourceFindings, sorted(parts, reverse=True)).filter(own)
-    findings = leveled(findings, project.config.rules)
-    findings = waive(findings, project.waivers.within(partition.scope), basis.at.date())
+    findings = project.policy(partition, basis.at.date()).applied(findings)
     rules = _traces(project, partition, basis, calls, reading)
     if reading:
         calls, findings = relocated(calls, reading), relocated(findings, reading)

@@ -2,7 +2,7 @@
 
 Each table is made from the tables above it:
 
-    read_plan_files ─► signal_ledgers, plan_gates, source_claims ─► audit_versions
+    plan_files ─► signal_ledgers, plan_gates, source_claims ─► audit_versions
 
 Each function takes a `profile`, which is PlanExe's by default.
 """
@@ -14,22 +14,20 @@ from typing import TypeVar
 
 import polars as pl
 
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.findings.finding import Finding
-from substrate_pipeline.findings.unreadable import unreadable
-from substrate_pipeline.plans.compare import PairAudit, PlanAudit, audit_pair, audit_plan
-from substrate_pipeline.plans.discovery import PLANEXE, Item
-from substrate_pipeline.plans.files import (
+from substrate_pipeline.comparing.files import (
     MISSING,
     PlanFile,
     VersionFiles,
     file_missing,
-    folders_by_plan,
     natural_order,
     paths_at,
     read_file,
-    version_folders,
 )
+from substrate_pipeline.errors import InputError
+from substrate_pipeline.findings.finding import Finding
+from substrate_pipeline.findings.unreadable import unreadable
+from substrate_pipeline.plans.compare import PairAudit, PlanAudit, audit_pair, audit_plan
+from substrate_pipeline.plans.discovery import PLANEXE
 from substrate_pipeline.plans.model import Gate, Signal
 from substrate_pipeline.plans.profile import Extracted, PlanVersion, Profile
 from substrate_pipeline.plans.tables import (
@@ -39,8 +37,7 @@ from substrate_pipeline.plans.tables import (
     SignalLedgers,
     SourceClaims,
 )
-from substrate_pipeline.plans.trees import Folder
-from substrate_pipeline.plans.versions import files_table, sealed_versions
+from substrate_pipeline.plans.versions import sealed_versions
 from substrate_pipeline.results.plans import Claim
 
 __all__ = [
@@ -56,15 +53,11 @@ __all__ = [
     "audit_files",
     "audit_table",
     "audit_versions",
-    "find_plans",
     "ledger_claims",
     "ledger_records",
     "natural_order",
-    "plan_folders",
     "plan_gates",
-    "read_plan_files",
     "read_version",
-    "require_plans",
     "signal_ledgers",
     "source_claims",
 ]
@@ -73,31 +66,6 @@ DEFAULT_PROFILE: Profile = PLANEXE
 """Its `file_names` are the files to watch, and its `main_file` declares the signals."""
 
 _Row = TypeVar("_Row")
-
-
-def find_plans(root: Path, *, profile: Profile = DEFAULT_PROFILE) -> dict[str, list[Path]]:
-    """Return the version folders of each plan in `root`, oldest first."""
-    return folders_by_plan(root, profile.file_names)
-
-
-def require_plans(root: Path, *, profile: Profile = DEFAULT_PROFILE) -> dict[str, list[Path]]:
-    """Return what `find_plans` does, but raise `InputError` if there is no plan."""
-    if plans := find_plans(root, profile=profile):
-        return plans
-    raise InputError(f"holds no <version>/<plan>/{profile.main_file}", root)
-
-
-def plan_folders(root: Path, plan: str, *, profile: Profile = DEFAULT_PROFILE) -> list[Path]:
-    """Return the version folders of one plan, oldest first."""
-    return version_folders(root, plan, profile.file_names)
-
-
-def read_plan_files(
-    plan: str, folders: list[Path], *, profile: Profile = DEFAULT_PROFILE
-) -> pl.DataFrame:
-    """Return the rows of `PlanFiles` for the version folders of a plan."""
-    items = (Item(plan, profile, f"{folder.name}/{profile.main_file}") for folder in folders)
-    return files_table(plan, [(Folder(f.parent), it) for f, it in zip(folders, items, strict=True)])
 
 
 def signal_ledgers(files: pl.DataFrame, *, profile: Profile = DEFAULT_PROFILE) -> pl.DataFrame:

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from posixpath import dirname
 
+from substrate_pipeline.comparing.causes import causes_of
+from substrate_pipeline.comparing.files import PlanFile, VersionFiles, checked_file, file_missing
+from substrate_pipeline.comparing.support import parse_source
+from substrate_pipeline.comparing.trees import Target, Tree, open_target
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import read_text
 from substrate_pipeline.findings.finding import Finding
@@ -18,13 +22,9 @@ from substrate_pipeline.plans.discovery import (
     items_in,
     named_item,
 )
-from substrate_pipeline.plans.documents.causes import causes_of
-from substrate_pipeline.plans.documents.support import parse_source
-from substrate_pipeline.plans.files import PlanFile, VersionFiles, checked_file, file_missing
 from substrate_pipeline.plans.profile import Compared, Profile
 from substrate_pipeline.plans.profiles.generic import Generic
 from substrate_pipeline.plans.text.formatting import listed
-from substrate_pipeline.plans.trees import Target, Tree, open_target
 from substrate_pipeline.plans.versions import sealed_versions
 
 # Git is asked for this many items' files at a time.

@@ -3,8 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
+from substrate_pipeline.comparing.rules import SIGNAL_LOST
 from substrate_pipeline.findings.finding import Finding
-from substrate_pipeline.plans.losses import SIGNAL_LOST, SIGNAL_REWORKED
+from substrate_pipeline.plans.losses import SIGNAL_REWORKED
 from substrate_pipeline.plans.quantities import FormulaGraph
 from substrate_pipeline.plans.risk_band import (
     FAILING_GATE_REMOVED,

@@ -6,6 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from substrate_pipeline.comparing.rules import VALUE_CHANGED
+from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount, singular
+from substrate_pipeline.comparing.text.figures import is_about
+from substrate_pipeline.comparing.text.words import words
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.arithmetic.expansion import (
     Cutoff,
@@ -19,18 +23,8 @@ from substrate_pipeline.plans.arithmetic.reach import stated_results
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
 from substrate_pipeline.plans.text import formulas
-from substrate_pipeline.plans.text.amounts import parse_unit, same_amount, singular
-from substrate_pipeline.plans.text.figures import is_about
 from substrate_pipeline.plans.text.formatting import figure, listed, plain
-from substrate_pipeline.plans.text.words import words
 
-VALUE_CHANGED = Rule(
-    "value_changed",
-    "plans",
-    "warning",
-    meaning="A surviving signal states another amount, or has gained or lost its stated value.",
-    advice="Check the new value against its source. If it is right, waive it with `after` set.",
-)
 UNIT_CHANGED = Rule(
     "unit_changed",
     "plans",
@@ -46,6 +40,8 @@ FORMULA_CHANGED = Rule(
     meaning="A surviving signal is computed differently. Terms that were only renamed, "
     "reordered or written out do not count.",
     advice="Compare the two formulas for a flipped sign, a dropped term or a swapped input.",
+    details="Giving a constant a name passes. Prose, and formulas of over 150 tokens, are "
+    "compared word by word.",
 )
 OUTPUT_REBOUND = Rule(
     "output_rebound",
@@ -53,6 +49,7 @@ OUTPUT_REBOUND = Rule(
     "error",
     meaning="An entry kept its id but changed its `output_name`, which downstream code binds by.",
     advice="Restore the output name, or change the calculations and thresholds that use it.",
+    details="An entry that is renamed as a whole passes.",
 )
 
 _FILLERS = frozenset(words("per unit count item number"))

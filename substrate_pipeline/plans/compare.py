@@ -8,13 +8,13 @@ from typing import Any
 
 import polars as pl
 
+from substrate_pipeline.comparing.files import natural_order
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, unreadable
 from substrate_pipeline.plans.causes import with_causes
 from substrate_pipeline.plans.changes import Changes
 from substrate_pipeline.plans.checks.version import check_version
 from substrate_pipeline.plans.fates import Fate, fates
-from substrate_pipeline.plans.files import natural_order
 from substrate_pipeline.plans.losses import Loss, loss_findings, losses, returned_findings
 from substrate_pipeline.plans.matching import match
 from substrate_pipeline.plans.measures import pair_measures

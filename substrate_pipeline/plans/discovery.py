@@ -8,15 +8,15 @@ from pathlib import Path, PurePosixPath
 from posixpath import basename, dirname, join
 from typing import NamedTuple
 
+from substrate_pipeline.comparing.layout import Layout, read_layout
+from substrate_pipeline.comparing.parsing import ENDINGS, parse_document
+from substrate_pipeline.comparing.trees import Folder, Target, Tree
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import path_text, read_text
-from substrate_pipeline.plans.documents.layout import Layout, read_layout
-from substrate_pipeline.plans.documents.parsing import ENDINGS, parse_document
 from substrate_pipeline.plans.profile import Profile
 from substrate_pipeline.plans.profiles.generic import Generic
 from substrate_pipeline.plans.profiles.planexe.files import SECTIONS, parse_parameters
 from substrate_pipeline.plans.profiles.planexe.profile import PlanExe
-from substrate_pipeline.plans.trees import Folder, Target, Tree
 
 PLANEXE = PlanExe()
 

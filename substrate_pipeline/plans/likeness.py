@@ -5,6 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount
+from substrate_pipeline.comparing.text.words import Rarity, letter_triples
 from substrate_pipeline.plans.arithmetic.expansion import (
     Cutoff,
     cutoffs,
@@ -12,8 +14,6 @@ from substrate_pipeline.plans.arithmetic.expansion import (
     stated_totals,
 )
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
-from substrate_pipeline.plans.text.amounts import parse_unit, same_amount
-from substrate_pipeline.plans.text.words import Rarity, letter_triples
 
 _SHORTLIST = 30
 _COMMON_WORD_USES = 100

@@ -3,26 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from substrate_pipeline.comparing.rules import SIGNAL_LOST
+from substrate_pipeline.comparing.text.figures import Sought
+from substrate_pipeline.comparing.text.words import Subject, about, without_numbers
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.changes import FORMULA_CHANGED, Changes
 from substrate_pipeline.plans.checks.gates import cannot_fail
 from substrate_pipeline.plans.fates import Fate
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
-from substrate_pipeline.plans.text.figures import Sought
 from substrate_pipeline.plans.text.formatting import listed, plain
 from substrate_pipeline.plans.text.source import Source
-from substrate_pipeline.plans.text.words import Subject, about, without_numbers
 
-SIGNAL_LOST = Rule(
-    "signal_lost",
-    "plans",
-    "error",
-    meaning="A prior signal has no successor and no valid explanation. It is only a warning where "
-    "the plan's gates are known and the signal neither was nor fed one that could fail, or "
-    "where a formula now has its value as a number.",
-    advice="Restore it. If it was dropped on purpose, record why, or waive this finding.",
-)
 SIGNAL_REWORKED = Rule(
     "signal_reworked",
     "plans",
@@ -39,6 +31,7 @@ SIGNAL_RETURNED = Rule(
     meaning="A name that an earlier version had, and the prior one lacked, is back.",
     advice="Extraction is unstable here. Give it the Prior Signal Ledger, and check that the name "
     "still means what it did.",
+    details="Only `run` sees enough versions to raise it.",
 )
 
 # The share of a signal's subject that a statement must repeat, with its number and without one.

@@ -3,11 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from substrate_pipeline.plans.checks.citations import (
-    QUOTE_UNSUPPORTED,
-    VALUE_UNSUPPORTED,
-    citation_findings,
-)
+from substrate_pipeline.comparing.rules import VALUE_UNSUPPORTED
+from substrate_pipeline.plans.checks.citations import QUOTE_UNSUPPORTED, citation_findings
 from substrate_pipeline.plans.checks.definitions import conflicts, cycles, undefined_inputs
 from substrate_pipeline.plans.checks.gates import cannot_fail
 from substrate_pipeline.plans.checks.units import unit_mismatches

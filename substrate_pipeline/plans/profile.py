@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from substrate_pipeline.comparing.files import Parser, VersionFiles
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.plans.arithmetic.intervals import ANY
 from substrate_pipeline.plans.arithmetic.reach import Reach
-from substrate_pipeline.plans.files import Parser, VersionFiles
 from substrate_pipeline.plans.model import Explanation, Gate, Range, Signal, band_of
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
 from substrate_pipeline.plans.text.source import Source

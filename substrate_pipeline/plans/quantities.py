@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from substrate_pipeline.plans.model import Signal
-from substrate_pipeline.plans.text import formulas
-from substrate_pipeline.plans.text.amounts import parse_unit
-from substrate_pipeline.plans.text.words import (
+from substrate_pipeline.comparing.text.amounts import parse_unit
+from substrate_pipeline.comparing.text.words import (
     CEILING_WORDS,
     FLOOR_WORDS,
     LIMIT_WORDS,
@@ -19,6 +17,8 @@ from substrate_pipeline.plans.text.words import (
     subject,
     words,
 )
+from substrate_pipeline.plans.model import Signal
+from substrate_pipeline.plans.text import formulas
 
 Role = Literal["gate", "margin", "limit", "realised value", "value", "question"]
 

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from substrate_pipeline.comparing.rules import VALUE_CHANGED
+from substrate_pipeline.comparing.text.amounts import parse_unit
 from substrate_pipeline.findings.finding import Finding, Rule
-from substrate_pipeline.plans.changes import FORMULA_CHANGED, VALUE_CHANGED, Changes
+from substrate_pipeline.plans.changes import FORMULA_CHANGED, Changes
 from substrate_pipeline.plans.checks.gates import few_valid_runs
 from substrate_pipeline.plans.fates import Fate
 from substrate_pipeline.plans.model import BAND_FLOORS, BAND_SUBJECT, is_failing
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.quantities import Quantity
-from substrate_pipeline.plans.text.amounts import parse_unit
 from substrate_pipeline.plans.text.formatting import listed, percent
 from substrate_pipeline.plans.thresholds import Thresholds, shown_test
 from substrate_pipeline.results.plans import BANDS, GateMove, RiskBand, is_better

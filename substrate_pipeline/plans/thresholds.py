@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from substrate_pipeline.comparing.rules import VALUE_CHANGED
+from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount
+from substrate_pipeline.comparing.text.words import SHORTFALL_WORDS, words
 from substrate_pipeline.findings.finding import Finding, Rule
-from substrate_pipeline.plans.changes import FORMULA_CHANGED, VALUE_CHANGED, Changes
+from substrate_pipeline.plans.changes import FORMULA_CHANGED, Changes
 from substrate_pipeline.plans.model import Gate
 from substrate_pipeline.plans.quantities import Quantity
-from substrate_pipeline.plans.text.amounts import parse_unit, same_amount
 from substrate_pipeline.plans.text.formatting import figure, listed, plain, with_unit
-from substrate_pipeline.plans.text.words import SHORTFALL_WORDS, words
 
 THRESHOLD_LOOSENED = Rule(
     "threshold_loosened",

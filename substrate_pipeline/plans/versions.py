@@ -1,34 +1,33 @@
 """The plans that the pipeline audits, and each one's versions: folders, or commits of git."""
 
+import os
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import islice
 from pathlib import Path
 from posixpath import basename
 
 import polars as pl
 
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.hashes import hash_of
-from substrate_pipeline.plans.discovery import PLANEXE, Choice, Item, file_item, items_in, plan_item
-from substrate_pipeline.plans.documents.layout import Layout
-from substrate_pipeline.plans.documents.parsing import ENDINGS
-from substrate_pipeline.plans.documents.secrets import sealed
-from substrate_pipeline.plans.files import (
+from substrate_pipeline.comparing.files import (
     MISSING,
     PlanFile,
     VersionFiles,
     checked_file,
-    folders_by_plan,
     natural_order,
-    subfolders,
-    version_folders,
 )
+from substrate_pipeline.comparing.layout import Layout
+from substrate_pipeline.comparing.parsing import ENDINGS
+from substrate_pipeline.comparing.secrets import sealed
+from substrate_pipeline.comparing.trees import Folder, Target, Tree, history
+from substrate_pipeline.errors import InputError, describe_os_error
+from substrate_pipeline.files import path_text
+from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.plans.discovery import PLANEXE, Choice, Item, file_item, items_in, plan_item
 from substrate_pipeline.plans.profile import Profile
 from substrate_pipeline.plans.profiles.generic import Generic
 from substrate_pipeline.plans.tables import PlanFiles
-from substrate_pipeline.plans.trees import Folder, Target, Tree, history
 
 Version = tuple[Tree, Item]
 _NUMBER = re.compile("[0-9]+")
@@ -39,19 +38,16 @@ class Plans:
     """Where the versions are, and how they are read. A JSON or YAML file counts as a plan."""
 
     root: Path | None
-    choice: Choice
+    choice: Choice = field(default_factory=Choice)
     git_versions: int | None = None
 
     def by_version(self) -> dict[str, list[str]]:
         """Return the plans of each version, oldest first. Raise `InputError` if there is none."""
         if self.root is None:
             return {}
-        found: dict[str, list[str]] = {}
-        if self._is_classic:
-            for plan, folders in folders_by_plan(self.root, PLANEXE.file_names).items():
-                for folder in folders:
-                    found.setdefault(Folder(folder.parent).version, []).append(plan)
-        if not found and (targets := self._targets()):
+        targets = self._targets()
+        found = {tree.version: self._plans_in(tree) for tree, _ in targets}
+        if targets and not any(found.values()):
             items = self._items(targets)
             # Plans that lie too high or too deep are a wrong path, and not files of another layout.
             if not (
@@ -61,7 +57,7 @@ class Plans:
         if not any(found.values()):
             raise InputError(self._nothing_found(), self.root)
         last = max((version for version in found if found[version]), key=natural_order)
-        found = {v: names for v, names in found.items() if natural_order(v) <= natural_order(last)}
+        found = {version: names for version, names in found.items() if names or self.git_versions}
         found |= {tree.version: [] for tree in self._versions_after(last, are_plans=True)}
         return {version: found[version] for version in sorted(found, key=natural_order)}
 
@@ -71,12 +67,10 @@ class Plans:
 
     def versions(self, plan: str) -> list[Version]:
         """Return one plan's versions, oldest first, and the newest of all even if it lacks it."""
-        found: list[Version] = []
-        if self.root and self._is_classic:
-            trees = (Folder(f.parent) for f in version_folders(self.root, plan, PLANEXE.file_names))
-            found = [(tree, plan_item(plan, tree)) for tree in trees]
+        trees = [tree for tree, _ in self._targets()]
+        found = [(tree, plan_item(plan, tree)) for tree in trees if self._has_plan(tree, plan)]
         may_be_a_file = not self._is_classic or plan.lower().endswith(ENDINGS)
-        for tree, _ in self._targets() if may_be_a_file and not found else ():
+        for tree in trees if may_be_a_file and not found else ():
             item = self._item(plan, tree)
             # A commit that left the plan as it was must not hide what the one before it did.
             is_repeated = self.git_versions and found and _state(*found[-1]) == _state(tree, item)
@@ -102,6 +96,25 @@ class Plans:
         later = [tree for tree in trees if natural_order(tree.version) > natural_order(version)]
         return [tree for tree in later if is_a_version(tree)]
 
+    def files(self, plan: str) -> pl.DataFrame:
+        """Return one plan's rows of `PlanFiles`."""
+        return files_table(plan, self.versions(plan))
+
+    def _plans_in(self, tree: Tree) -> list[str]:
+        """Return the plans that lie directly in a version's folder."""
+        folders = _subfolders(tree.root) if self._is_classic and isinstance(tree, Folder) else ()
+        return [path_text(it.name) for it in folders if self._has_plan(tree, it.name)]
+
+    def _has_plan(self, tree: Tree, plan: str) -> bool:
+        if not (self._is_classic and isinstance(tree, Folder)):
+            return False
+        try:
+            return any(entry.name in PLANEXE.file_names for entry in (tree.root / plan).iterdir())
+        except PermissionError:
+            return True  # Reading it then reports the error, on that plan alone.
+        except OSError:
+            return False
+
     @property
     def _is_classic(self) -> bool:
         """Whether plans in PlanExe's layout are looked for first."""
@@ -110,7 +123,7 @@ class Plans:
     def _targets(self) -> list[Target]:
         if self.root and self.git_versions:
             return history(self.root, self.git_versions)
-        return [Target(Folder(folder)) for folder in (subfolders(self.root) if self.root else ())]
+        return [Target(Folder(folder)) for folder in (_subfolders(self.root) if self.root else ())]
 
     def _items(self, targets: Sequence[Target]) -> list[Item]:
         tree, file = targets[-1]
@@ -163,6 +176,16 @@ def sealed_versions(sides: Sequence[Sequence[PlanFile]], profile: Profile) -> li
     """Return versions that are to be compared, with a seal in place of each secret."""
     files = iter(sealed([file for side in sides for file in side], _data_file(profile))[0])
     return [VersionFiles("", islice(files, len(side))) for side in sides]
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    """Return the folders in a folder, in natural order and without hidden ones."""
+    try:
+        with os.scandir(folder) as entries:
+            names = [e.name for e in entries if e.is_dir() and not e.name.startswith(".")]
+    except OSError as error:
+        raise InputError(describe_os_error(error), folder) from None
+    return [folder / name for name in sorted(names, key=natural_order)]
 
 
 def _data_file(profile: Profile) -> str | None:

@@ -37,6 +37,7 @@ class CallTotals(Record):
 
     calls: int
     sampled: int
+    """The calls that have a finish reason."""
     failed: int
     untimed: int
     finish_reasons: dict[str, int]
@@ -46,7 +47,9 @@ class CallTotals(Record):
     reasoning_tokens: int = 0
     contract: ContractCounts
     pass_rate_at_least: float | None
+    """Wilson's one-sided 95% lower bound on the share of them that keep their contract."""
     held_to: dict[str, int]
+    """By provider, how many calls were checked against its contract."""
     checks: dict[str, CheckCounts]
 
 
@@ -80,6 +83,7 @@ class ProductionCounts(Record):
     not_judged: int
     models_checked: int
     wasted_tokens: int
+    """Those of unexpected retries, and of calls whose retry was missed or budget too small."""
     doubts: dict[str, int]
 
 
@@ -103,6 +107,7 @@ class Cost(Record):
 
     usd: float
     wasted_usd: float
+    """What the findings cost. A call with two findings is wasted once."""
     unpriced_calls: int
 
 
@@ -123,7 +128,11 @@ class Breakdown(Record):
 
 
 class HotSpot(Record):
-    """A model or tag that has more of the truncations or failures than chance explains."""
+    """A model or tag that has more of the truncations or failures than chance explains.
+
+    It has at least 3 of them, half of them, and 1.5 times its share of the calls. A binomial test,
+    corrected for the number of models and tags, gives p ≤ 0.05.
+    """
 
     what: str
     where: str
@@ -136,10 +145,11 @@ class BudgetAdvice(Record):
     """The budget that would have left 99% of some answers whole."""
 
     max_tokens: int
+    """A Kaplan–Meier estimate, since a truncated answer was longer than it looks."""
     answers: int
     truncated: int
     is_extrapolated: bool
-    """Whether so many were cut that it rests on a fitted curve."""
+    """Whether so many were cut that it is read from a fitted log-normal curve."""
 
 
 class SourceTotals(FindingTotals, DecisionTotals, CallTotals):
@@ -151,7 +161,7 @@ class SourceTotals(FindingTotals, DecisionTotals, CallTotals):
     witness: str
     """What the chain was compared with: the user's function by name, `built-in` or `none`."""
     cost: Cost | None = None
-    """None only in a verdict that an earlier release stored."""
+    """Null only in a verdict that an earlier release stored."""
     hot_spots: list[HotSpot] = Field([])
     budgets: dict[str, BudgetAdvice] = Field({})
     """By model, or with `--by` for each of its values."""
@@ -172,15 +182,22 @@ class WhatIf(Record):
     """What would change if the same calls went through a newer chain."""
 
     changed: int
+    """The calls whose decision differs, including the budget and model of its retry."""
     transitions: dict[str, int]
     rerouted: int
+    """The calls that the `before` rules would send otherwise. They are not priced."""
     max_extra_tokens: int
+    """The most that the changes can add, if each further attempt fills its budget and fails."""
     unpriced: int
+    """The requests that are left out of that, because their budget is not logged."""
     saved_tokens: int
+    """What was spent on retries that the new chain would not make."""
     max_extra_usd: float | None
-    """This and the next are None if a call that they would count has no price."""
+    """The extra tokens at the dearest rate of any model that they go to, or null if unknown."""
     saved_usd: float | None
+    """The saved tokens in money, or null if one of their calls has no price."""
     would_cut: int
+    """The whole answers that were longer than the new chain's lower budget."""
     examples: list[ChangedDecision]
 
 

@@ -18,7 +18,7 @@ HIGHER_IS_BETTER = {
     "unsound_formulas": False,
     "filled_fields": True,
 }
-"""Every measure, in the order of reports."""
+"""Every measure, in the order of reports, and whether more of it is better."""
 
 
 class ValueDifference(Record):

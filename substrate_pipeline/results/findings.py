@@ -16,6 +16,7 @@ class ListedFinding(Record):
     rule: str
     severity: Severity
     subject: str
+    """What it is about. A waiver names this and the rule."""
     message: str
     file: str | None = None
     line: int | None = None
@@ -63,18 +64,20 @@ class Incident(Record):
     rules: list[str]
     count: int
     summary: str
+    """Its cause."""
     severity: Severity
     waived: bool
     wasted_usd: float
     example: Example
     began: str | None = None
-    """The day or the version of its first finding."""
+    """The day or the version of its first finding, open or not."""
     where: str | None = None
     """The model or tag that has more of it than chance explains, as `name:value`."""
     advice: str | None = None
     harm: int = 0
-    """That of its most harmful finding."""
+    """That of its most harmful finding. Higher comes first."""
     opened: list[Opened] = Field([])
+    """In `run`, when its findings became open."""
     new: int = 0
     """How many of its findings have opened since the last full run began."""
     new_errors: int = 0
@@ -95,9 +98,12 @@ class FindingTotals(Record):
     """Complete counts of some findings, with the first ones of each rule."""
 
     finding_counts: dict[str, int]
+    """The full count of each rule's findings."""
     unwaived: Unwaived
+    """The counts that decide the exit status."""
     waived_counts: dict[str, int]
     findings: list[ListedFinding]
+    """At most 1,000 of each rule."""
     incidents: list[Incident] = Field([])
     """Worst first. Every finding is in one, whether or not it is listed."""
 

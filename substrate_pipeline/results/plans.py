@@ -41,6 +41,7 @@ class SignalDetail(Record):
     calculations: list[str] = Field([])
     gates: list[str] = Field([])
     lost_at: str | None = None
+    """`in extraction` if the digest still states it, `before extraction` if it surely does not."""
     digest_line: int | None = None
 
 

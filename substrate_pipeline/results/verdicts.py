@@ -227,6 +227,7 @@ class OpenCounts(Record):
     """The counts of a source's open findings, on which its status rests."""
 
     since: date | None
+    """The first day whose findings are open."""
     finding_counts: dict[str, int]
     unwaived: Unwaived
     waived_counts: dict[str, int]

@@ -17,9 +17,9 @@ import polars as pl
 
 from substrate_pipeline.calls import values
 from substrate_pipeline.calls.error_text import GAP, cleaned
+from substrate_pipeline.comparing.secrets import is_secret
 from substrate_pipeline.errors import StoreError
 from substrate_pipeline.masking import MASK, masked
-from substrate_pipeline.plans.documents.secrets import is_secret
 from substrate_pipeline.plans.versions import sealed_table
 from substrate_pipeline.records import Record
 from substrate_pipeline.store import parquet

@@ -14,6 +14,8 @@ INVALID_TOOL_ARGUMENTS = Rule(
     "warning",
     meaning="A tool call's arguments are not JSON, or break the tool's schema.",
     advice="Validate arguments before you run a tool, and ask again; or use strict schemas.",
+    details="A truncated call passes, unless the log shows that no retry followed. A schema is "
+    "not applied if it is invalid, refers to another document or has over 100,000 values.",
 )
 INVALID_JSON_ANSWER = Rule(
     "invalid_json_answer",
@@ -21,6 +23,8 @@ INVALID_JSON_ANSWER = Rule(
     "warning",
     meaning="JSON was asked for, and the answer is not JSON, or breaks its schema.",
     advice="Validate the answer and retry it, and check that the format reaches the model.",
+    details="It needs the request and the answer. A filtered answer passes, as does text that the "
+    "logger cut, or a truncated answer that may have been retried.",
 )
 _FINISH = pl.col("finish")
 IS_CUT = (_FINISH == "length") & (pl.coalesce("tool_arguments", "json_answer") != "valid")

@@ -16,6 +16,8 @@ CACHE_NOT_READ = Rule(
     meaning="Calls keep paying to write a prompt cache, and none reads it while it is warm.",
     advice="Keep the prompt's start the same: move times, ids and changing tools after the "
     "cache's breakpoint.",
+    details="It takes 5 writes to a warm cache on a day with no read, or 30 in a row. Calls that "
+    "are over 5 minutes apart, or run side by side, pass.",
 )
 COST_MISMATCH = Rule(
     "cost_mismatch",
@@ -24,6 +26,9 @@ COST_MISMATCH = Rule(
     meaning="A logged cost cannot follow from the call's tokens and the model's price.",
     advice="Check how the logger prices cached tokens, its unit, and that it logs no running "
     "total. If the price is your own, give it under `[[prices]]`.",
+    details="It takes over 2.25 times the price, under 2% of it, or cached tokens that are "
+    "charged twice. Discounts, batches, priority tiers, fees for tools and OpenRouter's own bill "
+    "pass.",
 )
 # A few unread writes count only if the whole day has no read, since new sessions start cold.
 FEWEST_ALL_DAY, FEWEST_IN_A_ROW = 5, 30

@@ -15,6 +15,9 @@ DUPLICATE_CALL = Rule(
     "warning",
     meaning="A request was sent again while the first was in flight, and both were billed.",
     advice="Look for a handler that fires twice, or a time-out that does not cancel its call.",
+    details="It needs prompts and times. Without durations, the two must start within a second. A "
+    "temperature above 0 passes, as do three or more calls at the default temperature, which look "
+    "like sampling.",
 )
 AGENT_LOOP = Rule(
     "agent_loop",
@@ -22,6 +25,9 @@ AGENT_LOOP = Rule(
     "warning",
     meaning="An agent made the same tool call many times running, and learnt nothing new.",
     advice="Stop a run, or tell the model, once a tool call has repeated a few times.",
+    details="It needs tool calls, and a session or request key. It takes 10 calls with the same "
+    "arguments, counted over at most two days. Polling passes: a name such as `get_status`, "
+    "pauses of 30 seconds, or results that change.",
 )
 LOOP_LENGTH = 10
 SESSION = pl.coalesce("session_id", "request_id")

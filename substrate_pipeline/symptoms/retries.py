@@ -17,6 +17,8 @@ RETRIED_TOO_EARLY = Rule(
     "warning",
     meaning="A retry went to the same model before the server's `Retry-After` had passed.",
     advice="Wait at least as long as `Retry-After` says, or go to another deployment.",
+    details="It needs linked attempts, their times and the server's wait. A retry to another "
+    "model or deployment passes.",
 )
 RETRIED_IN_VAIN = Rule(
     "retried_in_vain",
@@ -25,6 +27,8 @@ RETRIED_IN_VAIN = Rule(
     meaning="A request with a permanent error was sent to the same model again, unchanged, and "
     "failed in the same way.",
     advice="Retry only rate limits, time-outs and server errors. Shorten a prompt that overflows.",
+    details="It needs linked attempts. A fallback passes, and so does a retry with a lower budget "
+    "or a prompt that may be shorter.",
 )
 RETRIES_MULTIPLIED = Rule(
     "retries_multiplied",
@@ -33,6 +37,7 @@ RETRIES_MULTIPLIED = Rule(
     meaning="A request's attempt counter starts over on the same model, so one retry loop runs "
     "inside another.",
     advice="Retry in one place: set the SDK's `max_retries` to 0, or drop your own loop.",
+    details="It needs attempt numbers. A fallback may start a counter of its own.",
 )
 MAY_BE_RETRIED = HAS_FAILED & pl.col("request_id").is_not_null()
 

@@ -18,7 +18,7 @@ END_OF_FIELDS = "\n)\n\nLOGGED = "
 def test_the_manuals_entry_is_all_that_a_new_field_needs(tmp_path):
     for folder in ("substrate_pipeline", "docs", "tests/calls", "tests/chain", "tests/support"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*.png"))
-    manual = (ROOT / "docs" / "log-formats.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "contributing.md").read_text(encoding="utf-8")
     (entry,) = re.findall(r"```python\n(.*?)\n```", manual, re.DOTALL)
     module = tmp_path / "substrate_pipeline" / "calls" / "fields.py"
     before, after = module.read_text(encoding="utf-8").split(END_OF_FIELDS)

@@ -233,7 +233,11 @@ def test_a_revision_is_never_an_option(repository, monkeypatch, revision):
 
 
 def test_the_documented_pull_request_check(repository):
-    page = (DATA.parent / "docs/compare.md").read_text().partition("## In a pull request")[2]
+    page = (
+        (DATA.parent / "docs/gate-a-regenerated-file.md")
+        .read_text()
+        .partition("## In a pull request")[2]
+    )
     script = page.partition("```sh\n")[2].partition("```")[0]
     git(repository, "update-ref", "refs/remotes/origin/main", "HEAD~1")
     program = f'substrate() {{ "{sys.executable}" -m substrate_pipeline "$@"; }}\n{script}'

@@ -6,10 +6,14 @@ from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.baseline import append_waivers, baseline
 from substrate_pipeline.findings.finding import Finding, as_table
 from substrate_pipeline.findings.totals import LISTED_PER_RULE, totals_of
-from substrate_pipeline.findings.waivers import read_waivers, waive
+from substrate_pipeline.findings.waivers import Policy, read_waivers
 
 TODAY = date(2026, 3, 10)
 ENTRY = '[[waiver]]\nrule = "value_changed"\nsubject = "budget"\nreason = "Agreed."\n'
+
+
+def waive(findings, waivers):
+    return Policy({}, waivers, TODAY).applied(findings)
 
 
 def changed(subject="budget", after=7.0):
@@ -40,7 +44,7 @@ def waivers(tmp_path):
     ],
 )
 def test_a_waiver_accepts_only_its_own_finding(waivers, text, waived):
-    assert waive(as_table([changed()]), waivers(text), TODAY)["waived"].to_list() == [waived]
+    assert waive(as_table([changed()]), waivers(text))["waived"].to_list() == [waived]
 
 
 @pytest.mark.parametrize(
@@ -62,15 +66,15 @@ def test_a_baseline_accepts_todays_findings_and_no_later_ones(tmp_path):
     file, hostile = tmp_path / "w.toml", 'x"\n[[waiver]]\\'
     file.write_text("# Ours.")
     todays = [changed(), changed(hostile, "text")]
-    append_waivers(file, baseline(waive(as_table(todays), [], TODAY), TODAY))
+    append_waivers(file, baseline(waive(as_table(todays), []), TODAY))
     later = as_table([*todays, changed(after=3.0), changed("other")])
-    assert waive(later, read_waivers(file), TODAY)["waived"].to_list() == [True, True, False, False]
+    assert waive(later, read_waivers(file))["waived"].to_list() == [True, True, False, False]
     assert file.read_text().startswith("# Ours.\n")
 
 
 def test_counts_are_full_and_waived_findings_cannot_crowd_out_a_new_one(waivers):
     findings = as_table([changed()] * (LISTED_PER_RULE + 5) + [changed("new")])
-    result = totals_of(waive(findings, waivers(ENTRY), TODAY)).as_json()
+    result = totals_of(waive(findings, waivers(ENTRY))).as_json()
     assert result["finding_counts"] == {"value_changed": LISTED_PER_RULE + 6}
     assert result["unwaived"] == {"error": 0, "warning": 1}
     assert (len(result["findings"]), result["findings"][0]["subject"]) == (LISTED_PER_RULE, "new")

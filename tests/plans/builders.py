@@ -5,12 +5,11 @@ import re
 from pathlib import Path
 
 from substrate_pipeline.plans.api import (
-    plan_folders,
     plan_gates,
-    read_plan_files,
     signal_ledgers,
     source_claims,
 )
+from substrate_pipeline.plans.versions import Plans
 
 SAMPLES = Path(__file__).parents[2] / "data" / "plans"
 
@@ -106,7 +105,7 @@ def write_version(folder, parameters, montecarlo=None, bounds=None, digest=None)
 
 
 def tables(root, plan):
-    files = read_plan_files(plan, plan_folders(root, plan))
+    files = Plans(root).files(plan)
     return files, signal_ledgers(files), plan_gates(files), source_claims(files)
 
 

@@ -6,15 +6,16 @@ import pytest
 
 from benchmarks import plan_accuracy, plan_faults, rename_model
 from benchmarks.plan_accuracy import audited, version_of
-from substrate_pipeline.plans.api import PreservationAudits, audit_files, find_plans
+from substrate_pipeline.plans.api import PreservationAudits, audit_files
 from substrate_pipeline.plans.compare import audit_pair
 from substrate_pipeline.plans.matching import FITTED
+from substrate_pipeline.plans.versions import Plans
 from tests.plans.builders import messages, raised
 
 
 @pytest.fixture(scope="module")
 def plans(corpus):
-    return list(find_plans(corpus / "plans"))
+    return Plans(corpus / "plans").names()
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,15 @@ from pathlib import Path
 import pytest
 
 from substrate_pipeline import plans
+from substrate_pipeline.comparing.files import VersionFiles, read_file
+from substrate_pipeline.comparing.trees import Folder
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.plans import api
 from substrate_pipeline.plans.compare import audit_pair
-from substrate_pipeline.plans.files import VersionFiles, read_file
+from substrate_pipeline.plans.discovery import Item
 from substrate_pipeline.plans.model import Signal
 from substrate_pipeline.plans.profile import Profile
+from substrate_pipeline.plans.versions import files_table
 from tests.plans.builders import raised
 
 RECIPES = {
@@ -70,10 +73,8 @@ def test_the_core_audits_two_versions_of_another_layout(root):
 
 
 def test_another_layout_fills_valid_tables(root):
-    assert api.find_plans(root) == {}
-    files = api.read_plan_files(
-        "loaf", api.find_plans(root, profile=RECIPE)["loaf"], profile=RECIPE
-    )
+    item = Item("loaf", RECIPE, f"loaf/{RECIPE.main_file}")
+    files = files_table("loaf", [(Folder(folder), item) for folder in sorted(root.glob("v*"))])
     tables = (
         api.PlanFiles.checked(files),
         api.SignalLedgers.checked(api.signal_ledgers(files, profile=RECIPE)),

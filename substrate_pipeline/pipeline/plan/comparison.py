@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import date
 
+from substrate_pipeline.comparing.causes import causes_of
+from substrate_pipeline.comparing.files import natural_order
 from substrate_pipeline.findings.finding import Finding, as_table
 from substrate_pipeline.findings.totals import totals_of
-from substrate_pipeline.findings.waivers import waive
-from substrate_pipeline.plans.documents.causes import causes_of
-from substrate_pipeline.plans.files import natural_order
+from substrate_pipeline.findings.waivers import Policy
 from substrate_pipeline.plans.measures import batch_measures
 from substrate_pipeline.plans.profiles.generic import Generic
 from substrate_pipeline.results.comparison import Comparison
@@ -54,4 +53,4 @@ def _across_files(verdicts: Sequence[PlanVerdict]) -> list[Incident]:
         for (_, it), cause in zip(found, causes, strict=True)
         if len(names[cause]) > 1
     ]
-    return totals_of(waive(as_table(shared), [], date.min)).incidents if shared else []
+    return totals_of(Policy().applied(as_table(shared))).incidents if shared else []

@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from substrate_pipeline.comparing.document import overlap
+from substrate_pipeline.comparing.layout import Layout
+from substrate_pipeline.comparing.secrets import sealed_apart
 from substrate_pipeline.findings.levels import Levels, leveled
 from substrate_pipeline.findings.unreadable import UNREADABLE_INPUT
 from substrate_pipeline.hashes import hash_of
@@ -18,9 +21,6 @@ from substrate_pipeline.pipeline.history import NOT_CHECKED, SUPERSEDED
 from substrate_pipeline.pipeline.plan.steps import Audits
 from substrate_pipeline.pipeline.steps import need
 from substrate_pipeline.plans.api import PlanAudit, PlanFiles, audit_table, natural_order
-from substrate_pipeline.plans.documents.document import overlap
-from substrate_pipeline.plans.documents.layout import Layout
-from substrate_pipeline.plans.documents.secrets import sealed_apart
 from substrate_pipeline.plans.losses import SIGNAL_RETURNED
 from substrate_pipeline.plans.profiles.planexe.claims import CLAIM_NOT_CARRIED
 from substrate_pipeline.plans.versions import profile_of

@@ -5,6 +5,7 @@ from posixpath import basename, dirname, join
 
 import polars as pl
 
+from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.findings.finding import Findings, as_table
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need, no_settings
@@ -20,7 +21,6 @@ from substrate_pipeline.plans.api import (
     signal_ledgers,
     source_claims,
 )
-from substrate_pipeline.plans.documents.layout import Layout
 from substrate_pipeline.plans.versions import Plans, files_table, profile_of, signature
 from substrate_pipeline.project import plans_of
 from substrate_pipeline.results.comparison import PairTally

@@ -6,8 +6,10 @@ from posixpath import basename
 
 import polars as pl
 
-from substrate_pipeline.findings.levels import Levels, leveled
-from substrate_pipeline.findings.waivers import read_waivers, waive
+from substrate_pipeline.comparing.layout import Layout
+from substrate_pipeline.comparing.rules import FILE_MISSING, SIGNAL_LOST, VALUE_CHANGED
+from substrate_pipeline.findings.levels import Levels
+from substrate_pipeline.findings.waivers import Policy, read_waivers
 from substrate_pipeline.pipeline.endings import SEEN_FINDINGS, settle
 from substrate_pipeline.pipeline.history import PlanHistory, as_rows, differences
 from substrate_pipeline.pipeline.levels import levels_of
@@ -22,10 +24,7 @@ from substrate_pipeline.pipeline.plan.steps import (
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need
 from substrate_pipeline.pipeline.verdict import TIME, Audited, SavedVerdict, record, waivers_changed
 from substrate_pipeline.plans.api import DEFAULT_PROFILE, PlanFiles, PreservationAudits
-from substrate_pipeline.plans.changes import FORMULA_CHANGED, UNIT_CHANGED, VALUE_CHANGED
-from substrate_pipeline.plans.documents.layout import Layout
-from substrate_pipeline.plans.files import FILE_MISSING
-from substrate_pipeline.plans.losses import SIGNAL_LOST
+from substrate_pipeline.plans.changes import FORMULA_CHANGED, UNIT_CHANGED
 from substrate_pipeline.results.plans import PairTotals, VersionPair
 from substrate_pipeline.results.verdicts import PlanVerdict, VersionStep
 from substrate_pipeline.store.products import Readable, WorkTable
@@ -95,7 +94,7 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
     audited = _AuditedPlan(
         findings=versions.raised(stored, levels),
         evidence=versions.evidence,
-        all_errors=0 if last else _unwaived_errors(io, leveled(stored, levels), waivers),
+        all_errors=0 if last else _unwaived_errors(io, stored, settings),
         facts=_facts(audits, stored),
         items=_signal_changes(io),
         ingredients=audits.hashes,
@@ -145,9 +144,10 @@ def _facts(audits: Audits, findings: pl.DataFrame) -> dict[str, object]:
     return facts | {"risk_band": None, "gap": gap + before}
 
 
-def _unwaived_errors(io: StepIO, findings: pl.DataFrame, waivers: Path | None) -> int:
-    accepted = read_waivers(waivers).within({"plan": io.name})
-    return waive(findings, accepted, io.as_of.date()).filter(severity="error", waived=False).height
+def _unwaived_errors(io: StepIO, findings: pl.DataFrame, settings: _Settings) -> int:
+    waivers = read_waivers(settings.waivers).within({"plan": io.name})
+    policy = Policy(settings.levels, waivers, io.as_of.date())
+    return policy.applied(findings).filter(severity="error", waived=False).height
 
 
 def _signal_changes(io: StepIO) -> pl.DataFrame:

@@ -19,9 +19,9 @@ from substrate_pipeline.chain.linking import LINKED_DAYS
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.config import CONFIG_NAME
 from substrate_pipeline.findings.incidents import TALLIES
-from substrate_pipeline.findings.levels import Levels, leveled
+from substrate_pipeline.findings.levels import Levels
 from substrate_pipeline.findings.totals import Count, RunningTotals, listed_columns
-from substrate_pipeline.findings.waivers import Waiver, hash_of_waivers, read_waivers, waive
+from substrate_pipeline.findings.waivers import Policy, hash_of_waivers, read_waivers
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.endings import SEEN_FINDINGS
 from substrate_pipeline.pipeline.history import SourceHistory
@@ -169,52 +169,46 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
 def _all_findings(
     io: StepIO, open_ones: pl.DataFrame, since: date, settings: _Settings, reading: Reading
 ) -> FindingTotals:
-    waivers, today = read_waivers(settings.waivers).within({"source": io.name}), io.as_of.date()
-    totals = RunningTotals()
-    totals.add(waive(leveled(open_ones, settings.levels), waivers, today))
-    totals.merge(_closed_days(io, since, waivers, settings.levels))
+    policy, totals = _policy(io, settings), RunningTotals()
+    totals.add(policy.applied(open_ones))
+    totals.merge(_closed_days(io, since, policy))
     old_drift = io.read(SourceFindings, [DRIFT_PART]).filter(pl.col("day") < since)
     undated = pl.concat([bad_lines(io, since, is_open=False), old_drift])
-    totals.add(waive(leveled(undated, settings.levels), waivers, today), is_open=False)
+    totals.add(policy.applied(undated), is_open=False)
     totals = RunningTotals(relocated(totals.tallies, reading), relocated(totals.listed, reading))
     return totals.result(traffic_of(io.read(UsageSamples)))
 
 
-def _closed_days(io: StepIO, since: date, waivers: list[Waiver], levels: Levels) -> RunningTotals:
+def _policy(io: StepIO, settings: _Settings) -> Policy:
+    waivers = read_waivers(settings.waivers).within({"source": io.name})
+    return Policy(settings.levels, waivers, io.as_of.date())
+
+
+def _closed_days(io: StepIO, since: date, policy: Policy) -> RunningTotals:
     """Add the days that have closed to the saved totals, or start again if those no longer hold."""
     days = {d: p.hash for d, p in io.parts(SourceFindings).items() if d < since.isoformat()}
-    saved, today = io.load(Closed), io.as_of.date()
+    saved = io.load(Closed)
     totals, counted = RunningTotals(), {}
     if (
         saved
         and io.parts(LISTED_CLOSED)
         and io.parts(CLOSED_TALLIES)
         and saved.days.items() <= days.items()
-        and saved.waivers == _hash_in_force(waivers, saved.counts, today, levels)
+        and saved.waivers == _hash_in_force(policy, saved.counts)
     ):
         totals, counted = RunningTotals(io.read(CLOSED_TALLIES), io.read(LISTED_CLOSED)), saved.days
     for batch in batches_of(io, SourceFindings, days.keys() - counted.keys()):
-        findings = leveled(io.read(SourceFindings, batch), levels)
-        totals.add(waive(findings, waivers, today), is_open=False)
+        totals.add(policy.applied(io.read(SourceFindings, batch)), is_open=False)
     io.publish(LISTED_CLOSED, totals.listed)
     io.publish(CLOSED_TALLIES, totals.tallies)
-    io.save(
-        Closed(
-            days=days,
-            counts=totals.counts,
-            waivers=_hash_in_force(waivers, totals.counts, today, levels),
-        )
-    )
+    io.save(Closed(days=days, counts=totals.counts, waivers=_hash_in_force(policy, totals.counts)))
     return totals
 
 
-def _hash_in_force(
-    waivers: Iterable[Waiver], counts: Iterable[Count], today: date, levels: Levels
-) -> str:
+def _hash_in_force(policy: Policy, counts: Iterable[Count]) -> str:
     rules = {rule for rule, *_ in counts}
-    return hash_of(
-        levels, hash_of_waivers(w for w in waivers if w.rule in rules and not w.expired(today))
-    )
+    live = (it for it in policy.waivers if it.rule in rules and not it.expired(policy.today))
+    return hash_of(policy.levels, hash_of_waivers(live))
 
 
 def _days(io: StepIO) -> list[DayFinishes]:
@@ -272,8 +266,7 @@ def _wrong_requests(
 
 def _waivers_changed(io: StepIO, settings: _Settings) -> bool:
     closed = need(io, Closed)
-    waivers = read_waivers(settings.waivers).within({"source": io.name}) if closed.counts else []
-    in_force = _hash_in_force(waivers, closed.counts, io.as_of.date(), settings.levels)
+    in_force = _hash_in_force(_policy(io, settings), closed.counts)
     return closed.waivers != in_force or waivers_changed(io, "source", settings.waivers)
 
 

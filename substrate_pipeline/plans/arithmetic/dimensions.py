@@ -11,9 +11,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from substrate_pipeline.plans.text.amounts import CURRENCIES, Unit, parse_unit
+from substrate_pipeline.comparing.text.amounts import CURRENCIES, Unit, parse_unit
+from substrate_pipeline.comparing.text.words import words
 from substrate_pipeline.plans.text.formulas import call_of, factors, terms
-from substrate_pipeline.plans.text.words import words
 
 # These say too little to contradict any other unit.
 _VAGUE = frozenset(

@@ -10,15 +10,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
+from substrate_pipeline.comparing.rules import VALUE_UNSUPPORTED
+from substrate_pipeline.comparing.text.figures import Figure, Sought, figures, is_about
+from substrate_pipeline.comparing.text.polarity import negates
+from substrate_pipeline.comparing.text.words import Rarity, Subject, about, without_numbers
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.model import Range
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.quantities import Quantity
-from substrate_pipeline.plans.text.figures import Figure, Sought, figures, is_about
 from substrate_pipeline.plans.text.formatting import figure, quoted, with_unit
-from substrate_pipeline.plans.text.polarity import negates
 from substrate_pipeline.plans.text.source import Passage, Source
-from substrate_pipeline.plans.text.words import Rarity, Subject, about, without_numbers
 
 QUOTE_UNSUPPORTED = Rule(
     "quote_unsupported",
@@ -27,14 +28,8 @@ QUOTE_UNSUPPORTED = Rule(
     meaning="A signal quotes something that its source does not say even in other words, or "
     "says the opposite of.",
     advice="Compare it with the nearest line. Correct the quote, or remove a made-up signal.",
-)
-VALUE_UNSUPPORTED = Rule(
-    "value_unsupported",
-    "plans",
-    "warning",
-    meaning="Neither a signal's quote nor its source gives its stated value.",
-    advice="Correct the value or its unit. If it was worked out or guessed, make that clear in the "
-    "file, or waive this finding.",
+    details="A paraphrase passes. A figure matches within 1.5%, on any scale, on a line with the "
+    "same subject.",
 )
 CITATION_UNSUPPORTED = Rule(
     "citation_unsupported",
@@ -50,6 +45,7 @@ RANGE_UNSUPPORTED = Rule(
     "warning",
     meaning="A range is marked as the source's data, but the source gives none of its figures.",
     advice="Take the figures from the source, or call the range an assumption.",
+    details="A range passes if it lies around a figure of the source that its rationale names.",
 )
 
 # The share of a subject that a line must repeat: if it also gives the figure, and in words alone.

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount
+from substrate_pipeline.comparing.text.figures import is_about
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.arithmetic.reach import stated_results
 from substrate_pipeline.plans.model import Signal
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.text import formulas
-from substrate_pipeline.plans.text.amounts import parse_unit, same_amount
-from substrate_pipeline.plans.text.figures import is_about
 from substrate_pipeline.plans.text.formatting import listed, with_unit
 
 INPUT_UNDEFINED = Rule(
@@ -17,6 +17,7 @@ INPUT_UNDEFINED = Rule(
     "warning",
     meaning="A formula, a list of dependencies or a gate uses a name that nothing defines.",
     advice="Correct the name, or add an entry for it.",
+    details="A formula in prose is not checked.",
 )
 FORMULA_CYCLE = Rule(
     "formula_cycle",
@@ -31,6 +32,7 @@ DEFINITION_CONFLICT = Rule(
     "warning",
     meaning="One name has two values or two formulas, or a value that its formula does not give.",
     advice="Keep the right definition, and remove or rename the other.",
+    details="The same amount on another scale passes.",
 )
 
 _BUILT_IN = frozenset({"pi", "e", "math", "np", "inf", "true", "false"})

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from substrate_pipeline.comparing.text.figures import Sought, figures
+from substrate_pipeline.comparing.text.words import Rarity, Subject, about, without_numbers
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.quantities import FormulaGraph
-from substrate_pipeline.plans.text.figures import Sought, figures
 from substrate_pipeline.plans.text.formatting import quoted
-from substrate_pipeline.plans.text.words import Rarity, Subject, about, without_numbers
 from substrate_pipeline.results.plans import Claim
 
 REPLACEMENT_UNRELATED = Rule(

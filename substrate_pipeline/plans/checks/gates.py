@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from substrate_pipeline.comparing.text.words import MARGIN_WORDS, words
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.arithmetic.expansion import expanded
 from substrate_pipeline.plans.arithmetic.intervals import Interval
@@ -10,7 +11,6 @@ from substrate_pipeline.plans.arithmetic.polynomials import Polynomial
 from substrate_pipeline.plans.model import BAND_SUBJECT, Gate
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.text.formatting import figure, listed, percent, span
-from substrate_pipeline.plans.text.words import MARGIN_WORDS, words
 
 GATE_CANNOT_FAIL = Rule(
     "gate_cannot_fail",
@@ -19,6 +19,9 @@ GATE_CANNOT_FAIL = Rule(
     meaning="A gate passes wherever its inputs lie in their ranges, or its output never varies, so "
     "the simulation does not test it.",
     advice="Check that its inputs' ranges include a bad case, or gate a margin that can fail.",
+    details="Ranges go through formulas by interval arithmetic, which can be too wide but never "
+    "too narrow. A gate that merely passed every run is not reported, nor one with an unknown "
+    "function or a divisor that can be 0.",
 )
 GATE_CANNOT_PASS = Rule(
     "gate_cannot_pass",

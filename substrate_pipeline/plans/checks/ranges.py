@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.model import Range
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.quantities import Quantity
-from substrate_pipeline.plans.text.amounts import parse_unit, same_amount
 from substrate_pipeline.plans.text.formatting import figure, listed, span, with_unit
 
 RANGE_INVALID = Rule(

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from substrate_pipeline.comparing.text.figures import Sought, figures
+from substrate_pipeline.comparing.text.words import words
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.arithmetic.dimensions import Measured, UnitReader, agree, measured
 from substrate_pipeline.plans.profile import PlanVersion
 from substrate_pipeline.plans.quantities import Quantity
-from substrate_pipeline.plans.text.figures import Sought, figures
 from substrate_pipeline.plans.text.formatting import with_unit
-from substrate_pipeline.plans.text.words import words
 
 UNIT_MISMATCH = Rule(
     "unit_mismatch",
@@ -17,6 +17,8 @@ UNIT_MISMATCH = Rule(
     meaning="A formula adds or compares units that do not agree, or its result or its range is not "
     "in the unit that the signal declares.",
     advice="Correct the unit that is wrong, or convert one side in the formula.",
+    details="A product with a bare number passes, since that may be a conversion. So does a "
+    "year's cost that is taken from a total.",
 )
 FRACTION_OUT_OF_RANGE = Rule(
     "fraction_out_of_range",
@@ -24,6 +26,7 @@ FRACTION_OUT_OF_RANGE = Rule(
     "warning",
     meaning="A fraction is above 1, which is how a percentage looks if it was not divided by 100.",
     advice="Divide it by 100. If it really is a multiple, make its unit `ratio`.",
+    details="A `ratio` passes, and so does a value whose quote says as much as 120%.",
 )
 
 _FRACTIONS = frozenset(words("fraction share proportion probability"))

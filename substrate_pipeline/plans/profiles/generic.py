@@ -5,19 +5,19 @@ from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
 
+from substrate_pipeline.comparing.causes import causes_of
+from substrate_pipeline.comparing.document import Document
+from substrate_pipeline.comparing.files import Parser, VersionFiles
+from substrate_pipeline.comparing.findings import DocumentPair, own_findings, section_of
+from substrate_pipeline.comparing.layout import Layout
+from substrate_pipeline.comparing.parsing import parse_document
+from substrate_pipeline.comparing.support import SourceText, parse_source
+from substrate_pipeline.comparing.text.amounts import as_number
+from substrate_pipeline.comparing.values import Number, leaves
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import unreadable
-from substrate_pipeline.plans.documents.causes import causes_of
-from substrate_pipeline.plans.documents.document import Document
-from substrate_pipeline.plans.documents.findings import DocumentPair, own_findings, section_of
-from substrate_pipeline.plans.documents.layout import Layout
-from substrate_pipeline.plans.documents.parsing import parse_document
-from substrate_pipeline.plans.documents.support import SourceText, parse_source
-from substrate_pipeline.plans.documents.values import Number, leaves
-from substrate_pipeline.plans.files import Parser, VersionFiles
 from substrate_pipeline.plans.model import Signal
 from substrate_pipeline.plans.profile import Compared, Profile
-from substrate_pipeline.plans.text.amounts import as_number
 from substrate_pipeline.results.comparison import KINDS, Measure
 
 # A file is parsed to see whether it is usable, and at once again to be compared.

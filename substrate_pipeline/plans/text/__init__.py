@@ -1,1 +1,1 @@
-"""Words, amounts and formulas as plans and their source texts write them."""
+"""A plan's formulas, its source text, and the wording of its findings."""

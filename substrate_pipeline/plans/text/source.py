@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
-from substrate_pipeline.plans.text.amounts import Mention, mentions
-from substrate_pipeline.plans.text.figures import ROUNDING, Figure, Sought, figures
-from substrate_pipeline.plans.text.words import Rarity, Subject, about, subject
+from substrate_pipeline.comparing.text.amounts import Mention, mentions
+from substrate_pipeline.comparing.text.figures import ROUNDING, Figure, Sought, figures
+from substrate_pipeline.comparing.text.words import Rarity, Subject, about, subject
 
 _SENTENCE_END = re.compile(r"(?<=[^.]{2}[^.A-Z][.!?])(?<!approx\.)(?<! vs\.)\s+(?=[A-Z])")
 _CLAUSE_END = re.compile(r"(?<=[,;])\s+(?!20\d\d)|\s+(?=(?:and|while)\s+[^\s\d]+\s)")

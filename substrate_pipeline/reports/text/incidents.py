@@ -1,6 +1,7 @@
-"""Incidents and breakdowns, as `verify`, `audit` and `run` print them."""
+"""Incidents, breakdowns and other tables, as every command prints them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 from substrate_pipeline.reports.formatting import clipped, counted, dollars, listed
 from substrate_pipeline.reports.selection import leading
@@ -9,23 +10,35 @@ from substrate_pipeline.results.calls import Breakdown
 from substrate_pipeline.results.findings import Incident
 from substrate_pipeline.results.verdicts import NamedIncident
 
+Part = Literal["facts", "example", "advice"]
 _VALUES_SHOWN, _WIDEST_VALUE = 20, 40
 
 
 def incident_lines(
-    incidents: Sequence[Incident], most: int | None, *, in_full: bool = True
+    incidents: Sequence[Incident],
+    most: int | None,
+    *,
+    parts: Sequence[Part] = ("facts", "example", "advice"),
 ) -> Iterator[str]:
-    """Yield the worst unwaived incidents, and then an empty line. `in_full` adds what to do."""
+    """Yield the worst unwaived incidents, and then an empty line. Each of `parts` adds a line."""
     unwaived = [incident for incident in incidents if not incident.waived]
     first, rest = leading(unwaived, most, most) if most else (unwaived, [])
     for number, incident in enumerate(first, 1):
         owner = f"{incident.name}: " if isinstance(incident, NamedIncident) else ""
-        yield clipped(f"{number}. {incident.severity}: {owner}{marked(incident)}")
-        details, example = [incident_facts(incident)], incident.example
-        if in_full:
-            shown = [place(example), example.message != incident.summary and example.message]
-            details += [" ".join(part for part in shown if part), incident.advice or ""]
-        yield from (f"   {clipped(detail)}" for detail in details if detail)
+        size = (
+            f" ({counted(incident.count, 'finding')})"
+            if incident.count > 1 and "facts" not in parts
+            else ""
+        )
+        yield clipped(f"{number}. {incident.severity}: {owner}{marked(incident)}{size}")
+        example = incident.example
+        message = "" if example.message in incident.summary else example.message
+        details = {
+            "facts": incident_facts(incident),
+            "example": f"{place(example)} {message}".strip(),
+            "advice": incident.advice,
+        }
+        yield from (f"   {clipped(details[part])}" for part in parts if details[part])
     if rest:
         new = {"with new errors": sum(bool(incident.new_errors) for incident in rest)}
         yield f"… and {counted(len(rest), 'more incident')}{listed(new, ', ')}"
@@ -41,8 +54,13 @@ def breakdown_lines(by: Mapping[str, Breakdown]) -> Iterator[str]:
         cost = dollars(it.cost_usd) + " and unpriced" * bool(it.unpriced_calls)
         cost = "unpriced" if it.unpriced_calls and not it.cost_usd else cost
         rows.append([clipped(value, _WIDEST_VALUE), *counts, latency, cost])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *cells in rows:
-        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+    yield from table_lines(rows)
     if len(by) > _VALUES_SHOWN:
         yield f"… and {len(by) - _VALUES_SHOWN:,} more (--json)"
+
+
+def table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Yield rows that each have a name and then figures, in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()

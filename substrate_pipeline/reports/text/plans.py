@@ -59,7 +59,7 @@ _SECTIONS = (
 def audit_lines(result: AuditResult, *, verbose: bool) -> list[str]:
     """Return about a screen of lines, or with `verbose` every finding, gate and signal."""
     tags = {d.prior_name: f"[{d.prior_section}/{d.prior_kind}]" for d in result.details}
-    lines = list(incident_lines(result.incidents, _INCIDENTS_SHOWN, in_full=False))
+    lines = list(incident_lines(result.incidents, _INCIDENTS_SHOWN, parts=["facts"]))
     lines += [*_band_lines(result, verbose), *_gate_lines(result.gates, verbose)]
     for title, rules, shown in _SECTIONS:
         findings = [finding for finding in result.findings if finding.rule in rules]

@@ -82,7 +82,7 @@ def run_lines(
     yield _checked_line(overview, materialized)
     yield wording.since_last_run_line(overview.since_last_run)
     yield ""
-    yield from incident_lines(overview.incidents, _INCIDENTS_SHOWN, in_full=False)
+    yield from incident_lines(overview.incidents, _INCIDENTS_SHOWN, parts=["facts"])
     ranked = _ranked(overview, materialized)
     shown = ranked[:_ROWS_SHOWN]
     width = min(max(len(verdict.name) for verdict in shown), _WIDEST_NAME_COLUMN)

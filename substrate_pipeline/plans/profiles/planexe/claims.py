@@ -4,6 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 
+from substrate_pipeline.comparing.text.amounts import Mention, mentions, stated
+from substrate_pipeline.comparing.text.figures import Sought, figures
+from substrate_pipeline.comparing.text.words import Subject, about
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.model import Range, Signal
 from substrate_pipeline.plans.profiles.planexe.digest import Threshold, find_thresholds
@@ -11,10 +14,7 @@ from substrate_pipeline.plans.profiles.planexe.drops import read_drops, valid_dr
 from substrate_pipeline.plans.profiles.planexe.files import Document
 from substrate_pipeline.plans.profiles.planexe.signals import signals_of
 from substrate_pipeline.plans.text import formulas
-from substrate_pipeline.plans.text.amounts import Mention, mentions, stated
-from substrate_pipeline.plans.text.figures import Sought, figures
 from substrate_pipeline.plans.text.source import Source
-from substrate_pipeline.plans.text.words import Subject, about
 from substrate_pipeline.results.plans import Claim
 
 CLAIM_NOT_CARRIED = Rule(
@@ -25,6 +25,10 @@ CLAIM_NOT_CARRIED = Rule(
     "five that are likeliest to change a decision are raised.",
     advice="Model it, add the claim's id to the `source_claim_ids` of the entry that carries it, "
     "or record it in `dropped_signals` with origin `source_digest`.",
+    details="A claim is a number with a floor, cap, target, deadline or trigger in an English "
+    "digest. Its id is `claim_` and 12 hex digits of the SHA-1 of its top-level heading, a "
+    "newline and its text, both case-folded with single spaces. A signal carries it by agreeing "
+    "in number, unit and subject.",
 )
 
 # The share of a signal's subject that a statement of the claim must repeat.

@@ -24,6 +24,11 @@ INVALID_DROP = Rule(
     "error",
     meaning="An entry of `dropped_signals` breaks a rule of its format, so it explains nothing.",
     advice="Correct the entry as the message says, or restore the signal and remove the entry.",
+    details="The list may have 8 entries. Each needs an `id`, a `rationale` of 1 to 25 words, an "
+    "`origin` (`prior_baseline` for a signal, `source_digest` for a claim) and a `reason`. "
+    "`replaced_by` also needs a `replacement_id`, `redundant_with` a `redundant_with_id`, "
+    "`moved_to_unmodelled_gate` that gate as `replacement_id`, and `cap_pressure` a full section "
+    "as `cap_kind` (8 key values, or 5 other entries). `out_of_scope` needs nothing more.",
 )
 
 MAX_DROPS = 8

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from substrate_pipeline.comparing.files import Parser
+from substrate_pipeline.comparing.text.amounts import as_number
+from substrate_pipeline.comparing.text.json_lines import JsonLines, json_lines
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import parse_json
-from substrate_pipeline.plans.files import Parser
 from substrate_pipeline.plans.model import Range
-from substrate_pipeline.plans.text.amounts import as_number
-from substrate_pipeline.plans.text.json_lines import JsonLines, json_lines
 
 Document = dict[str, Any]
 """A JSON object from a plan's file. Its values may be of any type."""

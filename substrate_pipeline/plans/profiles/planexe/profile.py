@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from substrate_pipeline.comparing.files import VersionFiles
+from substrate_pipeline.comparing.findings import duplicate_keys
+from substrate_pipeline.comparing.values import count_filled
 from substrate_pipeline.findings.finding import Finding
-from substrate_pipeline.plans.documents.findings import duplicate_keys
-from substrate_pipeline.plans.documents.values import count_filled
-from substrate_pipeline.plans.files import VersionFiles
 from substrate_pipeline.plans.model import Explanation, Gate, Range, Signal
 from substrate_pipeline.plans.profile import PlanVersion, Profile
 from substrate_pipeline.plans.profiles.planexe.claims import claim_findings, claims_of

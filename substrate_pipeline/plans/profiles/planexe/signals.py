@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from substrate_pipeline.comparing.text.amounts import Unit, as_number, mentions, parse_unit
 from substrate_pipeline.plans.model import KINDS, Signal
 from substrate_pipeline.plans.profiles.planexe.files import (
     OUTPUT_SECTIONS,
@@ -14,7 +15,6 @@ from substrate_pipeline.plans.profiles.planexe.files import (
     as_text,
     entries,
 )
-from substrate_pipeline.plans.text.amounts import Unit, as_number, mentions, parse_unit
 
 _NOTES = ("comment", "why_needed", "why_it_matters", "why_first", "consequence_if_false")
 # A comma counts only between thousands, since `1,5` may be a decimal.

@@ -1,0 +1,1 @@
+"""Reading two versions of any JSON or YAML file, and saying what differs."""

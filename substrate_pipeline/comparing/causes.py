@@ -1,0 +1,127 @@
+"""Which findings about documents are one incident: a field that went the same way many times."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import takewhile
+from typing import Any, Protocol
+
+from substrate_pipeline.comparing.document import without_labels
+from substrate_pipeline.comparing.findings import shown
+from substrate_pipeline.comparing.rules import (
+    DUPLICATE_KEY,
+    MOSTLY_DIFFERENT,
+    PATH_CHANGED,
+    REQUIRED_LOST,
+    SIGNAL_LOST,
+    VALUE_CHANGED,
+    VALUE_UNSUPPORTED,
+)
+from substrate_pipeline.findings.finding import Finding
+
+_WENT = {
+    SIGNAL_LOST.name: "was lost",
+    REQUIRED_LOST.name: "is required, and was lost",
+    VALUE_CHANGED.name: "changed",
+    PATH_CHANGED.name: "was renamed or moved",
+    VALUE_UNSUPPORTED.name: "is not in the source text",
+    DUPLICATE_KEY.name: "is given twice",
+}
+_INDEX = re.compile(r"(?<=[_.])\d+(?=[_.]|$)")
+_LAST_WORD = re.compile(r"(?:[A-Z]?[a-z]+|[A-Z]+)(?=[^A-Za-z]*$)")
+
+
+class Raised(Protocol):
+    """A finding, as it is raised or as it is listed."""
+
+    @property
+    def rule(self) -> str: ...
+    @property
+    def subject(self) -> str: ...
+    @property
+    def message(self) -> str: ...
+    @property
+    def before(self) -> Any: ...
+    @property
+    def after(self) -> Any: ...
+
+
+def causes_of(found: Sequence[tuple[str, Raised]], *, named: bool) -> list[str]:
+    """Return the cause of each finding, given with its file's name. `named` puts that first."""
+    rewritten = {name: f.message for name, f in found if f.rule == MOSTLY_DIFFERENT.name}
+    leaders = list(range(len(found)))
+
+    def leader(index: int) -> int:
+        while leaders[index] != index:
+            leaders[index] = leaders[leaders[index]]
+            index = leaders[index]
+        return index
+
+    first: dict[Hashable, int] = {}
+    for index, (name, finding) in enumerate(found):
+        is_rewritten = name in rewritten and finding.rule != REQUIRED_LOST.name
+        for way in [name] if is_rewritten else _ways(name, finding):
+            leaders[leader(index)] = leader(first.setdefault(way, index))
+    groups: dict[int, list[tuple[str, Raised]]] = defaultdict(list)
+    for index, it in enumerate(found):
+        groups[leader(index)].append(it)
+
+    def cause(group: list[tuple[str, Raised]]) -> str:
+        names = {name for name, _ in group}
+        name, finding = group[0]
+        if name in rewritten and finding.rule != REQUIRED_LOST.name:
+            text = rewritten[name]
+        elif given := _given_cause(finding):
+            text = given
+        else:
+            text = _summary([f for _, f in group], len(names)) if group[1:] else finding.message
+        return f"{name}: {text}" if named and len(names) == 1 else text
+
+    causes = {index: cause(group) for index, group in groups.items()}
+    return [causes[leader(index)] for index in range(len(found))]
+
+
+def _ways(name: str, finding: Raised) -> Iterator[Hashable]:
+    """Yield each way in which a finding can be like others."""
+    if given := _given_cause(finding):
+        yield given
+    if given or finding.rule not in _WENT:
+        return
+    field = _field(finding.subject)
+    yield finding.rule, field
+    if finding.before is not None and (word := _LAST_WORD.search(field)):
+        yield finding.rule, word[0].lower(), finding.before, finding.after
+    if finding.rule == VALUE_CHANGED.name and isinstance(finding.after, str):
+        yield name, field.rpartition(".")[0], finding.after
+
+
+def _given_cause(finding: Raised) -> str | None:
+    """Return the cause that a finding was raised with. A listed one has been grouped already."""
+    return finding.cause if isinstance(finding, Finding) else None
+
+
+def _field(path: str) -> str:
+    return _INDEX.sub("*", without_labels(path))
+
+
+def _shared_start(texts: Iterable[str]) -> str:
+    columns = takewhile(lambda letters: len({*letters}) == 1, zip(*texts, strict=False))
+    return "".join(letters[0] for letters in columns)
+
+
+def _summary(findings: list[Raised], files: int) -> str:
+    fields = sorted({_field(finding.subject) for finding in findings})
+    field = fields[0]
+    if fields[1:]:
+        start = re.sub(r"[^._]*$", "", _shared_start(fields))
+        end = re.sub(r"^[a-z]*", "", _shared_start(it[len(start) :][::-1] for it in fields)[::-1])
+        field = f"{start}*{end}"
+    where = f"{files:,} files" if files == len(findings) else f"{len(findings):,} places"
+    where += f" of {files:,} files" if 1 < files < len(findings) else ""
+    before, after = (
+        shown(values[0]) if len({*values}) == 1 and values[0] is not None else None
+        for values in ([f.before for f in findings], [f.after for f in findings])
+    )
+    how = f": {before} → {after}" if before and after else ""
+    how = how or (f": each was {before}" if before else f": each is now {after}" if after else "")
+    return f"`{field}` {_WENT[findings[0].rule]} in {where}{how}"

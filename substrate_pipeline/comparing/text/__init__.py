@@ -1,0 +1,1 @@
+"""Words, amounts and lines, as files and their source texts write them."""

@@ -1,1 +1,0 @@
-"""Comparing two JSON or YAML documents of any layout, value by value."""

@@ -15,10 +15,10 @@ from pydantic.fields import FieldInfo
 from substrate_pipeline import config
 from substrate_pipeline.calls import formats as built_in_formats
 from substrate_pipeline.calls.contracts import ModelContract
-from substrate_pipeline.calls.fields import LOGGED
+from substrate_pipeline.calls.fields import LOGGED, STORED
 from substrate_pipeline.calls.prices import Price
 from substrate_pipeline.catalog import all_rules
-from substrate_pipeline.chain.fields import OWN_FIELDS, WRITABLE
+from substrate_pipeline.chain.fields import FIELDS, OWN_FIELDS, WRITABLE
 from substrate_pipeline.chain.rules import built_ins
 from substrate_pipeline.chain.rules.base import ChainRule
 from substrate_pipeline.chain.rules.sql import FUNCTIONS
@@ -144,20 +144,9 @@ def log_formats() -> Iterator[str]:
             for file in sorted((package / folder).glob("*.toml"))
         )
     yield "## Fields"
-    yield (
-        "A format can map these fields. The last two columns give the column of `call_fixtures` "
-        "that keeps each, and which rules of a chain can read that column."
-    )
-    rows = [
-        (
-            f"`{field.key}`",
-            field.logged,
-            f"`{field.name}`" if field.stored else "",
-            {"request": "Any", "response": "`after`", None: ""}[field.in_rules],
-        )
-        for field in LOGGED.values()
-    ]
-    yield _table(("Field", "Meaning", "Column", "Rules"), rows)
+    yield "A format can map these fields. The last column says where `call_fixtures` keeps each."
+    rows = [(f"`{it.key}`", it.logged, f"`{it.name}`" * bool(it.stored)) for it in LOGGED.values()]
+    yield _table(("Field", "Meaning", "Column"), rows)
 
 
 def chains() -> Iterator[str]:
@@ -169,11 +158,19 @@ def chains() -> Iterator[str]:
     yield _meanings("Setting", {n: it.description for n, it in ChainRule.model_fields.items()})
     yield "## Expressions"
     yield (
-        "An expression can read the [fields of a call](log-formats.md#fields), the column `finish` "
-        f"and those below. `before` rules write {_names(WRITABLE['before'])}, and `after` rules "
-        f"write {_names(WRITABLE['after'])}."
+        f"`before` rules write {_names(WRITABLE['before'])}, and `after` rules write "
+        f"{_names(WRITABLE['after'])}. An expression can read these fields:"
     )
-    yield _meanings("Field", OWN_FIELDS)
+    rows = [
+        (
+            f"`{name}`",
+            OWN_FIELDS.get(name) or STORED[name].stored,
+            _names(field.kind.allowed or ()),
+            "Any" if field.stage == "request" else "`after`",
+        )
+        for name, field in FIELDS.items()
+    ]
+    yield _table(("Field", "Meaning", "Values", "Rules"), rows)
     yield f"The functions are {_names(sorted(FUNCTIONS))}."
     yield "## What production did"
     yield _meanings("Outcome", OUTCOME_MEANINGS)

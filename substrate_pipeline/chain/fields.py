@@ -61,7 +61,7 @@ OWN_FIELDS = {
     "tries": "Which try this is since the request came to the call's group.",
     "first_error": "How the first of those tries failed, as in `server 503`.",
     "route": "The groups before this one, as in `chat:server > big:timeout`.",
-    "decision": "`accept`, `retry` or `give_up`.",
+    "decision": "What to do next.",
     "next_max_tokens": "The retry's budget. Default: the call's own.",
     "next_model": "The retry's model. Default: the call's own.",
 }

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from substrate_pipeline.chain.chain_file import load_chain
-from substrate_pipeline.chain.fields import FIELDS
 from substrate_pipeline.chain.proof import prove
 from tests.chain.helpers import ROOT
 
@@ -22,9 +21,3 @@ def test_an_example_loads_and_each_of_its_rules_can_fire(tmp_path, example):
     (tmp_path / "chain.toml").write_text(example)
     proof = prove(load_chain(tmp_path / "chain.toml"))
     assert (proof.mismatches, proof.never_fire) == (0, [])
-
-
-def test_every_field_is_explained():
-    pages = (ROOT / "docs/reference" / f"{name}.md" for name in ("chains", "log-formats"))
-    reference = "".join(page.read_text(encoding="utf-8") for page in pages)
-    assert [name for name in FIELDS if f"`{name}`" not in reference] == []

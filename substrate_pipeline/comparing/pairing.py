@@ -68,7 +68,7 @@ def pair_items(
         lists.pair_equal(repr)
     lists.pair_equal(partial(content, field=field))
     if len(lists.left) > _MOST_HOLDERS and not chosen:
-        lists.pair_by_all_but_one_field()
+        lists.pair_by_lasting_fields()
     if lists.left and lists.right:
         lists.pair_by_meaning(field, have_keys=bool(chosen))
     return Paired(lists.pairs, ([], []) if chosen else lists.too_alike(field))
@@ -87,42 +87,42 @@ class _Lists:
         if self.left and self.right:
             self._settle(equal_pairs(self.left, self.right, by))
 
-    def pair_by_all_but_one_field(self) -> None:
-        """Pair the items of a grid, in which no field is a key but all the others together are."""
+    def pair_by_lasting_fields(self) -> None:
+        """Pair the items of a grid, in which no field is a key but several together are."""
         sides = self.left, self.right
         if not all(isinstance(item, dict) for side in sides for item in side.values()):
             return
-        said = [
-            {i: {k: content(v, k) for k, v in it.items()} for i, it in s.items()} for s in sides
-        ]
+        names = list(next(iter(self.left.values())))[:_MOST_FIELDS]
+        was, now = (
+            {n: [content(it.get(n), n) for it in side.values()] for n in names} for side in sides
+        )
+        fewest = min(map(len, sides))
+        lasting = [n for n in names if 2 * (Counter(was[n]) & Counter(now[n])).total() > fewest]
         best: list[tuple[int, int]] = []
-        fields = next(iter(self.left.values()))
-        for name in fields if 2 < len(fields) <= _MOST_FIELDS else ():
-            was, now = (
-                {
-                    i: frozenset(pair for pair in it.items() if pair[0] != name)
-                    for i, it in s.items()
-                }
-                for s in said
-            )
-            if all(len(set(side.values())) == len(side) for side in (was, now)):
-                best = max(best, list(equal_pairs(was, now, lambda key: key)), key=len)
+        # A field may keep its set of values, and still change in each item.
+        for key in (lasting, *([n for n in lasting if n != other] for other in lasting)):
+            if len(key) > 1:
+                olds, news = (
+                    _unique(
+                        dict(zip(side, zip(*(values[n] for n in key), strict=True), strict=True))
+                    )
+                    for side, values in zip(sides, (was, now), strict=True)
+                )
+                best = max(best, [(olds[it], news[it]) for it in olds if it in news], key=len)
         # A few would also agree by chance.
-        if 2 * len(best) > min(map(len, sides)):
+        if 2 * len(best) > fewest:
             self._settle(best)
 
     def too_alike(self, field: str) -> tuple[list[int], list[int]]:
-        """Return the unpaired items of each list for which `alike_pairs` could not search fully."""
+        """Return the unpaired items of each list, if `alike_pairs` could not search them fully."""
         if not self.left or len(self.right) <= _MOST_HOLDERS:
             return [], []
-        was, now = ({i: traits(it, field) for i, it in s.items()} for s in (self.left, self.right))
-        common = {it for it, n in Counter(chain(*now.values())).items() if n > _MOST_HOLDERS}
-
-        def are_mostly_common(items: dict[int, Traits]) -> list[int]:
-            shares = ((i, sum(it[t] for t in it.keys() & common), it) for i, it in items.items())
-            return [i for i, weight, it in shares if weight > ALIKE * sum(it.values())]
-
-        return (olds, are_mostly_common(now)) if (olds := are_mostly_common(was)) else ([], [])
+        holders = Counter(chain(*(traits(item, field) for item in self.right.values())))
+        for said in (traits(item, field) for item in self.left.values()):
+            common = sum(weight for it, weight in said.items() if holders[it] > _MOST_HOLDERS)
+            if common > ALIKE * sum(said.values()):
+                return list(self.left), list(self.right)
+        return [], []
 
     def pair_by_meaning(self, field: str, *, have_keys: bool) -> None:
         """Pair the items that are alike, then those with a weaker key, then the last two."""
@@ -162,6 +162,12 @@ class _Lists:
         for one, other in list(found):
             self.pairs[one] = other
             del self.left[one], self.right[other]
+
+
+def _unique(keys: Mapping[int, Hashable]) -> dict[Hashable, int]:
+    """Return the place of each key that only one item has."""
+    counts = Counter(keys.values())
+    return {key: place for place, key in keys.items() if counts[key] == 1}
 
 
 def equal_pairs(

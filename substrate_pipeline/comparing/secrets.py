@@ -21,6 +21,7 @@ from substrate_pipeline.comparing.values import ID_WORDS, is_empty, is_random_id
 from substrate_pipeline.masking import may_hold_a_secret, with_secrets_replaced
 
 _SEAL = re.compile(r"‹secret-(\d+)›")
+SEALED_APART = "‹secret-0"
 _ALWAYS = re.compile(
     r"(?:pass(?:word|wd|phrase|code)|\b(?:pass|pwd|pw|psk)|secret|credential|authorization|cookie"
     r"|(?:api|access|secret|private|licen[cs]e|encryption|signing|master|subscription|account) ?key"
@@ -102,7 +103,7 @@ def sealed(files: Sequence[PlanFile], data_file: str | None) -> tuple[list[PlanF
 
 def sealed_apart(content: pl.Expr) -> pl.Expr:
     """Renumber seals that were made on another occasion, so that none passes for a present one."""
-    return content.str.replace_all(_SEAL.pattern, "‹secret-0${1}›")
+    return content.str.replace_all(_SEAL.pattern, SEALED_APART + "${1}›")
 
 
 def is_secret(key: str, value: str) -> bool:

@@ -17,7 +17,7 @@ from substrate_pipeline.pipeline.endings import seen
 from substrate_pipeline.pipeline.lanes import open_for_writing, unfinished
 from substrate_pipeline.pipeline.plan.comparison import latest_comparison
 from substrate_pipeline.pipeline.plan.verdict import SavedPlanVerdict
-from substrate_pipeline.pipeline.scan import LastScan, last_scan
+from substrate_pipeline.pipeline.scan import LastScan, is_retired, last_scan
 from substrate_pipeline.pipeline.source.findings import broken_down
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.source.moved import counted_twice
@@ -74,8 +74,8 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
             sources.append(SourceVerdict(lane="source", **_unaudited(name, notice)))
             left_with_errors += errors * (at >= scan.at)
     for name, at in scan.gone.items():
-        if at > recent:
-            errors = _plan(Partition(store, "plan", name)).unwaived.error
+        errors = _plan(Partition(store, "plan", name)).unwaived.error if at > recent else 0
+        if at > recent and (errors or not is_retired(store, name)):
             notice = "it is gone from the plans folder"
             notice += f", with {counted(errors, 'open error')}" if errors else ""
             plans.append(PlanVerdict(lane="plan", **_unaudited(name, notice)))

@@ -1,19 +1,24 @@
 """Scanning the inputs: which sources and plans there are, and which need a run."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from pydantic import Field
 
+from substrate_pipeline.comparing.files import natural_order
+from substrate_pipeline.comparing.rules import FILE_MISSING
 from substrate_pipeline.errors import InputError, StoreError
 from substrate_pipeline.findings.waivers import Waiver, read_waivers
 from substrate_pipeline.pipeline.lanes import GRAPHS, subject_of, unfinished
 from substrate_pipeline.pipeline.levels import levels_of
+from substrate_pipeline.pipeline.plan.verdict import SavedPlanVerdict
 from substrate_pipeline.pipeline.receipts import outdated_steps
 from substrate_pipeline.project import Project, plans_of
 from substrate_pipeline.records import Moment, Record
 from substrate_pipeline.results.history import Lane
+from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Store
 
 _SAVED_AS = "look"  # The name that stores have it under.
@@ -42,6 +47,8 @@ class LastScan(Record):
     """The plans folder."""
     newest: dict[str, list[str]] = Field({})
     """The plans of each of its two latest versions."""
+    last_versions: dict[str, str] = Field({})
+    """The last version that had each plan."""
     gone: dict[str, Moment] = Field({})
     """Each plan that has left that folder, and when that was first seen."""
     gone_sources: dict[str, Moment] = Field({})
@@ -100,9 +107,10 @@ def _listed(
 ) -> tuple[dict[str, Any], InputError | None]:
     """Return the fields of `LastScan` that the inputs give, and why the plans cannot be listed."""
     sources, folder = list(project.config.sources), str(project.config.plans)
-    plans, newest, problem = _plans(project)
+    versions, newest, problem = _plans(project)
     # Plans that cannot be listed have not left. Nor have those of another folder.
-    plans = last.names["plan"] if problem and folder == last.plans else plans
+    is_blind = problem and folder == last.plans
+    plans = last.names["plan"] if is_blind else list(versions)
     plans_before = (
         dict.fromkeys(last.names["plan"], now) | last.gone if folder == last.plans else {}
     )
@@ -112,19 +120,41 @@ def _listed(
         "names": {"source": sources, "plan": plans},
         "plans": folder,
         "newest": newest,
+        "last_versions": last.last_versions if is_blind else versions,
         "gone": {name: at for name, at in plans_before.items() if name not in plans},
         "gone_sources": {name: at for name, at in sources_before.items() if name not in sources},
     }, problem
 
 
-def _plans(project: Project) -> tuple[list[str], dict[str, list[str]], InputError | None]:
-    """Return all plans, those of each of the two latest versions, and why there are none."""
+def _plans(project: Project) -> tuple[dict[str, str], dict[str, list[str]], InputError | None]:
+    """Return each plan's last version, the plans of the two latest, and why there are none."""
     try:
         versions = plans_of(project.config).by_version()
     except InputError as error:
-        return [], {}, error
-    names = sorted({name for each in versions.values() for name in each})
-    return names, dict(list(versions.items())[-2:]), None
+        return {}, {}, error
+    last, newest = (
+        last_scan(project.store),
+        natural_order(max(versions, key=natural_order, default="")),
+    )
+    known = last.last_versions if last and last.plans == str(project.config.plans) else {}
+    # If old versions are pruned, a plan that only they had is still missing from the newest.
+    plans = {
+        name: version
+        for name, version in known.items()
+        if version not in versions
+        and natural_order(version) < newest
+        and not is_retired(project.store, name)
+    }
+    plans |= {name: version for version, names in versions.items() for name in names}
+    return dict(sorted(plans.items())), dict(list(versions.items())[-2:]), None
+
+
+def is_retired(store: Store, plan: str) -> bool:
+    """Return whether a waiver accepts that a plan is missing."""
+    with suppress(StoreError):
+        verdict = Partition(store, "plan", plan).load(SavedPlanVerdict)
+        return verdict is not None and FILE_MISSING.name in verdict.waived_counts
+    return False
 
 
 def _is_due(project: Project, lane: Lane, name: str, as_of: datetime) -> bool:

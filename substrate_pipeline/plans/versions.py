@@ -65,8 +65,11 @@ class Plans:
         """Return the plans of all versions. Raise `InputError` if there is none."""
         return sorted({name for names in self.by_version().values() for name in names})
 
-    def versions(self, plan: str) -> list[Version]:
-        """Return one plan's versions, oldest first, and the newest of all even if it lacks it."""
+    def versions(self, plan: str, *, was_there: bool = False) -> list[Version]:
+        """Return one plan's versions, oldest first, and the newest of all even if it lacks it.
+
+        Raises `InputError` if no version has it, unless one that has been deleted did.
+        """
         trees = [tree for tree, _ in self._targets()]
         found = [(tree, plan_item(plan, tree)) for tree in trees if self._has_plan(tree, plan)]
         may_be_a_file = not self._is_classic or plan.lower().endswith(ENDINGS)
@@ -76,6 +79,13 @@ class Plans:
             is_repeated = self.git_versions and found and _state(*found[-1]) == _state(tree, item)
             if item.is_in(tree) and not is_repeated:
                 found.append((tree, item))
+        if not found and was_there:
+            name = list(self.by_version())[-1]
+            tree = next(tree for tree in trees if tree.version == name)
+            is_a_file = plan.lower().endswith(ENDINGS)
+            return [
+                (tree, file_item(plan, self.choice.layout) if is_a_file else plan_item(plan, tree))
+            ]
         if not found:
             raise InputError(f"no version has a plan called `{plan}`", self.root)
         tree, item = found[-1]
@@ -123,7 +133,12 @@ class Plans:
     def _targets(self) -> list[Target]:
         if self.root and self.git_versions:
             return history(self.root, self.git_versions)
-        return [Target(Folder(folder)) for folder in (_subfolders(self.root) if self.root else ())]
+        folders = _subfolders(self.root) if self.root else []
+        # A link such as `latest` would pass for a newer version, and hide what was lost.
+        real = {folder.resolve() for folder in folders if not folder.is_symlink()}
+        return [
+            Target(Folder(it)) for it in folders if not (it.is_symlink() and it.resolve() in real)
+        ]
 
     def _items(self, targets: Sequence[Target]) -> list[Item]:
         tree, file = targets[-1]

@@ -132,6 +132,51 @@ def test_a_loss_stays_open_until_the_newest_version_repairs_it(tmp_path, night, 
     )
 
 
+def test_a_version_that_was_pruned_is_still_the_prior_of_the_next(tmp_path, night):
+    secret = {"password": "hunter2-x9Qz"}
+    night({"v1/p.json": WHOLE | secret})
+    shutil.rmtree(tmp_path / "plans/v1")
+    assert night({"v2/p.json": LACKING | secret}).finding_counts == {"signal_lost": 1}
+    assert night({"v2/p.json": WHOLE | secret}).since_last_run.resolved == 1
+
+
+def test_a_link_to_the_latest_version_hides_nothing(tmp_path, night):
+    write(tmp_path / "plans", {"1/p.json": WHOLE, "2/p.json": LACKING})
+    (tmp_path / "plans/latest").symlink_to("2")
+    assert night().finding_counts == {"signal_lost": 1}
+
+
+def test_a_missing_file_outlives_its_versions_until_it_is_waived(tmp_path, night):
+    night({"v1/p.json": WHOLE, "v1/q.json": WHOLE})
+    shutil.rmtree(tmp_path / "plans/v1")
+    for version in ("v2", "v3"):
+        assert counts(night({f"{version}/p.json": WHOLE})) == {"q.json": {"file_missing": 1}}
+    write(
+        tmp_path,
+        {"w.toml": '[[waiver]]\nrule = "file_missing"\nsubject = "q.json"\nreason = "Ok."'},
+    )
+    for _ in range(2):
+        latest = night(settings='waivers = "w.toml"')
+        assert (latest.status, [plan.name for plan in latest.plans]) == ("clean", ["p.json"])
+
+
+def test_a_readable_version_repairs_a_broken_one_before_it(tmp_path, night):
+    night({"v1/p.json": WHOLE, "v2/p.json": "{"})
+    (tmp_path / "plans/v2").rename(tmp_path / "plans/v3")
+    assert night().finding_counts == {"unreadable_input": 1}
+    latest = night({"v4/p.json": WHOLE})
+    assert (latest.status, latest.since_last_run.resolved) == ("clean", 1)
+
+
+def test_a_repair_needs_only_the_file_that_showed_the_error(tmp_path, night):
+    copy_ferry(tmp_path, v2="v2", v3="v3")
+    night()
+    shutil.rmtree(tmp_path / "plans/v3")
+    copy_ferry(tmp_path, v3="v2")
+    (tmp_path / "plans/v3/f/bounds.json").unlink()
+    assert night().unwaived.error == 0
+
+
 def test_a_store_that_kept_no_basis_resolves_nothing_without_the_prior(tmp_path, night):
     night({"v9/p.json": WHOLE, "v11/p.json": LACKING})
     shutil.rmtree(tmp_path / "store/state/plans/p.json" / BASES.name)
@@ -157,10 +202,9 @@ def test_deleting_the_simulation_repairs_no_gate(tmp_path, night):
     night()
     (tmp_path / "plans/v3/f/montecarlo.json").unlink()
     latest = night()
-    assert ("risk_band_unearned" in latest.finding_counts, latest.since_last_run.resolved) == (
-        True,
-        0,
-    )
+    assert latest.since_last_run.resolved == 0
+    shutil.copytree(tmp_path / "plans/v3", tmp_path / "plans/v4")
+    assert {"risk_band_unearned", "simulation_missing"} <= night().finding_counts.keys()
 
 
 def test_a_claim_that_left_the_digest_was_not_carried(corpus, tmp_path, night):

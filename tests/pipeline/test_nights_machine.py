@@ -47,6 +47,7 @@ class Plans:
     versions: list = field(default_factory=list)
     open: set = field(default_factory=set)
     reached: Version | None = None
+    reached_keys: set = field(default_factory=set)
     store_is_whole: bool = True
 
     def __post_init__(self):
@@ -63,6 +64,10 @@ class Plans:
         for _ in range(self.random.choice([1, 1, 2])):
             last = max(self.versions[-1].number, self.reached.number)
             self.versions.append(Version(last + 1000, self.some_keys()))
+
+    def add_and_prune(self):
+        self.add()
+        self.versions = self.versions[-self.random.choice([1, 2]) :]
 
     def insert(self):
         later = self.random.choice(self.versions)
@@ -94,7 +99,18 @@ class Plans:
         self.random.choice(sorted(files)).unlink()
         self.store_is_whole = False
 
-    changes = (add, insert, delete, delete, rename, edit, edit, spoil, delete_a_stored_file)
+    changes = (
+        add,
+        add_and_prune,
+        insert,
+        delete,
+        delete,
+        rename,
+        edit,
+        edit,
+        spoil,
+        delete_a_stored_file,
+    )
 
     def night(self, number):
         self.versions.sort(key=lambda it: it.number)
@@ -129,7 +145,9 @@ class Plans:
             for prior, version in pairwise(readable):
                 if version in arrived or version is readable[-1]:
                     self.open |= prior.keys - version.keys - readable[-1].keys
-            self.reached = readable[-1]
+            if arrived and reached not in readable and self.store_is_whole:
+                self.open |= self.reached_keys - readable[-1].keys
+            self.reached, self.reached_keys = readable[-1], readable[-1].keys
         return repaired
 
 

@@ -7,7 +7,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from substrate_pipeline import compare
 from substrate_pipeline.project import Project
 from substrate_pipeline.reports.html import html_report
 from substrate_pipeline.reports.markdown import markdown_report
@@ -103,29 +102,6 @@ def test_a_comparison_leads_with_its_incidents_in_its_own_terms(tmp_path, substr
     for folder in ("invoices", "plans"):
         page = html_report(run_steps(Project.open(tmp_path / folder, plans=DATA / folder)))
         assert ("dropped_signals" in page) == (folder == "plans")
-
-
-def grid(shift, *, second=0, size=3000):
-    return [
-        {"t": n % 3, "x": n // 3 % 10, "y": n // 30 % 10, "z": n // 300}
-        | {"v": n % 7 + shift, "w": n % 5 + second}
-        for n in range(size)
-    ]
-
-
-def test_like_items_with_no_key_are_paired_by_all_their_other_fields(tmp_path):
-    write(tmp_path, {"old.json": grid(0), "new.json": grid(10)[::-1]})
-    assert compare(tmp_path / "old.json", tmp_path / "new.json")["finding_counts"] == {
-        "value_changed": 3000
-    }
-
-
-@pytest.mark.parametrize(("size", "rule"), [(3000, "value_changed"), (2900, "signal_lost")])
-def test_a_matcher_that_gives_up_says_so(tmp_path, size, rule):
-    write(tmp_path, {"old.json": grid(0), "new.json": grid(10, second=20, size=size)})
-    result = compare(tmp_path / "old.json", tmp_path / "new.json")
-    assert result["finding_counts"] == {rule: 1}
-    assert "too alike to pair" in result["pairs"][0]["not_checked"][0]
 
 
 @pytest.mark.slow

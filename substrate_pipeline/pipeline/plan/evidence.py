@@ -5,14 +5,18 @@ keeps the version that each open finding was raised against, and the newest is a
 """
 
 from collections.abc import Container
+from dataclasses import replace
 from functools import cached_property
+from posixpath import basename
 from typing import NamedTuple
 
 import polars as pl
 
 from substrate_pipeline.comparing.document import overlap
 from substrate_pipeline.comparing.layout import Layout
-from substrate_pipeline.comparing.secrets import sealed_apart
+from substrate_pipeline.comparing.rules import FILE_MISSING
+from substrate_pipeline.comparing.secrets import SEALED_APART, sealed_apart
+from substrate_pipeline.findings.finding import as_table, known_rule
 from substrate_pipeline.findings.levels import Levels, leveled
 from substrate_pipeline.findings.unreadable import UNREADABLE_INPUT
 from substrate_pipeline.hashes import hash_of
@@ -23,12 +27,16 @@ from substrate_pipeline.pipeline.steps import need
 from substrate_pipeline.plans.api import PlanAudit, PlanFiles, audit_table, natural_order
 from substrate_pipeline.plans.losses import SIGNAL_RETURNED
 from substrate_pipeline.plans.profiles.planexe.claims import CLAIM_NOT_CARRIED
+from substrate_pipeline.plans.risk_band import SIMULATION_MISSING
 from substrate_pipeline.plans.versions import profile_of
 from substrate_pipeline.store.products import Readable, WorkTable
 
-_PRIOR, _NEWEST = "1", "2"
+_PRIOR, _NEWEST, _REACHED = "1", "2", "reached"
+_STANDS = "stands"
+_UNUSABLE = (UNREADABLE_INPUT.name, FILE_MISSING.name)
 BASES = WorkTable("bases", {"basis": pl.String, "is_prior": pl.Boolean, **PlanFiles.dtypes()})
-"""For each open finding's `basis`, the files of its prior version and the names of its own."""
+"""For each open finding's `basis`, the files of its prior version and the names of its own.
+Under `_REACHED`, the files of the newest version that could be read."""
 
 
 class Reached(NamedTuple):
@@ -44,14 +52,15 @@ class Versions:
     def __init__(
         self, place: Readable, layout: Layout, known: list[str], reached: Reached | None
     ) -> None:
-        self._place, self._known, self._last = place, known, reached
+        self._known, self._last = known, reached
         files, self._signals = place.read(PlanFiles), need(place, Audits).signal_map
         self._profile = profile_of(files, layout)
         self._files = {version: rows for (version,), rows in files.group_by("version")}
         self._names = sorted(self._files, key=natural_order)
         usable = set(files.filter(name=self._profile.main_file).drop_nulls("content")["version"])
         self._readable = [version for version in self._names if version in usable]
-        self._audits: dict[object, PlanAudit | None] = {}
+        self._stored = place.read(BASES)
+        self._audits: dict[object, PlanAudit] = {}
 
     @property
     def reached(self) -> Reached | None:
@@ -65,29 +74,63 @@ class Versions:
 
         They are the latest pair's, and the unrepaired errors of the versions that came with it.
         """
-        # That the newest version broke does not open the findings of the one before it again.
-        priors = self._readable if self._has_broken else self._readable[:-1]
-        latest = _after(priors[-1], self._names) if priors else self._names
+        latest = self._names
+        if self._has_broken and self._readable:
+            # That does not open the findings of the version before it again.
+            latest = _after(self._readable[-1], self._names)
+        elif len(self._readable) > 1:
+            latest = self._names[self._names.index(self._readable[-1]) :]
         version = pl.col("version")
         findings = findings.filter(version.is_in([*latest, *self._arrivals]))
         keys = {name: self._basis(name)["basis"][0] for name in set(findings["version"])}
         findings = findings.with_columns(
             basis=version.replace_strict(keys, default=None, return_dtype=pl.String)
         )
-        in_latest = findings.filter(version.is_in(latest))
         unseen = leveled(findings, levels).filter(~version.is_in(latest), severity="error")
-        unseen = unseen.join(in_latest, on=["rule", "subject"], how="anti", maintain_order="left")
-        return pl.concat([in_latest, unseen.filter(self._shown(unseen).is_null())])
+        unseen = unseen.filter(self._shown(unseen).fill_null(_STANDS) == _STANDS)
+        raised = findings.filter(version.is_in(latest))
+        for more in (unseen, self._since_a_pruned_version(levels)):
+            more = more.join(raised, on=["rule", "subject"], how="anti", maintain_order="left")
+            raised = pl.concat([raised, more])
+        return raised
 
     def evidence(self, gone: pl.DataFrame) -> pl.Series:
         """Return the ending of each. A later version supersedes what it does not repair."""
-        shown = self._shown(gone)
-        return shown.replace(NOT_CHECKED, None).fill_null(SUPERSEDED) if self._arrivals else shown
+        unrepaired = dict.fromkeys((_STANDS, NOT_CHECKED), SUPERSEDED)
+        return self._shown(gone).replace(unrepaired if self._arrivals else {_STANDS: None})
 
     def bases(self, findings: pl.DataFrame) -> pl.DataFrame:
-        """Return the rows of `BASES` that these findings need."""
+        """Return the rows of `BASES` that these findings, and the next version, need."""
         found = (self._rows(*it) for it in findings.select("basis", "version").unique().rows())
-        return pl.concat([BASES.of(), *found]).unique().sort("basis", "is_prior", "name")
+        reached = self._stored.filter(basis=_REACHED)
+        if self._readable and not self._has_broken:
+            reached = self._files[self._readable[-1]].with_columns(
+                basis=pl.lit(_REACHED), is_prior=True
+            )
+        rows = pl.concat([reached.select(BASES.dtypes().names()), *found])
+        return rows.unique().sort("basis", "is_prior", "name", "version", "file")
+
+    def _since_a_pruned_version(self, levels: Levels) -> pl.DataFrame:
+        """Audit what has arrived against the last verdict's newest version, if that one is gone."""
+        found, key = [], None
+        pruned = self._stored.filter(basis=_REACHED).select(PlanFiles.dtypes().names())
+        if (
+            self._arrivals
+            and self._last
+            and self._last.version not in self._readable
+            and pruned.height
+        ):
+            newest = self._readable[-1]
+            self._stored = pl.concat([self._stored, basis := self._basis(newest, pruned)])
+            key = basis["basis"][0]
+            # Whether a secret has changed cannot be known without the old file.
+            found = [
+                replace(it, version=newest)
+                for it in self._audit(basis).findings
+                if it.severity == "error" or SEALED_APART not in str(it.before)
+            ]
+        findings = leveled(as_table(found), levels).with_columns(basis=pl.lit(key, pl.String))
+        return findings if len(self._arrivals) == 1 else findings.filter(severity="error")
 
     @cached_property
     def _arrivals(self) -> list[str]:
@@ -107,18 +150,14 @@ class Versions:
             return False
         return self._last.version not in self._readable
 
-    def _basis(self, version: str) -> pl.DataFrame:
+    def _basis(self, version: str, prior: pl.DataFrame | None = None) -> pl.DataFrame:
         """Return the rows of `BASES` for a finding that this version has now."""
-        before = _before(version, self._readable)
+        before = [self._files[it] for it in _before(version, self._readable)[-1:]]
         own = self._files[version].with_columns(is_prior=False, content=pl.lit(None, pl.String))
-        prior = [self._files[it].with_columns(is_prior=True) for it in before[-1:]]
-        rows = pl.concat([*prior, own])
+        priors = (it.with_columns(is_prior=True) for it in (before if prior is None else [prior]))
+        rows = pl.concat([*priors, own])
         key = hash_of(rows.select("is_prior", "name", "digest").sort(pl.all()).rows())
         return rows.with_columns(basis=pl.lit(key)).select(BASES.dtypes().names())
-
-    @cached_property
-    def _stored(self) -> pl.DataFrame:
-        return self._place.read(BASES)
 
     def _rows(self, basis: str | None, version: str | None) -> pl.DataFrame:
         """Return what a finding was judged against, or no rows if that cannot be known."""
@@ -132,25 +171,37 @@ class Versions:
         return now if now["basis"][0] == basis or (basis is None and is_as_known) else BASES.of()
 
     def _shown(self, findings: pl.DataFrame) -> pl.Series:
-        """Return `REPAIRED` for each, or `NOT_CHECKED` if what it was about is gone, or null."""
+        """Return `REPAIRED`, `NOT_CHECKED` or `_STANDS` for each, or null if a file is missing."""
+        bases = {it: self._rows(*it) for it in findings.select("basis", "version").unique().rows()}
+        rows = findings.select("rule", "subject", "file", "basis", "version").rows()
+        shown = [
+            self._shown_of(rule, about, file, bases[it, at]) for rule, about, file, it, at in rows
+        ]
+        return pl.Series(shown, dtype=pl.String)
 
-        def shown(rule: str, subject: str, basis: str | None, version: str | None) -> str | None:
-            if (basis, version) not in self._audits:
-                self._audits[basis, version] = self._audit(self._rows(basis, version))
-            audit = self._audits[basis, version]
-            return _shown_by(audit, rule, subject, self._signals) if audit else None
-
-        rows = findings.select("rule", "subject", "basis", "version").rows()
-        return pl.Series([shown(*row) for row in rows], dtype=pl.String)
-
-    def _audit(self, basis: pl.DataFrame) -> PlanAudit | None:
-        """Audit the newest version against a basis. Return None if it lacks a file to do so."""
-        if basis.is_empty() or not (self._arrivals or self._names[-1] in self._readable):
-            return None
-        newest = self._files[self._readable[-1]]
+    def _shown_of(
+        self, rule: str, subject: str, file: str | None, basis: pl.DataFrame
+    ) -> str | None:
+        if not (self._arrivals or self._names[-1] in self._readable):
+            # The newest version has a finding of that kind itself.
+            return SUPERSEDED if rule in _UNUSABLE else None
+        if basis.is_empty():
+            return _STANDS
         had = basis.filter(pl.col("problem").is_null(), is_prior=False)["name"]
-        if set(had) - set(newest.drop_nulls("content")["name"]):
-            return None
+        lacking = set(had) - set(self._files[self._readable[-1]].drop_nulls("content")["name"])
+        # An error rests on the file that shows it. A warning may rest on any, such as the ranges.
+        if (known := known_rule(rule)) and known.severity == "error":
+            if basename(file or "").rpartition(":")[2] in lacking:
+                return None
+        elif lacking:
+            return _STANDS
+        if (key := basis["basis"][0]) not in self._audits:
+            self._audits[key] = self._audit(basis)
+        return _shown_by(self._audits[key], rule, subject, self._signals)
+
+    def _audit(self, basis: pl.DataFrame) -> PlanAudit:
+        """Audit the newest readable version against a basis."""
+        newest = self._files[self._readable[-1]]
         prior = basis.filter("is_prior").select(newest.columns)
         present = (rows for rows in self._files.values() if _digest(rows) == _digest(prior))
         prior = next(present, prior.with_columns(sealed_apart(pl.col("content"))))
@@ -168,7 +219,7 @@ def _shown_by(audit: PlanAudit, rule: str, subject: str, signals: Container[str]
     rules = {it.rule: it.severity for it in about_it if it.rule != UNREADABLE_INPUT.name}
     fates = audit.signal_map.get(subject, {})
     if rule in rules or "error" in rules.values() or fates.get(_NEWEST) in ("lost", "reworked"):
-        return None
+        return None if rule == SIMULATION_MISSING.name else _STANDS
     if rule == CLAIM_NOT_CARRIED.name:
         claims = audit.newest and audit.newest.claims
         is_sound = any(it.id == subject and (it.carried_by or it.excused) for it in claims or ())

@@ -68,7 +68,7 @@ class Audits(Saved):
 
 def edited_files(plan: str, plans: Plans, last: ListedFiles) -> list[str]:
     """Return the files that are new, gone or different since they were listed."""
-    versions = plans.versions(plan)
+    versions = plans.versions(plan, was_there=True)
     if signature(versions) == last.signature:
         return []
     now = _by_file(files_table(plan, versions), "digest")
@@ -76,7 +76,7 @@ def edited_files(plan: str, plans: Plans, last: ListedFiles) -> list[str]:
 
 
 def _read_files(io: StepIO, plans: Plans) -> None:
-    versions = plans.versions(io.name)
+    versions = plans.versions(io.name, was_there=bool(io.parts(PlanFiles)))
     # Taken first, so that an edit made while they are read shows on the next night.
     listed = signature(versions)
     files = files_table(io.name, versions)

@@ -320,7 +320,7 @@ def _publish_current_rejects(io: StepIO, files: list[FileReading], reread: set[s
 
 
 def _lost(io: StepIO, day: str, calls: int) -> InputError:
-    problem = f"was deleted, and the logs no longer hold {calls:,} of its calls"
+    problem = f"this stored day was deleted, and the logs no longer hold {calls:,} of its calls"
     return InputError(problem, io.path(CallFixtures, day))
 
 

@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: run ui test quick lint clean
+.PHONY: run ui test test-services quick lint clean
 
 run: .venv/installed
 	@$(BIN)/substrate run --config data/substrate.toml
@@ -10,10 +11,14 @@ ui: .venv/installed
 	@$(BIN)/substrate ui
 
 test: .venv/installed
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(PYTEST) -m "not services"
+
+test-services: .venv/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	$(PYTEST) -m services
 
 quick: .venv/installed
-	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow"
+	$(PYTEST) -m "not services and not slow"
 
 lint: .venv/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"

@@ -13,7 +13,7 @@ from tests.support.logs import DATA
 ROOT = DATA.parent
 PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 SOURCES = ("substrate_pipeline", "assets")
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.services
 
 
 def run(*command, **options):

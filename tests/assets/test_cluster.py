@@ -25,7 +25,7 @@ from tests.support import services
 from tests.support.gated import PLANS, SOURCES, GatedProject, tables
 from tests.support.services import PASSWORD, command, ended, programs_on, run_command, wait_for
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.services
 FROM_ENVIRONMENT = '[cluster]\npostgres_env = "TEST_POSTGRES"\nredis_env = "TEST_REDIS"\n'
 ONE_AT_A_TIME = f"{FROM_ENVIRONMENT}parallel = 1\n"
 PROGRESS = [
@@ -42,8 +42,7 @@ def servers():
         "redis-server": shutil.which("redis-server"),
     }
     if missing := [name for name, found in needs.items() if not found]:
-        give_up = pytest.fail if os.environ.get("SUBSTRATE_REQUIRE_CLUSTER") else pytest.skip
-        give_up(f"needs {' and '.join(missing)}")
+        pytest.fail(f"needs {' and '.join(missing)}")
     with services.postgres() as postgres, services.redis() as redis:
         yield postgres, redis
 

@@ -17,7 +17,7 @@ from tests.support.browser import browser_tab
 from tests.support.logs import DATA, append, call, table
 from tests.support.services import free_port, processes_on, programs_on, run_command, ui
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.services
 COMMAND = (sys.executable, "-m", "substrate_pipeline")
 
 

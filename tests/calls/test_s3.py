@@ -20,7 +20,7 @@ from tests.support import services
 from tests.support.logs import NOON, call, table
 from tests.support.steps import run_steps
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.services
 KEYS = ["app.log", "app.log.1.xz", "b/x[1] é+.jsonl", "notes.md", ".hidden/y.jsonl"]
 
 
@@ -46,8 +46,7 @@ def _stay_on_this_machine(monkeypatch):
 def endpoint():
     needs = {"the s3 extra": find_spec("s3fs"), "SeaweedFS's weed": shutil.which("weed")}
     if missing := [name for name, found in needs.items() if not found]:
-        give_up = pytest.fail if os.environ.get("SUBSTRATE_REQUIRE_CLUSTER") else pytest.skip
-        give_up(f"needs {' and '.join(missing)}")
+        pytest.fail(f"needs {' and '.join(missing)}")
     with services.seaweedfs() as url:
         yield url
 

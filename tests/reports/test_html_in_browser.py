@@ -13,7 +13,7 @@ from tests.support.browser import browser_tab
 from tests.support.logs import table
 from tests.support.steps import run_steps
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.services
 WIDEST = "all => Math.max(...all.map(it => it.getBoundingClientRect().left + it.scrollWidth))"
 
 

@@ -28,10 +28,10 @@ class Tab:
 
 @contextmanager
 def browser_tab(**options):
-    """Skips the test if there is no Chromium. `options` are those of Playwright's `new_page`."""
+    """`options` are those of Playwright's `new_page`."""
     chromium = shutil.which("chromium")
     if not chromium:
-        pytest.skip("needs `chromium` on the PATH")
+        pytest.fail("needs `chromium` on the PATH")
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=chromium, args=_FLAGS) as browser,

@@ -27,13 +27,12 @@ CONFIGS, REQUESTS = int(os.environ.get("SUBSTRATE_SEEDS", 100)), 8
 SEEDS = range(FIRST_SEED, FIRST_SEED + CONFIGS)
 CHAIN_RULES = {"missed_retry", "unexpected_retry", "wrong_model", "wrong_budget"}
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.services
 
 
 def run_router(cases, folder):
     if not (python := os.environ.get("SUBSTRATE_LITELLM_PYTHON")):
-        assert not os.environ.get("SUBSTRATE_REQUIRE_CLUSTER"), "CI may not skip this test"
-        pytest.skip("needs LiteLLM: set SUBSTRATE_LITELLM_PYTHON to a Python that has it")
+        pytest.fail("needs LiteLLM: set SUBSTRATE_LITELLM_PYTHON to a Python that has it")
     (folder / "cases.json").write_text(json.dumps(cases))
     script = Path(__file__).with_name("run_router.py")
     subprocess.run([python, "-I", script, folder / "cases.json", folder], check=True)

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from docs.generate import log_formats
+from docs.generate import chains, log_formats
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.chain.proof import prove
 from substrate_pipeline.errors import InputError
@@ -79,5 +79,6 @@ def test_prove_tries_its_boundaries(tmp_path):
 
 
 def test_it_has_a_row_in_the_manual():
-    (table,) = log_formats()
-    assert "| `queue_ms` | How long the call waited in a queue. | `queue_ms` | `after` |" in table
+    row = "| `queue_ms` | How long the call waited in a queue"
+    assert row in "\n".join(log_formats())
+    assert row in "\n".join(chains())

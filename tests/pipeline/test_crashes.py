@@ -4,7 +4,6 @@ import errno
 import itertools
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +12,7 @@ import pytest
 
 from substrate_pipeline.errors import StoreError
 from substrate_pipeline.store import memory
+from tests.support.crashes import killed_at_each_rename
 from tests.support.logs import DATA, after, append, call, log_project, table, truncated
 from tests.support.steps import run_steps
 
@@ -20,18 +20,16 @@ SETTINGS = 'plans = "plans"'
 NIGHT = """
 import pathlib, sys
 from substrate_pipeline.project import Project
-from tests.support.crashes import die_at_rename
 from tests.support.logs import after
 from tests.support.steps import run_steps
 
 folder = pathlib.Path(sys.argv[1])
-die_at_rename(int(sys.argv[2]))
 run_steps(Project.open(folder / "store", folder / "substrate.toml"), after(days=1))
 """
 
 
-def start_night(folder, survivable=-1):
-    command = [sys.executable, "-c", NIGHT, str(folder), str(survivable)]
+def start_night(folder):
+    command = [sys.executable, "-c", NIGHT, str(folder)]
     return subprocess.Popen(command, cwd=DATA.parent)
 
 
@@ -78,14 +76,12 @@ def assert_recovers(folder, expected):
 
 @pytest.mark.slow
 def test_a_kill_at_each_publish(tmp_path, second_night):
-    for survivable in itertools.count():
-        expected = second_night()
-        status = start_night(tmp_path, survivable).wait()
+    expected, project = second_night(), log_project(tmp_path, SETTINGS)
+    kills = 0
+    for _ in killed_at_each_rename(tmp_path / "store", lambda: run_steps(project, after(days=1))):
         assert_recovers(tmp_path, expected)
-        if status != -signal.SIGKILL:
-            break
-    assert status == 0
-    assert survivable > 25
+        kills += 1
+    assert kills > 25
 
 
 @pytest.mark.slow

@@ -138,6 +138,10 @@ class Plans:
         """Work out what is open, and return the keys that the newest version shows to be back."""
         readable, reached = self.readable, self.reached
         arrived = [it for it in readable if reached and it.number > reached.number]
+        # A version that goes as its like comes was only renamed.
+        alike = [n for n, it in enumerate(arrived) if it.keys == self.reached_keys]
+        if alike and reached not in self.versions:
+            arrived = arrived[alike[0] + 1 :]
         newest_is_sound = self.versions[-1] in readable
         repaired = readable[-1].keys if arrived or newest_is_sound else set()
         self.open = set() if arrived else self.open - repaired

@@ -1,35 +1,24 @@
 """`format_1/store` is what the first release made of `format_1/inputs`. Never write it again."""
 
-import itertools
 import json
-import shutil
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import duckdb
 import polars as pl
 import pytest
 
+from substrate_pipeline.pipeline.lanes import open_for_writing
 from substrate_pipeline.pipeline.report import alert_once
 from substrate_pipeline.pipeline.why import why
 from substrate_pipeline.project import Project
-from tests.support.logs import DATA, after, append, call, released_project, table
+from substrate_pipeline.store.store import Store
+from tests.support.crashes import killed_at_each_rename
+from tests.support.logs import after, append, call, released_project, table
 from tests.support.steps import run_steps
 
 FORMAT_1 = Path(__file__).with_name("format_1")
 LATER = ("--as-of", after(hours=3).isoformat())
 WARNINGS_OF_NEW_CHECKS = 5
-UPGRADE = """
-import pathlib, sys
-from substrate_pipeline.pipeline.lanes import open_for_writing
-from substrate_pipeline.store.store import Store
-from tests.support.crashes import die_at_rename
-
-die_at_rename(int(sys.argv[2]))
-open_for_writing(Store(pathlib.Path(sys.argv[1])))
-"""
 
 
 @pytest.fixture
@@ -151,14 +140,8 @@ def assert_whole(store):
 @pytest.mark.slow
 def test_a_kill_at_each_rename_of_the_migration(store):
     (store.with_name("inputs") / "app.jsonl").unlink()
-    saved = shutil.copytree(store, store.with_name("saved"))
-    for survivable in itertools.count():
-        shutil.rmtree(store)
-        shutil.copytree(saved, store)
-        command = [sys.executable, "-c", UPGRADE, str(store), str(survivable)]
-        status = subprocess.run(command, cwd=DATA.parent).returncode
+    kills = 0
+    for _ in killed_at_each_rename(store, lambda: open_for_writing(Store(store))):
         assert_whole(store)
-        if status != -signal.SIGKILL:
-            break
-    assert status == 0
-    assert survivable > 15
+        kills += 1
+    assert kills > 15

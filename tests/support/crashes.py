@@ -1,18 +1,25 @@
-"""Killing a process at a chosen write."""
+"""What a kill would leave on disk at each write."""
 
-import os
-import signal
-from itertools import count
+import shutil
 from pathlib import Path
+from unittest import mock
 
 
-def die_at_rename(survivable):
-    """Let so many renames happen, and be killed just before the next."""
-    rename, renames = Path.replace, count()
+def killed_at_each_rename(store, work):
+    """Do the work once. Then yield with the store as it was before each rename, and at the end."""
+    rename, copies = Path.replace, []
+
+    def copy():
+        copies.append(shutil.copytree(store, store.with_name(f"killed {len(copies)}")))
 
     def replace(*paths):
-        if next(renames) == survivable:
-            os.kill(os.getpid(), signal.SIGKILL)
+        copy()
         return rename(*paths)
 
-    Path.replace = replace
+    with mock.patch.object(Path, "replace", replace):
+        work()
+    copy()
+    for left in copies:
+        shutil.rmtree(store)
+        left.rename(store)
+        yield

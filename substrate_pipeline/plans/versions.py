@@ -79,7 +79,7 @@ class Plans:
             is_repeated = self.git_versions and found and _state(*found[-1]) == _state(tree, item)
             if item.is_in(tree) and not is_repeated:
                 found.append((tree, item))
-        if not found and was_there:
+        if not found and was_there and trees:
             name = list(self.by_version())[-1]
             tree = next(tree for tree in trees if tree.version == name)
             is_a_file = plan.lower().endswith(ENDINGS)

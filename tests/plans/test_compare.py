@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from substrate_pipeline.errors import InputError
 from substrate_pipeline.plans.api import audit_files, audit_versions
 from tests.plans.builders import SAMPLES, bakery, bounds, simulation, tables, without, write_version
 
@@ -67,9 +68,9 @@ def test_a_single_version_gets_the_checks_that_need_no_prior(tmp_path):
     assert (rules(result), result.pairs, result.table.height) == ([("v1", "invalid_drop")], [], 0)
 
 
-def test_a_plan_whose_folders_are_gone_has_an_empty_audit(tmp_path):
-    result = audited(tmp_path)
-    assert result.findings == []
+def test_a_plan_that_no_version_has_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no version has a plan called `bakery`"):
+        audited(tmp_path)
 
 
 def test_a_pair_says_why_its_band_was_not_checked(tmp_path):

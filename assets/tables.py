@@ -1,6 +1,5 @@
 """A step as an asset. All that Dagster is told is read from the step and its table's model."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,6 +17,7 @@ from substrate_pipeline.pipeline.overview import with_new_marked
 from substrate_pipeline.pipeline.scan import last_scan
 from substrate_pipeline.pipeline.steps import AnyStep
 from substrate_pipeline.project import Project
+from substrate_pipeline.reports.formatting import IN_BACKTICKS
 from substrate_pipeline.reports.markdown import change_markdown, prose
 from substrate_pipeline.reports.selection import one_each_first
 from substrate_pipeline.reports.wording import incident_facts, newness, place, totals
@@ -38,7 +38,6 @@ NOT_RECORDED = (
 _FINDINGS_SHOWN = 20
 _FILES_SHOWN = 50
 _MOST_ROWS = 500
-_CODE = re.compile("`([^`]+)`")
 GROUPS: dict[Lane, str] = {"source": "calls", "plan": "plans"}
 
 
@@ -167,7 +166,10 @@ def _as_record(incident: Incident) -> dg.TableRecord:
 def _record(cells: Mapping[str, Any]) -> dg.TableRecord:
     """A table's cell is plain text, where the marks of code would show as they are."""
     return dg.TableRecord(
-        {name: _CODE.sub(r"\1", it) if isinstance(it, str) else it for name, it in cells.items()}
+        {
+            name: IN_BACKTICKS.sub(r"\1", it) if isinstance(it, str) else it
+            for name, it in cells.items()
+        }
     )
 
 

@@ -71,12 +71,12 @@ class SourceText:
         return has_figures and len(subject & self._subject) >= _IN_WORDS * len(subject)
 
 
-def parse_source(text: str, file: object) -> str:
+def parse_source(text: str, file: object, noun: str = "source text") -> str:
     """Return a source's text, unless it is empty or too long."""
     if len(text) > MAX_SOURCE_CHARACTERS:
         raise InputError(f"longer than the limit of {MAX_SOURCE_CHARACTERS:,} characters", file)
     if not text.strip():
-        raise InputError("the source text is empty", file)
+        raise InputError(f"the {noun} is empty", file)
     return text
 
 

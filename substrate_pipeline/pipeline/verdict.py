@@ -90,6 +90,11 @@ def waivers_changed(io: StepIO, lane: Lane, file: Path | None) -> bool:
     return last.ingredients[WAIVERS] != hash_of_waivers(concerned)
 
 
+def policy_of(io: StepIO, lane: Lane, file: Path | None, levels: Levels) -> Policy:
+    """Return today's policy for the source or plan, with every waiver that may concern it."""
+    return Policy(levels, read_waivers(file).within({lane: io.name}), io.as_of.date())
+
+
 def record(
     io: StepIO,
     lane: Lane,

@@ -46,19 +46,20 @@ class Plans:
         if self.root is None:
             return {}
         targets = self._targets()
-        found = {tree.version: self._plans_in(tree) for tree, _ in targets}
+        trees = [tree for tree, _ in targets]
+        found = {tree.version: self._plans_in(tree) for tree in trees}
         if targets and not any(found.values()):
             items = self._items(targets)
             # Plans that lie too high or too deep are a wrong path, and not files of another layout.
             if not (
                 self._is_classic and any(basename(it.main) == PLANEXE.main_file for it in items)
             ):
-                found = {t.version: [it.name for it in items if it.is_in(t)] for t, _ in targets}
+                found = {t.version: [it.name for it in items if it.is_in(t)] for t in trees}
         if not any(found.values()):
             raise InputError(self._nothing_found(), self.root)
         last = max((version for version in found if found[version]), key=natural_order)
         found = {version: names for version, names in found.items() if names or self.git_versions}
-        found |= {tree.version: [] for tree in self._versions_after(last, are_plans=True)}
+        found |= {tree.version: [] for tree in self._versions_after(last, trees, are_plans=True)}
         return {version: found[version] for version in sorted(found, key=natural_order)}
 
     def names(self) -> list[str]:
@@ -89,10 +90,10 @@ class Plans:
         if not found:
             raise InputError(f"no version has a plan called `{plan}`", self.root)
         tree, item = found[-1]
-        later = self._versions_after(tree.version, are_plans=item.profile is PLANEXE)[-1:]
+        later = self._versions_after(tree.version, trees, are_plans=item.profile is PLANEXE)[-1:]
         return found + [(newest, item) for newest in later if not item.is_in(newest)]
 
-    def _versions_after(self, version: str, *, are_plans: bool) -> list[Tree]:
+    def _versions_after(self, version: str, trees: list[Tree], *, are_plans: bool) -> list[Tree]:
         """Return the later ones. A folder such as `notes`, with nothing to audit, is none."""
 
         def is_a_version(tree: Tree) -> bool:
@@ -102,7 +103,6 @@ class Plans:
             items, _ = items_in([tree], self.choice)
             return any(it.profile is PLANEXE or not are_plans for it in items)
 
-        trees = [tree for tree, _ in self._targets()]
         later = [tree for tree in trees if natural_order(tree.version) > natural_order(version)]
         return [tree for tree in later if is_a_version(tree)]
 

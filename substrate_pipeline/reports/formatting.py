@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 LONGEST_TEXT = 600
 LONGEST_NAME = 120
+IN_BACKTICKS = re.compile("`([^`]+)`")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 

@@ -1,6 +1,5 @@
 """The report as one self-contained HTML page."""
 
-import re
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from substrate_pipeline.calls.drift import UNITS
 from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.reports import charts, comparison, selection, wording
 from substrate_pipeline.reports.formatting import (
+    IN_BACKTICKS,
     clipped,
     counted,
     dollars,
@@ -65,7 +65,6 @@ class Limits:
 MOST = Limits()
 _DAYS_SUMMED = 7
 _FEWEST_DAYS_FOR_A_TREND = 3
-_CODE = re.compile("`([^`]+)`")
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,7 +225,8 @@ def _has_a_trend(row: _Row) -> bool:
 
 def _prose(text: str) -> Markup:
     """Escape text, and mark what it has in backticks as code. The backticks may be a user's."""
-    return Markup(_CODE.sub(r"<code><i>`</i>\1<i>`</i></code>", str(escape(clipped(text)))))
+    escaped = str(escape(clipped(text)))
+    return Markup(IN_BACKTICKS.sub(r"<code><i>`</i>\1<i>`</i></code>", escaped))
 
 
 def _measured(measure: str, value: float) -> str:

@@ -9,7 +9,6 @@ import polars as pl
 from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.comparing.rules import FILE_MISSING, SIGNAL_LOST, VALUE_CHANGED
 from substrate_pipeline.findings.levels import Levels
-from substrate_pipeline.findings.waivers import Policy, read_waivers
 from substrate_pipeline.pipeline.endings import SEEN_FINDINGS, settle
 from substrate_pipeline.pipeline.history import PlanHistory, as_rows, differences
 from substrate_pipeline.pipeline.levels import levels_of
@@ -22,7 +21,14 @@ from substrate_pipeline.pipeline.plan.steps import (
     layout_of,
 )
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need
-from substrate_pipeline.pipeline.verdict import TIME, Audited, SavedVerdict, record, waivers_changed
+from substrate_pipeline.pipeline.verdict import (
+    TIME,
+    Audited,
+    SavedVerdict,
+    policy_of,
+    record,
+    waivers_changed,
+)
 from substrate_pipeline.plans.api import DEFAULT_PROFILE, PlanFiles, PreservationAudits
 from substrate_pipeline.plans.changes import FORMULA_CHANGED, UNIT_CHANGED
 from substrate_pipeline.results.plans import PairTotals, VersionPair
@@ -145,8 +151,7 @@ def _facts(audits: Audits, findings: pl.DataFrame) -> dict[str, object]:
 
 
 def _unwaived_errors(io: StepIO, findings: pl.DataFrame, settings: _Settings) -> int:
-    waivers = read_waivers(settings.waivers).within({"plan": io.name})
-    policy = Policy(settings.levels, waivers, io.as_of.date())
+    policy = policy_of(io, "plan", settings.waivers, settings.levels)
     return policy.applied(findings).filter(severity="error", waived=False).height
 
 

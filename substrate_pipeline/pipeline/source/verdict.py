@@ -21,7 +21,7 @@ from substrate_pipeline.config import CONFIG_NAME
 from substrate_pipeline.findings.incidents import TALLIES
 from substrate_pipeline.findings.levels import Levels
 from substrate_pipeline.findings.totals import Count, RunningTotals, listed_columns
-from substrate_pipeline.findings.waivers import Policy, hash_of_waivers, read_waivers
+from substrate_pipeline.findings.waivers import Policy, hash_of_waivers
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.endings import SEEN_FINDINGS
 from substrate_pipeline.pipeline.history import SourceHistory
@@ -52,6 +52,7 @@ from substrate_pipeline.pipeline.source.places import relocated, relocated_chang
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, batches_of, need
 from substrate_pipeline.pipeline.verdict import (
     SavedVerdict,
+    policy_of,
     record,
     waivers_changed,
 )
@@ -169,7 +170,7 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
 def _all_findings(
     io: StepIO, open_ones: pl.DataFrame, since: date, settings: _Settings, reading: Reading
 ) -> FindingTotals:
-    policy, totals = _policy(io, settings), RunningTotals()
+    policy, totals = policy_of(io, "source", settings.waivers, settings.levels), RunningTotals()
     totals.add(policy.applied(open_ones))
     totals.merge(_closed_days(io, since, policy))
     old_drift = io.read(SourceFindings, [DRIFT_PART]).filter(pl.col("day") < since)
@@ -177,11 +178,6 @@ def _all_findings(
     totals.add(policy.applied(undated), is_open=False)
     totals = RunningTotals(relocated(totals.tallies, reading), relocated(totals.listed, reading))
     return totals.result(traffic_of(io.read(UsageSamples)))
-
-
-def _policy(io: StepIO, settings: _Settings) -> Policy:
-    waivers = read_waivers(settings.waivers).within({"source": io.name})
-    return Policy(settings.levels, waivers, io.as_of.date())
 
 
 def _closed_days(io: StepIO, since: date, policy: Policy) -> RunningTotals:
@@ -266,7 +262,9 @@ def _wrong_requests(
 
 def _waivers_changed(io: StepIO, settings: _Settings) -> bool:
     closed = need(io, Closed)
-    in_force = _hash_in_force(_policy(io, settings), closed.counts)
+    # With no finding on a closed day, no waiver counts here, so none is looked through.
+    file = settings.waivers if closed.counts else None
+    in_force = _hash_in_force(policy_of(io, "source", file, settings.levels), closed.counts)
     return closed.waivers != in_force or waivers_changed(io, "source", settings.waivers)
 
 

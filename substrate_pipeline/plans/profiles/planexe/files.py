@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from substrate_pipeline.comparing.files import Parser
+from substrate_pipeline.comparing.support import parse_source
 from substrate_pipeline.comparing.text.amounts import as_number
 from substrate_pipeline.comparing.text.json_lines import JsonLines, json_lines
 from substrate_pipeline.errors import InputError
@@ -33,7 +34,6 @@ OUTPUT_SECTIONS = ("key_values", *CALCULATION_SECTIONS)
 # Comparing names takes quadratic time. A plan that respects its section caps has 28 entries.
 MAX_ENTRIES = 5000
 MAX_NESTING = 32
-MAX_DIGEST_CHARACTERS = 2_000_000
 
 
 def parse_parameters(text: str, file: object) -> Document:
@@ -70,11 +70,7 @@ def parse_bounds(text: str, file: object) -> dict[str, Range]:
 
 def parse_digest(text: str, file: object) -> str:
     """Return the digest's text, unless it is empty or too long."""
-    if len(text) > MAX_DIGEST_CHARACTERS:
-        raise InputError(f"longer than the limit of {MAX_DIGEST_CHARACTERS:,} characters", file)
-    if not text.strip():
-        raise InputError("the digest is empty", file)
-    return text
+    return parse_source(text, file, "digest")
 
 
 PARSERS: dict[str, Parser[object]] = {

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import cache, lru_cache
+from functools import cache
 from typing import Annotated, Any
 
 import pandera.polars as pa
@@ -48,7 +48,7 @@ class Table(pa.DataFrameModel):
         depth = ValidationDepth.SCHEMA_AND_DATA
         try:
             with config_context(validation_enabled=True, validation_depth=depth):
-                _schema_for(cls, frame).validate(frame)
+                _schema(cls).validate(frame)
         except (SchemaError, pa.errors.SchemaErrors) as error:
             raise InvalidTableError(f"{cls.__name__}: {str(error)[:500]}") from None
         return frame.select(cls.dtypes().names())
@@ -58,48 +58,6 @@ class Table(pa.DataFrameModel):
 def _schema(table: type[Table]) -> pa.DataFrameSchema:
     """pandera would build it anew for each thread."""
     return table.to_schema()
-
-
-def _schema_for(table: type[Table], frame: pl.DataFrame) -> pa.DataFrameSchema:
-    """Leave out the columns that cannot fail, since each costs pandera a millisecond or more."""
-    if dict(frame.schema) != dict(table.dtypes()):
-        return _schema(table)
-    columns = _schema(table).columns
-    return _schema_of(
-        table, tuple(name for name in columns if _may_fail(frame[name], columns[name]))
-    )
-
-
-def _may_fail(values: pl.Series, column: pa.Column) -> bool:
-    # pandera takes NaN for null.
-    if not column.nullable and (values.has_nulls() or values.dtype.is_float()):
-        return True
-    # pandera's own test of this takes several times as long.
-    if column.unique and values.n_unique() < len(values):
-        return True
-    has_values = values.null_count() < len(values)
-    return has_values and not all(_surely_passes(values, check) for check in column.checks)
-
-
-def _surely_passes(values: pl.Series, check: pa.Check) -> bool:
-    """Look only at a column's ends or its distinct values, where those decide one of its checks."""
-    if values.dtype.is_float() and values.is_nan().any():
-        return False
-    match check.name, check.statistics:
-        case "greater_than_or_equal_to", {"min_value": least}:
-            return bool(values.min() >= least)
-        case "less_than_or_equal_to", {"max_value": most}:
-            return bool(values.max() <= most)
-        case "isin", {"allowed_values": allowed}:
-            return {*values.unique()} <= {None, *allowed}
-    return False
-
-
-@lru_cache(maxsize=2**8)
-def _schema_of(table: type[Table], names: tuple[str, ...]) -> pa.DataFrameSchema:
-    whole = _schema(table)
-    columns = {name: whole.columns[name] for name in names}
-    return pa.DataFrameSchema(columns, whole.checks, unique=whole.unique, name=whole.name)
 
 
 @cache

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.validation import validate_each_column_once
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -16,6 +18,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+validate_each_column_once()
 
 
 @pytest.fixture(scope="session")

@@ -167,9 +167,14 @@ def formats_that(
 def all_formats(users: Mapping[str, Format]) -> dict[str, Format]:
     """Return the user's formats and the built-in ones, in the order in which they are tried."""
     names = sorted(_declarations().keys() - {"envelope", *users})
-    formats = {**users, **{name: built_in(name) for name in names}}
-    ordered = sorted(formats.items(), key=lambda item: item[1].order)
-    return {name: _with_paths_beside_counts(format_) for name, format_ in ordered}
+    formats = {name: _with_paths_beside_counts(format_) for name, format_ in users.items()}
+    formats |= {name: _complete_built_in(name) for name in names}
+    return dict(sorted(formats.items(), key=lambda item: item[1].order))
+
+
+@cache
+def _complete_built_in(name: str) -> Format:
+    return _with_paths_beside_counts(built_in(name))
 
 
 def _with_paths_beside_counts(format_: Format) -> Format:

@@ -276,6 +276,50 @@ class _Matcher:
         return all(level.allows(*test) for test in self.tests)
 
 
+class _Declared:
+    """What the formats declare, arranged for quick look-ups. `named` are further paths to read."""
+
+    def __init__(self, users: Mapping[str, Format], named: frozenset[str]) -> None:
+        formats = all_formats(users)
+        self.matchers = sorted(_matchers(formats, users), key=lambda matcher: not matcher.is_sure)
+        tests = [test for matcher in self.matchers for test in matcher.tests]
+        paths = {path for several, _ in tests for path in several} | named
+        for format_ in (*formats.values(), built_in("envelope")):
+            paths.update(*format_.fields.values(), format_.answer_in)
+        paths = {each for path in paths for each in path.removeprefix(AROUND).split(BESIDE)}
+        self.keys = {key for path in paths for key in spelling(path).split(".")}
+        self.last_index = max((int(key) for key in self.keys if key.isdecimal()), default=0)
+        self.tree: dict[str, Any] = {}
+        for path in paths:
+            branch = self.tree
+            for key in spelling(path).split("."):
+                branch = branch.setdefault(_any_index(key), {})
+        itemised = (
+            declared
+            for format_ in formats.values()
+            for name, several in format_.fields.items()
+            for declared in several
+            if logged_field(name).is_itemised
+        )
+        lists = "|".join({pattern(path.partition(".*")[0]).pattern for path in itemised})
+        self.itemised_list = re.compile(rf"(?:^|\.)(?:{lists})$")
+        self.holders = {name: _holders(format_) for name, format_ in formats.items()}
+        by_value = [test for test in tests if test[1] not in (PRESENT, ABSENT)]
+        endings = "|".join({pattern(path).pattern for several, _ in by_value for path in several})
+        self.tested_path = re.compile(rf"(?:^|\.)(?:{endings})$")
+        self.tested_values = {value for _, allowed in by_value for value in allowed}
+        self.globs = {
+            value: re.compile(".*".join(map(re.escape, value.split("*"))), re.IGNORECASE)
+            for value in self.tested_values
+            if "*" in value and value != "*"
+        } | {NUMBER: re.compile("[0-9]+")}
+
+
+@lru_cache(16)
+def _built_ins(named: frozenset[str]) -> _Declared:
+    return _Declared({}, named)
+
+
 class Recogniser:
     """Recognises rows by the user's formats and the built-in ones, and remembers the answers."""
 
@@ -291,40 +335,8 @@ class Recogniser:
         self._users, self._request_key = users, request_key
         self.other_keys: set[str] = set()
         """The paths that are named like ids, in the calls that lack the request key."""
-        self._matchers = sorted(
-            _matchers(self.formats, users), key=lambda matcher: not matcher.is_sure
-        )
-        tests = [test for matcher in self._matchers for test in matcher.tests]
-        paths = {path for several, _ in tests for path in several}.union(*self._named.values())
-        for format_ in (*self.formats.values(), built_in("envelope")):
-            paths.update(*format_.fields.values(), format_.answer_in)
-        paths = {each for path in paths for each in path.removeprefix(AROUND).split(BESIDE)}
-        self._keys = {key for path in paths for key in spelling(path).split(".")}
-        self._last_index = max((int(key) for key in self._keys if key.isdecimal()), default=0)
-        self._tree: dict[str, Any] = {}
-        for path in paths:
-            branch = self._tree
-            for key in spelling(path).split("."):
-                branch = branch.setdefault(_any_index(key), {})
-        itemised = (
-            declared
-            for format_ in self.formats.values()
-            for name, several in format_.fields.items()
-            for declared in several
-            if logged_field(name).is_itemised
-        )
-        lists = "|".join({pattern(path.partition(".*")[0]).pattern for path in itemised})
-        self._itemised_list = re.compile(rf"(?:^|\.)(?:{lists})$")
-        self._holders = {name: _holders(format_) for name, format_ in self.formats.items()}
-        by_value = [test for test in tests if test[1] not in (PRESENT, ABSENT)]
-        endings = "|".join({pattern(path).pattern for several, _ in by_value for path in several})
-        self._tested_path = re.compile(rf"(?:^|\.)(?:{endings})$")
-        self._tested_values = {value for _, allowed in by_value for value in allowed}
-        self._globs = {
-            value: re.compile(".*".join(map(re.escape, value.split("*"))), re.IGNORECASE)
-            for value in self._tested_values
-            if "*" in value and value != "*"
-        } | {NUMBER: re.compile("[0-9]+")}
+        named = frozenset(path for several in self._named.values() for path in several)
+        self._declared = _Declared(users, named) if users else _built_ins(named)
         self.fits = lru_cache(2**12)(self._fits)
         self.items_named = lru_cache(2**12)(self._items_named)
         self.enters = lru_cache(2**14)(self._enters)
@@ -361,11 +373,11 @@ class Recogniser:
 
     def is_tested(self, path: Path) -> bool:
         """Return whether the value at a path may decide the format."""
-        return self.is_named(path) and self._tested_path.search(spelt(path)) is not None
+        return self.is_named(path) and self._declared.tested_path.search(spelt(path)) is not None
 
     def is_itemised(self, path: Path) -> bool:
         """Return whether every item of the list at a path counts, however many there are."""
-        return self._itemised_list.search(spelt(path)) is not None
+        return self._declared.itemised_list.search(spelt(path)) is not None
 
     def bind(self, leaves: Leaves) -> Binding:
         """Return the format of a flattened row, and where its fields are."""
@@ -402,7 +414,7 @@ class Recogniser:
         if not binding.is_sure or self.formats[binding.format or ""].contract == ANY:
             return [path for path in paths if int not in map(type, path)]
         # A provider's or a tool's row keeps its response only where its format says.
-        holders, skipped = self._holders[binding.format or ""], len(binding.wrapper)
+        holders, skipped = self._declared.holders[binding.format or ""], len(binding.wrapper)
         return [path for path in paths if spelt(path[skipped:]) in holders]
 
     def fields_around(self, leaves: Leaves, place: Path) -> Row:
@@ -433,9 +445,11 @@ class Recogniser:
                 self._collect(value.items(), path, found)
 
     def _fits(self, text: str) -> Fits:
-        fitting = {allowed for allowed, glob in self._globs.items() if glob.fullmatch(text)}
+        fitting = {
+            allowed for allowed, glob in self._declared.globs.items() if glob.fullmatch(text)
+        }
         words = (word for word, spellings in SPELLINGS.items() if text in spellings)
-        return frozenset(fitting | self._tested_values & {text, *words})
+        return frozenset(fitting | self._declared.tested_values & {text, *words})
 
     def _enters(self, path: Path, kind: type) -> bool:
         """Return whether the object or list at a path is a wrapper, or is on a format's path."""
@@ -447,21 +461,23 @@ class Recogniser:
     def _items_named(self, path: Path) -> int:
         """Return how many of the first items of the list at a path some format may name."""
         names_any = any("*" in branch for branch in self._branches(path))
-        return ITEMS_READ if names_any else min(self._last_index + 1, ITEMS_READ)
+        return ITEMS_READ if names_any else min(self._declared.last_index + 1, ITEMS_READ)
 
     def _branches(self, path: Path) -> Iterator[dict[str, Any]]:
         """Yield how the formats' paths go on from this one, under each wrapper that it may have."""
         for start in filter(
             lambda n: may_wrap(path[:n]), range(min(len(path), DEEPEST_WRAPPER + 1))
         ):
-            branches = [self._tree]
+            branches = [self._declared.tree]
             for key in map(_any_index, spelt(path[start:]).split(".")):
                 branches = [b[k] for b in branches for k in (key, "*") if k in b]
             yield from branches
 
     def _sort_out(self, paths: tuple[Path, ...]) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
         """Return the paths that some format names, and those whose values one tests."""
-        relevant = tuple(p for p in paths if not self._keys.isdisjoint(spelt(p).split(".")))
+        relevant = tuple(
+            p for p in paths if not self._declared.keys.isdisjoint(spelt(p).split("."))
+        )
         return relevant, tuple(filter(self.is_tested, relevant))
 
     def _first_match(
@@ -470,7 +486,7 @@ class Recogniser:
         levels = levels_of(paths, dict(values))
         matches = (
             self._bound(matcher, levels, level.prefix)
-            for matcher in self._matchers
+            for matcher in self._declared.matchers
             for level in (levels.values() if matcher.is_sure else [levels[()]])
             if matcher.fits(level)
         )
@@ -500,7 +516,9 @@ class Recogniser:
             overlaps = any(prefix[: len(other)] == other[: len(prefix)] for other in taken)
             if overlaps or is_in_prompt(prefix):
                 continue
-            matcher = next((m for m in self._matchers if m.is_sure and m.fits(level)), None)
+            matcher = next(
+                (m for m in self._declared.matchers if m.is_sure and m.fits(level)), None
+            )
             if matcher is None or not self.formats[matcher.format].is_call:
                 continue
             # A flat row's fields are often spread over several objects, which differ in their keys.

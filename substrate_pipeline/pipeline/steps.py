@@ -1,6 +1,6 @@
 """A step, the graph that steps make, and the view of a partition that a step is handed."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -27,8 +27,6 @@ from substrate_pipeline.store.products import (
 )
 from substrate_pipeline.tables import InvalidTableError, Table
 
-ROWS_PER_BATCH = 500_000
-"""Days are worked on together up to this many rows, since each pass has a fixed cost."""
 S = TypeVar("S")
 
 
@@ -213,16 +211,11 @@ class StepIO:
         for part in self._place.parts(table).keys() - set(parts):
             self._place.remove(table, part)
 
-    def outdated(self, made_from: Mapping[str, object]) -> list[str]:
-        """Return the days that the step must compute, given what each is made from."""
-        before = self.done
-        self.done = {day: hash_of(self.setup, inputs) for day, inputs in made_from.items()}
-        return sorted(day for day in self.done if before.get(day) != self.done[day])
-
-    def postpone(self, days: Iterable[str]) -> None:
-        """Leave these days outdated, because they could not be computed."""
-        for day in days:
-            self.done.pop(day, None)
+    def outdated(self, made_from: Mapping[str, object]) -> dict[str, str]:
+        """Return the fingerprints of the days that must be computed, to add to `done` after."""
+        now = {day: hash_of(self.setup, made_from[day]) for day in sorted(made_from)}
+        self.done = dict(sorted(now.items() & self.done.items()))
+        return {day: fingerprint for day, fingerprint in now.items() if day not in self.done}
 
     def _allow(self, product: Product, also: tuple[Product, ...] = ()) -> None:
         if name_of(product) not in map(name_of, (*self._step.outputs, *also)):
@@ -236,41 +229,9 @@ def need(place: Readable, record: type[R]) -> R:
     return saved
 
 
-def batches(rows: Mapping[str, int]) -> Iterator[list[str]]:
-    """Yield the days in order, in groups of one day or of up to `ROWS_PER_BATCH` rows."""
-    batch: list[str] = []
-    size = 0
-    for day in sorted(rows):
-        if batch and size + rows[day] > ROWS_PER_BATCH:
-            yield batch
-            batch, size = [], 0
-        batch.append(day)
-        size += rows[day]
-    if batch:
-        yield batch
-
-
-def batches_of(place: Readable, table: AnyTable, days: Iterable[str]) -> Iterator[list[str]]:
-    """Yield `days` in batches, by the rows that a table has for them."""
-    parts = place.parts(table)
-    return batches({day: parts[day].rows if day in parts else 0 for day in days})
-
-
 def by_day(frame: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Split rows by their `day`, keeping their order. Those with none are under `None`'s text."""
-    days = frame["day"]
-    if days.has_nulls() or not days.is_sorted():
-        return {str(day): rows for (day,), rows in frame.partition_by("day", as_dict=True).items()}
-    split, start = {}, 0
-    for length, day in days.rle().struct.unnest().rows():
-        split[str(day)] = frame.slice(start, length)
-        start += length
-    return split
-
-
-def is_among(days: Iterable[str]) -> pl.Expr:
-    """Return whether a row's `day` is one of these."""
-    return pl.col("day").is_in(pl.Series(list(days), dtype=pl.String).str.to_date("%F").implode())
+    return {str(day): rows for (day,), rows in frame.partition_by("day", as_dict=True).items()}
 
 
 def _checked(table: AnyTable, frame: pl.DataFrame) -> pl.DataFrame:

@@ -2,18 +2,14 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime
 from functools import partial
 from pathlib import Path
 
-import polars as pl
-
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.logs import find_logs, source_name, storage_of
-from substrate_pipeline.calls.price_list import price_list
 from substrate_pipeline.calls.tags import name_of
 from substrate_pipeline.calls.usage_samples import UsageSamples, traffic_of
 from substrate_pipeline.catalog import is_for
@@ -26,8 +22,8 @@ from substrate_pipeline.findings.baseline import WaiverFiles
 from substrate_pipeline.findings.levels import turned_off
 from substrate_pipeline.findings.totals import RunningTotals
 from substrate_pipeline.pipeline.levels import levels_of
+from substrate_pipeline.pipeline.source.days import batches_of
 from substrate_pipeline.pipeline.source.decisions import (
-    CHAIN_VERDICTS,
     DISPATCH_CHAIN,
     ChainFile,
     Decisions,
@@ -36,7 +32,6 @@ from substrate_pipeline.pipeline.source.decisions import (
     stored_chain,
 )
 from substrate_pipeline.pipeline.source.findings import (
-    SOURCE_FINDINGS,
     UP_TO_FINDINGS,
     broken_down,
     open_findings,
@@ -48,7 +43,7 @@ from substrate_pipeline.pipeline.steps import AnyStep, Occasion, StepIO, Subject
 from substrate_pipeline.results.calls import VerifyResult
 from substrate_pipeline.store.memory import MemoryPartition
 
-_MOST_THREADS = 3
+_CHECKS = [it for it in UP_TO_FINDINGS.steps if it not in (DISPATCH_CHAIN, RAW_LOGS, CALL_FIXTURES)]
 
 
 def verify(
@@ -74,10 +69,8 @@ def verify(
         if problem := need(place, ChainFile).problem:
             raise problem.error()
         old_chain = against and load_chain(against)
-        with ThreadPoolExecutor(1) as meanwhile:
-            meanwhile.submit(_prepare_checks)
-            read_logs(place, subject, as_of)
-        _check_calls(place, subject, as_of)
+        read_logs(place, subject, as_of)
+        run_in_memory(place, subject, as_of, *_CHECKS)
         if problem := need(place, Decisions).problem:
             raise problem.error()
 
@@ -97,10 +90,9 @@ def verify(
         if not old_chain:
             return result
         days = need(place, Reading).days
-        linked = LinkedDays(place, days, DecisionSettings.of(subject)).linked(days)
-        changes = what_if(
-            (calls for _, calls in linked), stored_chain(place), old_chain, config.prices
-        )
+        stored = LinkedDays(place, days, DecisionSettings.of(subject))
+        linked = map(stored.linked, batches_of(place, days, CallFixtures))
+        changes = what_if(linked, stored_chain(place), old_chain, config.prices)
         return result.model_copy(update={"what_if": changes})
 
 
@@ -137,47 +129,6 @@ def read_logs(place: MemoryPartition, subject: Subject, as_of: datetime) -> None
             raise InputError(
                 "invalid JSON, and no line is a call", log.name, sum(log.lines.values())
             )
-
-
-def _prepare_checks() -> None:
-    """Load what the checks need while helpers read, and before the user's code can shadow it."""
-    price_list()
-    for step in UP_TO_FINDINGS.steps:
-        step.table.dtypes()
-
-
-def _check_calls(place: MemoryPartition, subject: Subject, as_of: datetime) -> None:
-    """Run the steps below `call_fixtures`."""
-    steps = [s for s in UP_TO_FINDINGS.steps if s not in (DISPATCH_CHAIN, RAW_LOGS, CALL_FIXTURES)]
-    # Calls that were moved to disk are read back by each step, and all the copies would add up.
-    if place.has_spilled(CallFixtures):
-        run_in_memory(place, subject, as_of, *steps)
-    else:
-        _run_side_by_side(place, subject, as_of, steps)
-
-
-def _run_side_by_side(
-    place: MemoryPartition, subject: Subject, as_of: datetime, steps: Sequence[AnyStep]
-) -> None:
-    """Start each step as soon as its parents are done, since one keeps only one core busy."""
-
-    def run_after(parents: list[Future[None]], step: AnyStep) -> None:
-        for parent in parents:
-            parent.result()
-        run_in_memory(place, subject, as_of, step)
-
-    started: dict[AnyStep, Future[None]] = {}
-    with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as pool:
-        try:
-            for step in (step for step in steps if step not in (CHAIN_VERDICTS, SOURCE_FINDINGS)):
-                parents = [started[p] for p in UP_TO_FINDINGS.parents[step] if p in started]
-                started[step] = pool.submit(run_after, parents, step)
-            # This one calls the user's function, which may expect the thread that it always had.
-            run_in_memory(place, subject, as_of, CHAIN_VERDICTS)
-            run_after(list(started.values()), SOURCE_FINDINGS)
-        except BaseException:
-            place.abandon()
-            raise
 
 
 def _subject(

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from concurrent.futures import CancelledError
 from itertools import count
 from pathlib import Path
 from typing import cast
@@ -52,11 +51,6 @@ class Buckets:
         self.rows: dict[str, int] = {}
         """How many rows each name has."""
 
-    @property
-    def has_spilled(self) -> bool:
-        """Whether any of the rows are on disk."""
-        return bool(self._files)
-
     def add(self, name: str, frame: pl.DataFrame) -> None:
         """Put rows after those that the name already has."""
         self._held[name].append(frame)
@@ -97,15 +91,6 @@ class MemoryPartition:
         self._tables: dict[AnyTable, Buckets] = {}
         self._parts: dict[AnyTable, dict[str, Part]] = defaultdict(dict)
         self._records: dict[type[Saved], Saved] = {}
-        self._is_abandoned = False
-
-    def abandon(self) -> None:
-        """Refuse all further reads, which ends the steps that other threads are running."""
-        self._is_abandoned = True
-
-    def has_spilled(self, table: AnyTable) -> bool:
-        """Return whether any of a table's rows are on disk, so that reading them makes a copy."""
-        return self._buckets(table).has_spilled
 
     def path(self, table: AnyTable, part: str = WHOLE) -> Path:
         """Return a name for a part, for a message about it."""
@@ -122,8 +107,6 @@ class MemoryPartition:
         columns: Sequence[str] | None = None,
     ) -> pl.DataFrame:
         """Return the rows of these parts, or of all."""
-        if self._is_abandoned:
-            raise CancelledError
         return self._buckets(table).read(self.parts(table) if parts is None else parts, columns)
 
     def write(self, table: AnyTable, part: str, frame: pl.DataFrame) -> None:

@@ -9,7 +9,7 @@ import pytest
 
 from substrate_pipeline import verify_logs
 from substrate_pipeline.chain.linking import LINKED_DAYS
-from substrate_pipeline.pipeline import steps
+from substrate_pipeline.pipeline.source import days as batching
 from substrate_pipeline.store import memory
 from tests.support.logs import NOON, after, append, call, log_project, truncated
 from tests.support.steps import run_steps
@@ -191,7 +191,7 @@ def test_any_log_in_any_pieces(tmp_path, nights, monkeypatch, kind, seed):
     ends = sorted(rng.sample(range(1, len(groups)), rng.choice([0, 0, 1, 2])))
     pieces = [groups[a:b] for a, b in zip([0, *ends], [*ends, None], strict=True)]
     with monkeypatch.context() as small:
-        small.setattr(steps, "ROWS_PER_BATCH", rng.choice([12, 10**6]))
+        small.setattr(batching, "ROWS_PER_BATCH", rng.choice([12, 10**6]))
         small.setattr(memory, "ROWS_IN_MEMORY", rng.choice([4, 10**6]))
         feed(nights, rng, [as_file(piece) for piece in pieces])
         ran = nights.run(days=max(4 * DAYS, (nights.as_of - NOON).days + 1))

@@ -6,7 +6,7 @@ import pytest
 
 from substrate_pipeline import InputError, verify_logs
 from substrate_pipeline.catalog import all_rules
-from substrate_pipeline.pipeline import steps
+from substrate_pipeline.pipeline.source import days as batching
 from tests.support.logs import after, append, log_project
 from tests.support.steps import run_steps
 from tests.symptoms.helpers import SCHEMA, TOOLS, attempts, exchange, flat, lines, loop, pair
@@ -118,7 +118,7 @@ def test_a_log_without_the_evidence_is_not_checked(verified):
 def test_a_loop_and_a_duplicate_across_midnight_and_two_files(
     tmp_path, monkeypatch, rows_per_batch
 ):
-    monkeypatch.setattr(steps, "ROWS_PER_BATCH", rows_per_batch)
+    monkeypatch.setattr(batching, "ROWS_PER_BATCH", rows_per_batch)
     midnight, project = 12 * 3600, log_project(tmp_path)
     rows = loop(start=midnight - 18)
     append(tmp_path / "logs/1.jsonl", lines([*rows[:6], exchange("a", midnight - 0.1, attempt=1)]))

@@ -16,9 +16,15 @@ from substrate_pipeline.chain.witnesses.wrong_decisions import MISSED_RETRY
 from substrate_pipeline.config import CONFIG_NAME
 from substrate_pipeline.findings.totals import counts
 from substrate_pipeline.pipeline.history import History, as_rows
+from substrate_pipeline.pipeline.source.days import (
+    BY_DAY,
+    Rows,
+    hashes_by_day,
+    update_days,
+)
 from substrate_pipeline.pipeline.source.findings import SourceFindings
 from substrate_pipeline.pipeline.source.ingest import Reading
-from substrate_pipeline.pipeline.steps import StepIO, batches_of
+from substrate_pipeline.pipeline.steps import StepIO
 from substrate_pipeline.pipeline.verdict import TIME, Audited
 from substrate_pipeline.records import Problem
 from substrate_pipeline.store.products import WorkTable
@@ -61,19 +67,14 @@ def call_changes(io: StepIO, lines_read_before: Mapping[str, int]) -> CallChange
     `lines_read_before` is for logs that were read again in a new way. It has, by file id, how many
     of their lines are old: a call that is newly found in those is no arrival.
     """
-    parts = [io.parts(table) for table in (CallFixtures, ChainVerdicts, SourceFindings)]
-    days = parts[0].keys() | io.parts(SEEN_CALLS).keys()
-    outdated = io.outdated(
-        {day: [day in each and each[day].hash for each in parts] for day in days}
-    )
     changes = CallChanges()
     old_lines = pl.col("file_id").replace_strict(
         lines_read_before, default=0, return_dtype=pl.Int64
     )
-    for batch in batches_of(io, CallFixtures, outdated):
+
+    def of_days(batch: list[str]) -> Rows:
         before, calls = io.read(SEEN_CALLS, batch), io.read(CallFixtures, batch, _PLACE)
         now = _as_seen(io, calls, batch)
-        io.publish_days(SEEN_CALLS, now, batch)
         changes.net_growth += now.height - before.height
         new = calls.filter(~pl.col("call_key").is_in(before["call_key"].implode()))
         new = new.filter(pl.col("line") > old_lines)
@@ -90,6 +91,12 @@ def call_changes(io: StepIO, lines_read_before: Mapping[str, int]) -> CallChange
         changes.overdue += changed.filter(pl.col("production was") == "pending", is_missed).height
         told = changed.with_columns(subject=call_subject(), before=_told(" was"), after=_told(""))
         changes.rows.vstack(as_rows(told.sort("day", "file", "line"), "call"), in_place=True)
+        return {SEEN_CALLS: now}
+
+    hashes = hashes_by_day(io, CallFixtures, ChainVerdicts, SourceFindings)
+    # A day that has lost all its calls is compared too.
+    days = io.parts(CallFixtures).keys() | io.parts(SEEN_CALLS).keys()
+    update_days(io, {day: hashes.get(day) for day in days}, of_days, {SEEN_CALLS: BY_DAY})
     return changes
 
 

@@ -13,16 +13,15 @@ from substrate_pipeline.calls.samples import BIN, ContractSamples, contract_samp
 from substrate_pipeline.calls.usage_samples import UsageSamples
 from substrate_pipeline.findings.finding import Findings
 from substrate_pipeline.hashes import hash_of
-from substrate_pipeline.pipeline.steps import (
-    Step,
-    StepIO,
-    Subject,
-    batches_of,
-    is_among,
-    no_settings,
+from substrate_pipeline.pipeline.source.days import (
+    BY_DAY,
+    Outputs,
+    Rows,
+    hashes_by_day,
+    update_days,
 )
-from substrate_pipeline.store.products import WHOLE, WorkTable
-from substrate_pipeline.tables import Table
+from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, no_settings
+from substrate_pipeline.store.products import WorkTable
 
 CONTRACT_FINDINGS = WorkTable("contract_findings", Findings.dtypes())
 """What the contract's checks found, by day."""
@@ -35,16 +34,16 @@ class _Settings:
 
 
 def _sample(io: StepIO, settings: _Settings) -> None:
-    days = io.parts(CallFixtures)
-    outdated = io.outdated({day: part.hash for day, part in days.items()})
-    samples = [io.read(ContractSamples).filter(is_among(days.keys() - outdated))]
-    io.keep_only(CONTRACT_FINDINGS, days)
-    for batch in batches_of(io, CallFixtures, outdated):
-        calls = with_extensions(io.read(CallFixtures, batch), settings.with_provider)
+    def of_days(days: list[str]) -> Rows:
+        calls = with_extensions(io.read(CallFixtures, days), settings.with_provider)
         checked = check_calls(calls, settings.additions)
-        io.publish_days(CONTRACT_FINDINGS, contract_findings(checked), batch)
-        samples.append(contract_samples(checked))
-    _publish_whole(io, ContractSamples, pl.concat(samples).sort(BIN))
+        return {
+            ContractSamples: contract_samples(checked),
+            CONTRACT_FINDINGS: contract_findings(checked),
+        }
+
+    outputs: Outputs = {ContractSamples: BIN, CONTRACT_FINDINGS: BY_DAY}
+    update_days(io, hashes_by_day(io, CallFixtures), of_days, outputs)
 
 
 def _compare_days(io: StepIO, _: None) -> None:
@@ -55,18 +54,12 @@ def _compare_days(io: StepIO, _: None) -> None:
     contents = {day: hash_of(texts) for day, texts in rows.group_by("day").agg("row").rows()}
     reach = [timedelta(back) for back in range(BASELINE.days + 1)]
     made_from = {str(day): [contents.get(day - back) for back in reach] for day in contents}
-    outdated = io.outdated(made_from)
-    kept = io.read(ContractDrift).filter(is_among(made_from.keys() - outdated))
-    days = [date.fromisoformat(day) for day in outdated]
-    needed = samples.filter(is_among({str(day - back) for day in days for back in reach}))
-    fresh = contract_drift(needed, days, usage)
-    _publish_whole(io, ContractDrift, pl.concat([kept, fresh]).sort("day", "model", "measure"))
 
+    def of_days(names: list[str]) -> Rows:
+        days = [*map(date.fromisoformat, names)]
+        return {ContractDrift: contract_drift(samples, days, usage)}
 
-def _publish_whole(io: StepIO, table: type[Table], frame: pl.DataFrame) -> None:
-    """These tables have a few rows a day, so one file is quicker to read than one for each."""
-    io.publish(table, frame)
-    io.keep_only(table, [WHOLE])
+    update_days(io, made_from, of_days, {ContractDrift: ["day", "model", "measure"]}, sized_by=())
 
 
 def _settings(subject: Subject) -> _Settings:

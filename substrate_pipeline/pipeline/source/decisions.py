@@ -1,9 +1,9 @@
 """The steps `dispatch_chain` and `chain_verdicts`: the policy, replayed over the stored calls."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import polars as pl
@@ -29,9 +29,10 @@ from substrate_pipeline.chain.verdicts import add_up, judge, summarize
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import Findings
 from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.pipeline.source.days import BY_DAY, Rows, update_days
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.source.stored_calls import StoredDay
-from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, batches, need
+from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need
 from substrate_pipeline.records import Moment, Problem, Record
 from substrate_pipeline.results.calls import DecisionTotals
 from substrate_pipeline.store.products import Readable, Saved, WorkTable
@@ -122,25 +123,20 @@ class LinkedDays:
             for other in (day, *self._sharing_with(day))
         ]
 
-    def linked(self, days: Iterable[str]) -> Iterator[tuple[list[str], pl.DataFrame]]:
-        """Yield these days in batches, each with its calls as `link_days` gives them."""
-        every_day = [*map(date.fromisoformat, self._names)]
-        for batch in batches({day: self._days[day].rows for day in days}):
-            frames = [self._place.read(CallFixtures, batch)]
-            is_shared = pl.col("request_id").is_in(frames[0]["request_id"].drop_nulls().implode())
-            for other in sorted({o for day in batch for o in self._sharing_with(day)} - {*batch}):
-                frames.append(self._place.read(CallFixtures, [other]).filter(is_shared))
-            yield (
-                batch,
-                link_days(
-                    with_extensions(pl.concat(frames), self._settings.contracts),
-                    [*map(date.fromisoformat, batch)],
-                    every_day,
-                    link_by_order=self._settings.link_by_order,
-                    from_zero=self._from_zero,
-                    formats=self._settings.formats,
-                ),
-            )
+    def linked(self, days: list[str]) -> pl.DataFrame:
+        """Return the calls of these days, as `link_days` gives them."""
+        frames = [self._place.read(CallFixtures, days)]
+        is_shared = pl.col("request_id").is_in(frames[0]["request_id"].drop_nulls().implode())
+        for other in sorted({it for day in days for it in self._sharing_with(day)} - {*days}):
+            frames.append(self._place.read(CallFixtures, [other]).filter(is_shared))
+        return link_days(
+            with_extensions(pl.concat(frames), self._settings.contracts),
+            [*map(date.fromisoformat, days)],
+            [*map(date.fromisoformat, self._names)],
+            link_by_order=self._settings.link_by_order,
+            from_zero=self._from_zero,
+            formats=self._settings.formats,
+        )
 
     def _sharing_with(self, day: str) -> list[str]:
         number = self._numbers[day]
@@ -216,33 +212,34 @@ def _chain_changed(io: StepIO, file: Path | None) -> bool:
 
 
 def _judge_days(io: StepIO, settings: DecisionSettings) -> None:
-    reading, last = need(io, Reading), io.load(Decisions)
-    for table in (ChainVerdicts, CHAIN_FINDINGS):
-        io.keep_only(table, reading.days)
+    reading, last, chain_hash = need(io, Reading), io.load(Decisions), need(io, ChainFile).hash
     judged = {day: was for day, was in last.days.items() if day in reading.days} if last else {}
     stored = LinkedDays(io, reading.days, settings, last.sharing if last else None)
-    chain_hash, problem = need(io, ChainFile).hash, None
-    waiting = set(io.outdated({day: (chain_hash, stored.made_from(day)) for day in reading.days}))
     # A retry is late only if it had not come by the time that the logs were read.
     at, minutes = reading.at, settings.pending_minutes
     pending = None if minutes is None else timedelta(minutes=minutes)
-    waiting |= {
-        day for day, was in judged.items() if was.at > at or (was.due_at and was.due_at <= at)
-    }
+    for day, was in judged.items():
+        if was.at > at or (was.due_at and was.due_at <= at):
+            io.done.pop(day, None)
+    chain = cache(partial(stored_chain, io))
+
+    def of_days(days: list[str]) -> Rows:
+        result = judge(
+            stored.linked(days), chain(), as_of=at, pending=pending, prices=settings.prices
+        )
+        due = dict(result.verdicts.group_by("day").agg(pl.col("due_at").min()).rows())
+        for day, counts in summarize(result.verdicts).items():
+            judged[str(day)] = _JudgedDay(at=at, due_at=due[day], totals=counts)
+        return {ChainVerdicts: result.verdicts, CHAIN_FINDINGS: result.findings}
+
+    made_from = {day: (chain_hash, stored.made_from(day)) for day in reading.days}
+    problem = None
     try:
-        chain = stored_chain(io)
-        for days, calls in stored.linked(sorted(waiting)):
-            result = judge(calls, chain, as_of=at, pending=pending, prices=settings.prices)
-            io.publish_days(ChainVerdicts, result.verdicts, days)
-            io.publish_days(CHAIN_FINDINGS, result.findings, days)
-            due = dict(result.verdicts.group_by("day").agg(pl.col("due_at").min()).rows())
-            for day, counts in summarize(result.verdicts).items():
-                judged[str(day)] = _JudgedDay(at=at, due_at=due[day], totals=counts)
-            waiting -= {*days}
+        update_days(io, made_from, of_days, {ChainVerdicts: BY_DAY, CHAIN_FINDINGS: BY_DAY})
+        chain()  # A chain that cannot be used is a finding, even where there is nothing to judge.
         io.due_at = min((day.due_at for day in judged.values() if day.due_at), default=None)
     except InputError as error:
         problem = Problem.of(error)
-        io.postpone(waiting)
     totals = add_up(day.totals for day in judged.values())
     io.save(Decisions(totals=totals, problem=problem, days=judged, sharing=stored.sharing))
 

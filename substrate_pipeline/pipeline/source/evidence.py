@@ -15,9 +15,13 @@ from substrate_pipeline.chain.witnesses.disagreements import REFERENCE_DISAGREES
 from substrate_pipeline.findings.unreadable import NOTHING_CHECKED
 from substrate_pipeline.pipeline.endings import REPAIRED
 from substrate_pipeline.pipeline.history import CLOSED, NOT_CHECKED
+from substrate_pipeline.pipeline.source.days import (
+    batches_of,
+    is_among,
+)
 from substrate_pipeline.pipeline.source.decisions import Decisions
 from substrate_pipeline.pipeline.source.ingest import Reading
-from substrate_pipeline.pipeline.steps import batches_of, is_among, need
+from substrate_pipeline.pipeline.steps import need
 from substrate_pipeline.store.products import Readable
 
 _HASH_OF_A_LOG = re.compile("[0-9a-f]{32}")
@@ -80,7 +84,7 @@ def _calls(place: Readable, findings: pl.DataFrame) -> pl.DataFrame:
         verdicts = place.read(ChainVerdicts, days, ["call_key", "day", "production"])
         return calls.filter(_is_one_of(findings)).join(verdicts, on=["call_key", "day"], how="left")
 
-    days = batches_of(place, CallFixtures, map(str, findings["day"].unique()))
+    days = batches_of(place, map(str, findings["day"].unique()), CallFixtures)
     return pl.concat(map(of_days, [[], *days]))
 
 

@@ -27,6 +27,13 @@ from substrate_pipeline.pipeline.source.contracts import (
     CONTRACT_FINDINGS,
     CONTRACT_SAMPLES,
 )
+from substrate_pipeline.pipeline.source.days import (
+    BY_DAY,
+    Rows,
+    batches_of,
+    hashes_by_day,
+    update_days,
+)
 from substrate_pipeline.pipeline.source.decisions import (
     CHAIN_FINDINGS,
     CHAIN_VERDICTS,
@@ -46,15 +53,7 @@ from substrate_pipeline.pipeline.source.symptoms import (
     SYMPTOM_FINDINGS,
     USAGE_SAMPLES,
 )
-from substrate_pipeline.pipeline.steps import (
-    Graph,
-    Step,
-    StepIO,
-    batches,
-    batches_of,
-    need,
-    no_settings,
-)
+from substrate_pipeline.pipeline.steps import Graph, Step, StepIO, need, no_settings
 from substrate_pipeline.reports.formatting import counted, in_words
 from substrate_pipeline.results.calls import CheckCounts, Cost, SourceTotals
 from substrate_pipeline.results.findings import FindingTotals
@@ -78,27 +77,24 @@ class Waste(Saved):
 
 
 def _gather(io: StepIO, _: None) -> None:
-    parts = [io.parts(table) for table in _BY_DAY]
-    days = {day for each in parts for day in each}
-    outdated = io.outdated(
-        {day: [day in each and each[day].hash for each in parts] for day in days}
-    )
-    io.keep_only(SourceFindings, [*days, DRIFT_PART])
-    last = io.load(Waste)
-    wasted = (
-        {day: usd for day, usd in last.usd.items() if day in days - {*outdated}} if last else {}
-    )
-    for batch in batches({d: sum(each[d].rows for each in parts if d in each) for d in outdated}):
-        findings = pl.concat(io.read(table, batch) for table in _BY_DAY)
-        io.publish_days(SourceFindings, findings, batch)
-        costly = findings.filter(pl.col("wasted_usd") > 0)
-        is_first = (
-            pl.col("wasted_call").is_null() | pl.struct("day", "wasted_call").is_first_distinct()
-        )
-        sums = costly.filter(is_first).group_by("day").agg(pl.col("wasted_usd").sum().round(9))
-        wasted |= {str(day): usd for day, usd in sums.rows()}
-    io.save(Waste(usd=dict(sorted(wasted.items()))))
+    made_from, last = hashes_by_day(io, *_BY_DAY), io.load(Waste)
+    wasted = dict(last.usd) if last else {}
+
+    def of_days(days: list[str]) -> Rows:
+        findings = pl.concat(io.read(table, days) for table in _BY_DAY)
+        wasted.update(dict.fromkeys(days, 0.0) | _wasted_by_day(findings))
+        return {SourceFindings: findings}
+
+    update_days(io, made_from, of_days, {SourceFindings: BY_DAY}, sized_by=_BY_DAY)
+    io.save(Waste(usd={day: wasted[day] for day in sorted(made_from) if wasted.get(day)}))
     io.publish(SourceFindings, drift_findings(io.read(ContractDrift)), DRIFT_PART)
+
+
+def _wasted_by_day(findings: pl.DataFrame) -> dict[str, float]:
+    costly = findings.filter(pl.col("wasted_usd") > 0)
+    is_first = pl.col("wasted_call").is_null() | pl.struct("day", "wasted_call").is_first_distinct()
+    sums = costly.filter(is_first).group_by("day").agg(pl.col("wasted_usd").sum().round(9))
+    return {str(day): usd for day, usd in sums.rows()}
 
 
 def newest_call(reading: Reading, as_of: datetime) -> datetime | None:
@@ -230,7 +226,7 @@ def open_findings(place: Readable, request_key: str | None, since: date) -> Iter
             place.read(SourceFindings, [DRIFT_PART]).filter(pl.col("day") >= since),
         ]
     )
-    for days in batches_of(place, SourceFindings, open_days_of(place, SourceFindings, since)):
+    for days in batches_of(place, open_days_of(place, SourceFindings, since), SourceFindings):
         yield place.read(SourceFindings, days)
 
 

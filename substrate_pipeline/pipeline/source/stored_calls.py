@@ -23,7 +23,11 @@ from substrate_pipeline.calls.reading.fragments import FRAGMENTS, id_keys
 from substrate_pipeline.calls.reading.log_file import LogReader
 from substrate_pipeline.calls.restating import merge_into
 from substrate_pipeline.chain.linking import FIRST_NUMBERS
-from substrate_pipeline.pipeline.steps import StepIO, batches, batches_of, by_day
+from substrate_pipeline.pipeline.source.days import (
+    batches,
+    batches_of,
+)
+from substrate_pipeline.pipeline.steps import StepIO, by_day
 from substrate_pipeline.records import Moment, Record
 from substrate_pipeline.store.memory import Buckets
 from substrate_pipeline.store.products import WorkTable
@@ -119,7 +123,7 @@ class StoredCalls:
             d: was for d, was in described.items() if d in parts and was.hash == parts[d].hash
         }
         """Each stored day, kept up to date as calls are filed."""
-        for days in batches_of(io, CallFixtures, parts.keys() - self.days.keys()):
+        for days in batches_of(io, parts.keys() - self.days.keys(), CallFixtures):
             self._describe(io.read(CallFixtures, days), days)
 
     def stage(self, fragments: pl.DataFrame) -> None:
@@ -185,7 +189,7 @@ class StoredCalls:
 
     def withdraw(self, days: Iterable[str], is_withdrawn: pl.Expr) -> None:
         """Take calls out, and remember where they were first read for those that come back."""
-        for batch in list(batches_of(self._io, CallFixtures, days)):
+        for batch in batches_of(self._io, days, CallFixtures):
             stored = self._io.read(CallFixtures, batch)
             mask = stored.select(is_withdrawn).to_series()
             if mask.any():
@@ -304,7 +308,7 @@ class StoredCalls:
 
     def _indexed(self, wanted: pl.Expr) -> pl.DataFrame:
         self._refresh_index()
-        parts = batches_of(self._io, CALL_INDEX, self._io.parts(CALL_INDEX))
+        parts = batches_of(self._io, self._io.parts(CALL_INDEX), CALL_INDEX)
         found = (self._io.read(CALL_INDEX, batch).filter(wanted) for batch in parts)
         return pl.concat([CALL_INDEX.of(), *found])
 
@@ -313,7 +317,7 @@ class StoredCalls:
         groups = {part: list(days) for part, days in groupby(indexed, key=lambda day: day[:-1])}
         made_from = {part: [self.days[day].hash for day in days] for part, days in groups.items()}
         self._io.keep_only(CALL_INDEX, groups)
-        for part in self._io.outdated(made_from):
+        for part, fingerprint in self._io.outdated(made_from).items():
             calls = self._io.read(CallFixtures, groups[part], [*SIGHTING, "call_id", "started_at"])
             rows = calls.filter(_IS_INDEXED)
             rows = rows.with_columns(
@@ -323,11 +327,10 @@ class StoredCalls:
                 id_key=id_keys(rows["call_id"], rows["call_key"]),
             )
             self._io.publish(CALL_INDEX, rows, part)
+            self._io.done[part] = fingerprint
 
     def _publish(self, calls: pl.DataFrame, days: list[str]) -> None:
-        # Most logs are in this order already, and finding that out is cheaper than sorting.
-        if calls["started_at"].has_nulls() or not calls["started_at"].is_sorted():
-            calls = calls.sort("day", "started_at", maintain_order=True)
+        calls = calls.sort("day", "started_at", maintain_order=True)
         self._io.publish_days(CallFixtures, calls, days)
         self._describe(calls, days)
 
@@ -342,13 +345,6 @@ class StoredCalls:
             "indexed": _IS_INDEXED.sum(),
             "newest": pl.col("started_at").max(),
         }
-        # Grouping a large day by itself would take longer than all the sums.
-        is_one_day = len(days) == 1 and calls.height
-        by_date = (
-            calls.select(_DAY.first(), **facts)
-            if is_one_day
-            else calls.group_by("day").agg(**facts)
-        )
         silent: dict[date, dict[str, int]] = {}
         by_format = calls.select("day", "format").filter(reason_is_unrecorded(calls))
         for day, name, count in by_format.group_by("day", "format").len().sort("format").rows():
@@ -362,7 +358,7 @@ class StoredCalls:
         for name in days:
             self.days.pop(name, None)
         parts = self._io.parts(CallFixtures)
-        for row in by_date.to_dicts():
+        for row in calls.group_by("day").agg(**facts).to_dicts():
             hash_, rows = parts[str(day := row.pop("day"))]
             self.days[str(day)] = StoredDay(
                 hash=hash_,

@@ -13,7 +13,13 @@ from substrate_pipeline.calls.price_list import price_list_version
 from substrate_pipeline.calls.prices import Price, with_costs
 from substrate_pipeline.calls.usage_samples import BIN, UsageSamples, usage_samples
 from substrate_pipeline.findings.finding import Findings
-from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, batches_of, is_among
+from substrate_pipeline.pipeline.source.days import (
+    BY_DAY,
+    Rows,
+    hashes_by_day,
+    update_days,
+)
+from substrate_pipeline.pipeline.steps import Step, StepIO, Subject
 from substrate_pipeline.store.products import WorkTable
 from substrate_pipeline.symptoms.own_checks import OwnCheck
 from substrate_pipeline.symptoms.symptom import CallSymptoms, Linking, call_symptoms
@@ -48,30 +54,26 @@ class _Settings:
 
 
 def _sum_usage(io: StepIO, pricing: _Pricing) -> None:
-    days = io.parts(CallFixtures)
-    outdated = io.outdated({day: part.hash for day, part in days.items()})
-    samples = [io.read(UsageSamples).filter(is_among(days.keys() - outdated))]
-    for batch in batches_of(io, CallFixtures, outdated):
-        samples.append(usage_samples(pricing.priced(io.read(CallFixtures, batch))))
-    io.publish(UsageSamples, pl.concat(samples).sort(BIN))
+    def of_days(days: list[str]) -> Rows:
+        return {UsageSamples: usage_samples(pricing.priced(io.read(CallFixtures, days)))}
+
+    update_days(io, hashes_by_day(io, CallFixtures), of_days, {UsageSamples: BIN})
 
 
 def _find_symptoms(io: StepIO, settings: _Settings) -> None:
-    days = io.parts(CallFixtures)
-    around = {day: [other for other in _around(day) if other in days] for day in days}
-    outdated = io.outdated({day: [days[other].hash for other in around[day]] for day in days})
-    counts = [io.read(CallSymptoms).filter(is_among(days.keys() - outdated))]
-    io.keep_only(SYMPTOM_FINDINGS, days)
-    for batch in batches_of(io, CallFixtures, outdated):
-        own = io.read(CallFixtures, batch).with_columns(is_own=True)
-        others = sorted({other for day in batch for other in around[day]} - {*batch})
+    hashes = hashes_by_day(io, CallFixtures)
+
+    def of_days(days: list[str]) -> Rows:
+        own = io.read(CallFixtures, days).with_columns(is_own=True)
+        others = sorted(hashes.keys() & {other for day in days for other in _around(day)} - {*days})
         calls = pl.concat([own, *(_neighbours(io, day, own) for day in others)])
         calls = settings.pricing.priced(calls)
         found = list(symptoms.observe(calls, settings.linking, settings.own_checks))
         findings = pl.concat(each.findings for each in found).sort("file", "line", "rule")
-        io.publish_days(SYMPTOM_FINDINGS, findings, batch)
-        counts.append(call_symptoms(calls, found))
-    io.publish(CallSymptoms, pl.concat(counts).sort("day", "rule"))
+        return {CallSymptoms: call_symptoms(calls, found), SYMPTOM_FINDINGS: findings}
+
+    made_from = {day: [*map(hashes.get, _around(day))] for day in hashes}
+    update_days(io, made_from, of_days, {CallSymptoms: ["day", "rule"], SYMPTOM_FINDINGS: BY_DAY})
 
 
 def _around(day: str) -> list[str]:

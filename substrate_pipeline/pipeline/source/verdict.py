@@ -35,6 +35,9 @@ from substrate_pipeline.pipeline.source.changes import (
     call_changes,
     late_findings,
 )
+from substrate_pipeline.pipeline.source.days import (
+    batches_of,
+)
 from substrate_pipeline.pipeline.source.decisions import ChainFile, Decisions
 from substrate_pipeline.pipeline.source.evidence import source_evidence
 from substrate_pipeline.pipeline.source.findings import (
@@ -49,7 +52,7 @@ from substrate_pipeline.pipeline.source.findings import (
 )
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.source.places import relocated, relocated_change
-from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, batches_of, need
+from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need
 from substrate_pipeline.pipeline.verdict import (
     SavedVerdict,
     policy_of,
@@ -193,7 +196,7 @@ def _closed_days(io: StepIO, since: date, policy: Policy) -> RunningTotals:
         and saved.waivers == _hash_in_force(policy, saved.counts)
     ):
         totals, counted = RunningTotals(io.read(CLOSED_TALLIES), io.read(LISTED_CLOSED)), saved.days
-    for batch in batches_of(io, SourceFindings, days.keys() - counted.keys()):
+    for batch in batches_of(io, days.keys() - counted.keys(), SourceFindings):
         totals.add(policy.applied(io.read(SourceFindings, batch)), is_open=False)
     io.publish(LISTED_CLOSED, totals.listed)
     io.publish(CLOSED_TALLIES, totals.tallies)

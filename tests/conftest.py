@@ -19,6 +19,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 validate_each_column_once()
+# No test cuts the power, so none needs to wait for the disk.
+os.fsync = lambda descriptor: None
 
 
 @pytest.fixture(scope="session")

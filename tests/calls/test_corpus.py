@@ -4,9 +4,11 @@ import codecs
 import json
 import lzma
 
+import polars as pl
 import pytest
 
 from substrate_pipeline import InputError, verify_logs
+from tests.support.steps import read_logs
 
 
 def projected(result, truth):
@@ -49,8 +51,10 @@ def rewritten(data):
 @pytest.mark.parametrize("folder", ["spec", "exports"])
 def test_a_log_reads_the_same_however_it_is_saved(corpus, tmp_path, folder):
     for log, entry in entries(corpus, folder):
-        truth = {key: part for key, part in entry.get("truth", {}).items() if type(part) is int}
-        for data in rewritten(log.read_bytes()) if truth else ():
+        for data in rewritten(log.read_bytes()) if "calls" in entry.get("truth", {}) else ():
             (copy := tmp_path / log.name).write_bytes(data)
-            result = verify_logs(copy)
-            assert (projected(result, truth), result["rejected"]) == (truth, 0), log.name
+            calls, [file] = read_logs([copy])
+            tokens = calls.select(pl.selectors.ends_with("_tokens").sum()).row(0, named=True)
+            read = {"calls": calls.height} | tokens
+            assert read == read | {k: v for k, v in entry["truth"].items() if k in read}, log.name
+            assert not file.rejects, log.name

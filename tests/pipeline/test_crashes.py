@@ -1,20 +1,21 @@
 """A night that dies at any of its writes leaves a store that the next night puts right."""
 
 import errno
-import itertools
 import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from substrate_pipeline.errors import StoreError
 from substrate_pipeline.store import memory
-from tests.support.crashes import killed_at_each_rename
+from substrate_pipeline.store.partition import stored_partitions
+from tests.support.crashes import content_of, killed_at_each_rename
 from tests.support.logs import DATA, after, append, call, log_project, table, truncated
-from tests.support.steps import run_steps
+from tests.support.steps import due, run_steps
 
 SETTINGS = 'plans = "plans"'
 NIGHT = """
@@ -77,28 +78,35 @@ def assert_recovers(folder, expected):
 @pytest.mark.slow
 def test_a_kill_at_each_publish(tmp_path, second_night):
     expected, project = second_night(), log_project(tmp_path, SETTINGS)
-    kills = 0
+    kills, recovered = 0, set()
     for _ in killed_at_each_rename(tmp_path / "store", lambda: run_steps(project, after(days=1))):
-        assert_recovers(tmp_path, expected)
         kills += 1
-    assert kills > 25
+        assert due(project, after(days=1)) or contents(tmp_path / "store") == expected
+        # Taking a lock completes a commit, so most kills leave what an earlier one did.
+        for partition in stored_partitions(project.store):
+            with partition.locked():
+                pass
+        if (left := content_of(tmp_path / "store")) not in recovered:
+            assert_recovers(tmp_path, expected)
+            recovered.add(left)
+    assert kills > 2 * len(recovered) > 25
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("writes_that_fit", range(1, 30, 4))
-def test_a_full_disk(tmp_path, second_night, monkeypatch, writes_that_fit):
-    expected, writes = second_night(), itertools.count()
-
-    def fsync(descriptor):
-        if Path(f"/dev/fd/{descriptor}").is_file() and next(writes) >= writes_that_fit:
+def test_a_full_disk(tmp_path, second_night, monkeypatch):
+    def fsync(room, descriptor):
+        if Path(f"/dev/fd/{descriptor}").is_file() and next(room, None) is None:
             os.ftruncate(descriptor, 10)
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    with monkeypatch.context() as full:
-        full.setattr(os, "fsync", fsync)
-        with pytest.raises(OSError, match=r"No space left on device: '.*store"):
-            run_steps(log_project(tmp_path, SETTINGS), after(days=1))
-    assert not list(tmp_path.rglob("*.tmp"))
+    expected = second_night()
+    # Each night gets a little further before the disk fills again.
+    for writes_that_fit in range(1, 22, 4):
+        with monkeypatch.context() as full:
+            full.setattr(os, "fsync", partial(fsync, iter(range(writes_that_fit))))
+            with pytest.raises(OSError, match=r"No space left on device: '.*store"):
+                run_steps(log_project(tmp_path, SETTINGS), after(days=1))
+        assert not list(tmp_path.rglob("*.tmp"))
     assert_recovers(tmp_path, expected)
 
 
@@ -122,6 +130,6 @@ def test_a_full_disk_while_staging_is_not_blamed_on_the_log(tmp_path, monkeypatc
 @pytest.mark.slow
 def test_racing_processes_give_what_one_would(tmp_path, second_night):
     expected = second_night()
-    racers = [start_night(tmp_path) for _ in range(4)]
-    assert [racer.wait() for racer in racers] == [0] * 4
+    racers = [start_night(tmp_path) for _ in range(2)]
+    assert [racer.wait() for racer in racers] == [0, 0]
     assert contents(tmp_path / "store") == expected

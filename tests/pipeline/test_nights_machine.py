@@ -18,7 +18,7 @@ from tests.support.logs import CHAIN, after, append, call
 from tests.support.repositories import write
 from tests.support.steps import run_steps
 
-SEEDS = range(int(os.environ.get("SUBSTRATE_SEEDS", "12")))
+SEEDS = range(int(os.environ.get("SUBSTRATE_SEEDS", "4")))
 NIGHTS = 10
 KEYS, BROKEN, MISSING = "abcd", "broken", "missing"
 

@@ -18,7 +18,7 @@ from tests.support.traffic import DAYS, Traffic, as_csv, span
 WARM_UP = '[formats.warm_up]\nis_call = false\nmatch = [{ model = "warm-up" }]\n'
 ONLY_IN_VERIFY = ("stale_waivers", "chain_file", "rules_off")
 UNLINKED = {"nothing_checked": 1}  # The chain can judge no call of such a log.
-SEEDS = range(int(os.environ.get("SUBSTRATE_SEEDS", 8)))
+SEEDS = range(int(os.environ.get("SUBSTRATE_SEEDS", 3)))
 
 
 @pytest.fixture

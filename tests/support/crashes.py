@@ -23,3 +23,10 @@ def killed_at_each_rename(store, work):
         shutil.rmtree(store)
         left.rename(store)
         yield
+
+
+def content_of(store):
+    """Its files' names and bytes, apart from the locks and the catalogs of their times."""
+    files = (path for path in store.rglob("*") if path.is_file() and "scratch" not in path.parts)
+    kept = (path for path in files if path.suffix != ".lock" and path.name != "catalog.json")
+    return frozenset((path, path.read_bytes()) for path in kept)

@@ -2,7 +2,6 @@
 
 import polars as pl
 
-from substrate_pipeline.calls.error_classes import with_error_class
 from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.groups import by_pair
 from substrate_pipeline.chain.linking import at
@@ -19,8 +18,7 @@ def with_earlier_attempts(chain: Chain, linked: pl.DataFrame) -> pl.DataFrame:
 
     The last three are added only if the chain needs them.
     """
-    # Calls that an older release stored have no class, and their logs may be gone.
-    calls = with_error_class(linked, pl.lit(None)).with_columns(
+    calls = linked.with_columns(
         pl.col("error_class").fill_null(
             pl.when(pl.col("finish") == "filtered").then(pl.lit("content_policy"))
         ),

@@ -121,12 +121,12 @@ def findings(
     """List every open finding of a source or a plan."""
     if bool(plan) == bool(source):
         raise InputError("give --plan NAME or --source NAME")
+    from substrate_pipeline.pipeline.lanes import open_for_reading
     from substrate_pipeline.pipeline.listing import open_findings_of
-    from substrate_pipeline.project import Project
     from substrate_pipeline.reports.text.verdicts import finding_lines
 
-    project = Project.open(store, config, resume=True)
-    result = open_findings_of(project, "plan" if plan else "source", plan or source or "", rule)
+    with open_for_reading(store, config) as project:
+        result = open_findings_of(project, "plan" if plan else "source", plan or source or "", rule)
     o.show(result, as_json, lambda: finding_lines(result))
 
 
@@ -145,11 +145,11 @@ def why(
     if bool(plan) == bool(source) or (plan and request):
         raise InputError("give --plan NAME, or --source NAME with an optional --request ID")
     from substrate_pipeline.pipeline import why as history
-    from substrate_pipeline.project import Project
+    from substrate_pipeline.pipeline.lanes import open_for_reading
     from substrate_pipeline.reports.text.verdicts import why_lines
 
-    project = Project.open(store, config, resume=True)
-    result = history.why(project, "plan" if plan else "source", plan or source or "", request)
+    with open_for_reading(store, config) as project:
+        result = history.why(project, "plan" if plan else "source", plan or source or "", request)
     o.show(result, as_json, lambda: why_lines(result, verbose=verbose))
 
 
@@ -166,8 +166,8 @@ def report(
     as_of: o.AsOf = None,
 ) -> None:
     """Render the latest results."""
+    from substrate_pipeline.pipeline.lanes import open_for_reading
     from substrate_pipeline.pipeline.overview import overview
-    from substrate_pipeline.project import Project
     from substrate_pipeline.reports.html import html_report
     from substrate_pipeline.reports.junit import junit_report
     from substrate_pipeline.reports.markdown import markdown_report
@@ -175,7 +175,8 @@ def report(
     renderers = {"html": html_report, "markdown": markdown_report, "junit": junit_report}
     if not (chosen := format_ or o.REPORT_ENDINGS.get(out.suffix.lower() if out else ".html")):
         raise InputError("give --format, or a name that ends in .html, .md or .xml", out)
-    latest = overview(Project.open(store, config, resume=True).store, o.moment(as_of))
+    with open_for_reading(store, config) as project:
+        latest = overview(project.store, o.moment(as_of))
     data = renderers[chosen](latest).encode(errors="replace")
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -248,9 +249,10 @@ def worker(
 def check_store(config: o.ConfigFile = None, store: o.StoreDir = None) -> None:
     """Read every stored file, and name those that are damaged or missing."""
     from substrate_pipeline.pipeline.damage import check_every_file
-    from substrate_pipeline.project import Project
+    from substrate_pipeline.pipeline.lanes import open_for_reading
 
-    checked, damaged = check_every_file(Project.open(store, config, resume=True).store.require())
+    with open_for_reading(store, config) as project:
+        checked, damaged = check_every_file(project.store.require())
     for error in damaged:
         print(printable(error))
     if damaged:

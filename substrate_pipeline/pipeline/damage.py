@@ -18,7 +18,7 @@ from substrate_pipeline.store.store import State, Store
 def check_every_file(store: Store) -> tuple[int, list[str]]:
     """Return how many files were read, and a message for each that is damaged or missing."""
     state = store.state.folder
-    tables = [*store.root.glob("*/*.parquet"), *store.root.glob("*/*/*.parquet")]
+    tables = [*store.files.glob("*/*.parquet"), *store.files.glob("*/*/*.parquet")]
     tables += state.glob(f"*/*/*/*{WORK_SUFFIX}")
     files = sorted([*tables, *state.glob("*.json"), *state.glob("*/*/*.json")])
     problems = [problem for path in files for problem in _problem(partial(_open, path))]
@@ -50,7 +50,8 @@ def _problems_of(partition: Partition) -> Iterator[str]:
         yield str(error)
         return
     for path in deleted:
-        yield f"{path}: missing. Restore it from a backup, or run again to make what can be made"
+        named = partition.store.root / path.relative_to(partition.store.files)
+        yield f"{named}: missing. Restore it from a backup, or run again to make what can be made"
 
 
 def _problem(read: Callable[[], object]) -> list[str]:

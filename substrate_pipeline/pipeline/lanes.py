@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 
 from substrate_pipeline.errors import InputError, describe_error
 from substrate_pipeline.pipeline.plan import steps as plan
@@ -16,7 +17,7 @@ from substrate_pipeline.pipeline.steps import AnyStep, Graph, Subject
 from substrate_pipeline.project import Project
 from substrate_pipeline.records import Record
 from substrate_pipeline.results.history import Lane
-from substrate_pipeline.store.migrations import upgrade
+from substrate_pipeline.store.migrations import upgrade, upgraded_copy
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Store
 
@@ -48,6 +49,14 @@ def open_for_writing(store: Store) -> None:
     """Make the store, or bring an older one up to this release."""
     tables = {lane: [step.table for step in graph.steps] for lane, graph in GRAPHS.items()}
     upgrade(store, tables, partial(_error_words, store))
+
+
+@contextmanager
+def open_for_reading(store: Path | None, config: Path | None) -> Iterator[Project]:
+    """Yield the project of a store's last run. A store of an older release is not changed."""
+    project = Project.open(store, config, resume=True)
+    with upgraded_copy(project.store, partial(_error_words, project.store)) as readable:
+        yield Project(readable, project.inputs)
 
 
 def _error_words(store: Store) -> tuple[str, ...]:

@@ -10,7 +10,6 @@ from substrate_pipeline.pipeline.scan import last_scan
 from substrate_pipeline.pipeline.why import audited
 from substrate_pipeline.project import Project
 from substrate_pipeline.results.history import Lane, OpenFindings
-from substrate_pipeline.store.scrubbing import scrubbed
 
 
 def open_findings_of(project: Project, lane: Lane, name: str, rule: str | None) -> OpenFindings:
@@ -23,5 +22,4 @@ def open_findings_of(project: Project, lane: Lane, name: str, rule: str | None) 
     is_new = is_open & (pl.col("opened") >= (scan.at if scan else basis.at))
     findings = findings.with_columns(waived=~is_open, new=is_new)
     findings = findings.sort("waived", "severity", "rule", "file", "line", maintain_order=True)
-    listed = OpenFindings(lane=lane, name=name, at=basis.at, findings=as_listed(findings))
-    return scrubbed(project.store, listed)
+    return OpenFindings(lane=lane, name=name, at=basis.at, findings=as_listed(findings))

@@ -40,7 +40,6 @@ from substrate_pipeline.results.verdicts import (
     Verdict,
 )
 from substrate_pipeline.store.partition import Partition
-from substrate_pipeline.store.scrubbing import scrubbed
 from substrate_pipeline.store.store import Store
 
 # A night, and some slack for a late start or a change of clocks.
@@ -95,7 +94,7 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
     ]
     statuses = Counter(verdict.status for verdict in verdicts)
     used = {key for verdict in verdicts for key in verdict.waivers_used}
-    latest = Overview(
+    return Overview(
         at=now,
         scanned_at=scan.at,
         stale_at=stale_at,
@@ -120,7 +119,6 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
         plans=plans,
         comparison=latest_comparison(scan.newest, plans),
     )
-    return scrubbed(store, latest)
 
 
 def store_baseline(store: Store, known: Waivers, today: date) -> list[dict[str, Any]]:

@@ -24,7 +24,6 @@ from substrate_pipeline.pipeline.verdict import Basis
 from substrate_pipeline.project import Project
 from substrate_pipeline.results.history import Change, Lane, RuleTrace, TracedAttempt, WhyResult
 from substrate_pipeline.store.partition import Partition
-from substrate_pipeline.store.scrubbing import scrubbed
 
 _VERDICT = (
     *("call_key", "attempt", "decision", "next_max_tokens", "next_model", "reference"),
@@ -51,14 +50,13 @@ def why(project: Project, lane: Lane, name: str, request: str | None = None) -> 
         return relocated_change(describe(rows), reading) if reading else describe(rows)
 
     if request is None:
-        return scrubbed(project.store, WhyResult(**named, changes=[*map(told, changes(partition))]))
+        return WhyResult(**named, changes=[*map(told, changes(partition))])
     attempts = _attempts(project, partition, basis, request, reading)
     subjects = [attempt.subject for attempt in attempts]
     own = (pl.col("level") == "verdict") | pl.col("subject").is_in(subjects)
     touching = (rows.filter(own) for rows in changes(partition))
     history = [told(rows) for rows in touching if rows.height > 1]
-    result = WhyResult(**named, request=request, attempts=attempts, changes=history)
-    return scrubbed(project.store, result)
+    return WhyResult(**named, request=request, attempts=attempts, changes=history)
 
 
 def _attempts(
@@ -70,9 +68,7 @@ def _attempts(
     days = tuple(map(str, calls["day"].unique()))
     own = pl.col("call_key").is_in(calls["call_key"].implode())
     verdicts = partition.read(ChainVerdicts, days).filter(own).select(_VERDICT)
-    # Until a store of format 1 has had a run, its parts have a word before their day.
-    parts = [part for part in partition.part_names(SourceFindings) if part.endswith(days)]
-    findings = partition.read(SourceFindings, sorted(parts, reverse=True)).filter(own)
+    findings = partition.read(SourceFindings, sorted(days)).filter(own)
     findings = project.policy(partition, basis.at.date()).applied(findings)
     rules = _traces(project, partition, basis, calls, reading)
     if reading:

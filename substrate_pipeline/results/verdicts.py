@@ -1,9 +1,9 @@
 """The verdict of each source and plan, and the overview of them all that reports render."""
 
 from datetime import date
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from substrate_pipeline.records import Moment, Record
 from substrate_pipeline.results.calls import SourceTotals
@@ -135,8 +135,7 @@ class PlanVerdict(Verdict):
     lane: Literal["plan"]
     versions: list[str] = Field([])
     audits: list[PairTotals] = Field([])
-    # Format 1 stores an empty object where there is no pair.
-    latest: Annotated[VersionPair | None, BeforeValidator(lambda pair: pair or None)] = None
+    latest: VersionPair | None = None
     """The newest pair of readable versions, without its claims."""
     signal_map: dict[str, dict[str, str]] = Field({})
     """For each name and version: `new`, `returned` or its fate. Nothing while it is absent."""

@@ -78,6 +78,6 @@ def _naming_damage(path: Path) -> Iterator[None]:
         yield
     except (pl.exceptions.PolarsError, OSError, KeyError, ValueError) as error:
         raise StoreError(
-            f"{path}: damaged ({str(error).splitlines()[0][:120]}). Restore it from a backup, "
-            "or delete it to have it made again from the files that still exist"
+            f"{path.resolve()}: damaged ({str(error).splitlines()[0][:120]}). Restore it from a "
+            "backup, or delete it to have it made again from the files that still exist"
         ) from None

@@ -55,14 +55,14 @@ class Partition:
         """Keep other writers out, and first complete any commit that a crash interrupted."""
         self.store.create()
         with self.state.lock("partition"):
-            finish_commit(self.store.root, self.scratch)
+            finish_commit(self.store.files, self.scratch)
             self._forget_files()
             yield self
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         """Make all that is written within take effect at its end, or none. Needs the lock."""
-        self._transaction = transaction = Transaction(self.store.root, self.scratch)
+        self._transaction = transaction = Transaction(self.store.files, self.scratch)
         try:
             yield transaction
             if (catalog := self._catalog | self._listed) != self._catalog:
@@ -81,7 +81,7 @@ class Partition:
         if isinstance(table, WorkTable):
             return self.state.folder / table.name / f"{part}{WORK_SUFFIX}"
         if issubclass(table, Table):
-            return self.store.root / table.table_name() / self._folder_name / f"{part}.parquet"
+            return self.store.files / table.table_name() / self._folder_name / f"{part}.parquet"
         return self.state.path(table.saved_as)
 
     def part_names(self, table: AnyTable) -> list[str]:

@@ -64,16 +64,18 @@ def _adapter(kind: Any) -> pydantic.TypeAdapter[Any]:
 
 def damaged(path: Path) -> StoreError:
     """Return the error for a file of state that cannot be understood."""
-    return StoreError(f"{path}: damaged. Restore it from a backup, or delete it")
+    return StoreError(f"{path.resolve()}: damaged. Restore it from a backup, or delete it")
 
 
 class Store:
     """A store's folder. Opening one writes nothing, and refuses one that a later release wrote."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, files: Path | None = None) -> None:
         self.root = root.resolve()
-        self.state = State(self.root / "state")
-        marker = State(self.root).load("format")
+        self.files = files or self.root
+        """Where its files lie, which is elsewhere for the `upgraded_copy` of an older store."""
+        self.state = State(self.files / "state")
+        marker = State(self.files).load("format")
         self.exists = marker is not None
         version = marker.get("format") if isinstance(marker, dict) else marker
         if self.exists and version not in range(1, FORMAT + 1):
@@ -85,7 +87,7 @@ class Store:
     @property
     def oldest_format(self) -> int:
         """The format that its files have, or that some still have while it is being migrated."""
-        marker = State(self.root).load("format") or {"format": FORMAT}
+        marker = State(self.files).load("format") or {"format": FORMAT}
         return int(marker.get("migrating_from", marker["format"]))
 
     def create(self) -> None:
@@ -93,8 +95,8 @@ class Store:
         if not self.exists:
             # Another process may have made it, and begun to fill it, since this one looked.
             with self.state.lock("format"):
-                if State(self.root).load("format") is None:
-                    State(self.root).save("format", {"format": FORMAT})
+                if State(self.files).load("format") is None:
+                    State(self.files).save("format", {"format": FORMAT})
             self.exists = True
 
     def require(self) -> "Store":

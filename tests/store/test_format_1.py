@@ -11,8 +11,9 @@ from substrate_pipeline.pipeline.lanes import open_for_writing
 from substrate_pipeline.pipeline.report import alert_once
 from substrate_pipeline.pipeline.why import why
 from substrate_pipeline.project import Project
+from substrate_pipeline.store import parquet
 from substrate_pipeline.store.store import Store
-from tests.support.crashes import killed_at_each_rename
+from tests.support.crashes import content_of, killed_at_each_rename
 from tests.support.logs import after, append, call, released_project, table
 from tests.support.steps import run_steps
 
@@ -70,6 +71,30 @@ def test_reading_it_writes_nothing(substrate, store):
     assert substrate("report", "--store", store, *LATER).returncode == 0
     assert substrate("check-store", "--store", store).returncode == 0
     assert {path: path.read_bytes() for path in store.rglob("*") if path.is_file()} == before
+
+
+def test_its_open_findings_are_listed(substrate, store):
+    listed = substrate("findings", "--source", "app", "--store", store, "--json").json
+    assert "missed_retry" in [finding["rule"] for finding in listed["findings"]]
+
+
+def test_a_plan_that_had_no_pair_opens(substrate, store):
+    verdict = store / "state/plans/ferry/verdict.json"
+    verdict.write_text(json.dumps(json.loads(verdict.read_text()) | {"latest": {}}))
+    assert substrate("report", "--store", store, *LATER).returncode == 0
+
+
+def test_its_failed_calls_gain_their_class(store):
+    day = store / "call_fixtures/app/2026-03-10.parquet"
+    failed = parquet.read(day).with_columns(error=pl.lit("Error code: 429 - slow down"))
+    day.write_bytes(parquet.encode(failed)[0])
+    open_for_writing(Store(store))
+    assert set(parquet.read(day)["status", "error_class"].rows()) == {(429, "rate_limit")}
+
+
+def test_its_damaged_file_is_named_where_it_lies(substrate, store):
+    (day := store / "call_fixtures/app/2026-03-10.parquet").write_bytes(b"oops")
+    assert substrate("check-store", "--store", store).stdout.startswith(f"{day}: damaged")
 
 
 def test_an_upgrade_alone_brings_only_the_warnings_of_new_checks_and_no_alert(store):
@@ -140,8 +165,11 @@ def assert_whole(store):
 @pytest.mark.slow
 def test_a_kill_at_each_rename_of_the_migration(store):
     (store.with_name("inputs") / "app.jsonl").unlink()
-    kills = 0
+    kills, upgraded = 0, set()
     for _ in killed_at_each_rename(store, lambda: open_for_writing(Store(store))):
-        assert_whole(store)
+        open_for_writing(Store(store))
+        if (content := content_of(store)) not in upgraded:
+            upgraded.add(content)
+            assert_whole(store)
         kills += 1
     assert kills > 15

@@ -1,4 +1,4 @@
-"""The migration to format 3, which takes private text out of a store.
+"""Migrating from format 2, which takes private text out of a store.
 
 Format 2 holds errors whole, and the secrets in compared files. Messages quote both, so the history,
 the verdicts and Dagster's record of runs have copies.
@@ -10,7 +10,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 import polars as pl
@@ -21,14 +21,11 @@ from substrate_pipeline.comparing.secrets import is_secret
 from substrate_pipeline.errors import StoreError
 from substrate_pipeline.masking import MASK, masked
 from substrate_pipeline.plans.versions import sealed_table
-from substrate_pipeline.records import Record
 from substrate_pipeline.store import parquet
 from substrate_pipeline.store.atomic import Transaction
 from substrate_pipeline.store.partition import WORK_SUFFIX, Partition, stored_partitions
 from substrate_pipeline.store.store import Store
 
-CLEAN_FORMAT = 3
-_Result = TypeVar("_Result", bound=Record)
 _ERROR_AS_INPUT = re.compile(r'(, given \\?\{.*?error":)".*')
 _UNREAD_VALUE = re.compile(r"(?<= is `)[^`]*(?=`, which is no count)|(?<=the time `)[^`]*")
 _QUOTATION = re.compile(r"“([^”\n]*)”?")
@@ -40,9 +37,9 @@ _PIECE = 8
 
 def scrub_shared_files(store: Store) -> None:
     """Clean what belongs to no partition. This comes first, while they still tell the secrets."""
-    (store.root / "report.html").unlink(missing_ok=True)
-    scrubber = _scrubber_of(store)
-    for path in store.root.glob("dagster/**/*.db"):
+    (store.files / "report.html").unlink(missing_ok=True)
+    scrubber = _Scrubber(it for each in stored_partitions(store) for it in _secrets_of(each))
+    for path in store.files.glob("dagster/**/*.db"):
         try:
             _scrub_database(path, scrubber)
         except sqlite3.Error as error:
@@ -72,14 +69,6 @@ def scrub_partition(
         with suppress(StoreError):
             if (record := scrubber.value(saved := partition.state.load(path.stem))) != saved:
                 transaction.write(path, orjson.dumps(record))
-
-
-def scrubbed(store: Store, result: _Result) -> _Result:
-    """Return a result that was read from a store, cleaned if that store has not been yet."""
-    if store.oldest_format >= CLEAN_FORMAT:
-        return result
-    said = result.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    return result.model_validate(_scrubber_of(store).value(said))
 
 
 class _Scrubber:
@@ -149,10 +138,6 @@ class _Scrubber:
         return f"“{MASK}”" if is_private else quoted[0]
 
 
-def _scrubber_of(store: Store) -> _Scrubber:
-    return _Scrubber(it for each in stored_partitions(store) for it in _secrets_of(each))
-
-
 def _pieces(text: str) -> Iterator[str]:
     text = " ".join(text.split())
     return (text[start : start + _PIECE] for start in range(len(text) - _PIECE + 1))
@@ -160,7 +145,7 @@ def _pieces(text: str) -> Iterator[str]:
 
 def _tables(partition: Partition, table: str) -> Iterator[Path]:
     """Yield a partition's public files. A source and a plan may share a name."""
-    for folder in partition.store.root.glob(table):
+    for folder in partition.store.files.glob(table):
         for path in (folder / partition.state.folder.name).glob("*.parquet"):
             with suppress(StoreError):
                 if partition.lane in parquet.column_names(path):

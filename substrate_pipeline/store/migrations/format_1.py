@@ -1,84 +1,24 @@
-"""Bringing a store that an earlier release wrote up to this one.
+"""Migrating from format 1. This names files and keys as they were, and follows no later change."""
 
-Each partition is changed in one transaction, and `format.json` says that the work is done only
-when all of them are. A kill at any moment therefore costs only the work that is left.
-"""
-
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 import orjson
 import polars as pl
 
+from substrate_pipeline.calls.error_classes import with_error_class
 from substrate_pipeline.errors import StoreError
-from substrate_pipeline.hashes import hash_of
-from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store import parquet
 from substrate_pipeline.store.atomic import Transaction
-from substrate_pipeline.store.partition import WORK_SUFFIX, Partition, stored_partitions
-from substrate_pipeline.store.scrubbing import CLEAN_FORMAT, scrub_partition, scrub_shared_files
-from substrate_pipeline.store.store import FORMAT, State, Store
-from substrate_pipeline.tables import Table, with_all_columns
-
-Tables = Mapping[Lane, Sequence[type[Table]]]
+from substrate_pipeline.store.partition import WORK_SUFFIX, Partition
+from substrate_pipeline.store.store import State
 
 
-def upgrade(store: Store, tables: Tables, own_words: Callable[[], tuple[str, ...]] = tuple) -> None:
-    """Make the store if there is none, and give an older one this release's layout and columns.
-
-    `own_words` gives the words that the user's rules look for in errors, which must survive.
-    """
-    columns = hash_of(
-        {t.table_name(): t.dtypes().names() for each in tables.values() for t in each}
-    )
-    current, marker = {"format": FORMAT, "columns": columns}, State(store.root)
-    if marker.load("format") == current:
-        return
-    store.create()
-    with store.state.lock("format"):
-        if marker.load("format") == current:
-            return
-        oldest = store.oldest_format
-        # From here on, an earlier release refuses the store, which it could no longer keep whole.
-        marker.save("format", {"format": FORMAT, "migrating_from": oldest})
-        # For each format, what turns a partition into the next one. Each may be run twice.
-        migrations: dict[int, Callable[[Partition, Transaction], None]] = {1: _from_format_1}
-        if oldest < CLEAN_FORMAT:
-            migrations[2] = partial(scrub_partition, own_words=own_words())
-            scrub_shared_files(store)
-        for partition in stored_partitions(store):
-            with partition.locked():
-                for format_ in range(oldest, FORMAT):
-                    with partition.transaction() as transaction:
-                        migrations[format_](partition, transaction)
-                with partition.transaction() as transaction:
-                    _add_columns(partition, transaction, tables[partition.lane])
-        marker.save("format", current)
-
-
-def _add_columns(
-    partition: Partition, transaction: Transaction, tables: Sequence[type[Table]]
-) -> None:
-    """Give every part its table's newer columns, since other readers want all files alike."""
-    for table in tables:
-        wanted = pl.Schema({partition.lane: pl.String(), **table.dtypes()})
-        for part in partition.part_names(table):
-            # A damaged file is named by the step that reads it, and stops nothing else.
-            with suppress(StoreError):
-                path = partition.path(table, part)
-                if wanted.keys() - parquet.column_names(path):
-                    complete = with_all_columns(parquet.read(path), wanted)
-                    transaction.write(path, parquet.encode(complete)[0])
-
-
-def _from_format_1(partition: Partition, transaction: Transaction) -> None:
-    """Turn the state of format 1 into working tables and records. Its tables stay as they are.
-
-    This names files and keys as format 2 does, and must not follow later changes to them.
-    """
+def convert_state(partition: Partition, transaction: Transaction) -> None:
+    """Turn the state of format 1 into the working tables and records of format 2."""
     state = partition.state
     verdict, reading = _loaded(state, "verdict"), _loaded(state, "reading")
     if verdict and "snapshots" in verdict:
@@ -98,6 +38,45 @@ def _from_format_1(partition: Partition, transaction: Transaction) -> None:
         *state.folder.glob("snapshots/*"),
     ]:
         transaction.remove(path)
+
+
+def convert_the_rest(partition: Partition, transaction: Transaction) -> None:
+    """Change what format 1 wrote, and what a store of format 2 may therefore still hold."""
+    if partition.lane == "source":
+        _class_errors(partition, transaction)
+        _join_findings(partition, transaction)
+    elif (verdict := _loaded(partition.state, "verdict")) and verdict.get("latest") == {}:
+        transaction.write(partition.state.path("verdict"), orjson.dumps(verdict | {"latest": None}))
+
+
+def _class_errors(partition: Partition, transaction: Transaction) -> None:
+    """Give each failed call its `status` and `error_class`, since its log may be gone."""
+    added = {"status": pl.lit(None, pl.Int64), "error_class": pl.lit(None, pl.String)}
+    for path in _folder(partition, "call_fixtures").glob("*.parquet"):
+        with suppress(StoreError):
+            calls = parquet.read(path)
+            calls = calls.with_columns(**{n: added[n] for n in added if n not in calls.columns})
+            if not (classed := with_error_class(calls, pl.lit(None))).equals(calls):
+                transaction.write(path, parquet.encode(classed)[0])
+
+
+def _join_findings(partition: Partition, transaction: Transaction) -> None:
+    """A day had a part for each kind of check, such as `chain-2026-03-10`. Now it has one."""
+    folder, parts = _folder(partition, "source_findings"), defaultdict(list)
+    for kind in ("contract", "chain", "drift"):
+        for path in folder.glob(f"{kind}-*.parquet"):
+            name = kind if kind == "drift" else path.stem.removeprefix(f"{kind}-")
+            with suppress(StoreError):
+                findings = parquet.read(path)
+                parts[name].append(findings)
+                transaction.remove(path)
+    for name, frames in parts.items():
+        joined = pl.concat(frames, how="diagonal")
+        transaction.write(folder / f"{name}.parquet", parquet.encode(joined)[0])
+
+
+def _folder(partition: Partition, table: str) -> Path:
+    return partition.store.files / table / partition.state.folder.name
 
 
 def _loaded(state: State, name: str) -> Any:
@@ -121,13 +100,13 @@ def _keep_snapshots(partition: Partition, transaction: Transaction, stamps: dict
 
 def _drop_unfinished_change(partition: Partition, transaction: Transaction, last: int) -> None:
     """In format 1, a crash could leave a change that no verdict followed."""
-    folder = partition.store.root / f"{partition.lane}_history" / partition.state.folder.name
+    folder = _folder(partition, f"{partition.lane}_history")
     transaction.remove(folder / f"{last + 1:06}.parquet")
 
 
 def _keep_chain_findings(partition: Partition, transaction: Transaction) -> None:
     """While a chain cannot be used, its earlier findings stay, and they cannot be made again."""
-    folder = partition.store.root / "source_findings" / partition.state.folder.name
+    folder = _folder(partition, "source_findings")
     for path in folder.glob("chain-*.parquet"):
         with suppress(StoreError):
             if (findings := parquet.read(path).drop("source")).height:
@@ -172,7 +151,7 @@ def _reading_of(partition: Partition, old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _has_untimed_calls(partition: Partition, at: str | None) -> bool:
-    folder = partition.store.root / "call_fixtures" / partition.state.folder.name
+    folder = _folder(partition, "call_fixtures")
     with suppress(StoreError):
         if at:
             day = folder / f"{datetime.fromisoformat(at).date()}.parquet"

@@ -22,7 +22,6 @@ from typing import Any
 from benchmarks.generate import DATA, flat_rows, litellm_rows, request_rows, write_log, write_plans
 
 ROUNDS = 5
-ROWS_PER_DAY = 5000
 SUBSTRATE = (sys.executable, "-m", "substrate_pipeline")
 CHAIN = ("--chain", DATA / "chain.toml")
 _CONVERT = (
@@ -188,10 +187,10 @@ def quiet(folder: Path) -> None:
 def history(folder: Path) -> None:
     """One more row, in a log of its own, on stores with the same traffic each day."""
 
-    def growing(days: int) -> Callable[[], Timing]:
-        logs, into = folder / f"{days}-days", folder / f"{days}-days-store"
+    def growing(days: int, rows_per_day: int) -> Callable[[], Timing]:
+        logs, into = folder / f"{days}x{rows_per_day}", folder / f"{days}x{rows_per_day}-store"
         logs.mkdir(exist_ok=True)
-        write_log(logs / "old.jsonl", flat_rows(days * ROWS_PER_DAY, days=days))
+        write_log(logs / "old.jsonl", flat_rows(days * rows_per_day, days=days))
         new_rows, live = flat_rows(1000, first_day=days - 1, seed=5), logs / "live.jsonl"
         live.unlink(missing_ok=True)
         shutil.rmtree(into, ignore_errors=True)
@@ -205,8 +204,10 @@ def history(folder: Path) -> None:
 
         return one_more_row
 
-    took = interleaved({"365": growing(365), "36": growing(36)}, rounds=7)
-    row("`run`, one more row on 365 days", took["365"], "on 36 days", took["36"])
+    for calls in (20, 5000):
+        took = interleaved({"365": growing(365, calls), "36": growing(36, calls)}, rounds=7)
+        work = f"`run`, one more row on 365 days of {calls:,} calls"
+        row(work, took["365"], "on 36 days", took["36"])
 
 
 def plan(folder: Path) -> None:

@@ -17,8 +17,10 @@ from substrate_pipeline.calls.price_list import price_list_version
 from substrate_pipeline.calls.samples import ContractSamples
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.errors import StoreError
+from substrate_pipeline.findings.finding import Findings
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.lanes import GRAPHS
+from substrate_pipeline.pipeline.source import contracts
 from substrate_pipeline.pipeline.source.contracts import CONTRACT_DRIFT
 from substrate_pipeline.pipeline.source.decisions import CHAIN_VERDICTS
 from substrate_pipeline.pipeline.steps import Occasion, StepIO
@@ -26,7 +28,7 @@ from substrate_pipeline.project import Project
 from substrate_pipeline.store import parquet
 from substrate_pipeline.store.migrations import upgrade
 from tests.support.logs import CHAIN, DATA, NOON, after, append, call, log_project, table, truncated
-from tests.support.steps import run_step, run_steps
+from tests.support.steps import due, run_step, run_steps
 
 ROOT = DATA.parent
 GOLDEN = Path(__file__).with_name("golden.json")
@@ -128,33 +130,37 @@ def test_verdicts_follow_the_stored_chain_and_not_its_file(tmp_path, log):
 
 
 @pytest.mark.slow
-def test_a_comment_recomputes_nothing_and_an_edited_format_is_a_new_release(tmp_path):
+def test_a_comment_changes_no_steps_version_and_an_edited_format_does(tmp_path):
     package = shutil.copytree(ROOT / "substrate_pipeline", tmp_path / "substrate_pipeline")
-    config = ("--config", DATA / "substrate.toml", "--store", "store")
-
-    def substrate(*arguments):
-        command = [
-            sys.executable,
-            "-m",
-            "substrate_pipeline",
-            *map(str, arguments),
-            *map(str, config),
-        ]
-        return json.loads(subprocess.check_output([*command, "--json"], cwd=tmp_path))
-
-    assert len(substrate("run")["materialized"]["plans"]) == 3
-    for file in [*package.rglob("*.py"), *package.rglob("*.toml")]:
+    for file in [*package.glob("pipeline/**/*.py"), *package.rglob("*.toml")]:
         append(file, "\n# A comment.\n")
-    assert substrate("run")["materialized"] == {"sources": [], "plans": []}
+    script = (
+        "from substrate_pipeline.pipeline.lanes import GRAPHS\n"
+        "for g in GRAPHS.values(): print(*(f'{s.name}={s.code_version}' for s in g.steps))"
+    )
+
+    def changed():
+        told = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+        versions = dict(each.split("=") for each in told.split())
+        return [name for name, step in STEPS.items() if versions[name] != step.code_version]
+
+    assert changed() == []
     flat = package / "calls/formats/other/flat.toml"
     flat.write_text('read_as = { stop = "halt" }\n' + flat.read_text())
-    assert substrate("run")["materialized"] == {
-        "sources": ["dispatcher", "dispatcher_buggy", "gateway", "support_bot"],
-        "plans": [],
-    }
-    change = substrate("why", "--source", "dispatcher")["changes"][0]
-    assert [cause["ingredient"] for cause in change["causes"]] == ["code"]
-    assert change["new"][0]["rule"] == "undocumented_finish_reason"
+    assert changed() == ["call_fixtures"]
+
+
+def test_a_new_version_of_a_step_is_run_and_named_as_the_cause(tmp_path, log, monkeypatch):
+    append(log, call("a", finish_reason="eos"))
+    run_steps(project := log_project(tmp_path), NOON)
+    assert due(project, NOON) == []
+    with monkeypatch.context() as release:
+        release.setattr(contracts, "contract_findings", lambda checked: Findings.of())
+        release.setitem(vars(contracts.CONTRACT_SAMPLES), "code_version", "next")
+        release.setitem(vars(GRAPHS["source"]), "code_version", "next")
+        change = run_steps(project, NOON).sources[0].changes[0]
+    assert [cause.ingredient for cause in change.causes] == ["code"]
+    assert [item.rule for item in change.resolved] == ["undocumented_finish_reason"]
 
 
 def test_verify_imports_neither_dagster_nor_the_plan_lane():

@@ -23,7 +23,7 @@ from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.source.moved import counted_twice
 from substrate_pipeline.pipeline.source.verdict import SavedSourceVerdict
 from substrate_pipeline.reports.formatting import counted
-from substrate_pipeline.reports.wording import store_command
+from substrate_pipeline.reports.wording import command
 from substrate_pipeline.results.findings import (
     Example,
     FindingTotals,
@@ -186,7 +186,7 @@ def _counted_twice(store: Store, scan: LastScan, sources: list[SourceVerdict]) -
     return {
         name: "; ".join(
             f"{counted(calls, 'call')} of a log that it no longer has also count under `{other}`: "
-            f"run `{store_command(shown_as, 'hand-over', source=name, to=other)}`"
+            f"run `{command(shown_as, 'hand-over', source=name, to=other)}`"
             for other, calls in sorted(others.items())
         )
         for name, others in counted_twice(readings).items()

@@ -101,7 +101,7 @@ def html_report(overview: Overview) -> str:
         _section("plan", overview.plans, changes, MOST.plans_in_full),
     ]
     rows = [row for section in sections for row in section.rows]
-    groups = [group for row in rows for group in row.groups or ()]
+    groups = [group.findings for row in rows for group in row.groups or ()]
     worst = selection.worst_first(row.verdict for row in rows)
     ui_url = overview.ui_url or ""
     unwaived = [incident for incident in overview.incidents if not incident.waived]
@@ -121,7 +121,7 @@ def html_report(overview: Overview) -> str:
         worst=worst,
         not_up_to_date=[verdict for verdict in worst if verdict.stale or verdict.failed],
         anchors={(row.verdict.lane, row.verdict.name): row.anchor for row in rows},
-        findings_per_group=selection.fair_share(groups, MOST.findings),
+        share=selection.largest_share(groups, MOST.findings),
         most=MOST,
         rules=all_rules(),
         ui_url=ui_url if ui_url.startswith(("http://", "https://")) else None,
@@ -132,8 +132,8 @@ def html_report(overview: Overview) -> str:
 
 def compare_html(result: CompareResult) -> str:
     """Return a comparison as a page of its own."""
-    groups = selection.finding_groups(result)
-    share = selection.fair_share(groups, MOST.findings)
+    groups = [group.findings for group in selection.finding_groups(result)]
+    share = selection.largest_share(groups, MOST.findings)
     stale = [f"Stale waiver: {wording.waiver_text(it)}" for it in result.stale_waivers]
     notes = [*comparison.not_checked_lines(result), *wording.turned_off(result.rules_off)]
     page = templates().get_template("compare.html")
@@ -141,7 +141,7 @@ def compare_html(result: CompareResult) -> str:
         result=result,
         status=status_of(result.unwaived, None),
         notes=notes + stale[: MOST.waivers],
-        findings=[finding for group in groups for finding in group.findings[:share]],
+        findings=[finding for group in groups for finding in share.of(group)],
         most=MOST,
         style=_inline("report.css"),
     )

@@ -2,19 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, Literal, NamedTuple
 from xml.sax.saxutils import escape
 
 from substrate_pipeline.reports.formatting import LONGEST_NAME, clipped, relative
-from substrate_pipeline.reports.selection import FindingGroup, fair_share, finding_groups, state_of
+from substrate_pipeline.reports.selection import Share, finding_groups, largest_share, state_of
 from substrate_pipeline.reports.wording import command, waiver_text
 from substrate_pipeline.results.comparison import CompareResult
 from substrate_pipeline.results.findings import ListedFinding, StaleWaiver
 from substrate_pipeline.results.history import Status
 from substrate_pipeline.results.verdicts import Overview, Verdict
 
-_State = Status | Literal["waived"]
+_Groups = Sequence[Sequence[ListedFinding]]
 
 MOST_FINDINGS = 50_000
 MOST_BYTES = 29_000_000  # GitLab refuses a report of 30 MB.
@@ -24,7 +25,7 @@ _NONCHARACTERS = re.compile("[\ufffe\uffff]")
 
 class _Case(NamedTuple):
     name: str
-    state: _State
+    state: Status | Literal["waived"]
     """`error` and `stale` fail, `waived` is skipped, `warning` and `clean` pass."""
     message: str
     file: str = ""
@@ -33,38 +34,37 @@ class _Case(NamedTuple):
 
 def junit_report(overview: Overview) -> str:
     """Return the report as JUnit XML, in which an unwaived error or a stale verdict fails."""
-    most, report = MOST_FINDINGS, _report(overview, MOST_FINDINGS)
-    while most and len(report.encode(errors="replace")) > MOST_BYTES:
-        most //= 2
-        report = _report(overview, most)
-    return report
-
-
-def _report(overview: Overview, most_findings: int) -> str:
     verdicts = overview.verdicts
-    groups = [finding_groups(verdict) for verdict in verdicts]
-    share = fair_share((group for each in groups for group in each), most_findings)
-    suites = {
-        f"{verdict.lane}.{verdict.name}": _cases(verdict, each, share, overview)
-        for verdict, each in zip(verdicts, groups, strict=True)
-    }
-    if not verdicts:
-        suites["substrate"] = [_Case("up to date", "stale", "nothing was audited")]
-    return _document(suites, overview.stale_waivers)
+    grouped = [[group.findings for group in finding_groups(verdict)] for verdict in verdicts]
+
+    def document(share: Share) -> str:
+        suites = {
+            f"{verdict.lane}.{verdict.name}": _verdict_cases(verdict, groups, share, overview)
+            for verdict, groups in zip(verdicts, grouped, strict=True)
+        }
+        nothing = {"substrate": [_Case("up to date", "stale", "nothing was audited")]}
+        return _document(suites or nothing, overview.stale_waivers)
+
+    return _shortened(document, list(chain(*grouped)))
 
 
 def compare_junit(result: CompareResult) -> str:
     """Return a comparison as JUnit XML, with a test suite for each pair."""
-    most = max(1, MOST_FINDINGS // max(1, len(result.pairs)))
-    suites = {}
-    for pair in result.pairs:
-        cases = [_case(finding, "") for finding in sorted(pair.findings, key=state_of)]
-        cases, rest = cases[:most], Counter(case.state for case in cases[most:])
-        cases += _further(rest, "`substrate compare --verbose`")
-        suites[f"compare.{pair.name}"] = cases or [_Case("no findings", "clean", "")]
-    if cases := [_case(finding, "") for finding in result.unpaired]:
-        suites["compare"] = cases
-    return _document(suites, result.stale_waivers)
+    by_suite = {f"compare.{pair.name}": pair.findings for pair in result.pairs}
+    by_suite |= {"compare": result.unpaired} if result.unpaired else {}
+
+    def document(share: Share) -> str:
+        suites = {name: _pair_cases(findings, share) for name, findings in by_suite.items()}
+        return _document(suites, result.stale_waivers)
+
+    return _shortened(document, list(by_suite.values()))
+
+
+def _shortened(document: Callable[[Share], str], groups: _Groups) -> str:
+    def fits(share: Share) -> bool:
+        return len(document(share).encode(errors="replace")) <= MOST_BYTES
+
+    return document(largest_share(groups, MOST_FINDINGS, fits))
 
 
 def _document(suites: dict[str, list[_Case]], stale_waivers: list[StaleWaiver]) -> str:
@@ -82,30 +82,28 @@ def _document(suites: dict[str, list[_Case]], stale_waivers: list[StaleWaiver]) 
     return "\n".join([*lines, "</testsuites>", ""])
 
 
-def _cases(
-    verdict: Verdict, groups: list[FindingGroup], share: int, overview: Overview
+def _verdict_cases(
+    verdict: Verdict, groups: _Groups, share: Share, overview: Overview
 ) -> list[_Case]:
-    cases = [
-        _case(finding, overview.folder) for group in groups for finding in group.findings[:share]
-    ]
-    counts: Counter[_State] = Counter(
-        {
-            "error": verdict.unwaived.error,
-            "warning": verdict.unwaived.warning,
-            "waived": verdict.waived,
-        }
-    )
-    listing = command(overview, "findings", **{verdict.lane: verdict.name})
-    cases += _further(counts - Counter(case.state for case in cases), f"`{listing}`")
+    cases = [_case(finding, overview.folder) for group in groups for finding in share.of(group)]
+    listing = command(overview.store, "findings", **{verdict.lane: verdict.name})
+    cases += _further(cases, dict(verdict.unwaived, waived=verdict.waived), listing)
     if verdict.stale:
         cases.append(_Case("up to date", "stale", verdict.stale))
     return cases or [_Case("no open findings", "clean", "")]
 
 
-def _further(counts: Counter[_State], listing: str) -> Iterator[_Case]:
-    for state, count in counts.items():
-        message = f"{count:,} more are not listed here; see {listing}"
-        yield _Case(f"further findings ({state})", state, message)
+def _pair_cases(findings: list[ListedFinding], share: Share) -> list[_Case]:
+    cases = [_case(finding, "") for finding in share.of(sorted(findings, key=state_of))]
+    cases += _further(cases, Counter(map(state_of, findings)), "substrate compare --verbose")
+    return cases or [_Case("no findings", "clean", "")]
+
+
+def _further(listed: list[_Case], counts: Mapping[Any, int], listing: str) -> list[_Case]:
+    """Return a case for each state that has more findings in `counts` than are listed."""
+    left_out = Counter(counts) - Counter(case.state for case in listed)
+    where = f"more are not listed here; see `{listing}`"
+    return [_Case(f"further findings ({it})", it, f"{n:,} {where}") for it, n in left_out.items()]
 
 
 def _case(finding: ListedFinding, folder: str) -> _Case:

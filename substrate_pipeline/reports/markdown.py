@@ -5,7 +5,6 @@ Text from a log or a plan goes through `prose` or `code`, so that it cannot beco
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from substrate_pipeline.reports import comparison, wording
 from substrate_pipeline.reports.formatting import (
@@ -20,8 +19,10 @@ from substrate_pipeline.reports.formatting import (
 )
 from substrate_pipeline.reports.selection import (
     FindingGroup,
+    Share,
     finding_groups,
     gravest_first,
+    largest_share,
     leading,
     state_of,
     worst_first,
@@ -32,24 +33,10 @@ from substrate_pipeline.results.history import Change, ChangeItem, NamedChange, 
 from substrate_pipeline.results.plans import VersionPair
 from substrate_pipeline.results.verdicts import NamedIncident, Overview, Verdict, status_of
 
-
-class _Limits(NamedTuple):
-    """How many findings are listed for each check."""
-
-    errors: int
-    others: int
-
-
 # GitHub refuses a comment of over 65,536; the rest is for a note of what was cut.
 MOST_CHARACTERS = 64_000
 _ROOM_PER_OPENING_SECTION = 8000
-# The first with which the report fits is used.
-_LIMITS = (
-    *(_Limits(1000, others) for others in (1000, 25, 10, 5, 2)),
-    _Limits(25, 2),
-    _Limits(5, 1),
-    _Limits(1, 0),
-)
+_MOST_FINDINGS = 3000
 _CAUSES_LISTED = 3
 _INCIDENTS_LISTED = 10
 _PAIRS_LISTED = 30
@@ -72,15 +59,18 @@ def markdown_report(overview: Overview) -> str:
     lines = list(_opening(overview, verdicts))
     room = MOST_CHARACTERS - sum(len(line) + 1 for line in lines)
     grouped = [(verdict, finding_groups(verdict)) for verdict in verdicts if verdict.findings]
-    for limits in _LIMITS:
-        made = (_verdict_section(v, groups, limits, overview.folder) for v, groups in grouped)
-        sections = list(within(room, made))
-        if len(sections) == len(grouped):
-            break
-    lines += sections
-    if left_out := len(grouped) - len(sections):
+
+    def sections(share: Share) -> list[str]:
+        made = (_verdict_section(v, groups, share, overview.folder) for v, groups in grouped)
+        return list(within(room, made))
+
+    every_group = [group.findings for _, groups in grouped for group in groups]
+    share = largest_share(every_group, _MOST_FINDINGS, lambda it: len(sections(it)) == len(grouped))
+    kept = sections(share)
+    lines += kept
+    if left_out := len(grouped) - len(kept):
         lines += ["", f"The findings of {left_out:,} more sources and plans are left out."]
-    if limits != _LIMITS[0]:
+    if left_out or any(len(share.of(group)) < len(group) for group in every_group):
         lines += ["", f"_{_CUT}_"]
     return "\n".join(lines) + "\n"
 
@@ -119,7 +109,7 @@ def plan_markdown(pair: VersionPair | None, totals: FindingTotals) -> str:
     lines += ["", "### Open findings"]
     lines += _folder_lines(folder) if totals.findings else ["", "None."]
     for group in finding_groups(totals):
-        lines += _group_lines(group, _LISTED_ON_A_PAGE, folder)
+        lines += _group_lines(group, Share(_LISTED_ON_A_PAGE, _LISTED_ON_A_PAGE), folder)
     if pair:
         lines += [*_gate_table(pair), *_fate_table(pair)]
     return "\n".join(lines) + "\n"
@@ -207,21 +197,20 @@ def _status_row(verdict: Verdict) -> str:
 
 
 def _verdict_section(
-    verdict: Verdict, groups: list[FindingGroup], limits: _Limits, project_folder: str
+    verdict: Verdict, groups: list[FindingGroup], share: Share, project_folder: str
 ) -> str:
     lines = ["", f"### {verdict.lane.title()} {code(verdict.name)}"]
     folder = wording.shared_folder(verdict.findings)
     lines += _folder_lines(relative(folder, project_folder))
     for group in groups:
-        most = limits.errors if group.state == "error" else limits.others
-        lines += _group_lines(group, most, folder)
+        lines += _group_lines(group, share, folder)
     return "\n".join(lines)
 
 
-def _group_lines(group: FindingGroup, most: int, folder: str) -> list[str]:
+def _group_lines(group: FindingGroup, share: Share, folder: str) -> list[str]:
     heading = ["", f"**{group.state}** {code(group.rule)} ({group.count:,})"]
     lines = []
-    for finding in group.findings[:most]:
+    for finding in share.of(group.findings):
         line = f"- {_described(finding, finding.message, folder)}"
         if finding.waived:
             line += f" **Waived:** {prose(finding.waiver_reason)}"

@@ -1,10 +1,10 @@
 """What comes first in a report, and what is kept when it has no room for everything."""
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from substrate_pipeline.results.findings import FindingTotals, Incident, ListedFinding
 from substrate_pipeline.results.history import STATUSES, Lane, NamedChange
@@ -33,6 +33,19 @@ class FindingGroup:
         return any(finding.new and finding.severity == "error" for finding in self.findings)
 
 
+class Share(NamedTuple):
+    """How many errors, and how many other findings, a report lists from each group."""
+
+    errors: int
+    others: int
+
+    def of(self, findings: Sequence[ListedFinding]) -> list[ListedFinding]:
+        """Return the findings of one group that are listed, errors first."""
+        errors = [finding for finding in findings if state_of(finding) == "error"]
+        others = [finding for finding in findings if state_of(finding) != "error"]
+        return errors[: self.errors] + others[: self.others]
+
+
 def state_of(finding: ListedFinding) -> FindingState:
     """Return `waived` if a waiver accepts the finding, and its severity otherwise."""
     return "waived" if finding.waived else finding.severity
@@ -53,14 +66,25 @@ def finding_groups(totals: FindingTotals) -> list[FindingGroup]:
     return sorted(groups, key=lambda group: (_STATES.index(group.state), group.count, group.rule))
 
 
-def fair_share(groups: Iterable[FindingGroup], room: int) -> int:
-    """Return how many findings each group may show, if all together may show `room`.
+def largest_share(
+    groups: Sequence[Sequence[ListedFinding]],
+    most_findings: int,
+    fits: Callable[[Share], bool] = lambda _: True,
+) -> Share:
+    """Return the largest share that lists at most `most_findings` in all, and that `fits`.
 
-    The limit is the same for every group, so a noisy check cannot crowd out a rare one.
+    Every group gets the same share, so a noisy check cannot crowd out a rare one. No error is cut
+    while anything lesser is listed, and each group keeps its first error whatever the limits.
     """
-    sizes = [len(group.findings) for group in groups]
-    shares = range(1, max(sizes, default=0) + 1)
-    return max(1, bisect_right(shares, room, key=lambda n: sum(min(n, size) for size in sizes)))
+
+    def is_too_large(share: Share) -> bool:
+        return sum(len(share.of(group)) for group in groups) > most_findings or not fits(share)
+
+    counts = range(1, max([1, *map(len, groups)]) + 1)
+    shares = [*(Share(n, 0) for n in counts), *(Share(counts[-1], n) for n in counts)]
+    if not is_too_large(shares[-1]):
+        return shares[-1]
+    return shares[max(bisect_left(shares, True, key=is_too_large) - 1, 0)]
 
 
 def leading(

@@ -75,13 +75,8 @@ def shared_folder(items: Iterable[Located]) -> str:
     return next((f for f in folders if all(file.startswith(f"{f}/") for file in files)), "")
 
 
-def command(overview: Overview, name: str, **options: str) -> str:
-    """Return a command that works on the overview's store, ready to paste into a shell."""
-    return store_command(overview.store, name, **options)
-
-
-def store_command(store: str, name: str, **options: str) -> str:
-    """Return such a command for the store at this path."""
+def command(store: str, name: str, **options: str) -> str:
+    """Return a command that works on the store at this path, ready to paste into a shell."""
     given = options | {"store": store}
     words = (word for key, value in given.items() if value for word in (f"--{key}", value))
     return shlex.join(["substrate", name, *words])

@@ -5,12 +5,24 @@ from substrate_pipeline.results.findings import FindingTotals, ListedFinding, Un
 from tests.reports.overviews import named, varied, with_many_plans
 
 DRIFT = ListedFinding(rule="drift", severity="warning", subject="s", message="m")
+ERROR = varied(DRIFT, severity="error")
 
 
 @pytest.mark.parametrize(("room", "share"), [(1000, 100), (50, 24), (3, 1), (0, 1)])
 def test_small_groups_leave_their_room_to_large_ones(room, share):
-    groups = [selection.FindingGroup("r", "error", size, [DRIFT] * size) for size in (2, 100, 100)]
-    assert selection.fair_share(groups, room) == share
+    groups = [[ERROR] * size for size in (2, 100, 100)]
+    assert selection.largest_share(groups, room).errors == share
+
+
+@pytest.mark.parametrize(("room", "listed"), [(0, [1, 0, 1]), (8, [6, 0, 2]), (16, [10, 2, 4])])
+def test_no_error_is_cut_while_a_warning_is_listed(room, listed):
+    groups = [[ERROR] * 10, [DRIFT] * 10, [ERROR] * 2 + [DRIFT] * 10]
+    by_count = selection.largest_share(groups, room)
+    by_size = selection.largest_share(
+        groups, 1000, lambda share: sum(len(share.of(group)) for group in groups) <= room
+    )
+    assert [len(by_count.of(group)) for group in groups] == listed
+    assert by_size == by_count
 
 
 def test_a_clean_plan_that_changed_is_shown_before_yet_another_bad_one(sample):

@@ -17,7 +17,7 @@ from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
 from substrate_pipeline.reports import wording
-from substrate_pipeline.reports.formatting import clipped, counted, within
+from substrate_pipeline.reports.formatting import and_more, clipped, counted, within
 from substrate_pipeline.reports.selection import gravest_first
 from substrate_pipeline.results.history import NamedChange
 
@@ -71,11 +71,11 @@ def post_changes(
 
 
 def _post_in_time(url: str, body: bytes, timeout_seconds: float) -> _Failure | None:
-    """A socket's time limit is for each byte, so a server that trickles would never reach it."""
-    outcome: SimpleQueue[_Failure | None] = SimpleQueue()
-    Thread(target=lambda: outcome.put(_post(url, body, timeout_seconds)), daemon=True).start()
+    """Post in a thread, since a socket's own time limit starts again with each byte it gets."""
+    result: SimpleQueue[_Failure | None] = SimpleQueue()
+    Thread(target=lambda: result.put(_post(url, body, timeout_seconds)), daemon=True).start()
     try:
-        return outcome.get(timeout=timeout_seconds)
+        return result.get(timeout=timeout_seconds)
     except Empty:
         return _failure_of(TimeoutError())
 
@@ -123,15 +123,12 @@ def webhook_text(changes: Sequence[NamedChange], ui_url: str | None) -> str:
     new_errors = sum(change.counts.new_errors for change in changes)
     title = f"*Substrate: {counted(len(changes), 'change')}, {counted(new_errors, 'new error')}*"
     entries = list(within(MOST_CHARACTERS, (_entry(c, ui_url) for c in gravest_first(changes))))
-    if left_out := len(changes) - len(entries):
-        entries.append(f"… and {left_out:,} more; see `substrate report`")
-    return "\n".join([title, *entries])
+    more = and_more(len(changes) - len(entries), after="; see `substrate report`")
+    return "\n".join([title, *entries, *more])
 
 
 def _entry(change: NamedChange, ui_url: str | None) -> str:
-    head = f"• {change.lane} {_code(change.name)}: {wording.status_change(change)}"
-    if counts := wording.change_counts(change):
-        head += f"; {counts}"
+    head = f"• {change.lane} {_code(change.name)}: {wording.change_text(change)}"
     if ui_url and (url := wording.run_url(change, ui_url)):
         head += f" (<{url}|run>)"
     errors = [item for item in change.new if item.severity == "error"]

@@ -62,7 +62,7 @@ def verify(
                 logs, settings, now, waiver_files, chain, against, finished=finished, by=by
             )
     _announce_baseline(waiver_files)
-    o.show(result, as_json, lambda: verify_lines(result, verbose=verbose))
+    o.show(result, as_json, verify_lines(result, verbose=verbose))
     o.exit_on_findings(result.unwaived, strict, fail_on)
 
 
@@ -105,7 +105,7 @@ def audit(
     if report_json:
         report_json.parent.mkdir(parents=True, exist_ok=True)
         report_json.write_text(json.dumps(result.as_json(), indent=2) + "\n", encoding="utf-8")
-    o.show(result, as_json, lambda: audit_lines(result, verbose=verbose))
+    o.show(result, as_json, audit_lines(result, verbose=verbose))
     o.exit_on_findings(result.unwaived, strict, fail_on)
 
 
@@ -146,7 +146,7 @@ def compare(
         text = renderers.get(chosen, markdown.compare_markdown)(result)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(text.encode(errors="replace"))
-    o.show(result, as_json, lambda: compare_lines(result, verbose=verbose))
+    o.show(result, as_json, compare_lines(result, verbose=verbose))
     o.exit_on_findings(result.unwaived, strict, fail_on)
 
 
@@ -202,7 +202,7 @@ def prove(
     proved = proof.prove(load_chain(chain))
     policy = Policy(levels_of(load_config(find_config(None))))
     result = proved.result(totals_of(policy.applied(as_table(proved.findings))))
-    o.show(result, as_json, lambda: proof_lines(result))
+    o.show(result, as_json, proof_lines(result))
     o.exit_on_findings(result.unwaived, strict, fail_on)
 
 

@@ -1,7 +1,7 @@
 """The options that several commands share, and how a command ends."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from substrate_pipeline.errors import InputError
+from substrate_pipeline.reports.formatting import printable
 
 if TYPE_CHECKING:
     from substrate_pipeline.records import Record
@@ -79,9 +80,9 @@ def report_format(out: Path) -> str:
     return REPORT_ENDINGS[out.suffix.lower()]
 
 
-def show(result: "Record", as_json: bool, text: Callable[[], Iterable[str]]) -> None:
-    """Print a command's result, as JSON or as the lines that `text` gives."""
-    print(json.dumps(result.as_json(), indent=2) if as_json else "\n".join(text()))
+def show(result: "Record", as_json: bool, lines: Iterator[str]) -> None:
+    """Print a command's result, as JSON or as lines that cannot steer the terminal."""
+    print(json.dumps(result.as_json(), indent=2) if as_json else "\n".join(map(printable, lines)))
 
 
 def exit_on_findings(

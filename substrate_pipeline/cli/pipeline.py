@@ -102,7 +102,7 @@ def run(
     page = str(_near(report_page(project.store)))
     is_found = not store and not (config and project.config.store)
     option = "" if is_found else f" --store {shlex.quote(str(_near(project.store.root)))}"
-    o.show(result, as_json, lambda: run_lines(latest, materialized, page, option))
+    o.show(result, as_json, run_lines(latest, materialized, page, option))
     if ran.failures:
         raise StoreError(ran.failures[0])
     [unwaived] = [it.unwaived for it in latest.plans if it.name == plan] or [latest.unwaived]
@@ -127,7 +127,7 @@ def findings(
 
     project = Project.open(store, config, resume=True)
     result = open_findings_of(project, "plan" if plan else "source", plan or source or "", rule)
-    o.show(result, as_json, lambda: finding_lines(result))
+    o.show(result, as_json, finding_lines(result))
 
 
 def why(
@@ -150,7 +150,7 @@ def why(
 
     project = Project.open(store, config, resume=True)
     result = history.why(project, "plan" if plan else "source", plan or source or "", request)
-    o.show(result, as_json, lambda: why_lines(result, verbose=verbose))
+    o.show(result, as_json, why_lines(result, verbose=verbose))
 
 
 def report(

@@ -5,16 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from substrate_pipeline.reports.formatting import counted
-from substrate_pipeline.results.comparison import (
-    BatchMeasure,
-    CompareResult,
-    Comparison,
-    PairTally,
-    ValueDifference,
-)
+from substrate_pipeline.results.comparison import BatchMeasure, CompareResult, Comparison, PairTally
 
-INCIDENTS_SHOWN = 10
-REWORDED = "reworded, meaning not checked"
 _NAMES_SHOWN = 5
 _BY_CHANCE = 0.05
 _HEADINGS = {
@@ -35,6 +27,11 @@ class Grid(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     left_out: int = 0
+
+    @property
+    def notes(self) -> list[str]:
+        """A line that counts the rows that were left out, if any were."""
+        return [f"({self.left_out:,} that lost less have no row)"] if self.left_out else []
 
 
 def advice_line(result: CompareResult) -> str:
@@ -59,7 +56,7 @@ def scope_lines(comparison: Comparison) -> Iterator[str]:
         line += f"; {comparison.sources_changed:,} of {counted(sourced, 'source')} changed"
     yield f"{line}."
     if reworded := sum(pair.summary.get("reworded", 0) for pair in comparison.pairs):
-        yield f"{counted(reworded, 'text')} {REWORDED}."
+        yield f"{counted(reworded, 'text')} reworded, meaning not checked."
     for label, names in (("Missing", comparison.missing), ("New", comparison.added)):
         if names:
             more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
@@ -99,11 +96,6 @@ def not_checked_lines(result: CompareResult, most: int | None = 4) -> Iterator[s
         yield f"Not checked: {note}{share}"
     if most and len(notes) > most:
         yield f"Not checked: {len(notes) - most:,} more things"
-
-
-def harmless(result: CompareResult) -> list[ValueDifference]:
-    """Return the differences that raise no finding."""
-    return [it for p in result.pairs for it in p.differences if it.kind in ("added", "reworded")]
 
 
 def _measure_cells(measure: BatchMeasure) -> list[str]:

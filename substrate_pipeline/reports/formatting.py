@@ -25,10 +25,14 @@ def clipped(text: object, longest: int = LONGEST_TEXT) -> str:
     return line if len(line) <= longest else line[: longest - 1] + "…"
 
 
+def and_more(left_out: int, before: str = "", after: str = "") -> list[str]:
+    """Return a line that says how many things were left out, or no line if none was."""
+    return [f"{before}… and {left_out:,} more{after}"] if left_out > 0 else []
+
+
 def first_few(lines: list[str], most: int) -> list[str]:
     """Return the first `most` lines, then one that counts the others, if there are any."""
-    left_out = len(lines) - most
-    return [*lines[:most], f"… and {left_out:,} more"] if left_out > 0 else lines
+    return [*lines[:most], *and_more(len(lines) - most)]
 
 
 def within(room: int, lines: Iterable[str]) -> Iterator[str]:

@@ -104,28 +104,21 @@ def html_report(overview: Overview) -> str:
     groups = [group.findings for row in rows for group in row.groups or ()]
     worst = selection.worst_first(row.verdict for row in rows)
     ui_url = overview.ui_url or ""
-    unwaived = [incident for incident in overview.incidents if not incident.waived]
-    incidents, further = selection.leading(unwaived, MOST.incidents, MOST.further_incidents)
-    # New errors that find no room are left to the lists, and never folded away.
-    folded = [incident for incident in further if not incident.new_errors][: MOST.further_incidents]
-    page = templates().get_template("report.html")
-    return page.render(
+    return _page(
+        "report.html",
         overview=overview,
+        folder=overview.folder,
         changes=changes,
         tiles=_recent_tiles(overview.since_last_run) | _spend_tiles(overview),
-        incidents=incidents,
-        folded=folded,
-        incidents_left_out=len(further) - len(folded),
+        incidents=[incident for incident in overview.incidents if not incident.waived],
         trends=[row.verdict for row in sections[0].rows if _has_a_trend(row)][: MOST.trends],
         sections=[section for section in sections if section.rows],
         worst=worst,
         not_up_to_date=[verdict for verdict in worst if verdict.stale or verdict.failed],
         anchors={(row.verdict.lane, row.verdict.name): row.anchor for row in rows},
         share=selection.largest_share(groups, MOST.findings),
-        most=MOST,
         rules=all_rules(),
         ui_url=ui_url if ui_url.startswith(("http://", "https://")) else None,
-        style=_inline("report.css"),
         script=_inline("report.js"),
     )
 
@@ -136,15 +129,20 @@ def compare_html(result: CompareResult) -> str:
     share = selection.largest_share(groups, MOST.findings)
     stale = [f"Stale waiver: {wording.waiver_text(it)}" for it in result.stale_waivers]
     notes = [*comparison.not_checked_lines(result), *wording.turned_off(result.rules_off)]
-    page = templates().get_template("compare.html")
-    return page.render(
+    return _page(
+        "compare.html",
         result=result,
+        folder="",
+        script=None,
         status=status_of(result.unwaived, None),
         notes=notes + stale[: MOST.waivers],
         findings=[finding for group in groups for finding in share.of(group)],
-        most=MOST,
-        style=_inline("report.css"),
     )
+
+
+def _page(template: str, **context: object) -> str:
+    page = templates().get_template(template)
+    return page.render(most=MOST, style=_inline("report.css"), **context)
 
 
 def _section(

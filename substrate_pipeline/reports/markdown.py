@@ -4,12 +4,13 @@ Text from a log or a plan goes through `prose` or `code`, so that it cannot beco
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from substrate_pipeline.reports import comparison, wording
 from substrate_pipeline.reports.formatting import (
     LONGEST_NAME,
     LONGEST_TEXT,
+    and_more,
     clipped,
     first_few,
     moment,
@@ -28,14 +29,15 @@ from substrate_pipeline.reports.selection import (
     worst_first,
 )
 from substrate_pipeline.results.comparison import CompareResult, Comparison
-from substrate_pipeline.results.findings import FindingTotals, Incident, ListedFinding
+from substrate_pipeline.results.findings import FindingTotals, Incident, ListedFinding, StaleWaiver
 from substrate_pipeline.results.history import Change, ChangeItem, NamedChange, Status
 from substrate_pipeline.results.plans import VersionPair
-from substrate_pipeline.results.verdicts import NamedIncident, Overview, Verdict, status_of
+from substrate_pipeline.results.verdicts import Overview, Verdict, status_of
 
 # GitHub refuses a comment of over 65,536; the rest is for a note of what was cut.
 MOST_CHARACTERS = 64_000
 _ROOM_PER_OPENING_SECTION = 8000
+_ROOM_PER_TABLE_ON_A_PAGE = 30_000
 _MOST_FINDINGS = 3000
 _CAUSES_LISTED = 3
 _INCIDENTS_LISTED = 10
@@ -85,26 +87,21 @@ def compare_markdown(result: CompareResult) -> str:
     ]
     notes = [*comparison.not_checked_lines(result), *wording.turned_off(result.rules_off)]
     lines += [f"\n{prose(note)}" for note in notes]
-    entries = (f"- {prose(wording.waiver_text(waiver))}" for waiver in result.stale_waivers)
-    lines += _section("Stale waivers", entries, len(result.stale_waivers))
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, *_waiver_section(result.stale_waivers)]) + "\n"
 
 
 def _comparison_lines(compared: Comparison, incidents_title: str, folder: str = "") -> list[str]:
-    incidents = [incident for incident in compared.incidents if not incident.waived]
-    worst = (_incident_entry(incident, folder) for incident in incidents[:_INCIDENTS_LISTED])
     lines = [f"\n{prose(line)}" for line in comparison.scope_lines(compared)]
-    lines += _section(incidents_title, worst, len(incidents))
+    lines += _incident_section(incidents_title, compared.incidents, folder)
     for grid in comparison.grids(compared, _PAIRS_LISTED):
-        rows = ([prose(clipped(cell, LONGEST_NAME)) for cell in row] for row in grid.rows)
-        lines += ["", *within(_ROOM_PER_OPENING_SECTION, table(grid.header, rows))]
-        lines += ["", f"{grid.left_out:,} that lost less have no row."] * bool(grid.left_out)
+        rows = [_row([prose(clipped(cell, LONGEST_NAME)) for cell in row]) for row in grid.rows]
+        lines += [*_section("", rows, grid.header), *(f"\n{note}" for note in grid.notes)]
     return lines
 
 
 def plan_markdown(pair: VersionPair | None, totals: FindingTotals) -> str:
     """Return a page on a plan's latest pair of versions, if it has one, and its open findings."""
-    lines = _pair_lines(pair) if pair else ["No two readable versions to compare yet."]
+    lines = _pair_lines(pair) if pair else [wording.NO_PAIR]
     folder = wording.shared_folder(totals.findings)
     lines += ["", "### Open findings"]
     lines += _folder_lines(folder) if totals.findings else ["", "None."]
@@ -131,7 +128,7 @@ def change_markdown(change: Change, ui_url: str | None) -> str:
         if count:
             lines += ["", f"**{kind.title()} ({count:,})**", ""]
             lines += [_item_line(item, folder) for item in items]
-            lines += _more(count - len(items))
+            lines += and_more(count - len(items), "- ")
     return "\n".join([*lines, *_folder_lines(folder)]) + "\n"
 
 
@@ -141,46 +138,60 @@ def _opening(overview: Overview, verdicts: list[Verdict]) -> Iterator[str]:
     yield f"\n{wording.coverage(overview)}. As of {moment(overview.at)}."
     yield f"\n{wording.since_last_run_line(overview.since_last_run)}"
     yield from (f"\n{prose(line)}" for line in wording.turned_off(overview.rules_off))
-    incidents = [incident for incident in overview.incidents if not incident.waived]
-    first, _ = leading(incidents, _INCIDENTS_LISTED, _INCIDENTS_LISTED)
-    worst = (_incident_entry(incident, overview.folder) for incident in first)
-    yield from _section("Incidents", worst, len(incidents))
+    yield from _incident_section("Incidents", overview.incidents, overview.folder)
     if compared := overview.comparison:
         yield f"\n### Version {code(compared.new)} against {code(compared.old)}"
         yield from _comparison_lines(compared, "In several files", overview.folder)
-    changes, waivers = gravest_first(overview.changes), overview.stale_waivers
-    entries = (_change_entry(change, overview.ui_url) for change in changes)
-    yield from _section("What changed", entries, len(changes))
-    header = table(("Status", "Name", "Open findings"), [])
-    yield from _section("Sources and plans", map(_status_row, verdicts), len(verdicts), header)
-    entries = (f"- {prose(wording.waiver_text(waiver))}" for waiver in waivers)
-    yield from _section("Stale waivers", entries, len(waivers))
+    changes = [_change_entry(it, overview.ui_url) for it in gravest_first(overview.changes)]
+    yield from _section("What changed", changes)
+    rows = [_status_row(verdict) for verdict in verdicts]
+    yield from _section("Sources and plans", rows, ("Status", "Name", "Open findings"))
+    yield from _waiver_section(overview.stale_waivers)
 
 
-def _section(title: str, lines: Iterator[str], count: int, header: Sequence[str] = ()) -> list[str]:
-    kept = list(within(_ROOM_PER_OPENING_SECTION, lines))
-    cut = ["", f"… and {count - len(kept):,} more."] if len(kept) < count else []
-    return ["", f"### {title}", "", *header, *kept, *cut] if count else []
+def _section(
+    title: str,
+    entries: Sequence[str],
+    columns: Sequence[str] = (),
+    *,
+    room: int = _ROOM_PER_OPENING_SECTION,
+    left_out: int = 0,
+) -> list[str]:
+    """Return the entries that fit, and count the others. With `columns` they are a table's rows."""
+    if not entries:
+        return []
+    heading = ["", f"### {title}"] if title else []
+    header = [_row(columns), _row(["---"] * len(columns))] if columns else []
+    kept = list(within(room, entries))
+    more = and_more(left_out + len(entries) - len(kept), "\n", ".")
+    return [*heading, "", *header, *kept, *more]
+
+
+def _waiver_section(waivers: list[StaleWaiver]) -> list[str]:
+    return _section("Stale waivers", [f"- {prose(wording.waiver_text(it))}" for it in waivers])
+
+
+def _incident_section(title: str, incidents: Sequence[Incident], folder: str) -> list[str]:
+    first, rest = leading(incidents, _INCIDENTS_LISTED, _INCIDENTS_LISTED)
+    return _section(title, [_incident_entry(it, folder) for it in first], left_out=len(rest))
 
 
 def _incident_entry(incident: Incident, folder: str) -> str:
     where = wording.place_under(folder, incident.example)
     details = [
         prose(wording.incident_facts(incident)),
-        " ".join(filter(None, (where and code(where), prose(incident.example.message)))),
+        " ".join(filter(None, (where and code(where), prose(wording.example(incident))))),
         prose(incident.advice or ""),
     ]
-    owner = f"{code(incident.name)}: " if isinstance(incident, NamedIncident) else ""
+    owner = f"{code(name)}: " if (name := wording.owner(incident)) else ""
     new = f"**{wording.newness(incident)}** " if incident.new else ""
     head = f"- {_MARKS[incident.severity]} {new}{owner}{prose(incident.summary)}"
     return "\n  - ".join([head, *filter(None, details)])
 
 
 def _change_entry(change: NamedChange, ui_url: str | None) -> str:
-    line = f"- {change.lane} {code(change.name)}: {wording.status_change(change)}"
-    line += f", at {moment(change.at)}"
-    if counts := wording.change_counts(change):
-        line += f"; {counts}"
+    line = f"- {change.lane} {code(change.name)}, at {moment(change.at)}: "
+    line += wording.change_text(change)
     if ui_url and (url := wording.run_url(change, ui_url)):
         line += f" ([run]({url}))"
     return "\n  - ".join([line, *_causes(change, _CAUSES_LISTED)])
@@ -217,14 +228,13 @@ def _group_lines(group: FindingGroup, share: Share, folder: str) -> list[str]:
         elif state_of(finding) != group.state:
             line += f" (only a {state_of(finding)})"
         lines.append(line)
-    return [*heading, "", *lines, *_more(group.count - len(lines))] if lines else heading
+    more = and_more(group.count - len(lines), "- ")
+    return [*heading, "", *lines, *more] if lines else heading
 
 
 def _item_line(item: ChangeItem, folder: str) -> str:
-    if item.rule is None:
-        return f"- {_described(item, wording.transition(item), folder)}"
-    described = _described(item, item.message or "", folder)
-    return f"- **{item.ending or item.severity}** {code(item.rule)} · {described}"
+    rule = f"**{item.ending or item.severity}** {code(item.rule)} · " if item.rule else ""
+    return f"- {rule}{_described(item, wording.item_text(item), folder)}"
 
 
 def _described(item: ListedFinding | ChangeItem, message: str, folder: str) -> str:
@@ -238,10 +248,6 @@ def _folder_lines(folder: str) -> list[str]:
     return ["", f"Files are in {code(folder, LONGEST_TEXT)}."] if folder else []
 
 
-def _more(left_out: int) -> list[str]:
-    return [f"- … and {left_out:,} more"] if left_out > 0 else []
-
-
 def _pair_lines(pair: VersionPair) -> list[str]:
     return [
         f"- **{label}:** {prose(text)}" if label else f"  - {prose(text)}"
@@ -250,47 +256,27 @@ def _pair_lines(pair: VersionPair) -> list[str]:
 
 
 def _gate_table(pair: VersionPair) -> list[str]:
-    rows = [
-        (
-            " → ".join(map(code, wording.gate_names(gate))),
-            percent(gate.before),
-            percent(gate.after) + (" **failing**" if gate.failing else ""),
-            prose(gate.cause),
-        )
-        for gate in pair.gates
-    ]
-    header = ("Gate", "Before", "After", "The gate…")
-    return _titled_table("Gates and their pass rates", header, rows)
+    rows = []
+    for gate in pair.gates:
+        names = " → ".join(map(code, wording.gate_names(gate)))
+        after = percent(gate.after) + (" **failing**" if gate.failing else "")
+        rows.append(_row([names, percent(gate.before), after, prose(gate.cause)]))
+    columns = ("Gate", "Before", "After", "The gate…")
+    return _section("Gates and their pass rates", rows, columns, room=_ROOM_PER_TABLE_ON_A_PAGE)
 
 
 def _fate_table(pair: VersionPair) -> list[str]:
-    rows = [
-        (
-            code(detail.prior_name),
-            detail.fate,
-            ", ".join(map(code, detail.successors[:3])),
-            prose(detail.evidence),
-        )
-        for detail in pair.details
-        if detail.fate != "kept"
-    ]
-    header = ("Signal", "Fate", "Now", "Evidence")
-    return _titled_table("Signals not kept as they were", header, rows)
-
-
-def _titled_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    lines = ["", f"### {title}", "", *table(header, rows[:_LISTED_ON_A_PAGE])]
-    if len(rows) > _LISTED_ON_A_PAGE:
-        lines += ["", f"… and {len(rows) - _LISTED_ON_A_PAGE:,} more."]
-    return lines if rows else []
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    """Return the lines of a table. Its cells must be Markdown already."""
-    return [_row(header), _row(["---"] * len(header)), *map(_row, rows)]
+    rows = []
+    for it in pair.details:
+        if it.fate != "kept":
+            successors = ", ".join(map(code, it.successors[:3]))
+            rows.append(_row([code(it.prior_name), it.fate, successors, prose(it.evidence)]))
+    columns = ("Signal", "Fate", "Now", "Evidence")
+    return _section("Signals not kept as they were", rows, columns, room=_ROOM_PER_TABLE_ON_A_PAGE)
 
 
 def _row(cells: Sequence[str]) -> str:
+    """Return a row of a table. Its cells must be Markdown already."""
     return f"| {' | '.join(cells)} |"
 
 

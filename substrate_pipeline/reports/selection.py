@@ -90,11 +90,12 @@ def largest_share(
 def leading(
     incidents: Sequence[AnyIncident], most: int, most_new: int
 ) -> tuple[list[AnyIncident], list[AnyIncident]]:
-    """Split incidents into the worst `most` with up to `most_new` new errors, and the others."""
-    new = [n for n, incident in enumerate(incidents) if n >= most and incident.new_errors]
+    """Split the unwaived ones: the worst `most` and up to `most_new` new errors, and the rest."""
+    unwaived = [incident for incident in incidents if not incident.waived]
+    new = [n for n, incident in enumerate(unwaived) if n >= most and incident.new_errors]
     chosen = {*range(most), *new[:most_new]}
-    first = [incident for n, incident in enumerate(incidents) if n in chosen]
-    return first, [incident for n, incident in enumerate(incidents) if n not in chosen]
+    first = [incident for n, incident in enumerate(unwaived) if n in chosen]
+    return first, [incident for n, incident in enumerate(unwaived) if n not in chosen]
 
 
 def one_each_first(incidents: Sequence[AnyIncident], most: int) -> list[AnyIncident]:

@@ -15,11 +15,17 @@ from substrate_pipeline.reports.formatting import (
     relative,
 )
 from substrate_pipeline.results.calls import SourceTotals
-from substrate_pipeline.results.findings import FindingTotals, Incident, ListedFinding, StaleWaiver
+from substrate_pipeline.results.findings import (
+    FindingTotals,
+    Incident,
+    ListedFinding,
+    StaleWaiver,
+)
 from substrate_pipeline.results.history import Change, ChangeItem, Headline, Status
 from substrate_pipeline.results.plans import GateMove, PairReport, RiskBand, VersionPair
 from substrate_pipeline.results.verdicts import (
     DriftedDay,
+    NamedIncident,
     Overview,
     SinceLastRun,
     SourceVerdict,
@@ -27,7 +33,8 @@ from substrate_pipeline.results.verdicts import (
 )
 
 UNLINKED = "retries not checked: the log numbers no attempts; set `request_key` to link them"
-LOST_IN_A_PLAN = (
+NO_PAIR = "No two readable versions to compare yet."
+_LOST_IN_A_PLAN = (
     "record a deliberate drop in `dropped_signals`. If a signal was lost in extraction, extract "
     "again with the Prior Signal Ledger; if before, repair the digest"
 )
@@ -120,9 +127,14 @@ def newness(incident: Incident) -> str:
     return f"{incident.new:,} new" if incident.new else ""
 
 
-def marked(incident: Incident) -> str:
-    """Return an incident's summary, after its `newness` in brackets."""
-    return f"[{newness(incident)}] {incident.summary}" if incident.new else incident.summary
+def owner(incident: Incident) -> str:
+    """Return the name of an incident's source or plan, if it is listed among those of several."""
+    return incident.name if isinstance(incident, NamedIncident) else ""
+
+
+def example(incident: Incident) -> str:
+    """Return the message of an incident's example, unless its summary already says that."""
+    return "" if incident.example.message in incident.summary else incident.example.message
 
 
 def since_last_run_line(recent: SinceLastRun) -> str:
@@ -196,17 +208,18 @@ def change_counts(change: Change) -> str:
     return ", ".join(phrase for count, phrase in phrases if count)
 
 
-def status_change(change: Change) -> str:
-    """Return what a change did to the status, such as "clean → error" or "still error"."""
-    after = change.after.status
-    if change.before is None:
-        return f"first audit, {after}"
-    before = change.before.status
-    return f"still {after}" if before == after else f"{before} → {after}"
+def change_text(change: Change) -> str:
+    """Return a change in one line, such as "clean → error; 2 new findings" or "still error"."""
+    before, after = change.before and change.before.status, change.after.status
+    move = f"still {after}" if before == after else f"{before} → {after}"
+    parts = (move if before else f"first audit, {after}", change_counts(change))
+    return "; ".join(filter(None, parts))
 
 
-def transition(item: ChangeItem) -> str:
-    """Return what became of a call or a signal in a change."""
+def item_text(item: ChangeItem) -> str:
+    """Return the message of a change's finding, or what became of its call or signal."""
+    if item.rule is not None:
+        return item.message or ""
     after = "gone" if item.after is None else item.after
     text = after if item.before is None else f"{item.before} ⇒ {after}"
     return text if item.version is None else f"in version {item.version}: {text}"
@@ -364,7 +377,7 @@ def pair_lines(pair: VersionPair) -> Iterator[tuple[str, str]]:
     yield "By name", in_words(by_name) or "none"
     yield from (("Not checked", what) for what in pair.not_checked)
     if pair.profile != "generic" and pair.fates.get("lost"):
-        yield "Lost ones", LOST_IN_A_PLAN
+        yield "Lost ones", _LOST_IN_A_PLAN
 
 
 def counts_by_name(pair: PairReport) -> tuple[int, dict[str, int]]:

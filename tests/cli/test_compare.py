@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -82,6 +83,9 @@ def test_a_batch_goes_on_past_what_is_unreadable_missing_or_new(substrate, tmp_p
         ("value_changed", "a"),
     ]
     assert ElementTree.parse("junit.xml").getroot().get("failures") == "3"
+    listed = substrate("compare", "old", "new", "--verbose").stdout
+    for rule, subject in raised(result):
+        assert re.search(rf"(?m)^\w+ {rule} \S+ \[{subject}\]", listed)
 
 
 @pytest.mark.parametrize(

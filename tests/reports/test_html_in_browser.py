@@ -56,7 +56,7 @@ def test_the_corpus_renders_with_no_error_and_no_request(corpus, tmp_path, tab, 
 def test_markup_from_logs_and_plans_is_shown_as_text(hostile, tab, show):
     page = show(hostile)
     unfold_all(page)
-    for part in ("#news", ".attempts", ".map", ".reason"):
+    for part in ("#changes", ".attempts", ".map", ".reason"):
         assert SCRIPT in "".join(page.locator(part).all_inner_texts())
     assert page.locator("script").count() == 1
     assert page.locator("img").count() == 0
@@ -84,7 +84,7 @@ def test_a_link_unfolds_the_plan_that_it_names(sample, show):
     many = with_many_plans(sample, 5)
     page = show(varied(many, plans=[varied(plan, incidents=[]) for plan in many.plans]))
     assert page.locator("table.map:visible").count() == 0
-    page.locator("#news").get_by_role("link", name="plan_3").click()
+    page.locator("#changes").get_by_role("link", name="plan_3").click()
     assert page.locator("#plan-3 table.map").is_visible()
 
 

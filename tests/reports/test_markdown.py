@@ -9,7 +9,6 @@ from substrate_pipeline.reports.markdown import (
     markdown_report,
     plan_markdown,
     prose,
-    table,
 )
 from substrate_pipeline.results.findings import FindingTotals
 from tests.reports.overviews import (
@@ -120,7 +119,7 @@ def visible(text):
 @settings(max_examples=300)
 @given(markup, st.sampled_from([prose, code]))
 def test_any_text_stays_text_in_one_cell(text, escape):
-    _, _, cell, neighbour = inline_of("\n".join(table(["a", "b"], [[escape(text), "next"]])))
+    _, _, cell, neighbour = inline_of(f"| a | b |\n| --- | --- |\n| {escape(text)} | next |")
     assert {token.type for token in cell} <= {"text", "code_inline"}
     assert visible("".join(t.content for t in cell)) == visible(text.replace("\n", "\\n"))
     assert neighbour[0].content == "next"

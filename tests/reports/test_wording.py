@@ -31,7 +31,7 @@ def test_a_change_of_status(sample, before, text):
     first = sample.changes[0]
     old, new = (varied(first.after, status=status) for status in (before, "error"))
     change = varied(first, before=old, after=new)
-    assert wording.status_change(change) == text
+    assert wording.change_text(change) == f"{text}; {wording.change_counts(change)}"
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_a_change_of_status(sample, before, text):
     ],
 )
 def test_what_became_of_a_call_or_a_signal(fields, text):
-    assert wording.transition(ChangeItem(subject="s", **fields)) == text
+    assert wording.item_text(ChangeItem(subject="s", **fields)) == text
 
 
 @pytest.mark.parametrize(

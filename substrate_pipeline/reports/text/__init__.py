@@ -1,1 +1,1 @@
-"""What each command prints in a terminal."""
+"""What each command prints in a terminal. The command makes each of these lines `printable`."""

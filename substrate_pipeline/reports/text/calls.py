@@ -3,37 +3,37 @@
 import json
 from collections.abc import Iterator
 
-from substrate_pipeline.reports.formatting import counted, dollars, listed, printable
-from substrate_pipeline.reports.text.closing import closing_lines
-from substrate_pipeline.reports.text.incidents import breakdown_lines, incident_lines
+from substrate_pipeline.reports.formatting import counted, dollars, listed
+from substrate_pipeline.reports.selection import Share
+from substrate_pipeline.reports.text import parts
 from substrate_pipeline.reports.wording import place, source_lines
 from substrate_pipeline.results.calls import ProofResult, ProvedPair, VerifyResult, WhatIf
-from substrate_pipeline.results.findings import FindingTotals, ListedFinding
+from substrate_pipeline.results.findings import ListedFinding
 
-_FINDINGS_PER_CHECK = 3
+_FINDINGS_PER_CHECK = Share(errors=3, others=3)
 _REMEDIES_SHOWN = 3
 _INCIDENTS_SHOWN = 5
 
 
 def verify_lines(result: VerifyResult, *, verbose: bool) -> Iterator[str]:
     """Yield the incidents, what was checked, and the findings. `verbose` shows all of those."""
-    yield from incident_lines(result.incidents, None if verbose else _INCIDENTS_SHOWN)
-    for label, text in source_lines(result):
-        yield f"{label:<12}{printable(text)}"
+    most = None if verbose else _INCIDENTS_SHOWN
+    yield from parts.incident_lines(result.incidents, most, "facts", "example", "advice")
+    yield from (f"{label:<12}{text}" for label, text in source_lines(result))
     if result.production.pending:
         yield f"{'':<12}if the log is complete, --finished judges the pending calls now"
     if result.chain_file:
-        yield f"{'Policy':<12}{printable(result.chain_file)}"
+        yield f"{'Policy':<12}{result.chain_file}"
     if result.what_if is not None:
         yield from _what_if_lines(result.what_if)
     if result.by is not None:
-        yield from ("", *breakdown_lines(result.by))
+        yield from ("", *parts.breakdown_lines(result.by))
     if result.findings:
         yield ""
-        yield from _finding_lines(result, verbose)
+        yield from parts.check_lines(result, None if verbose else _FINDINGS_PER_CHECK)
         yield from _remedy_lines(result.findings, verbose)
     yield ""
-    yield from closing_lines(result)
+    yield from parts.closing_lines(result)
 
 
 def _what_if_lines(what_if: WhatIf) -> Iterator[str]:
@@ -52,30 +52,7 @@ def _what_if_lines(what_if: WhatIf) -> Iterator[str]:
         details.append(f"{counted(what_if.rerouted, 'call')} sent with another model or budget")
     details += [f"{place(call)}: {call.before} → {call.after}" for call in what_if.examples]
     yield f"{'What if':<12}{changes}{listed(what_if.transitions, ': ')}"
-    yield from (f"{'':<12}{printable(detail)}" for detail in details)
-
-
-def _finding_lines(totals: FindingTotals, verbose: bool) -> Iterator[str]:
-    """Yield each check that raised a finding, with its count and its first findings."""
-    by_rule: dict[str, list[ListedFinding]] = {}
-    for finding in totals.findings:
-        by_rule.setdefault(finding.rule, []).append(finding)
-    for rule, findings in by_rule.items():
-        count, waived = totals.finding_counts[rule], totals.waived_counts.get(rule)
-        mark = f" ({waived:,} waived)" if waived else ""
-        yield f"{findings[0].severity} {rule}: {count:,}{mark}"
-        shown = findings if verbose else findings[:_FINDINGS_PER_CHECK]
-        yield from (f"  {_finding_line(finding)}" for finding in shown)
-        if count > len(shown):
-            yield f"  … and {count - len(shown):,} more" + ("" if verbose else " (--verbose)")
-
-
-def _finding_line(finding: ListedFinding) -> str:
-    # Many findings share one remedy, which is shown once, after all of them.
-    message = finding.brief if finding.remedy and finding.brief else finding.message
-    mark = " (waived)" if finding.waived else ""
-    parts = (place(finding), f"[{finding.subject}]", message + mark)
-    return printable(" ".join(filter(None, parts)))
+    yield from (f"{'':<12}{detail}" for detail in details)
 
 
 def _remedy_lines(findings: list[ListedFinding], verbose: bool) -> Iterator[str]:
@@ -85,19 +62,18 @@ def _remedy_lines(findings: list[ListedFinding], verbose: bool) -> Iterator[str]
         yield from ("", "Once your code handles a reason, allow it at the end of substrate.toml:")
     for remedy in remedies if verbose else remedies[:_REMEDIES_SHOWN]:
         # Not `splitlines`, which would also split at a Unicode separator in a model's name.
-        yield from (f"  {printable(line)}" for line in remedy.split("\n"))
+        yield from (f"  {line}" for line in remedy.split("\n"))
 
 
 def proof_lines(result: ProofResult) -> Iterator[str]:
     """Yield a row for each composition of rules, what was not checked, and the totals."""
     width = max((len(_composition(pair)) for pair in result.pairs), default=0)
     for pair in result.pairs:
-        yield from map(printable, _pair_lines(pair, width))
+        yield from _pair_lines(pair, width)
     if result.never_fire:
-        yield printable(f"Never fired, on any input tried: {', '.join(result.never_fire)}")
+        yield f"Never fired, on any input tried: {', '.join(result.never_fire)}"
     if result.not_checked:
-        rules = ", ".join(result.not_checked)
-        yield printable(f"Not checked without a `reference`: the SQL of {rules}")
+        yield f"Not checked without a `reference`: the SQL of {', '.join(result.not_checked)}"
     if not result.samples:
         yield "Nothing was checked."
         return

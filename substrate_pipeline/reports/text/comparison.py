@@ -4,40 +4,38 @@ from collections.abc import Iterator
 
 from substrate_pipeline.reports import comparison
 from substrate_pipeline.reports.formatting import printable
-from substrate_pipeline.reports.selection import state_of
-from substrate_pipeline.reports.text.closing import closing_lines
-from substrate_pipeline.reports.text.incidents import incident_lines, table_lines
+from substrate_pipeline.reports.text import parts
 from substrate_pipeline.reports.wording import place
 from substrate_pipeline.results.comparison import CompareResult
 
-_ROWS_SHOWN, _HARMLESS_SHOWN, _WIDEST_NAME = 20, 3, 48
+_INCIDENTS_SHOWN, _ROWS_SHOWN, _HARMLESS_SHOWN, _WIDEST_NAME = 10, 20, 3, 48
+_HARMLESS = ("added", "reworded")
+"""The kinds of difference that raise no finding."""
 
 
-def compare_lines(result: CompareResult, *, verbose: bool) -> list[str]:
-    """Return about a screen of lines, or with `verbose` every pair and difference."""
-    lines = [f"{result.old} → {result.new}", *comparison.scope_lines(result), ""]
+def compare_lines(result: CompareResult, *, verbose: bool) -> Iterator[str]:
+    """Yield about a screen of lines, or with `verbose` every pair and difference."""
+    yield from (f"{result.old} → {result.new}", *comparison.scope_lines(result), "")
     for grid in comparison.grids(result, None if verbose else _ROWS_SHOWN):
-        lines += [*_grid_lines(grid), ""]
-    most = None if verbose else comparison.INCIDENTS_SHOWN
-    lines += incident_lines(result.incidents, most, parts=["example"])
-    shown = [incident for incident in result.incidents if not incident.waived][:most]
-    for pair in result.pairs if verbose else ():
-        lines += (f"{place(f)}: {state_of(f)} {f.rule}: {f.message}" for f in pair.findings)
-    harmless = comparison.harmless(result)
-    if verbose or (len(result.pairs) == 1 and len(harmless) <= _HARMLESS_SHOWN):
-        lines += (f"{place(it)}: {it.kind} `{it.path}`" for it in harmless)
-        harmless = []
-    lines += comparison.not_checked_lines(result, None if verbose else 3)
-    if not verbose and (harmless or sum(result.finding_counts.values()) > len(shown)):
-        lines.append("--verbose lists everything.")
-    return [*map(printable, lines), comparison.advice_line(result), *closing_lines(result)]
-
-
-def _grid_lines(grid: comparison.Grid) -> Iterator[str]:
-    rows = [[_shortened(name), *cells] for name, *cells in (grid.header, *grid.rows)]
-    yield from table_lines(rows)
-    if grid.left_out:
-        yield f"({grid.left_out:,} that lost less have no row)"
+        rows = [[_shortened(name), *cells] for name, *cells in (grid.header, *grid.rows)]
+        yield from (*parts.table_lines(rows), *grid.notes, "")
+    yield from parts.incident_lines(
+        result.incidents, None if verbose else _INCIDENTS_SHOWN, "example"
+    )
+    if verbose:
+        paired = (finding for pair in result.pairs for finding in pair.findings)
+        yield from map(parts.finding_line, [*paired, *result.unpaired])
+    harmless = [it for pair in result.pairs for it in pair.differences if it.kind in _HARMLESS]
+    lists_harmless = verbose or (len(result.pairs) == 1 and len(harmless) <= _HARMLESS_SHOWN)
+    if lists_harmless:
+        yield from (f"{place(it)}: {it.kind} `{it.path}`" for it in harmless)
+    yield from comparison.not_checked_lines(result, None if verbose else 3)
+    examples = min(sum(not incident.waived for incident in result.incidents), _INCIDENTS_SHOWN)
+    hides_findings = not verbose and sum(result.finding_counts.values()) > examples
+    if hides_findings or (harmless and not lists_harmless):
+        yield "--verbose lists everything."
+    yield comparison.advice_line(result)
+    yield from parts.closing_lines(result)
 
 
 def _shortened(name: str) -> str:

@@ -4,10 +4,9 @@ import shlex
 from collections.abc import Iterator
 
 from substrate_pipeline.reports import wording
-from substrate_pipeline.reports.formatting import counted, moment, printable
-from substrate_pipeline.reports.selection import state_of, worst_first
-from substrate_pipeline.reports.text.closing import closing_lines
-from substrate_pipeline.reports.text.incidents import breakdown_lines, incident_lines
+from substrate_pipeline.reports.formatting import and_more, counted, moment
+from substrate_pipeline.reports.selection import worst_first
+from substrate_pipeline.reports.text import parts
 from substrate_pipeline.results.history import (
     Change,
     ChangeItem,
@@ -82,27 +81,26 @@ def run_lines(
     yield _checked_line(overview, materialized)
     yield wording.since_last_run_line(overview.since_last_run)
     yield ""
-    yield from incident_lines(overview.incidents, _INCIDENTS_SHOWN, parts=["facts"])
+    yield from parts.incident_lines(overview.incidents, _INCIDENTS_SHOWN, "facts")
     ranked = _ranked(overview, materialized)
     shown = ranked[:_ROWS_SHOWN]
     width = min(max(len(verdict.name) for verdict in shown), _WIDEST_NAME_COLUMN)
     for verdict in shown:
         row = f"  {verdict.status:<8}{verdict.lane:<7}{verdict.name:<{width}}  "
-        yield printable(row + _status_reason(verdict)).rstrip()
-    if len(ranked) > len(shown):
-        yield f"  … and {len(ranked) - len(shown):,} more, in the report"
+        yield (row + _status_reason(verdict)).rstrip()
+    yield from and_more(len(ranked) - len(shown), "  ", ", in the report")
     for source in overview.sources:
         if source.totals and source.totals.by is not None:
-            yield from ("", printable(source.name), *breakdown_lines(source.totals.by))
+            yield from ("", source.name, *parts.breakdown_lines(source.totals.by))
     yield ""
-    yield from closing_lines(overview)
+    yield from parts.closing_lines(overview)
     if any(str(source.stale).startswith(wording.SILENT) for source in overview.sources):
         yield "A stale verdict fails --strict. If a log is an old recording, give --finished."
-    yield printable(f"Report: {page}")
+    yield f"Report: {page}"
     worst = ranked[0]
     if worst.status != "clean" and worst.headline:
-        yield printable(f"Next:   substrate why --{worst.lane} {shlex.quote(worst.name)}{store}")
-    yield printable(f"Browse: substrate ui{store}")
+        yield f"Next:   substrate why --{worst.lane} {shlex.quote(worst.name)}{store}"
+    yield f"Browse: substrate ui{store}"
 
 
 def _checked_line(overview: Overview, materialized: Materialized) -> str:
@@ -157,28 +155,19 @@ def _not_checked(verdict: Verdict) -> str | None:
 
 def finding_lines(result: OpenFindings) -> Iterator[str]:
     """Yield a line for each finding, and then their number."""
-    for it in result.findings:
-        parts = (
-            state_of(it),
-            it.rule,
-            wording.place(it),
-            f"[{it.subject}]",
-            it.message,
-            "(new)" * it.new,
-        )
-        yield printable(" ".join(filter(None, parts)))
+    yield from map(parts.finding_line, result.findings)
     yield f"{counted(len(result.findings), 'open finding')}, as of {moment(result.at)}."
 
 
 def why_lines(result: WhyResult, *, verbose: bool) -> Iterator[str]:
     """Yield the attempts of the request, if one was asked for, then the changes, newest first."""
     for attempt in result.attempts:
-        yield from map(printable, _attempt_lines(attempt))
+        yield from _attempt_lines(attempt)
         yield ""
     changes = result.changes
     shown = changes if verbose else changes[:_CHANGES_SHOWN]
     for change in shown:
-        yield from map(printable, _change_lines(change, result.ui_url, verbose))
+        yield from _change_lines(change, result.ui_url, verbose)
         yield ""
     if len(shown) < len(changes):
         yield f"… and {counted(len(changes) - len(shown), 'earlier change')} (--verbose)"
@@ -196,8 +185,7 @@ def _change_lines(change: Change, ui_url: str | None, verbose: bool) -> Iterator
     for kind, (count, items) in change.groups.items():
         shown = items if verbose else items[:_ITEMS_SHOWN]
         yield from (f"  {item.ending or kind:<9} {_item_text(item)}" for item in shown)
-        if left_out := count - len(shown):
-            yield f"  {'':<10}… and {left_out:,} more"
+        yield from and_more(count - len(shown), " " * 12)
     if change.run_id:
         yield f"  run       {wording.run_url(change, ui_url) if ui_url else change.run_id}"
 
@@ -205,7 +193,7 @@ def _change_lines(change: Change, ui_url: str | None, verbose: bool) -> Iterator
 def _item_text(item: ChangeItem) -> str:
     place = wording.place(item)
     if item.rule is None:
-        return f"{' '.join(filter(None, (item.subject, place)))} {wording.transition(item)}"
+        return f"{' '.join(filter(None, (item.subject, place)))} {wording.item_text(item)}"
     where = "" if item.line is None else f" ({place})"
     return f"{item.severity} {item.rule} [{item.subject}] {item.message}{where}"
 

@@ -1,7 +1,8 @@
 import pytest
 
-from substrate_pipeline.reports.text.calls import proof_lines, verify_lines
-from substrate_pipeline.results.calls import ProofResult, VerifyResult
+from substrate_pipeline.reports.formatting import printable
+from substrate_pipeline.reports.text.calls import verify_lines
+from substrate_pipeline.results.calls import VerifyResult
 from substrate_pipeline.results.findings import ListedFinding, StaleWaiver
 from tests.reports.overviews import named, varied
 
@@ -27,7 +28,7 @@ def verified(sample):
         )
         counts = {finding.rule: len(findings) for finding in findings}
         result = varied(result, findings=list(findings), finding_counts=counts, waived_counts={})
-        return list(verify_lines(result, verbose=verbose))
+        return [*map(printable, verify_lines(result, verbose=verbose))]
 
     return verified
 
@@ -36,8 +37,7 @@ def verified(sample):
 def proved(substrate, tmp_path):
     def proved(chain):
         (tmp_path / "chain.toml").write_text(chain)
-        ran = substrate("prove", "--chain", "chain.toml", "--json")
-        return list(proof_lines(ProofResult.model_validate(ran.json)))
+        return substrate("prove", "--chain", "chain.toml").stdout.splitlines()
 
     return proved
 

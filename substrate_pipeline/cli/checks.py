@@ -1,10 +1,7 @@
 """The commands that need no store."""
 
-import gc
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -48,12 +45,12 @@ def verify(
     """Check logs against each provider's contract and your chain."""
     from substrate_pipeline.calls.reading.files.helper_process import standing_by
 
+    # The processes that help to read a large log start while this one imports.
     with standing_by(logs):
-        with _importing():
-            from substrate_pipeline.config import find_config, load_config
-            from substrate_pipeline.findings.baseline import WaiverFiles
-            from substrate_pipeline.pipeline.verify import verify as verify_logs
-            from substrate_pipeline.reports.text.calls import verify_lines
+        from substrate_pipeline.config import find_config, load_config
+        from substrate_pipeline.findings.baseline import WaiverFiles
+        from substrate_pipeline.pipeline.verify import verify as verify_logs
+        from substrate_pipeline.reports.text.calls import verify_lines
 
         settings, now = load_config(find_config(config)), o.moment(as_of)
         waiver_files = WaiverFiles(waivers or settings.waivers, write_baseline)
@@ -103,8 +100,7 @@ def audit(
     result = audit_pair(prior, current, digest, waiver_files, o.moment(as_of).date(), levels)
     _announce_baseline(waiver_files)
     if report_json:
-        report_json.parent.mkdir(parents=True, exist_ok=True)
-        report_json.write_text(json.dumps(result.as_json(), indent=2) + "\n", encoding="utf-8")
+        o.write_report(report_json, json.dumps(result.as_json(), indent=2) + "\n")
     o.show(result, as_json, audit_lines(result, verbose=verbose))
     o.exit_on_findings(result.unwaived, strict, fail_on)
 
@@ -132,7 +128,6 @@ def compare(
 ) -> None:
     """Say whether regenerated JSON, YAML or plans got better or worse."""
     formats = {file: o.report_format(file) for file in out or ()}
-    _import_pandera_alone()
     from substrate_pipeline.config import find_config
     from substrate_pipeline.pipeline.compare import compare as compare_versions
     from substrate_pipeline.reports.text.comparison import compare_lines
@@ -143,9 +138,7 @@ def compare(
         from substrate_pipeline.reports import html, junit, markdown
 
         renderers = {"html": html.compare_html, "junit": junit.compare_junit}
-        text = renderers.get(chosen, markdown.compare_markdown)(result)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(text.encode(errors="replace"))
+        o.write_report(file, renderers.get(chosen, markdown.compare_markdown)(result))
     o.show(result, as_json, compare_lines(result, verbose=verbose))
     o.exit_on_findings(result.unwaived, strict, fail_on)
 
@@ -217,28 +210,6 @@ def print_chain(
     from substrate_pipeline.chain.chain_text import as_toml
 
     print(as_toml(load_chain(file)), end="")
-
-
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Spare what is imported from the garbage collector, which would find nothing in it."""
-    gc.disable()
-    try:
-        _import_pandera_alone()
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-def _import_pandera_alone() -> None:
-    """Keep pandera from importing Hypothesis, which takes longer than a small log does."""
-    if "hypothesis" not in sys.modules:
-        sys.modules["hypothesis"] = None  # type: ignore[assignment]
-        try:
-            import pandera.backends.polars.builtin_checks  # noqa: F401
-        finally:
-            del sys.modules["hypothesis"]
 
 
 def _announce_baseline(files: "WaiverFiles") -> None:

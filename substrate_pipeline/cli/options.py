@@ -1,6 +1,7 @@
 """The options that several commands share, and how a command ends."""
 
 import json
+import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -78,6 +79,16 @@ def report_format(out: Path) -> str:
     if out.suffix.lower() not in REPORT_ENDINGS:
         raise InputError("give a name that ends in .html, .md or .xml", out)
     return REPORT_ENDINGS[out.suffix.lower()]
+
+
+def write_report(out: Path | None, text: str) -> None:
+    """Write a report to a file, or else to standard output, as UTF-8 whatever the locale."""
+    data = text.encode(errors="replace")
+    if out:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_bytes(data)
+    else:
+        sys.stdout.buffer.write(data)
 
 
 def show(result: "Record", as_json: bool, lines: Iterator[str]) -> None:

@@ -7,7 +7,7 @@ import sys
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,6 +15,9 @@ from substrate_pipeline.cli import options as o
 from substrate_pipeline.cli.progress_bar import progress_bar
 from substrate_pipeline.errors import InputError, StoreError
 from substrate_pipeline.reports.formatting import counted, printable
+
+if TYPE_CHECKING:
+    from substrate_pipeline.project import Project
 
 Logs = Annotated[
     list[str] | None,
@@ -100,6 +103,7 @@ def run(
     materialized = Materialized(**ran.materialized)
     result = run_result(latest, materialized)
     page = str(_near(report_page(project.store)))
+    # The commands that it suggests need --store, unless they would find the store without it.
     is_found = not store and not (config and project.config.store)
     option = "" if is_found else f" --store {shlex.quote(str(_near(project.store.root)))}"
     o.show(result, as_json, run_lines(latest, materialized, page, option))
@@ -121,11 +125,10 @@ def findings(
     """List every open finding of a source or a plan."""
     if bool(plan) == bool(source):
         raise InputError("give --plan NAME or --source NAME")
-    from substrate_pipeline.pipeline.listing import open_findings_of
-    from substrate_pipeline.project import Project
+    from substrate_pipeline.pipeline.open_findings import open_findings_of
     from substrate_pipeline.reports.text.verdicts import finding_lines
 
-    project = Project.open(store, config, resume=True)
+    project = _last_project(store, config)
     result = open_findings_of(project, "plan" if plan else "source", plan or source or "", rule)
     o.show(result, as_json, finding_lines(result))
 
@@ -145,10 +148,9 @@ def why(
     if bool(plan) == bool(source) or (plan and request):
         raise InputError("give --plan NAME, or --source NAME with an optional --request ID")
     from substrate_pipeline.pipeline import why as history
-    from substrate_pipeline.project import Project
     from substrate_pipeline.reports.text.verdicts import why_lines
 
-    project = Project.open(store, config, resume=True)
+    project = _last_project(store, config)
     result = history.why(project, "plan" if plan else "source", plan or source or "", request)
     o.show(result, as_json, why_lines(result, verbose=verbose))
 
@@ -167,7 +169,6 @@ def report(
 ) -> None:
     """Render the latest results."""
     from substrate_pipeline.pipeline.overview import overview
-    from substrate_pipeline.project import Project
     from substrate_pipeline.reports.html import html_report
     from substrate_pipeline.reports.junit import junit_report
     from substrate_pipeline.reports.markdown import markdown_report
@@ -175,13 +176,8 @@ def report(
     renderers = {"html": html_report, "markdown": markdown_report, "junit": junit_report}
     if not (chosen := format_ or o.REPORT_ENDINGS.get(out.suffix.lower() if out else ".html")):
         raise InputError("give --format, or a name that ends in .html, .md or .xml", out)
-    latest = overview(Project.open(store, config, resume=True).store, o.moment(as_of))
-    data = renderers[chosen](latest).encode(errors="replace")
-    if out:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_bytes(data)
-    else:
-        sys.stdout.buffer.write(data)
+    latest = overview(_last_project(store, config).store, o.moment(as_of))
+    o.write_report(out, renderers[chosen](latest))
 
 
 def baseline(
@@ -195,9 +191,8 @@ def baseline(
     from substrate_pipeline.findings.baseline import append_waivers
     from substrate_pipeline.findings.waivers import read_waivers
     from substrate_pipeline.pipeline.overview import store_baseline
-    from substrate_pipeline.project import Project
 
-    project = Project.open(store, config, resume=True)
+    project = _last_project(store, config)
     out = out or project.config.waivers or Path("waivers.toml")
     known = read_waivers(out if out.exists() else None)
     entries = store_baseline(project.store, known, datetime.now(UTC).date())
@@ -217,9 +212,7 @@ def ui(
     ] = "127.0.0.1",
 ) -> None:
     """Serve Dagster's web UI, and run the nightly schedule."""
-    from substrate_pipeline.project import Project
-
-    project = Project.open(store, config, resume=True)
+    project = _last_project(store, config)
     project.require_inputs()
 
     from substrate_assets.launch.ui_command import serve
@@ -239,18 +232,16 @@ def worker(
 ) -> None:
     """Do a cluster's work on this machine."""
     from substrate_assets.launch.worker_command import become_worker
-    from substrate_pipeline.project import Project
 
-    project = Project.open(store, config, resume=True)
+    project = _last_project(store, config)
     become_worker(project, name or socket.gethostname(), concurrency)
 
 
 def check_store(config: o.ConfigFile = None, store: o.StoreDir = None) -> None:
     """Read every stored file, and name those that are damaged or missing."""
     from substrate_pipeline.pipeline.damage import check_every_file
-    from substrate_pipeline.project import Project
 
-    checked, damaged = check_every_file(Project.open(store, config, resume=True).store.require())
+    checked, damaged = check_every_file(_last_project(store, config).store.require())
     for error in damaged:
         print(printable(error))
     if damaged:
@@ -272,9 +263,8 @@ def hand_over(
     from substrate_pipeline.pipeline.lanes import mark_unfinished, open_for_writing
     from substrate_pipeline.pipeline.source import moved
     from substrate_pipeline.pipeline.why import audited
-    from substrate_pipeline.project import Project
 
-    project = Project.open(store, config, resume=True)
+    project = _last_project(store, config)
     (giver, _), (taker, _) = (audited(project, "source", name) for name in (source, to))
     open_for_writing(project.store)
     first, second = sorted((giver, taker), key=lambda partition: partition.name)
@@ -283,6 +273,13 @@ def hand_over(
             mark_unfinished(giver)
     told = f"`{source}` gave up {counted(dropped, 'call')} that `{to}` stores."
     print(printable(told + " The next run updates its verdict." * bool(dropped)))
+
+
+def _last_project(store: Path | None, config: Path | None) -> "Project":
+    """Return the project whose inputs the store's last run had, unless a config is given."""
+    from substrate_pipeline.project import Project
+
+    return Project.open(store, config, resume=True)
 
 
 def _progress(line: str) -> None:

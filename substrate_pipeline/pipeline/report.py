@@ -101,7 +101,7 @@ def alert_once(store: Store, latest: Overview, send: Callable[[list[NamedChange]
         for verdict in latest.verdicts:
             key = f"{verdict.lane}/{verdict.name}"
             last_change, last_failure = sent.get(key, (0, None))
-            failure = verdict.findings[0].as_json() if verdict.failed else None
+            failure = verdict.findings[0].model_dump(mode="json") if verdict.failed else None
             due = [c for c in verdict.changes if c.change > last_change and _deserves_an_alert(c)]
             if failure and failure != last_failure:
                 due.insert(0, _failure_as_change(verdict, latest.at))
@@ -109,7 +109,7 @@ def alert_once(store: Store, latest: Overview, send: Callable[[list[NamedChange]
             marks[key] = max(last_change, verdict.change), failure
         if unsent:
             send(unsent)
-        # The failure of what has left is over, so it is news if it comes again.
+        # Forget the failure of a source or plan that has left, so that a new one is sent.
         store.state.save(
             "alerts", {key: (change, None) for key, (change, _) in sent.items()} | marks
         )
@@ -128,7 +128,7 @@ def _as_alert(verdict: Verdict, change: Change) -> NamedChange:
 
 
 def _deserves_an_alert(change: Change) -> bool:
-    """New errors and changed verdicts do. New calls, new warnings and an upgrade alone do not."""
+    """Return whether it has new errors or another verdict. An upgrade alone never counts."""
     causes = {cause.ingredient for cause in change.causes}
     before, after = change.before, change.after
     if causes == {CODE}:
@@ -143,6 +143,7 @@ def _deserves_an_alert(change: Change) -> bool:
 
 
 def _failure_as_change(verdict: Verdict, at: datetime) -> Change:
+    """A failed run records no change, so its alert needs one made up."""
     before, failure = verdict.headline, verdict.findings[0]
     now = {"errors": verdict.unwaived.error, "warnings": verdict.unwaived.warning, "waived": 0}
     after = (before.as_json() if before else {"finding_counts": {}}) | now | {"status": "error"}

@@ -182,7 +182,6 @@ class Overview(Record):
     scanned_at: Moment
     """When a run last scanned all the inputs."""
     stale_at: Moment
-    overdue: bool
     folder: str
     """The folder that paths are shown relative to."""
     store: str = ""

@@ -4,6 +4,7 @@ import pytest
 
 from substrate_pipeline.findings.baseline import append_waivers
 from substrate_pipeline.pipeline.lanes import mark_unfinished
+from substrate_pipeline.pipeline.open_findings import open_findings_of
 from substrate_pipeline.pipeline.overview import overview, store_baseline
 from substrate_pipeline.pipeline.report import alert_once, publish_report
 from substrate_pipeline.project import Project
@@ -121,6 +122,15 @@ def test_a_run_as_of_the_future_does_not_outlive_the_next_run(tmp_path, log):
     append(log, truncated("r"))
     assert run_steps(log_project(tmp_path), after(days=9)).status == "error"
     assert run_steps(log_project(tmp_path), after(minutes=1)).status == "clean"
+
+
+def test_the_listing_and_the_report_agree_on_what_is_new_after_a_run_in_the_future(tmp_path, log):
+    append(log, call("b", finish_reason="eos"))
+    project = log_project(tmp_path)
+    for days, is_new in ((3, True), (0, False)):
+        [source] = run_steps(project, after(days=days)).sources
+        listed = open_findings_of(project, "source", "app", None)
+        assert [it.new for it in (*source.findings, *listed.findings)] == [is_new] * 2
 
 
 def test_a_broken_chain_is_not_due_for_ever_on_a_pending_retry(tmp_path, log):

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from substrate_pipeline.pipeline.listing import open_findings_of
+from substrate_pipeline.pipeline.open_findings import open_findings_of
 from substrate_pipeline.pipeline.why import why
 from substrate_pipeline.reports.wording import place_under
 from tests.support.logs import DATA, after, append, call, log_project, truncated

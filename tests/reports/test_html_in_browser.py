@@ -76,7 +76,7 @@ def test_a_page_left_open_turns_stale_and_loses_its_green(sample, tab, show):
 
 
 def test_a_page_opened_late_is_stale_at_once(ragged, show):
-    assert not ragged.overdue
+    assert ragged.at < ragged.stale_at
     assert show(ragged).get_by_role("alert").is_visible()
 
 

@@ -70,7 +70,7 @@ def with_rare_cases(sample):
     gone = [varied(finding, line=None) for finding in source.findings]
     return varied(
         sample,
-        overdue=True,
+        at=sample.stale_at + timedelta(hours=1),
         ui_url="http://127.0.0.1:3000",
         changes=[varied(sample.changes[0], name="removed", run_id="r1")],
         sources=[

@@ -6,6 +6,7 @@ from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.findings.totals import as_listed
 from substrate_pipeline.pipeline.endings import seen
+from substrate_pipeline.pipeline.overview import new_marked
 from substrate_pipeline.pipeline.scan import last_scan
 from substrate_pipeline.pipeline.why import audited
 from substrate_pipeline.project import Project
@@ -19,9 +20,8 @@ def open_findings_of(project: Project, lane: Lane, name: str, rule: str | None) 
     if rule and rule not in (known := {*all_rules(), *basis.fired}):
         raise InputError(f"there is no rule called `{rule}`{did_you_mean(rule, sorted(known))}")
     findings = seen(partition).filter(pl.col("rule") == rule if rule else True)
-    is_open, scan = pl.col("state") == "open", last_scan(project.store)
-    is_new = is_open & (pl.col("opened") >= (scan.at if scan else basis.at))
-    findings = findings.with_columns(waived=~is_open, new=is_new)
+    findings = findings.with_columns(waived=pl.col("state") != "open")
     findings = findings.sort("waived", "severity", "rule", "file", "line", maintain_order=True)
-    listed = OpenFindings(lane=lane, name=name, at=basis.at, findings=as_listed(findings))
-    return scrubbed(project.store, listed)
+    since = scan.at if (scan := last_scan(project.store)) else basis.at
+    marked = new_marked(as_listed(findings), since, basis.at)
+    return scrubbed(project.store, OpenFindings(lane=lane, name=name, at=basis.at, findings=marked))

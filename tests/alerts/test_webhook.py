@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import socket
 import threading
 import traceback
@@ -20,7 +21,14 @@ SLACK_LIMIT = 4000
 
 @pytest.fixture(scope="module")
 def sample(tmp_path_factory):
-    return run_steps(Project.open(tmp_path_factory.mktemp("store"), DATA / "substrate.toml"))
+    """One sample source and one sample plan, both with errors."""
+    folder = tmp_path_factory.mktemp("samples")
+    for version in ("v2", "v3"):
+        plan = f"plans/{version}/harbour_ferry"
+        shutil.copytree(DATA / plan, folder / plan)
+    logs = {"gateway": str(DATA / "logs/litellm_router.jsonl")}
+    inputs = {"logs": logs, "chain": DATA / "litellm.yaml", "plans": folder / "plans"}
+    return run_steps(Project.open(folder / "store", **inputs))
 
 
 @pytest.fixture(autouse=True)

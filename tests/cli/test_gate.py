@@ -6,7 +6,7 @@ from substrate_pipeline.pipeline.lanes import mark_unfinished
 from tests.support.logs import DATA, after, append, call, log_project, truncated
 from tests.support.steps import run_steps
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.usefixtures("without_dagster")
 
 
 def run(substrate, *options, **later):
@@ -51,12 +51,12 @@ def test_an_old_baseline_entry_with_no_gate_accepts_no_band(substrate, tmp_path)
     assert "names no `gate`" in ran.json["stale_waivers"][0]["why"]
 
 
-@pytest.mark.parametrize("format_", ["html", "markdown", "junit"])
-def test_a_report_does_not_say_where_the_store_is(substrate, tmp_path, format_):
+def test_a_report_does_not_say_where_the_store_is(substrate, tmp_path):
     project = log_project(tmp_path)
     append(tmp_path / "logs/a.jsonl", *map(truncated, range(300)))
     run_steps(project, after(hours=1))
     mark_unfinished(project.partition("source", "app"), f"{project.store.root}/x.parquet: damaged")
-    report = substrate("report", "--store", "store", "--format", format_).stdout
-    assert "store/x.parquet" in report
-    assert str(tmp_path) not in report
+    for format_ in ("html", "markdown", "junit"):
+        report = substrate("report", "--store", "store", "--format", format_).stdout
+        assert "store/x.parquet" in report
+        assert str(tmp_path) not in report

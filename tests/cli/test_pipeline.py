@@ -2,9 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
-import threading
 import tomllib
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from xml.etree import ElementTree
 
 import pytest
@@ -17,15 +15,17 @@ CLEAN, BUGGY = (DATA / f"logs/solve_history{name}.jsonl" for name in ("", "_bugg
 NOTHING = {"sources": [], "plans": []}
 
 
-def without_news(result):
-    news = {"materialized", "since_last_run", "new", "new_errors"}
+def without_what_is_new(result):
+    keys = {"materialized", "since_last_run", "new", "new_errors"}
     return json.loads(
-        json.dumps(result), object_hook=lambda it: {k: it[k] for k in it.keys() - news}
+        json.dumps(result), object_hook=lambda it: {k: it[k] for k in it.keys() - keys}
     )
 
 
-@pytest.mark.slow
-def test_the_real_corpus_is_audited_once(substrate, corpus, tmp_path):
+@pytest.mark.usefixtures("without_dagster")
+def test_the_real_corpus_is_audited_once_and_the_most_harmful_comes_first(
+    substrate, corpus, tmp_path
+):
     live = corpus / "logs/live"
     inputs = ("--logs", live / "solve_history.jsonl", "--chain", live / "chain.toml")
     first = substrate("run", *inputs, "--plans", corpus / "plans", "--json").json
@@ -41,9 +41,19 @@ def test_the_real_corpus_is_audited_once(substrate, corpus, tmp_path):
         {"error": 0, "warning": 0},
     )
     assert second["materialized"] == NOTHING
-    assert without_news(second) == without_news(first)
+    assert without_what_is_new(second) == without_what_is_new(first)
+
+    incidents = [it for it in first["incidents"] if it["lane"] == "plan"]
+    assert incidents[0]["example"]["message"].startswith("risk band doom → viable is unearned")
+    rules = [it["rules"] for it in incidents]
+    assert rules.index(["signal_lost"]) > max(
+        place for place, names in enumerate(rules) if "failing_gate_removed" in names
+    )
+    for it in incidents:
+        assert not ("was lost" in it["summary"] and "was rewritten" in it["example"]["message"])
 
 
+@pytest.mark.usefixtures("without_dagster")
 def test_a_stored_source_reads_as_verify_prints_it(substrate):
     options = ("--chain", DATA / "chain.toml", "--as-of", "2026-12-26", "--json")
     stored = substrate("run", "--logs", f"app={BUGGY}", *options).json["sources"]["app"]
@@ -54,7 +64,7 @@ def test_a_stored_source_reads_as_verify_prints_it(substrate):
     assert {key: stored[key] for key in shared} == {key: verified[key] for key in shared}
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("without_dagster")
 def test_from_init_to_a_strict_gate(substrate, tmp_path):
     shutil.copy(BUGGY, tmp_path / "app.jsonl")
     shutil.copytree(DATA / "plans", tmp_path / "plans")
@@ -74,40 +84,21 @@ def test_from_init_to_a_strict_gate(substrate, tmp_path):
     substrate("report", "--out", "junit.xml", "--as-of", "2026-12-26")
     assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//failure")) == 1
 
-    again = substrate("run", "--plan", "library_solar", "--json").json
-    assert again["materialized"] == NOTHING | {"plans": ["library_solar"]}
-    assert len(substrate("why", "--plan", "library_solar", "--json").json["changes"]) == 1
-
 
 @pytest.mark.slow
-def test_bad_inputs_are_findings_on_their_own_partitions(substrate, tmp_path):
-    plans = shutil.copytree(DATA / "plans", tmp_path / "plans")
-    (plans / "v3/school_meals/parameters.json").write_text('{"sha256": "b9d6"}')
-    ran = substrate("run", "--logs", CLEAN, "--logs", "absent.jsonl", "--plans", plans, "--json")
+def test_bad_inputs_stop_no_other_and_one_plan_can_run_alone(substrate, tmp_path):
+    for version in ("v1", "v2", "v3"):
+        shutil.copytree(DATA / "plans" / version / "school_meals", f"plans/{version}/meals")
+    (tmp_path / "plans/v3/meals/parameters.json").write_text('{"sha256": "b9d6"}')
+    append(tmp_path / "app.jsonl", call("a"), call("b"))
+    logs = ("--logs", "app.jsonl", "--logs", "absent.jsonl")
+    ran = substrate("run", *logs, "--plans", "plans", "--json")
     assert (ran.returncode, ran.json["finding_counts"]["unreadable_input"]) == (0, 2)
-    assert (ran.json["sources"]["solve_history"]["calls"], len(ran.json["audits"])) == (102, 5)
+    assert (ran.json["sources"]["app"]["calls"], len(ran.json["audits"])) == (2, 1)
 
-
-@pytest.mark.slow
-def test_the_webhook_fires_once(substrate, tmp_path):
-    posts = []
-
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/"
-        (tmp_path / "substrate.toml").write_text(f'[webhook]\nurl = "{url}"')
-        append(tmp_path / "app.jsonl", call("a", finish_reason="eos"))
-        for _ in range(2):
-            substrate("run", "--logs", "app.jsonl")
-        server.shutdown()
-    [post] = posts
-    assert "undocumented_finish_reason" in post["text"]
+    again = substrate("run", "--plan", "meals", "--json").json
+    assert again["materialized"] == NOTHING | {"plans": ["meals"]}
+    assert len(substrate("why", "--plan", "meals", "--json").json["changes"]) == 1
 
 
 @pytest.mark.parametrize(

@@ -38,12 +38,12 @@ def test_a_night_that_did_not_run_is_stale_and_a_quiet_one_is_not(tmp_path, log)
     assert run_steps(project, after(hours=27)).status == "clean"
 
 
-@pytest.mark.parametrize(("problem", "status"), [(None, "stale"), ("disk on fire", "error")])
-def test_a_run_that_did_not_finish_is_never_green(tmp_path, log, problem, status):
+def test_a_run_that_did_not_finish_is_never_green(tmp_path, log):
     run_steps(project := log_project(tmp_path), NOON)
-    mark_unfinished(project.partition("source", "app"), problem)
-    assert overview(project.store, NOON).status == status
-    assert run_steps(project, NOON).status == "clean"
+    for problem, status in ((None, "stale"), ("disk on fire", "error")):
+        mark_unfinished(project.partition("source", "app"), problem)
+        assert overview(project.store, NOON).status == status
+        assert run_steps(project, NOON).status == "clean"
 
 
 @pytest.mark.parametrize(("days_later", "status"), [(6, "error"), (7, "clean")])
@@ -119,18 +119,18 @@ def test_open_days_with_nothing_to_check_are_an_error(tmp_path, log):
 
 
 def test_a_run_as_of_the_future_does_not_outlive_the_next_run(tmp_path, log):
-    append(log, truncated("r"))
-    assert run_steps(log_project(tmp_path), after(days=9)).status == "error"
-    assert run_steps(log_project(tmp_path), after(minutes=1)).status == "clean"
-
-
-def test_the_listing_and_the_report_agree_on_what_is_new_after_a_run_in_the_future(tmp_path, log):
-    append(log, call("b", finish_reason="eos"))
-    project = log_project(tmp_path)
-    for days, is_new in ((3, True), (0, False)):
-        [source] = run_steps(project, after(days=days)).sources
+    def night(as_of):
+        """Why it is stale, and which findings are new, on which report and listing must agree."""
+        [source] = run_steps(project := log_project(tmp_path), as_of).sources
         listed = open_findings_of(project, "source", "app", None)
-        assert [it.new for it in (*source.findings, *listed.findings)] == [is_new] * 2
+        shown, told = ({it.rule: it.new for it in each.findings} for each in (source, listed))
+        assert shown == told
+        return source.stale, shown
+
+    append(log, truncated("r"), call("b", finish_reason="eos"))
+    _, future = night(after(days=9))
+    assert future == {"missed_retry": True, "undocumented_finish_reason": True}
+    assert night(after(minutes=1)) == (None, {"undocumented_finish_reason": False})
 
 
 def test_a_broken_chain_is_not_due_for_ever_on_a_pending_retry(tmp_path, log):
@@ -141,13 +141,13 @@ def test_a_broken_chain_is_not_due_for_ever_on_a_pending_retry(tmp_path, log):
     assert due(log_project(tmp_path), after(hours=2)) == []
 
 
-@pytest.mark.parametrize("file", ["waivers.toml", "substrate.toml"])
-def test_settings_that_cannot_be_read_are_an_error_in_the_report(tmp_path, log, file):
+def test_settings_that_cannot_be_read_are_an_error_in_the_report(tmp_path, log):
     run_steps(project := log_project(tmp_path), NOON)
-    (tmp_path / file).write_text("oops")
-    latest = publish_report(Project.open(project.store.root, resume=True), NOON)
-    assert latest.status == "error"
-    assert latest.plans[0].findings[0].file == str(tmp_path / file)
+    for file in (tmp_path / "waivers.toml", tmp_path / "substrate.toml"):
+        file.write_text("oops")
+        latest = publish_report(Project.open(project.store.root, resume=True), NOON)
+        assert latest.status == "error"
+        assert latest.plans[0].findings[0].file == str(file)
 
 
 def test_a_plan_that_vanishes_is_stale_for_a_day_and_pruning_is_no_alert(tmp_path):

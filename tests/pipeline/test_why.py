@@ -35,15 +35,19 @@ def change(tmp_path, log):
     return run
 
 
-def test_new_calls(log, change):
+def test_new_calls_and_then_a_new_release(log, change, monkeypatch):
     append(log, call("a"), call("b", completion_tokens=101))
     newest, causes = change()
     assert causes == {str(log): "2 new calls from `app.jsonl`"}
     assert (newest["before"]["errors"], newest["after"]["errors"]) == (1, 2)
     assert [(f["rule"], f["line"]) for f in newest["new"]] == [("over_budget", 5)]
 
+    monkeypatch.setitem(vars(GRAPHS["source"]), "code_version", "next")
+    append(log, call("c"))
+    assert list(change(hours=3)[1]) == [str(log), "code"]
 
-def test_an_edited_chain(tmp_path, log, change):
+
+def test_an_edited_chain_and_a_request_followed_through_each_of_its_rules(tmp_path, log, change):
     (tmp_path / "chain.toml").write_text(CHAIN.replace("4", "2"))
     newest, causes = change()
     assert causes == {"chain": "the chain changed: factor 4 → 2; 1 call now differs"}
@@ -59,6 +63,15 @@ def test_an_edited_chain(tmp_path, log, change):
             "line": 1,
         }
     ]
+
+    told = why(log_project(tmp_path), "source", "app", "r").as_json()
+    first, second = told["attempts"]
+    assert (first["line"], first["rules"][0]["wrote"]["next_max_tokens"]) == (1, 200)
+    assert [finding["rule"] for finding in first["findings"]] == ["wrong_budget"]
+    assert (second["decision"], second["rules"][0]["fired"]) == ("accept", False)
+    assert [c["causes"][0]["ingredient"] for c in told["changes"]] == ["chain"]
+    with pytest.raises(InputError, match="no request or call"):
+        why(log_project(tmp_path), "source", "app", "absent")
 
 
 def test_a_broken_chain_is_a_finding_until_it_is_repaired(tmp_path, change):
@@ -84,44 +97,25 @@ def test_a_waiver_and_then_its_expiry(tmp_path, change):
     assert newest["after"]["status"] == "error"
 
 
-def test_time_passing_judges_a_pending_call(log, change):
+def test_time_passing_judges_a_pending_call_and_later_closes_findings(log, change):
     append(log, truncated("late", after(hours=2)))
     assert change()[0]["new"] == []
     newest, causes = change(hours=3)
     assert causes == {"time": "a pending retry never came"}
     assert [finding["rule"] for finding in newest["new"]] == ["missed_retry"]
 
-
-def test_a_new_release(log, change, monkeypatch):
-    monkeypatch.setitem(vars(GRAPHS["source"]), "code_version", "next")
-    append(log, call("a"))
-    assert list(change()[1]) == [str(log), "code"]
+    append(log, call("b", after(days=8)))
+    assert change(days=8)[1]["time"] == "findings from before 2026-03-12 are no longer open"
 
 
-@pytest.mark.parametrize(
-    ("file", "text"),
-    [("chain.toml", f"# A comment.\n{CHAIN}"), ("waivers.toml", WAIVER.replace("odd", "other"))],
-)
-def test_what_changes_nothing_adds_nothing(tmp_path, log, file, text):
-    (tmp_path / file).write_text(text)
+def test_what_changes_nothing_adds_nothing(tmp_path, log):
+    (tmp_path / "chain.toml").write_text(f"# A comment.\n{CHAIN}")
+    (tmp_path / "waivers.toml").write_text(WAIVER.replace("odd", "other"))
     project = log_project(tmp_path)
     assert due(project, after(hours=2)) == []
     for step in GRAPHS["source"].steps:
         run_step(project, "source", "app", step, after(hours=3))
     assert table(project.store.root, "source_history")["change"].unique().to_list() == [1]
-
-
-def test_a_request_is_followed_through_each_rule(tmp_path, change):
-    (tmp_path / "chain.toml").write_text(CHAIN.replace("4", "2"))
-    change()
-    told = why(log_project(tmp_path), "source", "app", "r").as_json()
-    first, second = told["attempts"]
-    assert (first["line"], first["rules"][0]["wrote"]["next_max_tokens"]) == (1, 200)
-    assert [finding["rule"] for finding in first["findings"]] == ["wrong_budget"]
-    assert (second["decision"], second["rules"][0]["fired"]) == ("accept", False)
-    assert [c["causes"][0]["ingredient"] for c in told["changes"]] == ["chain"]
-    with pytest.raises(InputError, match="no request or call"):
-        why(log_project(tmp_path), "source", "app", "absent").as_json()
 
 
 def test_an_edited_plan_file(tmp_path):
@@ -157,13 +151,9 @@ def test_a_deadline_that_was_met_and_a_rotation_are_no_causes(log, change):
     assert change(hours=30)[1] == {str(log): "2 new calls from `app.jsonl`"}
 
 
-def test_findings_that_age_out_say_so(log, change):
-    append(log, call("b", after(days=8)))
-    assert change(days=8)[1]["time"] == "findings from before 2026-03-12 are no longer open"
-
-
 def test_a_warning_that_becomes_an_error_is_new(tmp_path):
-    plans = shutil.copytree(DATA / "plans", tmp_path / "plans")
+    others = shutil.ignore_patterns("harbour_ferry", "library_solar")
+    plans = shutil.copytree(DATA / "plans", tmp_path / "plans", ignore=others)
     run_steps(project := Project.open(tmp_path / "store", plans=plans))
     # With its gates unknown, any lost signal may have fed one.
     (plans / "v2/school_meals/montecarlo.json").unlink()

@@ -14,38 +14,50 @@ from tests.support.steps import run_steps
 
 
 @pytest.fixture(scope="session")
-def sample(tmp_path_factory):
-    """The sample project, as if it had been run from the repository's root."""
-    project = Project.open(tmp_path_factory.mktemp("store"), DATA / "substrate.toml")
-    return varied(run_steps(project), folder=str(DATA.parent))
+def data(tmp_path_factory):
+    return shutil.copytree(DATA, tmp_path_factory.mktemp("samples") / "data")
 
 
 @pytest.fixture(scope="session")
-def second_run(tmp_path_factory):
+def sample(data):
+    """The sample project, as if it had been run from the repository's root."""
+    project = Project.open(data / "store", data / "substrate.toml")
+    return varied(run_steps(project), folder=str(data.parent))
+
+
+@pytest.fixture(scope="session")
+def second_run(data, sample):
     """The samples, run again after an edit to the chain, a new waiver and a new plan version."""
-    data = shutil.copytree(DATA, tmp_path_factory.mktemp("second") / "data")
-    first = datetime.now(UTC)
-    run_steps(Project.open(data / "store", data / "substrate.toml"), first)
     chain, waivers = data / "chain.toml", data / "waivers.toml"
     chain.write_text(chain.read_text().replace("max_attempts = 2", "max_attempts = 3"))
     waiver = '[[waiver]]\nrule = "wrong_model"\nsubject = "req-39c0df362bea#1"\nreason = "Known."\n'
     waivers.write_text(f"{waivers.read_text()}\n{waiver}")
     shutil.copytree(data / "plans/v3", data / "plans/v4")
     project = Project.open(data / "store", data / "substrate.toml")
-    return run_steps(project, first + timedelta(hours=25))
+    return run_steps(project, sample.at + timedelta(hours=25))
 
 
 @pytest.fixture(scope="session")
 def hostile(tmp_path_factory):
-    """The samples, with markup in a model, a request, a signal, a label and a waiver's reason."""
+    """Two samples, with markup in a model, a request, a signal, a label and a waiver's reason."""
     data = shutil.copytree(DATA, tmp_path_factory.mktemp("hostile") / "data")
+    for plan in data.glob("plans/*/*"):
+        if plan.name != "harbour_ferry":
+            shutil.rmtree(plan)
     marked = ("SmolLM2-360M", "req-", "charging_window_minutes", "Accepted as chance")
     for path in [*data.glob("logs/*.jsonl"), *data.rglob("parameters.json"), data / "waivers.toml"]:
         text = path.read_text()
         for word in (*marked, '"label": "'):
             text = text.replace(word, word + json.dumps(HOSTILE)[1:-1])
         path.write_text(text)
-    return run_steps(Project.open(data / "store", data / "substrate.toml"))
+    logs = {"dispatcher_buggy": str(data / "logs/solve_history_buggy.jsonl")}
+    return run_steps(Project.open(data / "store", data / "substrate.toml", logs=logs))
+
+
+@pytest.fixture(scope="session")
+def invoices(tmp_path_factory):
+    """Two versions of some JSON files that are not plans."""
+    return run_steps(Project.open(tmp_path_factory.mktemp("store"), plans=DATA / "invoices"))
 
 
 @pytest.fixture(scope="session")

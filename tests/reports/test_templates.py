@@ -8,10 +8,8 @@ from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
 from substrate_pipeline.pipeline.compare import compare
-from substrate_pipeline.project import Project
 from substrate_pipeline.reports import html
 from tests.reports.overviews import DATA, named, varied
-from tests.support.steps import run_steps
 
 
 class Probes(jinja2.BaseLoader, NodeTransformer):
@@ -90,15 +88,14 @@ def with_rare_cases(sample):
 
 
 def test_every_branch_renders_and_every_attribute_exists(
-    sample, second_run, ragged, unaudited, monkeypatch, tmp_path
+    sample, second_run, ragged, unaudited, invoices, monkeypatch
 ):
     environment = html.templates.__wrapped__()
     environment.loader = probes = Probes(environment.loader)
     environment.globals.update(branched=probes.branched, read=probes.read)
     monkeypatch.setattr(html, "templates", lambda: environment)
-    overviews = [sample, second_run, ragged, unaudited, with_rare_cases(sample)]
+    overviews = [sample, second_run, ragged, unaudited, invoices, with_rare_cases(sample)]
     overviews.append(varied(sample, scanned_at=sample.stale_at))
-    overviews.append(run_steps(Project.open(tmp_path, plans=DATA / "invoices")))
     unset = dict.fromkeys(("profile", "source", "waivers", "config"))
     pairs = [("plans/v2", "plans/v3"), ("invoices/v1", "invoices/v2"), ("invoices/v1",) * 2]
     comparisons = [compare(str(DATA / a), str(DATA / b), date.min, **unset) for a, b in pairs]

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from substrate_pipeline.pipeline.report import alert_once
 from substrate_pipeline.project import Project
 from substrate_pipeline.reports.html import html_report
 from substrate_pipeline.reports.markdown import markdown_report
@@ -46,17 +47,6 @@ def test_a_new_error_is_never_folded_away(tmp_path):
     assert folded.partition("</summary>")[0].endswith("2 more incidents")
 
 
-def test_the_most_harmful_comes_first(corpus, tmp_path):
-    latest = run_steps(Project.open(tmp_path, plans=corpus / "plans"))
-    assert latest.incidents[0].example.message.startswith("risk band doom → viable is unearned")
-    rules = [incident.rules for incident in latest.incidents]
-    assert rules.index(["signal_lost"]) > max(
-        place for place, names in enumerate(rules) if "failing_gate_removed" in names
-    )
-    for incident in latest.incidents:
-        assert not ("was lost" in incident.summary and "was rewritten" in incident.example.message)
-
-
 def test_with_two_versions_an_earned_band_is_called_earned(tmp_path):
     for version in ("v1", "v2"):
         shutil.copytree(DATA / "plans/v2/harbour_ferry", tmp_path / "plans" / version / "ferry")
@@ -67,16 +57,17 @@ def test_with_two_versions_an_earned_band_is_called_earned(tmp_path):
     assert "risk band viable, earned" in page
 
 
-@pytest.mark.parametrize(
-    ("last_day", "told"), [(19, "still so on 03-29"), (16, "over since 03-27")]
-)
-def test_drift_says_since_when_and_whether_it_still_holds(tmp_path, last_day, told):
-    for day in range(20):
-        served = "m-1-0301" if 15 <= day <= last_day else "m-1-0101"
-        calls = (call(f"{day}-{n}", after(days=day), served_model=served) for n in range(40))
-        append(tmp_path / "logs/app.jsonl", *calls)
-    page = html_report(run_steps(log_project(tmp_path), after(days=19))).replace("2026-", "")
-    assert f'"Since">03-25</td><td class="whole" data-label="Now">{told}<' in page
+def test_drift_says_since_when_and_whether_it_still_holds(tmp_path):
+    last_days = {"still": 7, "over": 5}
+    for model, last_day in last_days.items():
+        for day in range(8):
+            served = {"served_model": f"{model}-0301" if 4 <= day <= last_day else f"{model}-0101"}
+            ids = (f"{model} {day} {n}" for n in range(40))
+            calls = (call(id_, after(days=day), model=model, **served) for id_ in ids)
+            append(tmp_path / "logs/app.jsonl", *calls)
+    page = html_report(run_steps(log_project(tmp_path), after(days=7))).replace("2026-", "")
+    told = re.findall(r'(\w+)</code></td>\s*<td[^>]*"Since">03-14</td><td[^>]*"Now">([^<]+)', page)
+    assert dict(told) == {"still": "still so on 03-17", "over": "over since 03-16"}
 
 
 @pytest.mark.parametrize(
@@ -94,18 +85,21 @@ def test_a_comparison_says_whether_to_ship(tmp_path, substrate, new, told):
         assert told in (tmp_path / out).read_text()
 
 
-def test_a_comparison_leads_with_its_incidents_in_its_own_terms(tmp_path, substrate):
+def test_a_comparison_leads_with_its_incidents_in_its_own_terms(
+    tmp_path, substrate, sample, invoices
+):
     substrate("compare", DATA / "invoices/v1", DATA / "invoices/v2", "--out", "page.html")
     page = (tmp_path / "page.html").read_text()
     assert page.index("<h1>Do not ship") < page.index("Incidents") < page.index("<table")
     assert not re.search(r"dropped_signals|digest|>no \(p", page)
-    for folder in ("invoices", "plans"):
-        page = html_report(run_steps(Project.open(tmp_path / folder, plans=DATA / folder)))
-        assert ("dropped_signals" in page) == (folder == "plans")
+    assert "dropped_signals" in html_report(sample)
+    assert "dropped_signals" not in html_report(invoices)
 
 
 @pytest.mark.slow
-def test_every_view_agrees_on_what_is_open_and_what_is_new(tmp_path, substrate):
+def test_every_view_agrees_on_what_is_open_and_what_is_new_and_it_is_posted_once(
+    tmp_path, substrate
+):
     import dagster as dg
 
     def night(day, *options):
@@ -117,12 +111,16 @@ def test_every_view_agrees_on_what_is_open_and_what_is_new(tmp_path, substrate):
         hook.answers += [(200, {})] * 3
         config = f'[webhook]\nurl = "{hook.url}"\n[sources.app]\nlogs = "app.jsonl"\n'
         write(tmp_path, {"substrate.toml": config})
-        night(0)
+        project = Project.open()
+        alert_once(project.store, run_steps(project, after(days=0)), lambda changes: None)
         append(log, *(call(n, after(days=1), finish_reason="eos") for n in range(2)))
         result = night(1, "--json").json
+        terminal = night(1).stdout
     assert (result["unwaived"]["error"], result["since_last_run"]["new"]["error"]) == (3, 2)
     assert [(it["count"], it["new"]) for it in result["incidents"]] == [(3, 2)]
-    assert b"2 new errors" in hook.received[-1][1]
+    assert result["materialized"] == {"sources": ["app"], "plans": []}
+    [(_, post)] = hook.received
+    assert all(it in post for it in (b"2 new errors", b"undocumented_finish_reason"))
     home = str(tmp_path / ".substrate/dagster")
     with dg.DagsterInstance.from_config(home) as instance:
         key = dg.AssetCheckKey(dg.AssetKey("source_status"), "no_open_error")
@@ -130,8 +128,10 @@ def test_every_view_agrees_on_what_is_open_and_what_is_new(tmp_path, substrate):
     assert (shown["errors"].value, shown["new errors"].value) == (3, 2)
     assert shown["incidents"].records[0].data["new"] == "2 new"
 
-    terminal = night(1).stdout
-    assert all(it in terminal for it in ("2 new errors", "[2 new]", "3 errors, 0 warnings"))
+    assert all(
+        it in terminal
+        for it in ("nothing changed", "2 new errors", "[2 new]", "3 errors, 0 warnings")
+    )
     assert substrate("findings", "--source", "app").stdout.count("(new)") == 2
     page = unescape((tmp_path / ".substrate/report.html").read_text())
     assert all(it in page for it in ("<h1>3 errors", "new findings</dt><dd>2<", 'fresh">2 new<'))

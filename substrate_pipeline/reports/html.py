@@ -68,20 +68,13 @@ _FEWEST_DAYS_FOR_A_TREND = 3
 
 
 @dataclass(frozen=True, slots=True)
-class _Row:
-    verdict: Verdict
-    anchor: str
-    groups: list[selection.FindingGroup] | None
-    """None if the verdict gets only its one line, for lack of room."""
-
-
-@dataclass(frozen=True, slots=True)
 class _Section:
-    """The sources or the plans, worst first."""
+    """The sources or the plans that have a row, worst first."""
 
     lane: Lane
-    rows: list[_Row]
-    most_in_full: int
+    rows: list[Verdict]
+    in_full: set[str]
+    """The names of those that open in full. The others get only their row, for lack of room."""
     left_out: int
 
 
@@ -100,9 +93,10 @@ def html_report(overview: Overview) -> str:
         _section("source", overview.sources, changes, MOST.sources_in_full),
         _section("plan", overview.plans, changes, MOST.plans_in_full),
     ]
-    rows = [row for section in sections for row in section.rows]
-    groups = [group.findings for row in rows for group in row.groups or ()]
-    worst = selection.worst_first(row.verdict for row in rows)
+    in_full = [it for section in sections for it in section.rows if it.name in section.in_full]
+    groups = [group.findings for it in in_full for group in selection.finding_groups(it)]
+    worst = selection.worst_first(verdict for section in sections for verdict in section.rows)
+    anchors = {(v.lane, v.name): f"{v.lane}-{n}" for s in sections for n, v in enumerate(s.rows)}
     ui_url = overview.ui_url or ""
     return _page(
         "report.html",
@@ -111,11 +105,11 @@ def html_report(overview: Overview) -> str:
         changes=changes,
         tiles=_recent_tiles(overview.since_last_run) | _spend_tiles(overview),
         incidents=[incident for incident in overview.incidents if not incident.waived],
-        trends=[row.verdict for row in sections[0].rows if _has_a_trend(row)][: MOST.trends],
+        trends=[verdict for verdict in in_full if _has_a_trend(verdict)][: MOST.trends],
         sections=[section for section in sections if section.rows],
         worst=worst,
         not_up_to_date=[verdict for verdict in worst if verdict.stale or verdict.failed],
-        anchors={(row.verdict.lane, row.verdict.name): row.anchor for row in rows},
+        anchors=anchors,
         share=selection.largest_share(groups, MOST.findings),
         rules=all_rules(),
         ui_url=ui_url if ui_url.startswith(("http://", "https://")) else None,
@@ -149,12 +143,9 @@ def _section(
     lane: Lane, verdicts: Sequence[Verdict], changes: Sequence[NamedChange], most_in_full: int
 ) -> _Section:
     in_full = selection.worst_and_changed(verdicts, changes, most_in_full)
-    rows = [
-        _Row(v, f"{lane}-{index}", selection.finding_groups(v) if v.name in in_full else None)
-        for index, v in enumerate(selection.worst_first(verdicts))
-        if index < MOST.rows or v.name in in_full
-    ]
-    return _Section(lane, rows, most_in_full, len(verdicts) - len(rows))
+    worst = selection.worst_first(verdicts)
+    rows = [verdict for n, verdict in enumerate(worst) if n < MOST.rows or verdict.name in in_full]
+    return _Section(lane, rows, in_full, len(verdicts) - len(rows))
 
 
 @cache
@@ -216,9 +207,8 @@ def _spend_tiles(overview: Overview) -> dict[str, str]:
     }
 
 
-def _has_a_trend(row: _Row) -> bool:
-    days = row.verdict.days if isinstance(row.verdict, SourceVerdict) else []
-    return row.groups is not None and len(days) >= _FEWEST_DAYS_FOR_A_TREND
+def _has_a_trend(verdict: Verdict) -> bool:
+    return isinstance(verdict, SourceVerdict) and len(verdict.days) >= _FEWEST_DAYS_FOR_A_TREND
 
 
 def _prose(text: str) -> Markup:

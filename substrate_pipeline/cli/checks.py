@@ -156,9 +156,9 @@ def ledger(
 ) -> None:
     """Write the Prior Signal Ledger of a plan's version, or of a JSON or YAML file."""
     from substrate_pipeline.config import find_config, load_config
+    from substrate_pipeline.pipeline.ledger import ledger_markdown, paths_ledger, with_ledger
     from substrate_pipeline.plans.api import ledger_claims, ledger_records
     from substrate_pipeline.plans.discovery import Choice, file_item, is_another_layout
-    from substrate_pipeline.reports.ledger import ledger_markdown, paths_ledger, with_ledger
     from substrate_pipeline.store.atomic import replace_file
 
     if not digest and prior.is_file() and is_another_layout(prior):

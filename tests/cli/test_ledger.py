@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from substrate_pipeline.reports.ledger import ledger_markdown, with_ledger
+from substrate_pipeline.pipeline.ledger import ledger_markdown, with_ledger
 
 SECRETS = dict.fromkeys(("label", "comment", "source_text"), "Secret")
 PLAN = {

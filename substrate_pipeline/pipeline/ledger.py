@@ -1,9 +1,9 @@
-"""The Prior Signal Ledger, in the layout that PlanExe's extraction prompt looks for."""
+"""`ledger`: the Prior Signal Ledger, in the layout that PlanExe's extraction prompt looks for."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol
 
+from substrate_pipeline.plans.model import Signal
 from substrate_pipeline.reports.formatting import printable
 from substrate_pipeline.results.plans import Claim
 
@@ -43,33 +43,9 @@ _NO_SIGNALS = "(no prior signals — first-iteration baseline)"
 _LEDGER = re.compile(r"^# Prior Signal Ledger\b.*?(?=^# |\Z)", re.MULTILINE | re.DOTALL)
 
 
-class LedgerRecord(Protocol):
-    """What the ledger lists of one signal. It has no value, which would anchor the next version."""
-
-    @property
-    def name(self) -> str:
-        """The signal's name."""
-
-    @property
-    def section(self) -> str:
-        """The section of the plan that defines it."""
-
-    @property
-    def kind(self) -> str:
-        """The key that holds its name, such as `id` or `output_name`."""
-
-    @property
-    def formula_hint(self) -> str | None:
-        """The formula that computes it, if it has one."""
-
-    @property
-    def depends_on(self) -> Sequence[str]:
-        """The names of the signals that it declares as its inputs."""
-
-
-def ledger_markdown(records: Iterable[LedgerRecord], claims: Sequence[Claim] = ()) -> str:
+def ledger_markdown(signals: Iterable[Signal], claims: Sequence[Claim] = ()) -> str:
     """Return the ledger: instructions for the model, then the signals and any claims, in order."""
-    lines = [printable(line) for record in records for line in _record_lines(record)]
+    lines = [printable(line) for signal in signals for line in _signal_lines(signal)]
     ledger = _PREAMBLE + "\n".join(lines or [_NO_SIGNALS]) + "\n"
     listed = "".join(f"- `{claim.id}`: {printable(claim.text)}\n" for claim in claims)
     return ledger + _CLAIMS + listed if claims else ledger
@@ -89,9 +65,10 @@ def with_ledger(digest_text: str, ledger: str) -> str:
     return f"{digest}{rule}\n\n{ledger}"
 
 
-def _record_lines(record: LedgerRecord) -> Iterator[str]:
-    yield f"- `{record.name}` [{record.section}/{record.kind}]"
-    if record.formula_hint:
-        yield f"  - formula_hint: `{record.formula_hint}`"
-    if record.depends_on:
-        yield "  - depends_on: " + ", ".join(f"`{name}`" for name in record.depends_on)
+def _signal_lines(signal: Signal) -> Iterator[str]:
+    """The value is left out, since it would anchor the next version."""
+    yield f"- `{signal.name}` [{signal.section}/{signal.kind}]"
+    if signal.formula_hint:
+        yield f"  - formula_hint: `{signal.formula_hint}`"
+    if signal.depends_on:
+        yield "  - depends_on: " + ", ".join(f"`{name}`" for name in signal.depends_on)

@@ -20,7 +20,7 @@ NEVER_IN_A_BASELINE = (NOTHING_CHECKED.name, UNREADABLE_INPUT.name)
 
 def baseline(findings: pl.DataFrame, today: date, **scope: str) -> list[dict[str, Any]]:
     """Return a waiver for each unwaived one of `findings`, which have been through a `Policy`."""
-    # A request's id may be used again by another call, and a signal may change a second time.
+    # `call` and `after` narrow it, since ids are reused and a signal may change a second time.
     call = pl.when(pl.col("request_id").is_not_null()).then(pl.col("call_key").cast(pl.String))
     unwaived = findings.filter(~pl.col("waived"), ~pl.col("rule").is_in(NEVER_IN_A_BASELINE))
     entries = []
@@ -58,7 +58,8 @@ class WaiverFiles:
         if self.baseline is None:
             return Policy(levels, read_waivers(self.waivers).within(scope), today)
         known = Policy(levels, self._in_both_files().within(scope), today)
-        # Logs come under many names, but a call's subject is its own; a signal's is only a plan's.
+        # A signal's name is unique only within its plan. A call needs no such limit, and the name
+        # of its source varies with the files that are given.
         limit = {key: name for key, name in scope.items() if key == "plan"}
         waived = pl.concat(map(known.applied, findings))
         entries = baseline(

@@ -55,7 +55,7 @@ def concentration(cases: Traffic, traffic: Traffic) -> Facet | None:
 
 
 def _log_chance_of_at_least(count: int, trials: int, share: float) -> float:
-    """Each term of the tail is at most a fixed share of the one before, which bounds their sum."""
+    """Return the log of an upper bound on the binomial tail, summed as a geometric series."""
     ways = math.lgamma(trials + 1) - math.lgamma(count + 1) - math.lgamma(trials - count + 1)
     first = ways + count * math.log(share) + (trials - count) * math.log1p(-share)
     return first - math.log1p(-(trials - count) / (count + 1) * share / (1 - share))

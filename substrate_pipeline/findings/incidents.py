@@ -13,7 +13,7 @@ from substrate_pipeline.results.findings import Example, Incident, Opened
 OPENED: pl.DataType = pl.Datetime("us", "UTC")
 _KEYS = ("cause", "waived", "rule", "severity", "model", "tags")
 _EXAMPLE = ("file", "line", "subject", "message")
-TALLIES = pl.Schema(
+COUNTED = pl.Schema(
     {
         **dict.fromkeys((*_KEYS, *_EXAMPLE, "file_id"), pl.String()),
         "waived": pl.Boolean(),
@@ -27,13 +27,13 @@ TALLIES = pl.Schema(
         "harm": pl.Int64(),
     }
 )
-"""Findings, counted by all that an incident tells apart, each with the first as an example."""
+"""One row for each kind of finding that incidents tell apart, with its count and an example."""
 
 
-def tally(findings: pl.DataFrame) -> pl.DataFrame:
-    """Count findings that have been through a `Policy` into rows of `TALLIES`."""
+def count_findings(findings: pl.DataFrame) -> pl.DataFrame:
+    """Count findings that have been through a `Policy` into rows of `COUNTED`."""
     request = pl.coalesce("request_id", "subject")
-    # Two findings on one call waste it once.
+    # A call's cost counts once, even if it has two findings with one cause.
     is_first = (
         pl.col("wasted_call").is_null() | pl.struct("cause", "wasted_call").is_first_distinct()
     )
@@ -45,26 +45,26 @@ def tally(findings: pl.DataFrame) -> pl.DataFrame:
             requests=pl.struct(*_KEYS, request=request).is_first_distinct(),
             wasted_usd=pl.when(is_first).then("wasted_usd"),
         )
-        .select(TALLIES.names())
-        .cast(TALLIES)
+        .select(COUNTED.names())
+        .cast(COUNTED)
     )
 
 
-def merged(*tallies: pl.DataFrame) -> pl.DataFrame:
-    """Add up several tallies."""
-    both = pl.concat(tallies).sort("day", "file", "line", nulls_last=True, maintain_order=True)
+def merged(*counted: pl.DataFrame) -> pl.DataFrame:
+    """Add up several frames of `COUNTED` rows."""
+    both = pl.concat(counted).sort("day", "file", "line", nulls_last=True, maintain_order=True)
     totals = both.group_by(*_KEYS, "opened", maintain_order=True).agg(
         pl.col(*_EXAMPLE, "file_id", "day", "version").first(),
         pl.col("count", "requests", "wasted_usd").sum(),
         pl.col("harm").max(),
     )
-    return totals.select(TALLIES.names())
+    return totals.select(COUNTED.names())
 
 
-def incidents_of(tallies: pl.DataFrame, traffic: Traffic | None = None) -> list[Incident]:
-    """Return the incidents, worst first. A finding with no cause goes with its rule's others."""
+def incidents_of(counted: pl.DataFrame, traffic: Traffic | None = None) -> list[Incident]:
+    """Return the incidents, worst first. Findings with no cause are grouped by rule."""
     groups: dict[object, list[dict[str, Any]]] = defaultdict(list)
-    for row in tallies.iter_rows(named=True):
+    for row in counted.iter_rows(named=True):
         groups[row["cause"], None if row["cause"] else row["rule"], row["waived"]].append(row)
     return sorted((_incident(rows, traffic) for rows in groups.values()), key=Incident.rank)
 

@@ -24,32 +24,32 @@ class RunningTotals:
     """
 
     def __init__(
-        self, tallies: pl.DataFrame | None = None, listed: pl.DataFrame | None = None
+        self, counted: pl.DataFrame | None = None, listed: pl.DataFrame | None = None
     ) -> None:
-        self.tallies = incidents.TALLIES.to_frame() if tallies is None else tallies
+        self.counted = incidents.COUNTED.to_frame() if counted is None else counted
         self.listed = pl.DataFrame(schema=listed_columns()) if listed is None else listed
 
     @property
     def counts(self) -> list[Count]:
         """The counts so far."""
-        return _count(self.tallies)
+        return _count(self.counted)
 
     def add(self, findings: pl.DataFrame, *, is_open: bool = True) -> None:
         """Add findings that have been through a `Policy`."""
         if findings.height:
             closed_on = pl.lit(None, pl.Date) if is_open else pl.col("day")
             listed = findings.with_columns(closed_on=closed_on)
-            self.merge(RunningTotals(incidents.tally(findings), listed))
+            self.merge(RunningTotals(incidents.count_findings(findings), listed))
 
     def merge(self, other: "RunningTotals") -> None:
-        """Add all that another has counted."""
-        self.tallies = incidents.merged(self.tallies, other.tallies)
+        """Add the findings that `other` has counted."""
+        self.counted = incidents.merged(self.counted, other.counted)
         both = pl.concat([self.listed, other.listed])
         self.listed = _first_of_each_rule(both, "closed_on", "file", "line")
 
     def result(self, traffic: Traffic | None = None) -> FindingTotals:
         """Return the totals, with the listed findings in the order of their files and lines."""
-        return _totals(self.tallies, _first_of_each_rule(self.listed, "file", "line"), traffic)
+        return _totals(self.counted, _first_of_each_rule(self.listed, "file", "line"), traffic)
 
 
 def listed_columns() -> pl.Schema:
@@ -60,11 +60,11 @@ def listed_columns() -> pl.Schema:
 
 def totals_of(findings: pl.DataFrame, traffic: Traffic | None = None) -> FindingTotals:
     """Return the totals of findings that have been through a `Policy`, in their own order."""
-    return _totals(incidents.tally(findings), _first_of_each_rule(findings), traffic)
+    return _totals(incidents.count_findings(findings), _first_of_each_rule(findings), traffic)
 
 
-def _count(tallies: pl.DataFrame) -> list[Count]:
-    return sorted(tallies.group_by("rule", "severity", "waived").agg(pl.col("count").sum()).rows())
+def _count(counted: pl.DataFrame) -> list[Count]:
+    return sorted(counted.group_by("rule", "severity", "waived").agg(pl.col("count").sum()).rows())
 
 
 def _first_of_each_rule(findings: pl.DataFrame, *then_by: str) -> pl.DataFrame:
@@ -74,9 +74,9 @@ def _first_of_each_rule(findings: pl.DataFrame, *then_by: str) -> pl.DataFrame:
     return findings[ranked.filter(pl.int_range(pl.len()).over("rule") < LISTED_PER_RULE)["index"]]
 
 
-def _totals(tallies: pl.DataFrame, listed: pl.DataFrame, traffic: Traffic | None) -> FindingTotals:
+def _totals(counted: pl.DataFrame, listed: pl.DataFrame, traffic: Traffic | None) -> FindingTotals:
     fired, waived, unwaived = Counter[str](), Counter[str](), Counter[str]()
-    for rule, severity, is_waived, count in _count(tallies):
+    for rule, severity, is_waived, count in _count(counted):
         fired[rule] += count
         waived[rule] += count * is_waived
         unwaived[severity] += count * (not is_waived)
@@ -85,7 +85,7 @@ def _totals(tallies: pl.DataFrame, listed: pl.DataFrame, traffic: Traffic | None
         unwaived=Unwaived(error=unwaived["error"], warning=unwaived["warning"]),
         waived_counts=commonest_first(+waived),
         findings=as_listed(listed),
-        incidents=incidents.incidents_of(tallies, traffic),
+        incidents=incidents.incidents_of(counted, traffic),
     )
 
 

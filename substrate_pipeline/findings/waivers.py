@@ -51,7 +51,7 @@ class Waiver(Settings):
     def key(self) -> str:
         """A hash of what it accepts."""
         limits = (self.source, self.plan, as_json(self.after), self.call)
-        # Stores hold the keys of waivers that have no gate.
+        # `gate` is hashed only if it is given, so that keys in older stores stay valid.
         return hash_of(self.rule, self.subject, *limits, *filter(None, [self.gate]))
 
     @property
@@ -121,7 +121,7 @@ class Policy:
     waivers: Sequence[Waiver] = ()
     today: date = date.min
     used: dict[int, Waiver] = field(default_factory=dict, init=False)
-    """By their places, the waivers that have named a finding, whether or not they have expired."""
+    """The waivers that have matched a finding, expired or not, by their index in `waivers`."""
 
     def applied(self, findings: pl.DataFrame) -> pl.DataFrame:
         """Return the findings at the user's severities, with `waived` and `waiver_reason`.
@@ -140,7 +140,7 @@ class Policy:
         return findings.with_columns(reason, waived=reason.is_not_null())
 
     def stale(self, could_match: Callable[[Waiver], bool]) -> list[StaleWaiver]:
-        """Return those that have expired or matched nothing, among those that could have."""
+        """Return the waivers that expired or matched nothing, of those whose check was run."""
         keys = {waiver.key for waiver in self.used.values()}
         return stale_waivers(filter(could_match, self.waivers), keys, self.today)
 

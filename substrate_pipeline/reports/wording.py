@@ -237,7 +237,7 @@ def run_url(change: Change, ui_url: str | None) -> str | None:
 
 
 def source_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
-    """Yield what was read and checked, as a label and a text. No label continues the last one."""
+    """Yield what was read and checked, as a label and a text. An empty label adds to the last."""
     lines = source.lines
     kinds = {
         "in calls": lines.call,
@@ -298,7 +298,7 @@ def _hot_spot_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
 
 
 def _budget_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
-    """Yield the advice for those that lose more than 1% of their answers, the worst first."""
+    """Yield the advice for each model that has over 1% of its answers cut, worst first."""
     short = [(n, it) for n, it in source.budgets.items() if it.truncated * 100 > it.answers]
     short.sort(key=lambda pair: -pair[1].truncated)
     for number, (name, advice) in enumerate(short[:_BUDGETS_SHOWN]):
@@ -366,7 +366,7 @@ def _production_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
 
 
 def pair_lines(pair: VersionPair) -> Iterator[tuple[str, str]]:
-    """Yield the audit of two versions, as a label and a text. No label continues the last one."""
+    """Yield the audit of two versions, as a label and a text. An empty label adds to the last."""
     total, by_name = counts_by_name(pair)
     band = pair.risk_band
     yield "Compared", f"version {pair.current_version} against {pair.prior_version}"

@@ -18,7 +18,7 @@ from substrate_pipeline.calls.usage_samples import UsageSamples, traffic_of
 from substrate_pipeline.chain.linking import LINKED_DAYS
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.config import CONFIG_NAME
-from substrate_pipeline.findings.incidents import TALLIES
+from substrate_pipeline.findings.incidents import COUNTED
 from substrate_pipeline.findings.levels import Levels
 from substrate_pipeline.findings.totals import Count, RunningTotals, listed_columns
 from substrate_pipeline.findings.waivers import Policy, hash_of_waivers
@@ -68,7 +68,7 @@ _REQUESTS_PER_RULE = 25
 _ATTEMPTS_PER_REQUEST = 20
 LISTED_CLOSED = WorkTable("listed_closed", listed_columns())
 """The first closed findings of each rule, among those that `Closed` counts."""
-CLOSED_TALLIES = WorkTable("closed_tallies", TALLIES)
+CLOSED_TALLIES = WorkTable("closed_tallies", COUNTED)
 """What the incidents of those findings are made from."""
 
 
@@ -176,7 +176,7 @@ def _all_findings(
     old_drift = io.read(SourceFindings, [DRIFT_PART]).filter(pl.col("day") < since)
     undated = pl.concat([bad_lines(io, since, is_open=False), old_drift])
     totals.add(policy.applied(undated), is_open=False)
-    totals = RunningTotals(relocated(totals.tallies, reading), relocated(totals.listed, reading))
+    totals = RunningTotals(relocated(totals.counted, reading), relocated(totals.listed, reading))
     return totals.result(traffic_of(io.read(UsageSamples)))
 
 
@@ -196,7 +196,7 @@ def _closed_days(io: StepIO, since: date, policy: Policy) -> RunningTotals:
     for batch in batches_of(io, SourceFindings, days.keys() - counted.keys()):
         totals.add(policy.applied(io.read(SourceFindings, batch)), is_open=False)
     io.publish(LISTED_CLOSED, totals.listed)
-    io.publish(CLOSED_TALLIES, totals.tallies)
+    io.publish(CLOSED_TALLIES, totals.counted)
     io.save(Closed(days=days, counts=totals.counts, waivers=_hash_in_force(policy, totals.counts)))
     return totals
 

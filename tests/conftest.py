@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -21,6 +22,9 @@ settings.load_profile("seeded")
 validate_each_column_once()
 # No test cuts the power, so none needs to wait for the disk.
 os.fsync = lambda descriptor: None
+# As the command does, for speed.
+gc.set_threshold(100_000)
+os.environ.setdefault("POLARS_ENGINE_AFFINITY", "in-memory")
 
 
 @pytest.fixture(scope="session")

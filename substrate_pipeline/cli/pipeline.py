@@ -7,7 +7,7 @@ import sys
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,6 +15,9 @@ from substrate_pipeline.cli import options as o
 from substrate_pipeline.cli.progress_bar import progress_bar
 from substrate_pipeline.errors import InputError, StoreError
 from substrate_pipeline.reports.formatting import counted, printable
+
+if TYPE_CHECKING:
+    from substrate_pipeline.project import Project
 
 Logs = Annotated[
     list[str] | None,
@@ -100,9 +103,10 @@ def run(
     materialized = Materialized(**ran.materialized)
     result = run_result(latest, materialized)
     page = str(_near(report_page(project.store)))
+    # The commands that it suggests need --store, unless they would find the store without it.
     is_found = not store and not (config and project.config.store)
     option = "" if is_found else f" --store {shlex.quote(str(_near(project.store.root)))}"
-    o.show(result, as_json, lambda: run_lines(latest, materialized, page, option))
+    o.show(result, as_json, run_lines(latest, materialized, page, option))
     if ran.failures:
         raise StoreError(ran.failures[0])
     [unwaived] = [it.unwaived for it in latest.plans if it.name == plan] or [latest.unwaived]
@@ -122,12 +126,12 @@ def findings(
     if bool(plan) == bool(source):
         raise InputError("give --plan NAME or --source NAME")
     from substrate_pipeline.pipeline.lanes import open_for_reading
-    from substrate_pipeline.pipeline.listing import open_findings_of
+    from substrate_pipeline.pipeline.open_findings import open_findings_of
     from substrate_pipeline.reports.text.verdicts import finding_lines
 
     with open_for_reading(store, config) as project:
         result = open_findings_of(project, "plan" if plan else "source", plan or source or "", rule)
-    o.show(result, as_json, lambda: finding_lines(result))
+    o.show(result, as_json, finding_lines(result))
 
 
 def why(
@@ -150,7 +154,7 @@ def why(
 
     with open_for_reading(store, config) as project:
         result = history.why(project, "plan" if plan else "source", plan or source or "", request)
-    o.show(result, as_json, lambda: why_lines(result, verbose=verbose))
+    o.show(result, as_json, why_lines(result, verbose=verbose))
 
 
 def report(
@@ -177,12 +181,7 @@ def report(
         raise InputError("give --format, or a name that ends in .html, .md or .xml", out)
     with open_for_reading(store, config) as project:
         latest = overview(project.store, o.moment(as_of))
-    data = renderers[chosen](latest).encode(errors="replace")
-    if out:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_bytes(data)
-    else:
-        sys.stdout.buffer.write(data)
+    o.write_report(out, renderers[chosen](latest))
 
 
 def baseline(
@@ -196,9 +195,8 @@ def baseline(
     from substrate_pipeline.findings.baseline import append_waivers
     from substrate_pipeline.findings.waivers import read_waivers
     from substrate_pipeline.pipeline.overview import store_baseline
-    from substrate_pipeline.project import Project
 
-    project = Project.open(store, config, resume=True)
+    project = _last_project(store, config)
     out = out or project.config.waivers or Path("waivers.toml")
     known = read_waivers(out if out.exists() else None)
     entries = store_baseline(project.store, known, datetime.now(UTC).date())
@@ -218,9 +216,7 @@ def ui(
     ] = "127.0.0.1",
 ) -> None:
     """Serve Dagster's web UI, and run the nightly schedule."""
-    from substrate_pipeline.project import Project
-
-    project = Project.open(store, config, resume=True)
+    project = _last_project(store, config)
     project.require_inputs()
 
     from substrate_assets.launch.ui_command import serve
@@ -240,9 +236,8 @@ def worker(
 ) -> None:
     """Do a cluster's work on this machine."""
     from substrate_assets.launch.worker_command import become_worker
-    from substrate_pipeline.project import Project
 
-    project = Project.open(store, config, resume=True)
+    project = _last_project(store, config)
     become_worker(project, name or socket.gethostname(), concurrency)
 
 
@@ -274,9 +269,8 @@ def hand_over(
     from substrate_pipeline.pipeline.lanes import mark_unfinished, open_for_writing
     from substrate_pipeline.pipeline.source import moved
     from substrate_pipeline.pipeline.why import audited
-    from substrate_pipeline.project import Project
 
-    project = Project.open(store, config, resume=True)
+    project = _last_project(store, config)
     (giver, _), (taker, _) = (audited(project, "source", name) for name in (source, to))
     open_for_writing(project.store)
     first, second = sorted((giver, taker), key=lambda partition: partition.name)
@@ -285,6 +279,13 @@ def hand_over(
             mark_unfinished(giver)
     told = f"`{source}` gave up {counted(dropped, 'call')} that `{to}` stores."
     print(printable(told + " The next run updates its verdict." * bool(dropped)))
+
+
+def _last_project(store: Path | None, config: Path | None) -> "Project":
+    """Return the project whose inputs the store's last run had, unless a config is given."""
+    from substrate_pipeline.project import Project
+
+    return Project.open(store, config, resume=True)
 
 
 def _progress(line: str) -> None:

@@ -17,19 +17,19 @@ import polars as pl
 
 from substrate_pipeline.comparing.text.amounts import Mention, stated
 from substrate_pipeline.findings.finding import Finding
-from substrate_pipeline.plans.api import (
+from substrate_pipeline.pipeline.plan.audits import (
     PlanAudit,
     audit_versions,
     plan_gates,
-    read_version,
     signal_ledgers,
     source_claims,
 )
-from substrate_pipeline.plans.checks.version import check_version
+from substrate_pipeline.plans.checks.all import check_version
 from substrate_pipeline.plans.fates import fates
 from substrate_pipeline.plans.matching import FITTED, RenameModel, match
-from substrate_pipeline.plans.profile import PlanVersion
-from substrate_pipeline.plans.versions import Plans
+from substrate_pipeline.plans.plan_version import PlanVersion
+from substrate_pipeline.plans.reading import read_version
+from substrate_pipeline.plans.versions import Plans, files_table
 
 Label = dict[str, Any]
 VERSIONS = ("46", "49", "58")
@@ -91,7 +91,7 @@ def labelled_plans(corpus: Path) -> list[str]:
 @cache
 def tables(corpus: Path, plan: str) -> tuple[pl.DataFrame, ...]:
     """Return a plan's files, signals, gates and claims, as the pipeline stores them."""
-    files = Plans(corpus / "plans").files(plan)
+    files = files_table(plan, Plans(corpus / "plans").versions(plan))
     return files, signal_ledgers(files), plan_gates(files), source_claims(files)
 
 

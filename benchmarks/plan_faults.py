@@ -20,11 +20,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from benchmarks.plan_accuracy import VERSIONS, labelled_plans, version_of
-from substrate_pipeline.comparing.files import PlanFile, VersionFiles
-from substrate_pipeline.plans.api import DEFAULT_PROFILE
-from substrate_pipeline.plans.compare import audit_pair
-from substrate_pipeline.plans.profile import PlanVersion
-from substrate_pipeline.plans.profiles.planexe.files import (
+from substrate_pipeline.comparing.files import File, VersionFiles
+from substrate_pipeline.plans.audit import audit_pair
+from substrate_pipeline.plans.plan_version import PlanVersion
+from substrate_pipeline.plans.planexe.files import (
     BOUNDS,
     CALCULATION_SECTIONS,
     DIGEST,
@@ -60,8 +59,8 @@ class Draft:
         documents = {PARAMETERS: self.parameters, BOUNDS: self.bounds}
         documents |= {SIMULATION: self.simulation} if self.is_simulated else {}
         texts = {name: json.dumps(d, indent=1) for name, d in documents.items()}
-        files = (PlanFile(n, n, "", text) for n, text in (texts | {DIGEST: self.digest}).items())
-        return DEFAULT_PROFILE.read(VersionFiles("faulty", files))
+        files = [File(n, n, "", text) for n, text in (texts | {DIGEST: self.digest}).items()]
+        return PlanVersion(VersionFiles("faulty", files))
 
     def any_of(self, items: Iterable[_Item]) -> _Item:
         """Return one of the items at random."""

@@ -21,7 +21,7 @@ from substrate_pipeline.plans.arithmetic.expansion import cutoffs
 from substrate_pipeline.plans.likeness import Features
 from substrate_pipeline.plans.matching import RenameModel, candidates
 from substrate_pipeline.plans.model import Signal
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.plan_version import PlanVersion
 from substrate_pipeline.plans.quantities import FormulaGraph
 from substrate_pipeline.plans.text.formulas import right_side
 
@@ -81,8 +81,7 @@ class Rewriter:
                     new, formula_hint=_WORD_OR_NAME.sub(other, right_side(new.formula_hint), 1)
                 )
             written.append(new)
-        profile = self.version.profile
-        return FormulaGraph(written, profile.gate_sections, profile.question_sections)
+        return FormulaGraph(written)
 
     def _renamed(self, signal: Signal, names: dict[str, str], share: float) -> Signal:
         formula = signal.formula_hint

@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
-from typing import Any, Protocol
 
 from substrate_pipeline.comparing.document import without_labels
 from substrate_pipeline.comparing.findings import shown
@@ -31,23 +31,11 @@ _INDEX = re.compile(r"(?<=[_.])\d+(?=[_.]|$)")
 _LAST_WORD = re.compile(r"(?:[A-Z]?[a-z]+|[A-Z]+)(?=[^A-Za-z]*$)")
 
 
-class Raised(Protocol):
-    """A finding, as it is raised or as it is listed."""
+def with_causes(found: Sequence[tuple[str, Finding]], *, named: bool) -> list[Finding]:
+    """Return the findings, each given with its file's name, with a cause that like ones share.
 
-    @property
-    def rule(self) -> str: ...
-    @property
-    def subject(self) -> str: ...
-    @property
-    def message(self) -> str: ...
-    @property
-    def before(self) -> Any: ...
-    @property
-    def after(self) -> Any: ...
-
-
-def causes_of(found: Sequence[tuple[str, Raised]], *, named: bool) -> list[str]:
-    """Return the cause of each finding, given with its file's name. `named` puts that first."""
+    With `named`, a cause that concerns only one file starts with that file's name.
+    """
     rewritten = {name: f.message for name, f in found if f.rule == MOSTLY_DIFFERENT.name}
     leaders = list(range(len(found)))
 
@@ -62,30 +50,30 @@ def causes_of(found: Sequence[tuple[str, Raised]], *, named: bool) -> list[str]:
         is_rewritten = name in rewritten and finding.rule != REQUIRED_LOST.name
         for way in [name] if is_rewritten else _ways(name, finding):
             leaders[leader(index)] = leader(first.setdefault(way, index))
-    groups: dict[int, list[tuple[str, Raised]]] = defaultdict(list)
+    groups: dict[int, list[tuple[str, Finding]]] = defaultdict(list)
     for index, it in enumerate(found):
         groups[leader(index)].append(it)
 
-    def cause(group: list[tuple[str, Raised]]) -> str:
+    def cause(group: list[tuple[str, Finding]]) -> str:
         names = {name for name, _ in group}
         name, finding = group[0]
         if name in rewritten and finding.rule != REQUIRED_LOST.name:
             text = rewritten[name]
-        elif given := _given_cause(finding):
-            text = given
+        elif finding.cause:
+            text = finding.cause
         else:
             text = _summary([f for _, f in group], len(names)) if group[1:] else finding.message
         return f"{name}: {text}" if named and len(names) == 1 else text
 
     causes = {index: cause(group) for index, group in groups.items()}
-    return [causes[leader(index)] for index in range(len(found))]
+    return [replace(it, cause=causes[leader(index)]) for index, (_, it) in enumerate(found)]
 
 
-def _ways(name: str, finding: Raised) -> Iterator[Hashable]:
+def _ways(name: str, finding: Finding) -> Iterator[Hashable]:
     """Yield each way in which a finding can be like others."""
-    if given := _given_cause(finding):
-        yield given
-    if given or finding.rule not in _WENT:
+    if finding.cause:
+        yield finding.cause
+    if finding.cause or finding.rule not in _WENT:
         return
     field = _field(finding.subject)
     yield finding.rule, field
@@ -93,11 +81,6 @@ def _ways(name: str, finding: Raised) -> Iterator[Hashable]:
         yield finding.rule, word[0].lower(), finding.before, finding.after
     if finding.rule == VALUE_CHANGED.name and isinstance(finding.after, str):
         yield name, field.rpartition(".")[0], finding.after
-
-
-def _given_cause(finding: Raised) -> str | None:
-    """Return the cause that a finding was raised with. A listed one has been grouped already."""
-    return finding.cause if isinstance(finding, Finding) else None
 
 
 def _field(path: str) -> str:
@@ -109,7 +92,7 @@ def _shared_start(texts: Iterable[str]) -> str:
     return "".join(letters[0] for letters in columns)
 
 
-def _summary(findings: list[Raised], files: int) -> str:
+def _summary(findings: list[Finding], files: int) -> str:
     fields = sorted({_field(finding.subject) for finding in findings})
     field = fields[0]
     if fields[1:]:

@@ -1,69 +1,50 @@
 """The files of one version, each with its text or the reason why it cannot be used."""
 
 import hashlib
-import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypeVar
 
 from substrate_pipeline.comparing.rules import FILE_MISSING
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import read_text
 from substrate_pipeline.findings.finding import Finding
 
 MISSING = "it is missing from this version"
-"""The `problem` of the main file of a plan that the newest version lacks altogether."""
-_Parsed = TypeVar("_Parsed")
+"""The `problem` of a main file that the newest version lacks altogether."""
 
-Parser = Callable[[str, object], _Parsed]
+Parser = Callable[[str, object], object]
 """Takes a file's text and path, and returns what the text holds or raises `InputError`."""
 
 
 @dataclass(frozen=True, slots=True)
-class PlanFile:
-    """One file of a version, with either its text or the reason why it cannot be used."""
+class File:
+    """One file of a version. Its fields are columns of the table `plan_files`."""
 
     name: str
     file: str
     digest: str
-    """The hash of the text. The field is named after its column in `PlanFiles`."""
+    """The hash of the text."""
     content: str | None = None
     problem: str | None = None
     problem_line: int | None = None
 
 
 class VersionFiles:
-    """The files of one version of a plan, by name, as they were when they were read."""
+    """The files of one version, by name. Each has a path, and either a text or an error."""
 
-    def __init__(self, version: str, files: Iterable[PlanFile]) -> None:
+    def __init__(self, version: str, files: Sequence[File]) -> None:
         self.version = version
-        self._files = {file.name: file for file in files}
-        self._parsed: dict[tuple[str, Parser[Any]], Any] = {}
+        self.paths = {it.name: it.file for it in files}
+        self.texts = {it.name: it.content for it in files if it.content is not None}
         self.errors = {
-            name: InputError(file.problem, file.file, file.problem_line)
-            for name, file in self._files.items()
-            if file.problem is not None
+            it.name: InputError(it.problem, it.file, it.problem_line) for it in files if it.problem
         }
 
-    def is_readable(self, name: str | None) -> bool:
-        """Return whether the version has a file of this name that can be used."""
-        return name in self._files and name not in self.errors
-
-    def path(self, name: str) -> str:
-        """Return the path that a file was read from."""
-        return self._files[name].file
-
-    def parsed(self, name: str, parser: Parser[_Parsed]) -> _Parsed:
-        """Return what a file holds, parsing it only once. Raise its error if it is unusable."""
-        file = self._files[name]
-        if file.content is None:
+    def text(self, name: str) -> str:
+        """Return a file's text, or raise the error that makes it unusable."""
+        if name in self.errors:
             raise self.errors[name]
-        if (name, parser) not in self._parsed:
-            self._parsed[name, parser] = parser(file.content, file.file)
-        found: _Parsed = self._parsed[name, parser]
-        return found
+        return self.texts[name]
 
 
 def file_missing(name: str, file: str | None, version: str | None = None) -> Finding:
@@ -71,37 +52,15 @@ def file_missing(name: str, file: str | None, version: str | None = None) -> Fin
     return FILE_MISSING.finding(name, f"`{name}` is missing", file=file, version=version)
 
 
-def read_file(name: str, path: Path, parser: Parser[object]) -> PlanFile:
-    """Read one file. If it is unreadable or its parser refuses it, record that and do not raise."""
-    file = os.fsencode(path).decode(errors="replace")
-    try:
-        return checked_file(name, file, read_text(path), parser)
-    except InputError as error:
-        return checked_file(name, file, error, parser)
-
-
-def checked_file(name: str, file: str, text: str | InputError, parser: Parser[object]) -> PlanFile:
+def checked_file(name: str, file: str, text: str | InputError, parser: Parser) -> File:
     """Return the record of a file's text, or of why it could not be read or parsed."""
     if isinstance(text, InputError):
-        return PlanFile(name, file, _hash(text.problem), None, text.problem, text.line)
+        return File(name, file, _hash(text.problem), None, text.problem, text.line)
     try:
         parser(text, file)
     except InputError as error:
-        return PlanFile(name, file, _hash(text), problem=error.problem, problem_line=error.line)
-    return PlanFile(name, file, _hash(text), content=text)
-
-
-def paths_at(path: Path, names: Sequence[str]) -> dict[str, Path]:
-    """Return the paths of a version's files by name. The first of `names` is the main file.
-
-    A folder gives its main file, even if that is missing, and those others that it has. Any other
-    path is taken as the main file alone.
-    """
-    main, *others = names
-    if not os.path.isdir(path):  # noqa: PTH112 - `Path.is_dir` raises where access is denied.
-        return {main: path}
-    present = [main, *(name for name in others if os.path.lexists(path / name))]
-    return {name: path / name for name in present}
+        return File(name, file, _hash(text), problem=error.problem, problem_line=error.line)
+    return File(name, file, _hash(text), content=text)
 
 
 def natural_order(name: str) -> tuple[list[int | str], str]:

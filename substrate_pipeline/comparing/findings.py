@@ -17,6 +17,7 @@ from substrate_pipeline.comparing.rules import (
     VALUE_CHANGED,
     VALUE_UNSUPPORTED,
 )
+from substrate_pipeline.comparing.support import SourceText
 from substrate_pipeline.comparing.text.json_lines import JsonPath
 from substrate_pipeline.comparing.values import (
     Number,
@@ -47,10 +48,10 @@ def duplicate_keys(repeated: Iterable[tuple[str, int]], file: str) -> Iterator[F
         yield DUPLICATE_KEY.finding(key, message, file=file, line=line)
 
 
-def own_findings(document: Document, unsupported: list[JsonPath]) -> Iterator[Finding]:
+def own_findings(document: Document, source: SourceText | None) -> Iterator[Finding]:
     """Yield what is wrong with one document, in itself and against its source."""
     yield from duplicate_keys(document.parsed.repeated, document.file)
-    for at in unsupported:
+    for at in source.unsupported(document) if source else ():
         name, value = document.name(at), document.at(at)
         message = f"`{name}` is {shown(value)}, which the source text does not give"
         yield VALUE_UNSUPPORTED.finding(name, message, after=plain(value), **_place(document, at))

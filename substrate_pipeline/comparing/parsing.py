@@ -79,7 +79,7 @@ def _json(text: str, file: object) -> Parsed:
     numbers = dict.fromkeys(("parse_int", "parse_float", "parse_constant"), Number)
     value = parse_json(text, file, object_pairs_hook=as_dict, **numbers)
     lines = JsonLines(text, has_repeats=has_repeats)
-    return Parsed(value, lines.line, list(lines.repeated_keys(MAX_DEPTH)) if has_repeats else [])
+    return Parsed(value, lines.line, list(lines.repeated_keys()) if has_repeats else [])
 
 
 @dataclass(slots=True)

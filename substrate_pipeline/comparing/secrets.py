@@ -15,7 +15,7 @@ import polars as pl
 import yaml
 
 from substrate_pipeline.comparing.embedded import has_a_mask, is_a_mask, is_a_placeholder
-from substrate_pipeline.comparing.files import PlanFile
+from substrate_pipeline.comparing.files import File
 from substrate_pipeline.comparing.parsing import YAML_LOADER, is_json
 from substrate_pipeline.comparing.values import ID_WORDS, is_empty, is_random_id, name_words
 from substrate_pipeline.masking import may_hold_a_secret, with_secrets_replaced
@@ -79,7 +79,7 @@ class _Open:
         return last.text if last else self.key
 
 
-def sealed(files: Sequence[PlanFile], data_file: str | None) -> tuple[list[PlanFile], set[str]]:
+def sealed(files: Sequence[File], data_file: str | None) -> tuple[list[File], set[str]]:
     """Return the files without their secrets, and those secrets.
 
     In the JSON or YAML files that are called `data_file`, a name such as `password` marks one.
@@ -214,7 +214,7 @@ def _spoken(key: str) -> str:
     return " ".join(name_words(_SEAL.sub("", key)))
 
 
-def _scalars(file: PlanFile) -> list[_Scalar]:
+def _scalars(file: File) -> list[_Scalar]:
     """Return the keys and values of a valid JSON or YAML file, in order."""
     text, found, stack = file.content or "", list[_Scalar](), [_Open(False, "")]
     for event in _json_events(text) if is_json(text, file.file) else _yaml_events(text):

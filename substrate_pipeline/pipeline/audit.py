@@ -11,8 +11,8 @@ from substrate_pipeline.findings.finding import as_table
 from substrate_pipeline.findings.levels import Levels, turned_off
 from substrate_pipeline.findings.totals import totals_of
 from substrate_pipeline.pipeline.levels import levels_of
-from substrate_pipeline.plans.api import audit_files
 from substrate_pipeline.plans.discovery import is_another_layout
+from substrate_pipeline.plans.reading import audit_files
 from substrate_pipeline.results.plans import AuditResult
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from substrate_pipeline.catalog import is_for
+from substrate_pipeline.comparing.measures import batch_measures
 from substrate_pipeline.config import load_config
 from substrate_pipeline.findings.finding import as_table
 from substrate_pipeline.findings.levels import turned_off
@@ -15,7 +16,6 @@ from substrate_pipeline.findings.waivers import Policy, read_waivers
 from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.plans.batch import compare_versions
 from substrate_pipeline.plans.discovery import Choice
-from substrate_pipeline.plans.measures import batch_measures
 from substrate_pipeline.results.comparison import ComparedPair, CompareResult
 from substrate_pipeline.results.findings import ListedFinding
 
@@ -45,12 +45,12 @@ def compare(
         listed[name].append(finding)
     pairs = [
         ComparedPair(
-            **dict(compared.tally(name, profile_name)),
+            **dict(compared.tally(name)),
             findings=listed.pop(name, []),
             differences=compared.differences,
             not_checked=compared.not_checked,
         )
-        for name, (profile_name, compared) in batch.pairs.items()
+        for name, compared in batch.pairs.items()
     ]
     return CompareResult(
         old=old,

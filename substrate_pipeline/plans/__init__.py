@@ -1,1 +1,1 @@
-"""The plan lane: what each version of a plan lost or changed. Other packages import from `api`."""
+"""What is particular to PlanExe's plans: their quantities, formulas, gates and claims."""

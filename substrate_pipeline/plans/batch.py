@@ -1,44 +1,36 @@
 """Comparing all that two versions hold, pair by pair."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from posixpath import dirname
 
-from substrate_pipeline.comparing.causes import causes_of
-from substrate_pipeline.comparing.files import PlanFile, VersionFiles, checked_file, file_missing
+from substrate_pipeline.comparing.causes import with_causes
+from substrate_pipeline.comparing.files import file_missing
+from substrate_pipeline.comparing.generic import Generic
+from substrate_pipeline.comparing.profile import Compared, Profile, Texts
 from substrate_pipeline.comparing.support import parse_source
-from substrate_pipeline.comparing.trees import Target, Tree, open_target
+from substrate_pipeline.comparing.trees import Target, open_target
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import read_text
+from substrate_pipeline.files import path_text, read_text
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import unreadable, unreadable_file
-from substrate_pipeline.plans.compare import as_compared, audit_pair
 from substrate_pipeline.plans.discovery import (
-    PLANEXE,
     Choice,
     Item,
     has_planexes_layout,
     items_in,
     named_item,
+    read_items,
 )
-from substrate_pipeline.plans.profile import Compared, Profile
-from substrate_pipeline.plans.profiles.generic import Generic
+from substrate_pipeline.plans.profile import PLANEXE
 from substrate_pipeline.plans.text.formatting import listed
-from substrate_pipeline.plans.versions import sealed_versions
-
-# Git is asked for this many items' files at a time.
-_READ_TOGETHER = 200
-_Texts = dict[str, tuple[str, str | InputError]]
-"""For each of a profile's file names, a path and what was read there."""
 
 
 @dataclass
 class Batch:
     """What comparing two versions found, before any waiver."""
 
-    pairs: dict[str, tuple[str, Compared]] = field(default_factory=dict)
-    """By name, each pair's profile and result."""
+    pairs: dict[str, Compared] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
     added: list[str] = field(default_factory=list)
     unpaired: list[tuple[str, Finding]] = field(default_factory=list)
@@ -48,16 +40,16 @@ class Batch:
         """Return all findings with their names, and with causes that hold across the batch."""
         is_batch = len(self.pairs) + len(self.missing) + len(self.added) > 1
         plans, files = [], []
-        for name, (profile, compared) in self.pairs.items():
-            if profile == Generic.name:
-                files += [(name, finding) for finding in compared.findings]
-                continue
+        for name, compared in self.pairs.items():
             for finding in compared.findings:
-                cause = f"{name}: {finding.cause}" if finding.cause and is_batch else finding.cause
-                plans.append((name, replace(finding, cause=cause)))
-        causes = causes_of(files, named=is_batch)
-        files = [(n, replace(f, cause=it)) for (n, f), it in zip(files, causes, strict=True)]
-        return [*self.unpaired, *plans, *files]
+                if compared.profile == Generic.name:
+                    files.append((name, finding))
+                elif finding.cause and is_batch:
+                    plans.append((name, replace(finding, cause=f"{name}: {finding.cause}")))
+                else:
+                    plans.append((name, finding))
+        grouped = zip(files, with_causes(files, named=is_batch), strict=True)
+        return [*self.unpaired, *plans, *((name, finding) for (name, _), finding in grouped)]
 
 
 def compare_versions(old: str, new: str, choice: Choice, source: Path | None = None) -> Batch:
@@ -84,13 +76,14 @@ def compare_versions(old: str, new: str, choice: Choice, source: Path | None = N
     for name in batch.missing:
         file = after.path(old_names[name].main)
         batch.unpaired.append((name, file_missing(name, file)))
-    given = (str(source), parse_source(read_text(source), source)) if source else None
+    given = (path_text(source), parse_source(read_text(source), source)) if source else None
     is_alone = targets[0].file or [it.main for it in (*olds, *news)] == [PLANEXE.main_file] * 2
-    old_texts = _read(before, [old_names[item.name] for item in news if item.name in old_names])
-    for item, texts in zip(news, _read(after, news), strict=True):
+    surviving = [old_names[item.name] for item in news if item.name in old_names]
+    old_texts = read_items(before, surviving)
+    for item, texts in zip(news, read_items(after, news), strict=True):
         sides = [next(old_texts), texts] if item.name in old_names else [texts]
         profile, sides = _prepared(item, sides, choice, given)
-        versions = sealed_versions([list(_checked(profile, side)) for side in sides], profile)
+        versions = profile.versions(sides)
         errors = [it.errors[profile.main_file] for it in versions if profile.main_file in it.errors]
         if errors and is_alone:
             raise errors[-1]
@@ -98,11 +91,13 @@ def compare_versions(old: str, new: str, choice: Choice, source: Path | None = N
         if len(versions) == 1:
             batch.unpaired += [(item.name, finding) for finding in findings]
             continue
-        compared = Compared(findings, ["all of it (unreadable)"]) if errors else None
-        compared = compared or _compared(profile, *versions)
+        if errors:
+            compared = Compared(profile.name, findings, ["all of it (unreadable)"])
+        else:
+            compared = profile.compare(*versions)
         if others := unread.get(dirname(item.main)):
             compared.not_checked.append(f"{listed(others)} (not among a plan's files)")
-        batch.pairs[item.name] = profile.name, replace(compared, details=())
+        batch.pairs[item.name] = replace(compared, details=())  # They would keep both files alive.
     return batch
 
 
@@ -123,17 +118,9 @@ def _nothing_found(choice: Choice) -> str:
     return f"holds no {PLANEXE.main_file if choice.only == PLANEXE.name else 'JSON or YAML file'}"
 
 
-def _read(tree: Tree, items: Sequence[Item]) -> Iterator[_Texts]:
-    for start in range(0, len(items), _READ_TOGETHER):
-        paths = [item.paths_in(tree) for item in items[start : start + _READ_TOGETHER]]
-        texts = iter(tree.read([path for each in paths for path in each.values()]))
-        for each in paths:
-            yield {name: (tree.path(path), next(texts)) for name, path in each.items()}
-
-
 def _prepared(
-    item: Item, sides: list[_Texts], choice: Choice, source: tuple[str, str] | None
-) -> tuple[Profile, list[_Texts]]:
+    item: Item, sides: list[Texts], choice: Choice, source: tuple[str, str] | None
+) -> tuple[Profile, list[Texts]]:
     """Return the profile that the texts turn out to need, and the texts with any given source."""
     profile = item.profile
     if profile is not PLANEXE:
@@ -146,14 +133,3 @@ def _prepared(
     if source and profile.source_file:
         sides = [side | {profile.source_file: source} for side in sides]
     return profile, sides
-
-
-def _checked(profile: Profile, texts: _Texts) -> Iterator[PlanFile]:
-    return (checked_file(name, *read, profile.parsers[name]) for name, read in texts.items())
-
-
-def _compared(profile: Profile, old: VersionFiles, new: VersionFiles) -> Compared:
-    if own := profile.compare(old, new):
-        return own
-    prior, current = profile.read(old), profile.read(new)
-    return as_compared(audit_pair(prior, current), prior, current)

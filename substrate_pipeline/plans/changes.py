@@ -20,7 +20,7 @@ from substrate_pipeline.plans.arithmetic.expansion import (
 )
 from substrate_pipeline.plans.arithmetic.polynomials import Polynomial
 from substrate_pipeline.plans.arithmetic.reach import stated_results
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.plan_version import PlanVersion
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
 from substrate_pipeline.plans.text import formulas
 from substrate_pipeline.plans.text.formatting import figure, listed, plain

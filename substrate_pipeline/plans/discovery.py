@@ -1,24 +1,25 @@
 """Which plans and other files a version holds, and which profile reads each."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from posixpath import basename, dirname, join
 from typing import NamedTuple
 
+from substrate_pipeline.comparing.generic import Generic
 from substrate_pipeline.comparing.layout import Layout, read_layout
 from substrate_pipeline.comparing.parsing import ENDINGS, parse_document
+from substrate_pipeline.comparing.profile import Profile, Texts
 from substrate_pipeline.comparing.trees import Folder, Target, Tree
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import path_text, read_text
-from substrate_pipeline.plans.profile import Profile
-from substrate_pipeline.plans.profiles.generic import Generic
-from substrate_pipeline.plans.profiles.planexe.files import SECTIONS, parse_parameters
-from substrate_pipeline.plans.profiles.planexe.profile import PlanExe
+from substrate_pipeline.plans.planexe.files import SECTIONS, parse_parameters
+from substrate_pipeline.plans.profile import PLANEXE, PlanExe
 
-PLANEXE = PlanExe()
+# Git is asked for this many items' files at a time.
+_READ_TOGETHER = 200
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Item(NamedTuple):
 
     def paths_in(self, tree: Tree) -> dict[str, str]:
         """Return its files by their names in the profile. The main one may be missing."""
-        main, *others = self.profile.file_names
+        main, *others = self.profile.parsers
         beside = {name: join(dirname(self.main), name) for name in others if not self.is_alone}
         return {main: self.main} | {name: path for name, path in beside.items() if tree.has(path)}
 
@@ -59,6 +60,15 @@ class Item(NamedTuple):
         """Return whether a version has it. Any one file of a plan's folder is enough."""
         is_plan = self.profile is PLANEXE and len(self.paths_in(tree)) > 1
         return is_plan or tree.has(self.main)
+
+
+def read_items(tree: Tree, items: Sequence[Item]) -> Iterator[Texts]:
+    """Yield the texts of each item's files."""
+    for start in range(0, len(items), _READ_TOGETHER):
+        paths = [item.paths_in(tree) for item in items[start : start + _READ_TOGETHER]]
+        texts = iter(tree.read([path for each in paths for path in each.values()]))
+        for each in paths:
+            yield {name: (tree.path(path), next(texts)) for name, path in each.items()}
 
 
 def plan_item(folder: str, tree: Tree) -> Item:
@@ -84,7 +94,7 @@ def items_in(trees: Sequence[Tree], choice: Choice) -> tuple[list[Item], dict[st
             continue
         if dirname(name) not in folders:
             items.append(file_item(name, choice.layout))
-        elif basename(name) not in PLANEXE.file_names:
+        elif basename(name) not in PLANEXE.parsers:
             unread.setdefault(dirname(name), []).append(path_text(basename(name)))
     return sorted(items, key=lambda item: item.name), unread
 
@@ -112,7 +122,7 @@ def is_another_layout(path: Path) -> bool:
     """Return whether what could not be read as a plan's main file can be compared otherwise."""
     if path.name == PLANEXE.main_file and not os.path.lexists(path):
         return bool(items_in([Folder(path.parent)], Choice())[0]) and not any(
-            os.path.lexists(path.parent / name) for name in PLANEXE.file_names
+            os.path.lexists(path.parent / name) for name in PLANEXE.parsers
         )
     with suppress(InputError):
         value = parse_document(read_text(path), path).value

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from substrate_pipeline.plans.likeness import Likeness
 from substrate_pipeline.plans.matching import Matching
-from substrate_pipeline.plans.model import Explanation, Signal
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.model import Signal
+from substrate_pipeline.plans.plan_version import PlanVersion
+from substrate_pipeline.plans.planexe.drops import Drop
 from substrate_pipeline.plans.quantities import Quantity
 from substrate_pipeline.plans.text.formatting import figure, listed
 
@@ -37,9 +38,9 @@ def fates(prior: PlanVersion, current: PlanVersion, matching: Matching) -> dict[
     return found
 
 
-def _explained(explanation: Explanation) -> Fate:
-    evidence = f"dropped as {explanation.reason}: {explanation.rationale}"
-    return Fate("explained", [explanation.successor] if explanation.successor else [], evidence)
+def _explained(drop: Drop) -> Fate:
+    evidence = f"dropped as {drop.entry['reason']}: {drop.entry['rationale'].strip()}"
+    return Fate("explained", [drop.successor] if drop.successor else [], evidence)
 
 
 def _by_meaning(

@@ -10,7 +10,7 @@ from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.changes import FORMULA_CHANGED, Changes
 from substrate_pipeline.plans.checks.gates import cannot_fail
 from substrate_pipeline.plans.fates import Fate
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.plan_version import PlanVersion
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
 from substrate_pipeline.plans.text.formatting import listed, plain
 from substrate_pipeline.plans.text.source import Source
@@ -51,7 +51,7 @@ class Loss:
     gates: list[str]
     lost_at: str | None
     """`in extraction` or `before extraction`. It is None if reworked, or if that is unsure."""
-    source_line: int | None
+    digest_line: int | None
 
 
 def losses(prior: PlanVersion, current: PlanVersion, fates: dict[str, Fate]) -> dict[str, Loss]:
@@ -104,7 +104,7 @@ def loss_findings(
         matters = prior.gates is None or quantity.role == "gate" or set(loss.gates) - toothless
         severity = "error" if matters and not is_inlined else "warning"
         lost = f"lost {described}" + "; a formula still uses it" * (name in current.graph.uses)
-        where = _where_lost(loss, current.profile.source_noun)
+        where = _where_lost(loss)
         message, brief = (f"{lost}; {where}", lost) if where else (lost, None)
         yield SIGNAL_LOST.finding(name, message, severity=severity, brief=brief, **details)
 
@@ -136,10 +136,10 @@ def _dependents(quantity: Quantity, loss: Loss) -> str:
     return f", which fed {listed(loss.calculations)}" if loss.calculations else ""
 
 
-def _where_lost(loss: Loss, source_noun: str) -> str | None:
-    if loss.source_line:
-        return f"lost in extraction ({source_noun} line {loss.source_line} states it)"
-    return f"lost before extraction (not in the {source_noun})" if loss.lost_at else None
+def _where_lost(loss: Loss) -> str | None:
+    if loss.digest_line:
+        return f"lost in extraction (digest line {loss.digest_line} states it)"
+    return "lost before extraction (not in the digest)" if loss.lost_at else None
 
 
 def _line_stating(quantity: Quantity, graph: FormulaGraph, source: Source) -> int | None:

@@ -1,4 +1,4 @@
-"""What every profile reads a plan into: signals, gates and explanations, and the terms for them."""
+"""What a plan's files are read into: signals, gates and ranges, and the terms for them."""
 
 from dataclasses import dataclass, field
 
@@ -97,15 +97,6 @@ class Range:
     def points(self) -> list[float]:
         """Those of `low`, `base` and `high` that are given."""
         return [point for point in (self.low, self.base, self.high) if point is not None]
-
-
-@dataclass(frozen=True, slots=True)
-class Explanation:
-    """A version's own valid account of why it left out a prior signal or a source claim."""
-
-    reason: str
-    rationale: str
-    successor: str | None = None
 
 
 def band_of(pass_rate: float) -> str:

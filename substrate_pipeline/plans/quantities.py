@@ -1,7 +1,7 @@
 """What signals stand for. An entry's id and its output name are two names of one quantity."""
 
 import ast
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -18,6 +18,7 @@ from substrate_pipeline.comparing.text.words import (
     words,
 )
 from substrate_pipeline.plans.model import Signal
+from substrate_pipeline.plans.planexe.files import QUESTIONS, UNMODELLED_GATES
 from substrate_pipeline.plans.text import formulas
 
 Role = Literal["gate", "margin", "limit", "realised value", "value", "question"]
@@ -70,19 +71,11 @@ class FormulaGraph:
     -1 where the input is subtracted or divides, and otherwise 1.
     """
 
-    def __init__(
-        self,
-        signals: Iterable[Signal],
-        gate_sections: Collection[str],
-        question_sections: Collection[str],
-    ) -> None:
+    def __init__(self, signals: Iterable[Signal]) -> None:
         groups: dict[str, list[Signal]] = {}
         for signal in signals:
             groups.setdefault(signal.quantity, []).append(signal)
-        self.quantities = {
-            name: _quantity(name, groups[name], gate_sections, question_sections)
-            for name in sorted(groups)
-        }
+        self.quantities = {name: _quantity(name, groups[name]) for name in sorted(groups)}
         self.named = {n: q for q in self.quantities.values() for n in q.names} | self.quantities
         self.inputs = {name: self._inputs(name, groups[name]) for name in self.quantities}
         self.uses: dict[str, dict[str, int]] = {}
@@ -152,12 +145,7 @@ def _reachable(start: str, edges: dict[str, dict[str, int]]) -> list[str]:
     return found[1:]
 
 
-def _quantity(
-    name: str,
-    signals: list[Signal],
-    gate_sections: Collection[str],
-    question_sections: Collection[str],
-) -> Quantity:
+def _quantity(name: str, signals: list[Signal]) -> Quantity:
     signals = sorted(signals, key=lambda signal: (signal.name != name, signal.name))
 
     def first(field: Callable[[Signal], Any]) -> Any:
@@ -171,7 +159,7 @@ def _quantity(
     return Quantity(
         name=name,
         names=names,
-        role=_role(signals[0], formula, gate_sections, question_sections),
+        role=_role(signals[0], formula),
         bound=_bound(name) or _bound(label),
         value=first(lambda s: s.value),
         value_text=first(lambda s: s.value_text),
@@ -184,17 +172,12 @@ def _quantity(
     )
 
 
-def _role(
-    signal: Signal,
-    formula: str | None,
-    gate_sections: Collection[str],
-    question_sections: Collection[str],
-) -> Role:
-    if signal.section in gate_sections:
+def _role(signal: Signal, formula: str | None) -> Role:
+    if signal.section == UNMODELLED_GATES:
         return "gate"
     if formula and (MARGIN_WORDS & {*words(signal.name)} or formulas.is_difference(formula)):
         return "margin"
-    if signal.section in question_sections and not (formula or signal.output_name):
+    if signal.section == QUESTIONS and not (formula or signal.output_name):
         return "question"
     # The name decides before the label, which often mentions what the value is compared with.
     is_estimate = signal.value is None and not (signal.value_text or formula)

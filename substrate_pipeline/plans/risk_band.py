@@ -16,7 +16,8 @@ from substrate_pipeline.plans.changes import FORMULA_CHANGED, Changes
 from substrate_pipeline.plans.checks.gates import few_valid_runs
 from substrate_pipeline.plans.fates import Fate
 from substrate_pipeline.plans.model import BAND_FLOORS, BAND_SUBJECT, is_failing
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.plan_version import PlanVersion
+from substrate_pipeline.plans.planexe.files import BOUNDS, PARAMETERS, SIMULATION
 from substrate_pipeline.plans.quantities import Quantity
 from substrate_pipeline.plans.text.formatting import listed, percent
 from substrate_pipeline.plans.thresholds import Thresholds, shown_test
@@ -128,12 +129,11 @@ def risk_band(prior: PlanVersion | None, current: PlanVersion, gates: list[Follo
 
 def band_findings(band: RiskBand, gates: list[Followed], current: PlanVersion) -> Iterator[Finding]:
     """Yield the findings about gates that went or got much worse, and about a change of band."""
-    file = current.profile.gates_file
     for move in (gate.move for gate in gates):
         name, before, after = move.prior_name, move.before, move.after
         if name is None or before is None:
             continue
-        place = current.place(move.name or name, file=file)
+        place = current.place(move.name or name, file=SIMULATION)
         if move.outcome == "removed" and is_failing(before):
             message = f"failing {_described(move)}"
             yield FAILING_GATE_REMOVED.finding(name, message, before=before, **place)
@@ -146,7 +146,7 @@ def band_findings(band: RiskBand, gates: list[Followed], current: PlanVersion) -
     deciding = deciding_gates(band.before, band.after, gates)
     first = deciding[0].move
     details = {"before": band.before, "after": band.after}
-    details |= current.place(first.name or "", file=file)
+    details |= current.place(first.name or "", file=SIMULATION)
     change, causes = f"risk band {band.before} → {band.after}", "; ".join(band.causes[:3])
     yield RISK_BAND_CHANGED.finding(BAND_SUBJECT, f"{change}: {causes}", **details)
     if band.unearned:
@@ -159,12 +159,11 @@ def band_findings(band: RiskBand, gates: list[Followed], current: PlanVersion) -
 
 def missing_simulation(prior: PlanVersion, current: PlanVersion) -> Iterator[Finding]:
     """Yield a finding if only the prior version was simulated. An unusable file has its own."""
-    file = current.profile.gates_file
-    if file and prior.pass_rates and current.gates is None and file not in current.files.errors:
+    if prior.pass_rates and SIMULATION not in current.files.paths:
         failing = [name for name, rate in prior.pass_rates.items() if is_failing(rate)]
-        message = f"there is no `{file}`, so nothing tests {listed([*prior.pass_rates])}"
+        message = f"there is no `{SIMULATION}`, so nothing tests {listed([*prior.pass_rates])}"
         yield SIMULATION_MISSING.finding(
-            file,
+            SIMULATION,
             f"{message}; the risk band was {prior.band}",
             severity="error" if failing else "warning",
             **current.place(),
@@ -252,9 +251,9 @@ def _is_drawn(name: str, changes: Changes) -> bool:
 
 
 def _moved_inputs(feeding: list[str], revalued: list[str], changes: Changes) -> Iterator[str]:
-    prior, current, profile = changes.prior, changes.current, changes.current.profile
+    prior, current = changes.prior, changes.current
     if used := [name for name in revalued if not _is_drawn(name, changes)]:
-        yield f"has a new value for {listed(used)} in `{profile.main_file}`"
+        yield f"has a new value for {listed(used)} in `{PARAMETERS}`"
     if prior.ranges is not None and current.ranges is not None:
         moved = [
             name
@@ -263,7 +262,7 @@ def _moved_inputs(feeding: list[str], revalued: list[str], changes: Changes) -> 
             != _draws(changes.counterpart(name), current)
         ]
         if moved:
-            yield f"has a new range for {listed(moved)} in `{profile.ranges_file}`"
+            yield f"has a new range for {listed(moved)} in `{BOUNDS}`"
 
 
 def _draws(quantity: Quantity | None, version: PlanVersion) -> object:

@@ -1,4 +1,4 @@
-"""The models of the plan lane's five tables. They hold for every profile."""
+"""The models of the plan lane's five tables."""
 
 import pandera.polars as pa
 import polars as pl

@@ -10,6 +10,7 @@ from substrate_pipeline.comparing.text.words import SHORTFALL_WORDS, words
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.changes import FORMULA_CHANGED, Changes
 from substrate_pipeline.plans.model import Gate
+from substrate_pipeline.plans.planexe.files import SIMULATION
 from substrate_pipeline.plans.quantities import Quantity
 from substrate_pipeline.plans.text.formatting import figure, listed, plain, with_unit
 
@@ -75,7 +76,7 @@ class Thresholds:
                     before=plain(old.threshold),
                     after=plain(new.threshold),
                     brief=brief,
-                    **current.place(new.name, file=current.profile.gates_file),
+                    **current.place(new.name, file=SIMULATION),
                 )
 
     def _in_values(self) -> Iterator[Finding]:

@@ -4,29 +4,30 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import islice
 from pathlib import Path
 from posixpath import basename
 
 import polars as pl
 
-from substrate_pipeline.comparing.files import (
-    MISSING,
-    PlanFile,
-    VersionFiles,
-    checked_file,
-    natural_order,
-)
+from substrate_pipeline.comparing.files import MISSING, File, natural_order
+from substrate_pipeline.comparing.generic import Generic
 from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.comparing.parsing import ENDINGS
+from substrate_pipeline.comparing.profile import Profile
 from substrate_pipeline.comparing.secrets import sealed
 from substrate_pipeline.comparing.trees import Folder, Target, Tree, history
 from substrate_pipeline.errors import InputError, describe_os_error
 from substrate_pipeline.files import path_text
 from substrate_pipeline.hashes import hash_of
-from substrate_pipeline.plans.discovery import PLANEXE, Choice, Item, file_item, items_in, plan_item
-from substrate_pipeline.plans.profile import Profile
-from substrate_pipeline.plans.profiles.generic import Generic
+from substrate_pipeline.plans.discovery import (
+    Choice,
+    Item,
+    file_item,
+    items_in,
+    plan_item,
+    read_items,
+)
+from substrate_pipeline.plans.profile import PLANEXE
 from substrate_pipeline.plans.tables import PlanFiles
 
 Version = tuple[Tree, Item]
@@ -106,10 +107,6 @@ class Plans:
         later = [tree for tree in trees if natural_order(tree.version) > natural_order(version)]
         return [tree for tree in later if is_a_version(tree)]
 
-    def files(self, plan: str) -> pl.DataFrame:
-        """Return one plan's rows of `PlanFiles`."""
-        return files_table(plan, self.versions(plan))
-
     def _plans_in(self, tree: Tree) -> list[str]:
         """Return the plans that lie directly in a version's folder."""
         folders = _subfolders(tree.root) if self._is_classic and isinstance(tree, Folder) else ()
@@ -119,7 +116,7 @@ class Plans:
         if not (self._is_classic and isinstance(tree, Folder)):
             return False
         try:
-            return any(entry.name in PLANEXE.file_names for entry in (tree.root / plan).iterdir())
+            return any(entry.name in PLANEXE.parsers for entry in (tree.root / plan).iterdir())
         except PermissionError:
             return True  # Reading it then reports the error, on that plan alone.
         except OSError:
@@ -170,27 +167,21 @@ def files_table(plan: str, versions: Sequence[Version]) -> pl.DataFrame:
     """Return the rows of `PlanFiles`. Every later step reads these, and never the files."""
     rows = []
     for tree, item in versions:
-        paths = item.paths_in(tree)
-        texts = tree.read([*paths.values()]) if item.is_in(tree) else [InputError(MISSING)]
-        for (name, path), text in zip(paths.items(), texts, strict=True):
-            file = checked_file(name, tree.path(path), text, item.profile.parsers[name])
-            rows.append({"plan": plan, "version": tree.version, **asdict(file)})
+        if item.is_in(tree):
+            texts = next(read_items(tree, [item]))
+        else:
+            texts = {item.profile.main_file: (tree.path(item.main), InputError(MISSING))}
+        files = item.profile.checked(texts)
+        rows += [{"plan": plan, "version": tree.version, **asdict(file)} for file in files]
     return sealed_table(PlanFiles.of(rows))[0]
 
 
 def sealed_table(table: pl.DataFrame) -> tuple[pl.DataFrame, set[str]]:
     """Return one plan's rows of `PlanFiles` with their secrets sealed, and those secrets."""
-    files = [PlanFile(*row) for row in table.select("name", "file", "digest", "content").rows()]
-    files, secrets = sealed(files, _data_file(profile_of(table, Layout())))
-    return table.with_columns(
-        content=pl.Series([it.content for it in files], dtype=pl.String)
-    ), secrets
-
-
-def sealed_versions(sides: Sequence[Sequence[PlanFile]], profile: Profile) -> list[VersionFiles]:
-    """Return versions that are to be compared, with a seal in place of each secret."""
-    files = iter(sealed([file for side in sides for file in side], _data_file(profile))[0])
-    return [VersionFiles("", islice(files, len(side))) for side in sides]
+    files = [File(*row) for row in table.select("name", "file", "digest", "content").rows()]
+    files, secrets = sealed(files, profile_of(table, Layout()).data_file)
+    contents = pl.Series([it.content for it in files], dtype=pl.String)
+    return table.with_columns(content=contents), secrets
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -201,10 +192,6 @@ def _subfolders(folder: Path) -> list[Path]:
     except OSError as error:
         raise InputError(describe_os_error(error), folder) from None
     return [folder / name for name in sorted(names, key=natural_order)]
-
-
-def _data_file(profile: Profile) -> str | None:
-    return profile.main_file if profile.name == Generic.name else None
 
 
 def profile_of(files: pl.DataFrame, layout: Layout) -> Profile:

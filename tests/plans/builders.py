@@ -4,12 +4,8 @@ import json
 import re
 from pathlib import Path
 
-from substrate_pipeline.plans.api import (
-    plan_gates,
-    signal_ledgers,
-    source_claims,
-)
-from substrate_pipeline.plans.versions import Plans
+from substrate_pipeline.pipeline.plan.audits import plan_gates, signal_ledgers, source_claims
+from substrate_pipeline.plans.versions import Plans, files_table
 
 SAMPLES = Path(__file__).parents[2] / "data" / "plans"
 
@@ -105,7 +101,7 @@ def write_version(folder, parameters, montecarlo=None, bounds=None, digest=None)
 
 
 def tables(root, plan):
-    files = Plans(root).files(plan)
+    files = files_table(plan, Plans(root).versions(plan))
     return files, signal_ledgers(files), plan_gates(files), source_claims(files)
 
 

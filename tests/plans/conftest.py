@@ -2,7 +2,7 @@ from itertools import count
 
 import pytest
 
-from substrate_pipeline.plans.api import audit_files
+from substrate_pipeline.plans.reading import audit_files
 from tests.plans.builders import write_version
 
 

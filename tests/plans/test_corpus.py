@@ -6,9 +6,10 @@ import pytest
 
 from benchmarks import plan_accuracy, plan_faults, rename_model
 from benchmarks.plan_accuracy import audited, version_of
-from substrate_pipeline.plans.api import PreservationAudits, audit_files
-from substrate_pipeline.plans.compare import audit_pair
+from substrate_pipeline.plans.audit import audit_pair
 from substrate_pipeline.plans.matching import FITTED
+from substrate_pipeline.plans.reading import audit_files
+from substrate_pipeline.plans.tables import PreservationAudits
 from substrate_pipeline.plans.versions import Plans
 from tests.plans.builders import messages, raised
 

@@ -1,13 +1,13 @@
 import polars as pl
 import pytest
 
-from substrate_pipeline.plans.api import (
+from substrate_pipeline.pipeline.plan.audits import audit_versions
+from substrate_pipeline.plans.tables import (
     PlanFiles,
     PlanGates,
     PreservationAudits,
     SignalLedgers,
     SourceClaims,
-    audit_versions,
 )
 from substrate_pipeline.tables import InvalidTableError
 from tests.plans.builders import SAMPLES, tables

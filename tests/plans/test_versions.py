@@ -1,7 +1,7 @@
 import pytest
 
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.plans.versions import Plans
+from substrate_pipeline.plans.versions import Plans, files_table
 from tests.plans.builders import bakery, write_version
 
 
@@ -17,7 +17,7 @@ def test_versions_sort_naturally_and_strays_are_ignored(tmp_path):
 
     assert list(plans.by_version().items()) == [("v9", ["a", "b"]), ("v10", ["a"]), ("v11", ["a"])]
     assert [tree.version for tree, _ in plans.versions("a")] == ["v9", "v10", "v11"]
-    assert plans.files("b")["version", "problem"].rows() == [
+    assert files_table("b", plans.versions("b"))["version", "problem"].rows() == [
         ("v9", None),
         ("v11", "it is missing from this version"),
     ]

@@ -8,6 +8,8 @@ from typing import NamedTuple
 _TO_A_KEYS_VALUE = re.compile(r'[\s,]*+("[^"\\]*+(?:\\.[^"\\]*+)*+")[\s:]*')
 _TO_AN_ITEM = re.compile(r"[\s,]*+()(?!\])")
 _skip = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
+# Files that are nested more deeply are refused.
+_DEEPEST = 64
 
 JsonPath = tuple[str | int, ...]
 
@@ -43,7 +45,7 @@ class JsonLines:
             member = known[step]
         return member.line
 
-    def walk(self, depth: int) -> Iterator[tuple[JsonPath, Member]]:
+    def walk(self, depth: int = _DEEPEST) -> Iterator[tuple[JsonPath, Member]]:
         """Yield every key and item down to `depth`, repeated keys included."""
 
         def below(path: JsonPath, parent: Member) -> Iterator[tuple[JsonPath, Member]]:
@@ -53,10 +55,10 @@ class JsonLines:
 
         return below((), self._root)
 
-    def repeated_keys(self, depth: int) -> Iterator[tuple[str, int]]:
-        """Yield each key, down to `depth`, that its object already had, with its line."""
+    def repeated_keys(self) -> Iterator[tuple[str, int]]:
+        """Yield each key that its object already had, with its line."""
         seen: dict[JsonPath, set[str | int]] = {(): set()}
-        for path, member in self.walk(depth):
+        for path, member in self.walk():
             if member.step in seen[path[:-1]]:
                 yield str(member.step), member.line
             seen[path[:-1]].add(member.step)
@@ -74,15 +76,3 @@ class JsonLines:
             step = index if opening == "[" else _skip(text, at)[0]
             yield Member(step, line, start, line + text.count("\n", at, start))
             counted, index, end = at, index + 1, _skip(text, start)[1]
-
-
-def json_lines(text: str, depth: int) -> dict[JsonPath, int]:
-    """Return the line of each key, and of each object in a list, down to `depth`.
-
-    The text must be valid JSON. Of a repeated key the last counts, as it does when parsing.
-    """
-    return {
-        path: member.line
-        for path, member in JsonLines(text).walk(depth)
-        if isinstance(member.step, str) or text[member.start] in "{["
-    }

@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from substrate_pipeline.comparing.causes import causes_of
+from substrate_pipeline.comparing.causes import with_causes
 from substrate_pipeline.comparing.files import natural_order
+from substrate_pipeline.comparing.generic import Generic
+from substrate_pipeline.comparing.measures import batch_measures
 from substrate_pipeline.findings.finding import Finding, as_table
 from substrate_pipeline.findings.totals import totals_of
 from substrate_pipeline.findings.waivers import Policy
-from substrate_pipeline.plans.measures import batch_measures
-from substrate_pipeline.plans.profiles.generic import Generic
 from substrate_pipeline.results.comparison import Comparison
 from substrate_pipeline.results.findings import Incident
 from substrate_pipeline.results.verdicts import PlanVerdict
+
+_COMPARED = {"rule", "severity", "subject", "message", "file", "line", "before", "after"}
 
 
 def latest_comparison(
@@ -44,13 +46,14 @@ def latest_comparison(
 
 def _across_files(verdicts: Sequence[PlanVerdict]) -> list[Incident]:
     """Return the incidents that span several files. Each verdict already has its own."""
-    found = [(v.name, finding) for v in verdicts for finding in v.findings if not finding.waived]
-    causes, names = causes_of(found, named=True), defaultdict[str, set[str]](set)
-    for (name, _), cause in zip(found, causes, strict=True):
-        names[cause].add(name)
-    shared = [
-        Finding(it.rule, it.severity, it.subject, it.message, it.file, it.line, cause=cause)
-        for (_, it), cause in zip(found, causes, strict=True)
-        if len(names[cause]) > 1
+    found = [
+        (verdict.name, Finding(**it.model_dump(include=_COMPARED)))
+        for verdict in verdicts
+        for it in verdict.findings
+        if not it.waived
     ]
+    grouped, names = with_causes(found, named=True), defaultdict[str | None, set[str]](set)
+    for (name, _), finding in zip(found, grouped, strict=True):
+        names[finding.cause].add(name)
+    shared = [finding for finding in grouped if len(names[finding.cause]) > 1]
     return totals_of(Policy().applied(as_table(shared))).incidents if shared else []

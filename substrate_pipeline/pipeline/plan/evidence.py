@@ -13,6 +13,7 @@ from typing import NamedTuple
 import polars as pl
 
 from substrate_pipeline.comparing.document import overlap
+from substrate_pipeline.comparing.files import natural_order
 from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.comparing.rules import FILE_MISSING
 from substrate_pipeline.comparing.secrets import SEALED_APART, sealed_apart
@@ -22,12 +23,13 @@ from substrate_pipeline.findings.unreadable import UNREADABLE_INPUT
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.endings import REPAIRED
 from substrate_pipeline.pipeline.history import NOT_CHECKED, SUPERSEDED
+from substrate_pipeline.pipeline.plan.audits import PlanAudit, audit_table
 from substrate_pipeline.pipeline.plan.steps import Audits
 from substrate_pipeline.pipeline.steps import need
-from substrate_pipeline.plans.api import PlanAudit, PlanFiles, audit_table, natural_order
+from substrate_pipeline.plans.checks.excuses import CLAIM_NOT_CARRIED
 from substrate_pipeline.plans.losses import SIGNAL_RETURNED
-from substrate_pipeline.plans.profiles.planexe.claims import CLAIM_NOT_CARRIED
 from substrate_pipeline.plans.risk_band import SIMULATION_MISSING
+from substrate_pipeline.plans.tables import PlanFiles
 from substrate_pipeline.plans.versions import profile_of
 from substrate_pipeline.store.products import Readable, WorkTable
 

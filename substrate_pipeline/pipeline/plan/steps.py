@@ -5,21 +5,23 @@ from posixpath import basename, dirname, join
 
 import polars as pl
 
+from substrate_pipeline.comparing.files import natural_order
 from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.findings.finding import Findings, as_table
 from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.pipeline.plan.audits import (
+    audit_versions,
+    plan_gates,
+    signal_ledgers,
+    source_claims,
+)
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need, no_settings
-from substrate_pipeline.plans.api import (
+from substrate_pipeline.plans.tables import (
     PlanFiles,
     PlanGates,
     PreservationAudits,
     SignalLedgers,
     SourceClaims,
-    audit_versions,
-    natural_order,
-    plan_gates,
-    signal_ledgers,
-    source_claims,
 )
 from substrate_pipeline.plans.versions import Plans, files_table, profile_of, signature
 from substrate_pipeline.project import plans_of
@@ -133,7 +135,7 @@ def _audit(io: StepIO, layout: Layout) -> None:
             pairs=[pair.model_copy(update={"claims": None}) for pair in made.pairs],
             signal_map=made.signal_map,
             tally=made.tally,
-            last_readable=made.newest and made.newest.version,
+            last_readable=made.last_readable,
             band=made.newest and made.newest.band,
         )
     )
@@ -153,7 +155,7 @@ SOURCE_CLAIMS = _extraction(SourceClaims, source_claims, version=2)
 PRESERVATION_AUDITS = Step(
     outputs=(PreservationAudits, AUDIT_FINDINGS, Audits),
     inputs=(PlanFiles, SignalLedgers, PlanGates, SourceClaims),
-    version=5,
+    version=6,
     function=_audit,
     settings=layout_of,
     copied=((PlanFiles, "plan"),),

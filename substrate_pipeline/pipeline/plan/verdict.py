@@ -29,8 +29,9 @@ from substrate_pipeline.pipeline.verdict import (
     record,
     waivers_changed,
 )
-from substrate_pipeline.plans.api import DEFAULT_PROFILE, PlanFiles, PreservationAudits
 from substrate_pipeline.plans.changes import FORMULA_CHANGED, UNIT_CHANGED
+from substrate_pipeline.plans.planexe.files import PARAMETERS
+from substrate_pipeline.plans.tables import PlanFiles, PreservationAudits
 from substrate_pipeline.results.plans import PairTotals, VersionPair
 from substrate_pipeline.results.verdicts import PlanVerdict, VersionStep
 from substrate_pipeline.store.products import Readable, WorkTable
@@ -106,7 +107,7 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
         ingredients=audits.hashes,
         files_before=last.ingredients if last else {},
         newest_version=audits.versions[-1],
-        main_files=(DEFAULT_PROFILE.main_file, basename(io.name)),
+        main_files=(PARAMETERS, basename(io.name)),
     )
     verdict = record(io, "plan", last, audited, waivers, levels)
     io.publish(BASES, versions.bases(audited.findings))
@@ -143,7 +144,7 @@ def _facts(audits: Audits, findings: pl.DataFrame) -> dict[str, object]:
     newest, latest = audits.versions[-1], audits.latest
     facts = {"version": newest, "fates": latest.fates if latest else {}}
     if newest == audits.last_readable:
-        return facts | {"risk_band": latest.risk_band.after if latest else None}
+        return facts | {"risk_band": audits.band if latest else None}
     is_missing = FILE_MISSING.name in findings["rule"]
     gap = f"{newest} {'missing' if is_missing else 'unreadable'}"
     before = f"; {audits.last_readable} was {audits.band}" if audits.band else ""

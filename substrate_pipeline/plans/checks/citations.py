@@ -16,7 +16,8 @@ from substrate_pipeline.comparing.text.polarity import negates
 from substrate_pipeline.comparing.text.words import Rarity, Subject, about, without_numbers
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.model import Range
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.plan_version import PlanVersion
+from substrate_pipeline.plans.planexe.files import BOUNDS, PARAMETERS
 from substrate_pipeline.plans.quantities import Quantity
 from substrate_pipeline.plans.text.formatting import figure, quoted, with_unit
 from substrate_pipeline.plans.text.source import Passage, Source
@@ -82,14 +83,10 @@ class _Checker:
     version: PlanVersion
     source: Source
 
-    @property
-    def _noun(self) -> str:
-        return self.version.profile.source_noun
-
     def quote_findings(self, quantity: Quantity) -> Iterator[Finding]:
         quote = (quantity.quote or "")[:_MAX_QUOTE_CHARACTERS]
         if fault := self._quote_fault(quote, quantity):
-            message = f"`{quantity.name}` quotes {quoted(quote)}, but the {self._noun} {fault}"
+            message = f"`{quantity.name}` quotes {quoted(quote)}, but the digest {fault}"
             yield self._finding(QUOTE_UNSUPPORTED, quantity, message, about(quote))
 
     def value_findings(self, quantity: Quantity) -> Iterator[Finding]:
@@ -100,30 +97,30 @@ class _Checker:
         in_quote = [*figures((quantity.quote or "")[:_MAX_QUOTE_CHARACTERS])]
         if _follows_from(sought, in_quote) or self._gives(sought, quantity):
             return
-        where = f"neither its quote nor the {self._noun} gives"
-        where = where if quantity.quote else f"the {self._noun} does not give"
+        where = "neither its quote nor the digest gives"
+        where = where if quantity.quote else "the digest does not give"
         message = f"`{quantity.name}` is {with_unit(quantity.value, quantity.unit)}, which {where}"
         on = about(quantity.quote) or quantity.title
         yield self._finding(VALUE_UNSUPPORTED, quantity, message, on)
 
     def range_findings(self, quantity: Quantity, given: Range) -> Iterator[Finding]:
-        file, name = self.version.profile.ranges_file, quantity.name
+        name = quantity.name
         if faults := list(dict.fromkeys(self._citation_faults(quantity, given))):
             message = f"the range of `{name}` cites {'; and '.join(faults[:3])}"
-            yield self._finding(CITATION_UNSUPPORTED, quantity, message, quantity.title, file)
+            yield self._finding(CITATION_UNSUPPORTED, quantity, message, quantity.title, BOUNDS)
         if given.is_from_source and any(given.points) and not self._anchors(given, quantity):
             points = ", ".join(map(figure, dict.fromkeys(given.points)))
             message = (
-                f"the range of `{name}` is marked as data, but the {self._noun} gives none of its "
+                f"the range of `{name}` is marked as data, but the digest gives none of its "
                 f"figures ({points}) on that subject"
             )
-            yield self._finding(RANGE_UNSUPPORTED, quantity, message, quantity.title, file)
+            yield self._finding(RANGE_UNSUPPORTED, quantity, message, quantity.title, BOUNDS)
 
     def _finding(
-        self, rule: Rule, quantity: Quantity, brief: str, on: Subject, file: str | None = None
+        self, rule: Rule, quantity: Quantity, brief: str, on: Subject, file: str = PARAMETERS
     ) -> Finding:
         nearest = [
-            f"; nearest is {self._noun} line {passage.line}: {quoted(passage.text)}"
+            f"; nearest is digest line {passage.line}: {quoted(passage.text)}"
             for passage in self.source.on_subject(without_numbers(on))
         ]
         place = self.version.place(quantity.name, file=file)
@@ -217,7 +214,7 @@ class _Checker:
     def _citation_faults(self, quantity: Quantity, given: Range) -> Iterator[str]:
         for cited, clause, item in self._citations(given):
             if not item:
-                yield f"{cited}, which the {self._noun} does not have"
+                yield f"{cited}, which the digest does not have"
             elif not self._discusses(item, clause, quantity):
                 shown = f"line {item[0].line}: {quoted(item[0].item)}"
                 yield f"{cited}, which is about something else ({shown})"

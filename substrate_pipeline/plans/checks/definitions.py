@@ -7,7 +7,9 @@ from substrate_pipeline.comparing.text.figures import is_about
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.arithmetic.reach import stated_results
 from substrate_pipeline.plans.model import Signal
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.plan_version import PlanVersion
+from substrate_pipeline.plans.planexe.files import SIMULATION
+from substrate_pipeline.plans.planexe.signals import declarations_of
 from substrate_pipeline.plans.text import formulas
 from substrate_pipeline.plans.text.formatting import listed, with_unit
 
@@ -54,7 +56,7 @@ def undefined_inputs(version: PlanVersion) -> Iterator[Finding]:
         yield INPUT_UNDEFINED.finding(name, message, **version.place(*using))
     for name in sorted((version.gates or {}).keys() - defined - users.keys()):
         message = f"nothing defines `{name}`, which the simulation tests as a gate"
-        place = version.place(name, file=version.profile.gates_file)
+        place = version.place(name, file=SIMULATION)
         yield INPUT_UNDEFINED.finding(name, message, **place)
 
 
@@ -79,7 +81,7 @@ def cycles(version: PlanVersion) -> Iterator[Finding]:
 def conflicts(version: PlanVersion) -> Iterator[Finding]:
     """Yield a finding for each quantity that is defined in two ways that differ."""
     declared: dict[str, list[Signal]] = {}
-    for signal in version.profile.declarations(version.files):
+    for signal in declarations_of(version.parameters):
         for name in {signal.name, signal.quantity}:
             declared.setdefault(name, []).append(signal)
     results = stated_results(version.graph)

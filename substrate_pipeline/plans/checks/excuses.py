@@ -1,15 +1,30 @@
-"""Whether the signal that is said to replace another, or to carry a claim, is on its subject."""
+"""Whether a version accounts for what it leaves out: prior signals, and its digest's claims."""
 
 from collections.abc import Iterator
 
 from substrate_pipeline.comparing.text.figures import Sought, figures
 from substrate_pipeline.comparing.text.words import Rarity, Subject, about, without_numbers
 from substrate_pipeline.findings.finding import Finding, Rule
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.plan_version import PlanVersion
+from substrate_pipeline.plans.planexe.digest import find_thresholds
+from substrate_pipeline.plans.planexe.drops import MAX_DROPS, valid_drops
+from substrate_pipeline.plans.planexe.files import DIGEST, DROPS, as_text
 from substrate_pipeline.plans.quantities import FormulaGraph
 from substrate_pipeline.plans.text.formatting import quoted
 from substrate_pipeline.results.plans import Claim
 
+INVALID_DROP = Rule(
+    "invalid_drop",
+    "plans",
+    "error",
+    meaning="An entry of `dropped_signals` breaks a rule of its format, so it explains nothing.",
+    advice="Correct the entry as the message says, or restore the signal and remove the entry.",
+    details="The list may have 8 entries. Each needs an `id`, a `rationale` of 1 to 25 words, an "
+    "`origin` (`prior_baseline` for a signal, `source_digest` for a claim) and a `reason`. "
+    "`replaced_by` also needs a `replacement_id`, `redundant_with` a `redundant_with_id`, "
+    "`moved_to_unmodelled_gate` that gate as `replacement_id`, and `cap_pressure` a full section "
+    "as `cap_kind` (8 key values, or 5 other entries). `out_of_scope` needs nothing more.",
+)
 REPLACEMENT_UNRELATED = Rule(
     "replacement_unrelated",
     "plans",
@@ -24,9 +39,38 @@ CARRIER_UNRELATED = Rule(
     meaning="A signal lists the id of a claim that is about something else.",
     advice="Move the id to the signal that models the claim, or record the claim as dropped.",
 )
+CLAIM_NOT_CARRIED = Rule(
+    "claim_not_carried",
+    "plans",
+    "warning",
+    meaning="The digest states a threshold that no signal carries and no drop excuses. Only the "
+    "five that are likeliest to change a decision are raised.",
+    advice="Model it, add the claim's id to the `source_claim_ids` of the entry that carries it, "
+    "or record it in `dropped_signals` with origin `source_digest`.",
+    details="A claim is a number with a floor, cap, target, deadline or trigger in an English "
+    "digest. Its id is `claim_` and 12 hex digits of the SHA-1 of its top-level heading, a "
+    "newline and its text, both case-folded with single spaces. A signal carries it by agreeing "
+    "in number, unit and subject.",
+)
 
+MAX_CLAIMS_RAISED = 5
 # The share of either subject that the other must repeat, with words weighted by their rarity.
 _SHARED = 0.25
+
+
+def invalid_drops(version: PlanVersion) -> Iterator[Finding]:
+    """Yield a finding for each invalid drop, and for a list that is malformed or too long."""
+    if not isinstance(version.parameters.get(DROPS), list | None):
+        yield INVALID_DROP.finding(DROPS, f"`{DROPS}` must be a list", **version.place(DROPS))
+    if len(version.drops) > MAX_DROPS:
+        message = f"`{DROPS}` has {len(version.drops)} entries; at most {MAX_DROPS} are allowed"
+        yield INVALID_DROP.finding(DROPS, message, **version.place(DROPS))
+    for index, drop in enumerate(version.drops):
+        if drop.errors:
+            entry = f"{DROPS}[{index}]"
+            name = as_text(drop.entry.get("id")) or entry
+            message = f"the drop of `{name}` explains nothing: {'; '.join(drop.errors)}"
+            yield INVALID_DROP.finding(name, message, **version.place(entry))
 
 
 def unrelated_replacements(prior: PlanVersion | None, current: PlanVersion) -> Iterator[Finding]:
@@ -37,7 +81,7 @@ def unrelated_replacements(prior: PlanVersion | None, current: PlanVersion) -> I
     graph, before = current.graph, prior.graph.named if prior else {}
     rarity = Rarity([q.description for q in (*graph.quantities.values(), *before.values())])
     claims = {claim.id: claim for claim in current.claims or ()}
-    of_claims = current.profile.claim_explanations(current.files)
+    of_claims = valid_drops(current.drops, "source_digest")
     for name, explanation in sorted({**of_claims, **current.explanations}.items()):
         successor = explanation.successor or ""
         if successor not in graph.named or name in graph.named:
@@ -73,6 +117,17 @@ def unrelated_carriers(version: PlanVersion) -> Iterator[Finding]:
             if len(others) > 1:
                 message += f"; so are {len(others) - 1} more of the {len(cited)} that it lists"
             yield CARRIER_UNRELATED.finding(name, message, **version.place(name))
+
+
+def uncarried_claims(version: PlanVersion) -> Iterator[Finding]:
+    """Yield a finding for each of the weightiest claims that are neither carried nor excused."""
+    if not (version.claims and version.source):
+        return
+    weights = {threshold.id: threshold.weight for threshold in find_thresholds(version.source)}
+    left = [c for c in version.claims if weights.get(c.id) and not c.carried_by and not c.excused]
+    for claim in sorted(left, key=lambda claim: -weights[claim.id])[:MAX_CLAIMS_RAISED]:
+        message, file = f"no signal carries “{claim.text}”", version.files.paths[DIGEST]
+        yield CLAIM_NOT_CARRIED.finding(claim.id, message, file=file, line=claim.line)
 
 
 def _carries(name: str, claim: Claim, version: PlanVersion) -> bool:

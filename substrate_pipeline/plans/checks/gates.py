@@ -9,7 +9,8 @@ from substrate_pipeline.plans.arithmetic.expansion import expanded
 from substrate_pipeline.plans.arithmetic.intervals import Interval
 from substrate_pipeline.plans.arithmetic.polynomials import Polynomial
 from substrate_pipeline.plans.model import BAND_SUBJECT, Gate
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.plan_version import PlanVersion
+from substrate_pipeline.plans.planexe.files import SIMULATION
 from substrate_pipeline.plans.text.formatting import figure, listed, percent, span
 
 GATE_CANNOT_FAIL = Rule(
@@ -64,9 +65,8 @@ def gate_findings(version: PlanVersion) -> Iterator[Finding]:
     """Yield the findings about the version's gates and its band, if it has a simulation."""
     if version.gates is None:
         return
-    file = version.profile.gates_file
     for name, gate in version.gates.items():
-        place = version.place(name, file=file)
+        place = version.place(name, file=SIMULATION)
         if certain := _certain_outcome(gate, version):
             yield certain[0].finding(name, f"gate `{name}` {certain[1]}", **place)
         if runs := few_valid_runs(gate):
@@ -74,7 +74,7 @@ def gate_findings(version: PlanVersion) -> Iterator[Finding]:
             yield FEW_VALID_RUNS.finding(name, f"gate `{name}` ({rate}): {runs}", **place)
     for name in _ungated_margins(version):
         message = f"margin `{name}` is computed, but no gate tests it"
-        yield MARGIN_NOT_GATED.finding(name, message, **version.place(name, file=file))
+        yield MARGIN_NOT_GATED.finding(name, message, **version.place(name, file=SIMULATION))
     unmodelled = [name for name, q in version.graph.quantities.items() if q.role == "gate"]
     if unmodelled and version.band == "viable":
         message = f"the risk band is viable, but no simulation tests {listed(unmodelled, most=5)}"

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.model import Range
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.plan_version import PlanVersion
+from substrate_pipeline.plans.planexe.files import BOUNDS, ESTIMATES
 from substrate_pipeline.plans.quantities import Quantity
 from substrate_pipeline.plans.text.formatting import figure, listed, span, with_unit
 
@@ -36,23 +37,21 @@ def range_findings(version: PlanVersion) -> Iterator[Finding]:
     """Yield the findings about the version's ranges, if it has a file of them."""
     if version.ranges is None:
         return
-    graph, file = version.graph, version.profile.ranges_file
+    graph = version.graph
     for name, given in sorted(version.ranges.items()):
-        place = version.place(name, file=file)
+        place = version.place(name, file=BOUNDS)
         if fault := _fault(given):
             yield RANGE_INVALID.finding(name, f"the range of `{name}` {fault}", **place)
         elif name in graph.named and _excludes(given, quantity := graph.named[name]):
             ends = span(min(given.points), max(given.points), given.unit or quantity.unit)
             message = f"`{name}` is {with_unit(quantity.value, quantity.unit)}, but its range is "
             yield RANGE_EXCLUDES_VALUE.finding(name, message + ends, **place)
-    estimates = {
-        s.quantity for s in version.signals if s.section in version.profile.estimate_sections
-    }
+    estimates = {s.quantity for s in version.signals if s.section == ESTIMATES}
     for name, quantity in graph.quantities.items():
         is_given = quantity.value is not None or quantity.value_text or quantity.formula
         is_needed = name in estimates or (name in graph.uses and quantity.role != "gate")
         if is_needed and not is_given and not version.range_of(quantity):
-            message = f"`{name}` has no value, and no range in `{file}`"
+            message = f"`{name}` has no value, and no range in `{BOUNDS}`"
             if users := graph.downstream(name):
                 message += f", so {listed(users)} cannot be computed"
             yield RANGE_MISSING.finding(name, message, **version.place(name))

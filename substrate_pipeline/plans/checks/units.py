@@ -6,7 +6,8 @@ from substrate_pipeline.comparing.text.figures import Sought, figures
 from substrate_pipeline.comparing.text.words import words
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.arithmetic.dimensions import Measured, UnitReader, agree, measured
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.plan_version import PlanVersion
+from substrate_pipeline.plans.planexe.files import BOUNDS
 from substrate_pipeline.plans.quantities import Quantity
 from substrate_pipeline.plans.text.formatting import with_unit
 
@@ -43,7 +44,7 @@ def unit_mismatches(version: PlanVersion) -> Iterator[Finding]:
             yield UNIT_MISMATCH.finding(name, f"`{name}` {fault}", **version.place(name))
         elif declared and ranged and not agree(declared, ranged):
             message = f"`{name}` is in {declared.spelt}, but its range is in {ranged.spelt}"
-            place = version.place(name, file=version.profile.ranges_file)
+            place = version.place(name, file=BOUNDS)
             yield UNIT_MISMATCH.finding(name, message, **place)
 
 
@@ -60,7 +61,7 @@ def fractions_out_of_range(version: PlanVersion) -> Iterator[Finding]:
         elif given and given.base is not None and given.base > _MAX_TYPICAL_FRACTION:
             base = with_unit(given.base, quantity.unit)
             message = f"the range of `{name}` is around {base}, which is above 1"
-            place = version.place(name, file=version.profile.ranges_file)
+            place = version.place(name, file=BOUNDS)
             yield FRACTION_OUT_OF_RANGE.finding(name, message, **place)
 
 

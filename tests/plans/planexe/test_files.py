@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import Findings, as_table
-from substrate_pipeline.plans.api import SignalLedgers, audit_files
-from substrate_pipeline.plans.profiles.planexe.files import MAX_ENTRIES, SECTIONS
+from substrate_pipeline.plans.planexe.files import MAX_ENTRIES, SECTIONS
+from substrate_pipeline.plans.reading import audit_files
+from substrate_pipeline.plans.tables import SignalLedgers
 from tests.plans.builders import bakery, raised, simulation, tables, write_version
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from substrate_pipeline.comparing.files import Parser
 from substrate_pipeline.comparing.support import parse_source
 from substrate_pipeline.comparing.text.amounts import as_number
-from substrate_pipeline.comparing.text.json_lines import JsonLines, json_lines
+from substrate_pipeline.comparing.text.json_lines import JsonLines
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import parse_json
 from substrate_pipeline.plans.model import Range
@@ -18,17 +18,21 @@ PARAMETERS = "parameters.json"
 SIMULATION = "montecarlo.json"
 BOUNDS = "bounds.json"
 DIGEST = "extract_parameters_input.md"
+JSON_FILES = (PARAMETERS, SIMULATION, BOUNDS)
 
+ESTIMATES = "missing_values_to_estimate"
+QUESTIONS = "derived_questions"
+UNMODELLED_GATES = "unmodelled_gates"
 SECTION_CAPS = {
     "key_values": 8,
-    "missing_values_to_estimate": 5,
-    "derived_questions": 5,
+    ESTIMATES: 5,
+    QUESTIONS: 5,
     "recommended_first_calculations": 5,
-    "unmodelled_gates": 5,
+    UNMODELLED_GATES: 5,
 }
 SECTIONS = tuple(SECTION_CAPS)
 DROPS = "dropped_signals"
-CALCULATION_SECTIONS = ("derived_questions", "recommended_first_calculations")
+CALCULATION_SECTIONS = (QUESTIONS, "recommended_first_calculations")
 OUTPUT_SECTIONS = ("key_values", *CALCULATION_SECTIONS)
 
 # Comparing names takes quadratic time. A plan that respects its section caps has 28 entries.
@@ -73,7 +77,7 @@ def parse_digest(text: str, file: object) -> str:
     return parse_source(text, file, "digest")
 
 
-PARSERS: dict[str, Parser[object]] = {
+PARSERS: dict[str, Parser] = {
     PARAMETERS: parse_parameters,
     SIMULATION: parse_simulation,
     BOUNDS: parse_bounds,
@@ -81,22 +85,17 @@ PARSERS: dict[str, Parser[object]] = {
 }
 
 
-def lines_by_key(text: str, file: object) -> dict[str, int]:
-    """Return the line of each top-level key of a JSON file, and of each gate that it has."""
-    lines = json_lines(text, depth=2).items()
-    return {str(path[-1]): line for path, line in lines if path[:-1] in ((), ("thresholds",))}
+def lines_by_name(text: str, file: str) -> dict[str, int]:
+    """Return the line of each top-level key in one of `JSON_FILES`, and of each name below those.
 
-
-def repeated_keys(text: str, file: object) -> list[tuple[str, int]]:
-    """Return each key of a JSON file that its object already had, with its line."""
-    return list(JsonLines(text).repeated_keys(MAX_NESTING))
-
-
-def lines_by_name(text: str, file: object) -> dict[str, int]:
-    """Return the line of each section of a `parameters.json`, and of each name in its entries."""
-    parameters, lines = parse_parameters(text, file), json_lines(text, depth=3)
-    found = {str(path[0]): line for path, line in lines.items() if len(path) == 1}
-    found |= {f"{DROPS}[{p[1]}]": line for p, line in lines.items() if p[:-1] == (DROPS,)}
+    The names are those of a simulation's gates, and of the parameters' entries and drops.
+    """
+    lines = {path: member.line for path, member in JsonLines(text).walk(depth=3)}
+    found = {str(path[-1]): n for path, n in lines.items() if path[:-1] in ((), ("thresholds",))}
+    if file != PARAMETERS:
+        return found
+    parameters = parse_parameters(text, file)
+    found |= {f"{DROPS}[{path[1]}]": n for path, n in lines.items() if path[:-1] == (DROPS,)}
     places = [("id", SECTIONS), ("output_name", OUTPUT_SECTIONS), ("id", (DROPS,))]
     for key, sections in [*places, ("source_claim_id", (DROPS,))]:
         for section in (s for s in sections if isinstance(parameters.get(s), list)):

@@ -2,8 +2,8 @@ import hashlib
 
 import pytest
 
-from substrate_pipeline.plans.profiles.planexe.claims import MAX_RAISED
-from substrate_pipeline.plans.profiles.planexe.digest import MAX_CLAIMS
+from substrate_pipeline.plans.checks.excuses import MAX_CLAIMS_RAISED
+from substrate_pipeline.plans.planexe.digest import MAX_CLAIMS
 from tests.plans.builders import bakery, bound, bounds, drop, edited, messages, raised
 
 GATES = "# Review  Plan\n\n## Gates and thresholds\n"
@@ -117,7 +117,7 @@ def test_only_the_weightiest_claims_are_raised(scan):
     limits = "".join(f"The rent must not exceed ${n}.\n" for n in range(100, 120))
     result = scan(f"{limits}{GATES}- {DELIVERY}")
     assert len(result.report.claims) == 21
-    assert len(messages(result, NOT_CARRIED)) == MAX_RAISED
+    assert len(messages(result, NOT_CARRIED)) == MAX_CLAIMS_RAISED
     assert DELIVERY in messages(result, NOT_CARRIED)[0]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.plans.api import audit_files
+from substrate_pipeline.plans.reading import audit_files
 from tests.plans.builders import SAMPLES, bakery, calculation, raised, tables
 
 PRIOR, CURRENT = (SAMPLES / version / "harbour_ferry" for version in ("v2", "v3"))

@@ -7,7 +7,7 @@ from typing import Any
 
 from substrate_pipeline.comparing.text.amounts import Unit, as_number, mentions, parse_unit
 from substrate_pipeline.plans.model import KINDS, Signal
-from substrate_pipeline.plans.profiles.planexe.files import (
+from substrate_pipeline.plans.planexe.files import (
     OUTPUT_SECTIONS,
     SECTIONS,
     Document,

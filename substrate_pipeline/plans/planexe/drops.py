@@ -4,31 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from substrate_pipeline.findings.finding import Finding, Rule
-from substrate_pipeline.plans.model import Explanation
-from substrate_pipeline.plans.profile import PlanVersion
-from substrate_pipeline.plans.profiles.planexe.files import (
+from substrate_pipeline.plans.planexe.files import (
     DROPS,
     OUTPUT_SECTIONS,
     SECTION_CAPS,
     SECTIONS,
+    UNMODELLED_GATES,
     Document,
     as_object,
     as_text,
     entries,
-)
-
-INVALID_DROP = Rule(
-    "invalid_drop",
-    "plans",
-    "error",
-    meaning="An entry of `dropped_signals` breaks a rule of its format, so it explains nothing.",
-    advice="Correct the entry as the message says, or restore the signal and remove the entry.",
-    details="The list may have 8 entries. Each needs an `id`, a `rationale` of 1 to 25 words, an "
-    "`origin` (`prior_baseline` for a signal, `source_digest` for a claim) and a `reason`. "
-    "`replaced_by` also needs a `replacement_id`, `redundant_with` a `redundant_with_id`, "
-    "`moved_to_unmodelled_gate` that gate as `replacement_id`, and `cap_pressure` a full section "
-    "as `cap_kind` (8 key values, or 5 other entries). `out_of_scope` needs nothing more.",
 )
 
 MAX_DROPS = 8
@@ -62,7 +47,7 @@ class Drop:
 
 def read_drops(parameters: Document) -> list[Drop]:
     """Return every entry of `dropped_signals`, each checked against the rest of the plan."""
-    listed = parameters.get("dropped_signals")
+    listed = parameters.get(DROPS)
     if not isinstance(listed, list):
         return []
     strict, loose = _references(parameters, SECTIONS), _references(parameters, OUTPUT_SECTIONS)
@@ -91,29 +76,6 @@ def valid_drops(drops: list[Drop], origin: str) -> dict[str, Drop]:
     }
 
 
-def explanations_of(parameters: Document, origin: str) -> dict[str, Explanation]:
-    """Return the valid drops of one origin, by the name of the signal or claim."""
-    return {
-        name: Explanation(drop.entry["reason"], drop.entry["rationale"].strip(), drop.successor)
-        for name, drop in valid_drops(read_drops(parameters), origin).items()
-    }
-
-
-def drop_findings(parameters: Document, version: PlanVersion) -> Iterator[Finding]:
-    """Yield a finding for each invalid drop, and for a list that is malformed or too long."""
-    drops, place = read_drops(parameters), version.place(DROPS)
-    if not isinstance(parameters.get("dropped_signals"), list | None):
-        yield INVALID_DROP.finding("dropped_signals", "`dropped_signals` must be a list", **place)
-    if len(drops) > MAX_DROPS:
-        message = f"`dropped_signals` has {len(drops)} entries; at most {MAX_DROPS} are allowed"
-        yield INVALID_DROP.finding("dropped_signals", message, **place)
-    for index, drop in enumerate(drops):
-        if drop.errors:
-            name = as_text(drop.entry.get("id")) or f"dropped_signals[{index}]"
-            message = f"the drop of `{name}` explains nothing: {'; '.join(drop.errors)}"
-            yield INVALID_DROP.finding(name, message, **version.place(f"{DROPS}[{index}]"))
-
-
 _References = dict[str, tuple[set[str | None], str]]
 
 
@@ -121,7 +83,7 @@ def _references(parameters: Document, output_sections: tuple[str, ...]) -> _Refe
     """Return, for each reason, the names that it may refer to and a description of them."""
     names = {as_text(entry.get("id")) for _, entry in entries(parameters)}
     names |= {as_text(e.get("output_name")) for _, e in entries(parameters, output_sections)}
-    gates = {as_text(e.get("id")) for _, e in entries(parameters, ("unmodelled_gates",))}
+    gates = {as_text(e.get("id")) for _, e in entries(parameters, (UNMODELLED_GATES,))}
     full = {s for s, cap in SECTION_CAPS.items() if len(parameters.get(s) or []) >= cap}
     current = (names - {None}, "a current id or output name")
     return {

@@ -1,4 +1,4 @@
-"""Whether a version's signals carry the thresholds that its digest states. This is advisory."""
+"""Whether a version's signals carry the thresholds that its digest states."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -7,35 +7,19 @@ from itertools import product
 from substrate_pipeline.comparing.text.amounts import Mention, mentions, stated
 from substrate_pipeline.comparing.text.figures import Sought, figures
 from substrate_pipeline.comparing.text.words import Subject, about
-from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.model import Range, Signal
-from substrate_pipeline.plans.profiles.planexe.digest import Threshold, find_thresholds
-from substrate_pipeline.plans.profiles.planexe.drops import read_drops, valid_drops
-from substrate_pipeline.plans.profiles.planexe.files import Document
-from substrate_pipeline.plans.profiles.planexe.signals import signals_of
+from substrate_pipeline.plans.planexe.digest import Threshold, find_thresholds
+from substrate_pipeline.plans.planexe.drops import read_drops, valid_drops
+from substrate_pipeline.plans.planexe.files import UNMODELLED_GATES, Document
+from substrate_pipeline.plans.planexe.signals import signals_of
 from substrate_pipeline.plans.text import formulas
 from substrate_pipeline.plans.text.source import Source
 from substrate_pipeline.results.plans import Claim
-
-CLAIM_NOT_CARRIED = Rule(
-    "claim_not_carried",
-    "plans",
-    "warning",
-    meaning="The digest states a threshold that no signal carries and no drop excuses. Only the "
-    "five that are likeliest to change a decision are raised.",
-    advice="Model it, add the claim's id to the `source_claim_ids` of the entry that carries it, "
-    "or record it in `dropped_signals` with origin `source_digest`.",
-    details="A claim is a number with a floor, cap, target, deadline or trigger in an English "
-    "digest. Its id is `claim_` and 12 hex digits of the SHA-1 of its top-level heading, a "
-    "newline and its text, both case-folded with single spaces. A signal carries it by agreeing "
-    "in number, unit and subject.",
-)
 
 # The share of a signal's subject that a statement of the claim must repeat.
 CARRIED_SUBJECT = 0.25
 # The share of a statement's subject that a quote of it repeats.
 _QUOTED_SUBJECT = 0.8
-MAX_RAISED = 5
 
 
 def claims_of(digest: Source, parameters: Document, ranges: Mapping[str, Range]) -> Iterator[Claim]:
@@ -60,15 +44,6 @@ def claims_of(digest: Source, parameters: Document, ranges: Mapping[str, Range])
             carried_by=carried_by,
             excused=not carried_by and claim_id in excuses,
         )
-
-
-def claim_findings(claims: list[Claim], digest: Source, file: str) -> Iterator[Finding]:
-    """Yield a finding for each of the weightiest claims that are neither carried nor excused."""
-    weights = {threshold.id: threshold.weight for threshold in find_thresholds(digest)}
-    left = [c for c in claims if weights.get(c.id) and not c.carried_by and not c.excused]
-    for claim in sorted(left, key=lambda claim: -weights[claim.id])[:MAX_RAISED]:
-        message = f"no signal carries “{claim.text}”"
-        yield CLAIM_NOT_CARRIED.finding(claim.id, message, file=file, line=claim.line)
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,5 +91,5 @@ def _numbers(signal: Signal) -> Iterator[Mention]:
         yield from (stated(n, unit) for n in literals for unit in (signal.unit, None))
     elif signal.value_text:
         yield from mentions(signal.value_text)
-    elif signal.section == "unmodelled_gates":
+    elif signal.section == UNMODELLED_GATES:
         yield from mentions(f"{signal.label or ''}. {signal.notes or ''}")

@@ -2,17 +2,19 @@
 
 import heapq
 import re
-from collections.abc import Collection
+from collections.abc import Iterable
+from typing import Any
 
-from substrate_pipeline.plans.profiles.planexe.drops import read_drops
-from substrate_pipeline.plans.profiles.planexe.files import (
+from substrate_pipeline.plans.model import Signal
+from substrate_pipeline.plans.planexe.drops import read_drops
+from substrate_pipeline.plans.planexe.files import (
     CALCULATION_SECTIONS,
     Document,
     as_names,
     as_text,
     entries,
 )
-from substrate_pipeline.results.plans import Candidate, SignalDetail
+from substrate_pipeline.results.plans import Candidate
 
 MIN_JACCARD = 0.4
 MAX_CANDIDATES = 3
@@ -21,32 +23,32 @@ _FUNCTIONS = {"min", "max", "abs", "sum", "round", "int", "float"}
 _DROP_FIELDS = ("reason", "replacement_id", "redundant_with_id", "cap_kind")
 
 
-def with_statuses(
-    details: list[SignalDetail], names: Collection[str], parameters: Document
-) -> list[SignalDetail]:
-    """Return the details with a closer status for each name that is no longer declared.
+def statuses(
+    prior_names: Iterable[str], signals: list[Signal], parameters: Document
+) -> dict[str, dict[str, Any]]:
+    """Return for each prior name its `status`, with the fields of `SignalDetail` that explain it.
 
-    `names` and `parameters` are the current version's. The first status that applies wins.
+    `signals` and `parameters` are the current version's. The first status that applies wins.
     """
-    name_words = {name: set(name.split("_")) for name in names}
+    kinds = {signal.name: signal.kind for signal in signals}
+    name_words = {name: set(name.split("_")) for name in kinds}
     referenced = _referenced(parameters)
     drops = reversed(read_drops(parameters))
     explained = {drop.entry["id"]: drop.entry for drop in drops if drop.accepted_by_name}
 
-    def classified(detail: SignalDetail) -> SignalDetail:
-        name = detail.prior_name
-        if name in names:
-            return detail
+    def status(name: str) -> dict[str, Any]:
+        if name in kinds:
+            return {"status": f"preserved_by_{kinds[name]}"}
         if name in referenced:
-            return detail.model_copy(update={"status": "preserved_as_formula_dependency"})
+            return {"status": "preserved_as_formula_dependency"}
         if name in explained:
             quoted = {field: explained[name].get(field) for field in _DROP_FIELDS}
-            return detail.model_copy(update={"status": "explained_drop", **quoted})
+            return {"status": "explained_drop", **quoted}
         if candidates := _candidates(set(name.split("_")), name_words):
-            return detail.model_copy(update={"status": "likely_renamed", "candidates": candidates})
-        return detail
+            return {"status": "likely_renamed", "candidates": candidates}
+        return {"status": "absent_unexplained"}
 
-    return [classified(detail) for detail in details]
+    return {name: status(name) for name in prior_names}
 
 
 def _referenced(parameters: Document) -> set[str]:

@@ -1,0 +1,1 @@
+"""Reading the four files of a PlanExe plan."""

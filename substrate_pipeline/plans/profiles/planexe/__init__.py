@@ -1,1 +1,0 @@
-"""The profile of PlanExe's plans, and everything that depends on their layout."""

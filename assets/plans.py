@@ -13,13 +13,13 @@ from substrate_assets.tables import (
     verdict_check,
     verdict_metadata,
 )
-from substrate_pipeline.comparing.files import MISSING
+from substrate_pipeline.comparing.files import MISSING, natural_order
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.pipeline.lanes import subject_of
 from substrate_pipeline.pipeline.plan import steps
 from substrate_pipeline.pipeline.plan.verdict import PLAN_HISTORY, SavedPlanVerdict, open_findings
 from substrate_pipeline.pipeline.steps import need
-from substrate_pipeline.plans.api import PlanFiles, natural_order
+from substrate_pipeline.plans.tables import PlanFiles
 from substrate_pipeline.project import plans_of
 from substrate_pipeline.reports.markdown import plan_markdown
 

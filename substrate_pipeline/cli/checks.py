@@ -163,17 +163,17 @@ def ledger(
 ) -> None:
     """Write the Prior Signal Ledger of a plan's version, or of a JSON or YAML file."""
     from substrate_pipeline.config import find_config, load_config
-    from substrate_pipeline.plans.api import ledger_claims, ledger_records
-    from substrate_pipeline.plans.discovery import Choice, file_item, is_another_layout
+    from substrate_pipeline.plans.discovery import Choice, is_another_layout
+    from substrate_pipeline.plans.reading import read_claims, read_paths, read_version
     from substrate_pipeline.reports.ledger import ledger_markdown, paths_ledger, with_ledger
     from substrate_pipeline.store.atomic import replace_file
 
     if not digest and prior.is_file() and is_another_layout(prior):
         layout = Choice.of(load_config(find_config(None)).profile).layout
-        signals = ledger_records(prior, profile=file_item(prior.name, layout).profile)
-        markdown = paths_ledger(signal.name for signal in signals)
+        markdown = paths_ledger(read_paths(prior, layout))
     else:
-        markdown = ledger_markdown(ledger_records(prior), ledger_claims(digest) if digest else ())
+        signals = read_version(prior).signals
+        markdown = ledger_markdown(signals, read_claims(digest) if digest else ())
     if append_to and append_to.suffix.lower() in (".json", ".yaml", ".yml"):
         raise InputError("the ledger goes at the end of the digest, which is Markdown", append_to)
     if append_to:

@@ -28,7 +28,8 @@ from substrate_pipeline.pipeline.source.findings import newest_call
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.steps import Subject, need
 from substrate_pipeline.pipeline.verify import in_memory, read_logs
-from substrate_pipeline.plans.discovery import PLANEXE, Choice, items_in, named_item
+from substrate_pipeline.plans.discovery import Choice, items_in, named_item
+from substrate_pipeline.plans.profile import PLANEXE
 from substrate_pipeline.plans.versions import Plans
 from substrate_pipeline.reports.formatting import counted
 

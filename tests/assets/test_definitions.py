@@ -7,7 +7,7 @@ import pytest
 
 from substrate_pipeline import dagster_definitions
 from substrate_pipeline.pipeline.lanes import GRAPHS
-from substrate_pipeline.plans.api import PlanGates
+from substrate_pipeline.plans.tables import PlanGates
 from substrate_pipeline.project import Project
 from tests.support.logs import DATA, append, call, table, truncated
 from tests.support.steps import run_steps

@@ -8,7 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from substrate_pipeline import InputError, compare
-from substrate_pipeline.plans.measures import sign_test
+from substrate_pipeline.comparing.measures import sign_test
 from tests.support.logs import DATA
 from tests.support.repositories import commit, git, write
 

@@ -360,11 +360,10 @@ def _production_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
 def pair_lines(pair: VersionPair) -> Iterator[tuple[str, str]]:
     """Yield the audit of two versions, as a label and a text. No label continues the last one."""
     total, by_name = counts_by_name(pair)
-    band = pair.risk_band
     yield "Compared", f"version {pair.current_version} against {pair.prior_version}"
-    if pair.profile != "generic":
+    if band := pair.risk_band:
         yield "Risk band", band_text(band, unearned_mark="unearned")
-    yield from (("", cause) for cause in first_few(band.causes, _BAND_CAUSES_SHOWN))
+        yield from (("", cause) for cause in first_few(band.causes, _BAND_CAUSES_SHOWN))
     yield "By meaning", f"{in_words(pair.fates) or 'none'}, of {counted(total, 'prior signal')}"
     yield "By name", in_words(by_name) or "none"
     yield from (("Not checked", what) for what in pair.not_checked)

@@ -101,12 +101,15 @@ class PairReport(Record):
 
 
 class VersionPair(PairReport):
-    """The audit of two consecutive versions of a stored plan."""
+    """The audit of two consecutive versions of a stored plan or file."""
 
     plan: str
     prior_version: str
     current_version: str
     profile: str = "planexe"
+    risk_band: RiskBand | None = None  # type: ignore[assignment]
+    """A JSON or YAML file has no risk band, and no gates."""
+    gates: list[GateMove] = Field([])
     band_not_checked: str | None = None
     """The entry of `not_checked` that is about the risk band, if there is one."""
 

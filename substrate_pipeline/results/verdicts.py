@@ -121,7 +121,7 @@ class VersionStep(Record):
 
     prior_version: str
     version: str
-    risk_band: RiskBand
+    risk_band: RiskBand | None
     fates: dict[str, int]
     successors: dict[str, list[str]]
     """The new names of the signals that it renamed or reworked."""

@@ -11,6 +11,10 @@ import polars as pl
 from substrate_pipeline.results.findings import Severity
 from substrate_pipeline.tables import Table, holds
 
+Repair = Literal["subject", "carrier", "file", "nothing"]
+"""The signal that a finding is about, a signal that carries its claim, the file that it misses, or
+nothing at all."""
+
 
 class Findings(Table):
     """One row per finding, before any waiver is applied."""
@@ -92,6 +96,8 @@ class Rule:
     """For the reference page: what the check needs, its thresholds, and what it lets pass."""
     harm: int = field(default=0, kw_only=True)
     """Of two incidents of one severity, that with more harm comes first."""
+    repaired_by: Repair = field(default="subject", kw_only=True)
+    """What a plan's newest version needs, besides not raising it, to show that it has ended."""
 
     def __post_init__(self) -> None:
         _DECLARED.setdefault(self.name, self)

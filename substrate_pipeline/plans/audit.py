@@ -114,7 +114,9 @@ def _details(
             prior_kind=signal.kind,
             prior_section=signal.section,
             **by_name[signal.name],
-            **asdict(fated[signal.name]),
+            fate=fated[signal.name].fate,
+            successors=fated[signal.name].successors,
+            evidence=fated[signal.name].evidence,
             **(asdict(ranked[signal.name]) if signal.name in ranked else {}),
         )
         for signal in prior.signals

@@ -49,9 +49,8 @@ def _by_gate(gates: list[Followed], deciding: list[Followed]) -> dict[str, str]:
     found: dict[str, str] = {}
     # Gates come worst first, and a signal that several of them needed goes with the worst.
     for gate in [*deciding, *gates]:
-        move = gate.move
-        if gate.behind or move.outcome in ("removed", "rewritten") or gate in deciding:
-            for name in filter(None, (move.prior_name, move.name, *gate.behind)):
+        if gate.behind or gate.outcome in ("removed", "rewritten") or gate in deciding:
+            for name in filter(None, (gate.prior_name, gate.name, *gate.behind)):
                 found.setdefault(name, _what_happened(gate))
     return found
 
@@ -68,8 +67,4 @@ def _by_calculation(findings: list[Finding], prior: FormulaGraph) -> dict[str, s
 
 
 def _what_happened(gate: Followed) -> str:
-    move = gate.move
-    # The headline must agree with the gate's own line, which gives the details after a colon.
-    told = move.cause.partition(":")[0]
-    what = "moved" if move.outcome == "kept" else "was lost" if told == "was removed" else told
-    return f"The gate `{move.prior_name or move.name}` {what}"
+    return f"The gate `{gate.prior_name or gate.name}` {gate.headline}"

@@ -20,6 +20,8 @@ class Fate:
     fate: str
     successors: list[str]
     evidence: str
+    drop: Drop | None = None
+    """The entry of `dropped_signals` that explains it."""
 
 
 def fates(prior: PlanVersion, current: PlanVersion, matching: Matching) -> dict[str, Fate]:
@@ -40,7 +42,7 @@ def fates(prior: PlanVersion, current: PlanVersion, matching: Matching) -> dict[
 
 def _explained(drop: Drop) -> Fate:
     evidence = f"dropped as {drop.entry['reason']}: {drop.entry['rationale'].strip()}"
-    return Fate("explained", [drop.successor] if drop.successor else [], evidence)
+    return Fate("explained", [drop.successor] if drop.successor else [], evidence, drop)
 
 
 def _by_meaning(

@@ -32,6 +32,7 @@ SIGNAL_RETURNED = Rule(
     advice="Extraction is unstable here. Give it the Prior Signal Ledger, and check that the name "
     "still means what it did.",
     details="Only `run` sees enough versions to raise it.",
+    repaired_by="nothing",  # No audit of two versions can raise it, so none can show that it ended.
 )
 
 # The share of a signal's subject that a statement must repeat, with its number and without one.

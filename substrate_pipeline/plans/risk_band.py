@@ -5,7 +5,7 @@ stood in its way was removed or rewritten, or if the threshold of any such gate 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Literal
 
@@ -64,41 +64,60 @@ SIMULATION_MISSING = Rule(
     "none of those gates was failing.",
     advice="Simulate this version. To compare the signals alone, name the main file of both.",
     harm=2,
+    repaired_by="file",
 )
 
 SHARP_FALL = 0.25
 SHARP_FALL_IF_HALVED = 0.1
+_LOOSENED = "was loosened"
+_REWRITTEN = "was rewritten"
+_UNRATED = "has no pass rate any more"
 
 
 @dataclass(frozen=True, slots=True)
 class Followed:
-    """One gate's move, with what the risk band and the findings need to know of it."""
+    """One gate in both versions. Its first fields are those of `GateMove`."""
 
-    move: GateMove
-    is_loosened: bool = False
+    prior_name: str | None
+    name: str | None
+    before: float | None
+    after: float | None
+    outcome: Literal["kept", "rewritten", "removed", "added", "uncompared"]
+    headline: str
+    """What happened to it in a few words, such as `was loosened`."""
+    cause: str
     behind: tuple[str, ...] = ()
     """The prior names of the signals whose change or loss moved it."""
 
     @property
     def is_evaded(self) -> bool:
         """Whether the test was made easier, so that it cannot earn a better band."""
-        is_gone = self.move.outcome in ("removed", "rewritten")
-        return self.is_loosened or (is_gone and is_failing(self.move.before))
+        is_gone = self.outcome in ("removed", "rewritten")
+        return self.headline == _LOOSENED or (is_gone and is_failing(self.before))
+
+    @property
+    def move(self) -> GateMove:
+        """The gate as a report lists it."""
+        return GateMove(**asdict(self), failing=is_failing(self.after))
+
+    def __str__(self) -> str:
+        rates = " → ".join(percent(rate) for rate in (self.before, self.after) if rate is not None)
+        return f"gate `{self.prior_name or self.name}` ({rates}) {self.cause}"
 
 
 def uncompared_gates(current: PlanVersion) -> list[Followed]:
     """Return the current gates, worst first, for when there are no prior gates to compare."""
     rates = current.pass_rates.items()
-    return [Followed(_move(None, name, None, rate, "uncompared", "")) for name, rate in rates]
+    return [Followed(None, name, None, rate, "uncompared", "", "") for name, rate in rates]
 
 
 def follow_gates(thresholds: Thresholds, fates: dict[str, Fate]) -> list[Followed]:
     """Follow each prior gate, worst first, then list the new ones. Both versions need gates."""
     changes = thresholds.changes
     gates = [_follow(gate, thresholds, fates) for gate in changes.prior.pass_rates]
-    followed = {gate.move.name for gate in gates}
+    followed = {gate.name for gate in gates}
     return gates + [
-        Followed(_move(None, name, None, rate, "added", "is new"))
+        Followed(None, name, None, rate, "added", "is new", "is new")
         for name, rate in changes.current.pass_rates.items()
         if name not in followed
     ]
@@ -109,9 +128,9 @@ def deciding_gates(before: str | None, after: str | None, gates: list[Followed])
     if before is None or after is None or before == after:
         return []
     if BAND_FLOORS[after] < BAND_FLOORS[before]:
-        rates = {g: g.move.after for g in gates if g.move.after is not None}
+        rates = {g: g.after for g in gates if g.after is not None}
         return sorted((g for g in rates if rates[g] < BAND_FLOORS[before]), key=rates.__getitem__)
-    below = [g for g in gates if g.move.before is not None and g.move.before < BAND_FLOORS[after]]
+    below = [g for g in gates if g.before is not None and g.before < BAND_FLOORS[after]]
     return sorted(below, key=lambda gate: not gate.is_evaded)
 
 
@@ -123,35 +142,31 @@ def risk_band(prior: PlanVersion | None, current: PlanVersion, gates: list[Follo
         before=before,
         after=after,
         unearned=is_better(before, after) and any(gate.is_evaded for gate in causes),
-        causes=[_described(gate.move) for gate in causes],
+        causes=[str(gate) for gate in causes],
     )
 
 
 def band_findings(band: RiskBand, gates: list[Followed], current: PlanVersion) -> Iterator[Finding]:
     """Yield the findings about gates that went or got much worse, and about a change of band."""
-    for move in (gate.move for gate in gates):
-        name, before, after = move.prior_name, move.before, move.after
+    for gate in gates:
+        name, before, after = gate.prior_name, gate.before, gate.after
         if name is None or before is None:
             continue
-        place = current.place(move.name or name, file=SIMULATION)
-        if move.outcome == "removed" and is_failing(before):
-            message = f"failing {_described(move)}"
-            yield FAILING_GATE_REMOVED.finding(name, message, before=before, **place)
+        place = current.place(gate.name or name, file=SIMULATION)
+        if gate.outcome == "removed" and is_failing(before):
+            yield FAILING_GATE_REMOVED.finding(name, f"failing {gate}", before=before, **place)
         elif after is not None and _fell_sharply(before, after):
-            yield PASS_RATE_FELL.finding(
-                name, _described(move), before=before, after=after, **place
-            )
+            yield PASS_RATE_FELL.finding(name, str(gate), before=before, after=after, **place)
     if not band.causes:
         return
     deciding = deciding_gates(band.before, band.after, gates)
-    first = deciding[0].move
     details = {"before": band.before, "after": band.after}
-    details |= current.place(first.name or "", file=SIMULATION)
+    details |= current.place(deciding[0].name or "", file=SIMULATION)
     change, causes = f"risk band {band.before} → {band.after}", "; ".join(band.causes[:3])
     yield RISK_BAND_CHANGED.finding(BAND_SUBJECT, f"{change}: {causes}", **details)
     if band.unearned:
         message = f"{change} is unearned: {causes}"
-        evaded = ", ".join(sorted(str(g.move.prior_name) for g in deciding if g.is_evaded))
+        evaded = ", ".join(sorted(str(g.prior_name) for g in deciding if g.is_evaded))
         steps = BANDS.index(str(band.after)) - BANDS.index(str(band.before))
         harm = RISK_BAND_UNEARNED.harm + steps
         yield RISK_BAND_UNEARNED.finding(BAND_SUBJECT, message, gate=evaded, harm=harm, **details)
@@ -174,25 +189,6 @@ def _fell_sharply(before: float, after: float) -> bool:
     return round(before - after, 9) >= (SHARP_FALL_IF_HALVED if after < before / 2 else SHARP_FALL)
 
 
-def _move(
-    prior_name: str | None,
-    name: str | None,
-    before: float | None,
-    after: float | None,
-    outcome: Literal["kept", "rewritten", "removed", "added", "uncompared"],
-    cause: str,
-) -> GateMove:
-    return GateMove(
-        prior_name=prior_name,
-        name=name,
-        before=before,
-        after=after,
-        outcome=outcome,
-        cause=cause,
-        failing=is_failing(after),
-    )
-
-
 def _follow(gate: str, thresholds: Thresholds, fates: dict[str, Fate]) -> Followed:
     changes = thresholds.changes
     prior, current = changes.prior, changes.current
@@ -201,29 +197,28 @@ def _follow(gate: str, thresholds: Thresholds, fates: dict[str, Fate]) -> Follow
     feeding = [quantity.name, *prior.graph.upstream(quantity.name)] if quantity else []
     successor = next((name for name in names if name in current.pass_rates), None)
     if successor is None:
-        move = _move(
-            gate, None, before, None, "removed", _why_gone(names, fates.get(gate), current)
-        )
+        headline, cause = _why_gone(names, fates.get(gate), current)
         gone = [prior.graph.quantities.get(n) for n in feeding if n not in changes.counterparts]
-        return Followed(move, behind=(*names, *(n for q in gone if q for n in q.names)))
+        behind = (*names, *(n for q in gone if q for n in q.names))
+        return Followed(gate, None, before, None, "removed", headline, cause, behind)
 
     after, tested = current.pass_rates[successor], (current.gates or {})[successor]
     revalued = [name for name in feeding if name in changes.changed(VALUE_CHANGED)]
     restructured = [name for name in feeding if name in changes.changed(FORMULA_CHANGED)]
-    move_as = partial(_move, gate, successor, before, after)
     behind = (*revalued, *restructured)
+    followed = partial(Followed, gate, successor, before, after)
     # The simulation ignores the stated value of an input that it draws.
     if eased := next((n for n in thresholds.loosened_for(gate) if not _is_drawn(n, changes)), None):
-        cause = f"was loosened: {thresholds.loosened[eased].brief}"
-        return Followed(move_as("rewritten", cause), True, (eased, *behind))
+        cause = f"{_LOOSENED}: {thresholds.loosened[eased].brief}"
+        return followed("rewritten", _LOOSENED, cause, (eased, *behind))
     if restructured and gate not in changes.restated:
-        cause = f"was rewritten: the formula of {listed(restructured)} changed"
-        return Followed(move_as("rewritten", cause), behind=behind)
+        cause = f"{_REWRITTEN}: the formula of {listed(restructured)} changed"
+        return followed("rewritten", _REWRITTEN, cause, behind)
     old = (prior.gates or {})[gate]
     test = f"its test went from {shown_test(old)} to {shown_test(tested)}"
     is_comparable = None not in (old.threshold, tested.threshold)
     if is_comparable and (old.direction or old.operator) != (tested.direction or tested.operator):
-        return Followed(move_as("rewritten", f"was rewritten: {test}"), behind=behind)
+        return followed("rewritten", _REWRITTEN, f"{_REWRITTEN}: {test}", behind)
     causes = [*_moved_inputs(feeding, revalued, changes)]
     if is_comparable and shown_test(old) != shown_test(tested):
         causes.insert(0, f"is tested differently: {test}")
@@ -232,17 +227,20 @@ def _follow(gate: str, thresholds: Thresholds, fates: dict[str, Fate]) -> Follow
     if runs := few_valid_runs(tested):
         causes.insert(0, f"rests on few runs: {runs}")
     cause = " and ".join(causes) or _no_cause(changes, before == after)
-    return Followed(move_as("kept", cause), behind=behind)
+    return followed("kept", "moved", cause, behind)
 
 
-def _why_gone(names: tuple[str, ...], fate: Fate | None, current: PlanVersion) -> str:
+def _why_gone(names: tuple[str, ...], fate: Fate | None, current: PlanVersion) -> tuple[str, str]:
+    """Return the headline and the cause of a gate that no longer has a pass rate."""
     if names:
-        return "has no pass rate any more"
+        return _UNRATED, _UNRATED
     if fate and fate.fate == "reworked":
         relatives = [current.graph.key(name) for name in fate.successors]
         if gates := [gate for name in relatives for gate in current.gates_on(name)]:
-            return f"was rewritten: `{gates[0]}` tests something else"
-    return f"was {fate.evidence}" if fate and fate.fate == "explained" else "was removed"
+            return _REWRITTEN, f"{_REWRITTEN}: `{gates[0]}` tests something else"
+    if fate and fate.drop:
+        return f"was dropped as {fate.drop.entry['reason']}", f"was {fate.evidence}"
+    return "was lost", "was removed"
 
 
 def _is_drawn(name: str, changes: Changes) -> bool:
@@ -280,8 +278,3 @@ def _no_cause(changes: Changes, same_rate: bool) -> str:
     if changes.prior.ranges is None or changes.current.ranges is None:
         return "has the same formula and values; its ranges were not checked"
     return "has the same formula, values and ranges, so the simulation itself differs"
-
-
-def _described(move: GateMove) -> str:
-    rates = " → ".join(percent(rate) for rate in (move.before, move.after) if rate is not None)
-    return f"gate `{move.prior_name or move.name}` ({rates}) {move.cause}"

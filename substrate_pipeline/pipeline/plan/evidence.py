@@ -26,9 +26,6 @@ from substrate_pipeline.pipeline.history import NOT_CHECKED, SUPERSEDED
 from substrate_pipeline.pipeline.plan.audits import PlanAudit, audit_table
 from substrate_pipeline.pipeline.plan.steps import Audits
 from substrate_pipeline.pipeline.steps import need
-from substrate_pipeline.plans.checks.excuses import CLAIM_NOT_CARRIED
-from substrate_pipeline.plans.losses import SIGNAL_RETURNED
-from substrate_pipeline.plans.risk_band import SIMULATION_MISSING
 from substrate_pipeline.plans.tables import PlanFiles
 from substrate_pipeline.plans.versions import profile_of
 from substrate_pipeline.store.products import Readable, WorkTable
@@ -37,8 +34,11 @@ _PRIOR, _NEWEST, _REACHED = "1", "2", "reached"
 _STANDS = "stands"
 _UNUSABLE = (UNREADABLE_INPUT.name, FILE_MISSING.name)
 BASES = WorkTable("bases", {"basis": pl.String, "is_prior": pl.Boolean, **PlanFiles.dtypes()})
-"""For each open finding's `basis`, the files of its prior version and the names of its own.
-Under `_REACHED`, the files of the newest version that could be read."""
+"""What each open finding was judged against, which is called its basis.
+
+A basis has the files of the prior version, and only the names and hashes of the finding's own
+version. The basis `_REACHED` has the files of the newest version that could be read.
+"""
 
 
 class Reached(NamedTuple):
@@ -59,6 +59,7 @@ class Versions:
         self._profile = profile_of(files, layout)
         self._files = {version: rows for (version,), rows in files.group_by("version")}
         self._names = sorted(self._files, key=natural_order)
+        self._digests = {version: _digest(rows) for version, rows in self._files.items()}
         usable = set(files.filter(name=self._profile.main_file).drop_nulls("content")["version"])
         self._readable = [version for version in self._names if version in usable]
         self._stored = place.read(BASES)
@@ -66,19 +67,20 @@ class Versions:
 
     @property
     def reached(self) -> Reached | None:
-        """The newest readable version. One that has since broken keeps that place."""
+        """The newest readable version, or the last verdict's if that has since become unusable."""
         if self._has_broken or not self._readable:
             return self._last
-        return Reached(self._readable[-1], _digest(self._files[self._readable[-1]]))
+        return Reached(self._readable[-1], self._digests[self._readable[-1]])
 
     def raised(self, findings: pl.DataFrame, levels: Levels) -> pl.DataFrame:
         """Return those of all versions' findings that are open, each with its `basis`.
 
-        They are the latest pair's, and the unrepaired errors of the versions that came with it.
+        These are the latest pair's findings, and the unrepaired errors of any other version that
+        has arrived since the last verdict.
         """
         latest = self._names
         if self._has_broken and self._readable:
-            # That does not open the findings of the version before it again.
+            # A version that broke does not reopen the findings of the one before it.
             latest = _after(self._readable[-1], self._names)
         elif len(self._readable) > 1:
             latest = self._names[self._names.index(self._readable[-1]) :]
@@ -97,7 +99,7 @@ class Versions:
         return raised
 
     def evidence(self, gone: pl.DataFrame) -> pl.Series:
-        """Return the ending of each. A later version supersedes what it does not repair."""
+        """Return how each finding ended. A new version supersedes those that it does not repair."""
         unrepaired = dict.fromkeys((_STANDS, NOT_CHECKED), SUPERSEDED)
         return self._shown(gone).replace(unrepaired if self._arrivals else {_STANDS: None})
 
@@ -116,12 +118,8 @@ class Versions:
         """Audit what has arrived against the last verdict's newest version, if that one is gone."""
         found, key = [], None
         pruned = self._stored.filter(basis=_REACHED).select(PlanFiles.dtypes().names())
-        if (
-            self._arrivals
-            and self._last
-            and self._last.version not in self._readable
-            and pruned.height
-        ):
+        is_gone = self._last is not None and self._last.version not in self._readable
+        if self._arrivals and is_gone and pruned.height:
             newest = self._readable[-1]
             self._stored = pl.concat([self._stored, basis := self._basis(newest, pruned)])
             key = basis["basis"][0]
@@ -136,18 +134,18 @@ class Versions:
 
     @cached_property
     def _arrivals(self) -> list[str]:
-        """The readable versions that come after the last verdict's newest, even a renamed one."""
+        """The readable versions after the last verdict's newest, which may have been renamed."""
         if self._last is None:
             return self._readable if self._known else []
         last, digest = self._last
         later = _after(last, self._readable)
         unknown = [name for name in self._readable if name in later or name not in self._known]
-        renamed = [name for name in unknown if _digest(self._files[name]) == digest]
+        renamed = [name for name in unknown if self._digests[name] == digest]
         return _after(renamed[0], unknown) if renamed and last not in self._names else later
 
     @property
     def _has_broken(self) -> bool:
-        """Whether the last verdict's newest version is now behind unusable ones only."""
+        """Whether the last verdict's newest version, and each later one, is unusable or gone."""
         if self._last is None or self._arrivals or self._names[-1] in self._readable:
             return False
         return self._last.version not in self._readable
@@ -185,7 +183,7 @@ class Versions:
         self, rule: str, subject: str, file: str | None, basis: pl.DataFrame
     ) -> str | None:
         if not (self._arrivals or self._names[-1] in self._readable):
-            # The newest version has a finding of that kind itself.
+            # The newest version is unusable, and raises that as a finding of its own.
             return SUPERSEDED if rule in _UNUSABLE else None
         if basis.is_empty():
             return _STANDS
@@ -205,7 +203,9 @@ class Versions:
         """Audit the newest readable version against a basis."""
         newest = self._files[self._readable[-1]]
         prior = basis.filter("is_prior").select(newest.columns)
-        present = (rows for rows in self._files.values() if _digest(rows) == _digest(prior))
+        # A version that is still there has the same seals as the newest. A stored one may not.
+        digest = _digest(prior)
+        present = (self._files[name] for name in self._names if self._digests[name] == digest)
         prior = next(present, prior.with_columns(sealed_apart(pl.col("content"))))
         sides = (
             prior.with_columns(version=pl.lit(_PRIOR)),
@@ -220,14 +220,14 @@ def _shown_by(audit: PlanAudit, rule: str, subject: str, signals: Container[str]
     # The stored basis may have a broken file that has since been repaired.
     rules = {it.rule: it.severity for it in about_it if it.rule != UNREADABLE_INPUT.name}
     fates = audit.signal_map.get(subject, {})
+    repaired_by = known.repaired_by if (known := known_rule(rule)) else "subject"
     if rule in rules or "error" in rules.values() or fates.get(_NEWEST) in ("lost", "reworked"):
-        return None if rule == SIMULATION_MISSING.name else _STANDS
-    if rule == CLAIM_NOT_CARRIED.name:
+        return None if repaired_by == "file" else _STANDS
+    if repaired_by == "carrier":
         claims = audit.newest and audit.newest.claims
         is_sound = any(it.id == subject and (it.carried_by or it.excused) for it in claims or ())
     else:
-        # Only the versions before a pair show that a name has returned.
-        is_sound = (_NEWEST in fates or subject not in signals) and rule != SIGNAL_RETURNED.name
+        is_sound = repaired_by != "nothing" and (_NEWEST in fates or subject not in signals)
     return REPAIRED if is_sound else NOT_CHECKED
 
 

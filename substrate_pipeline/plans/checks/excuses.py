@@ -51,6 +51,7 @@ CLAIM_NOT_CARRIED = Rule(
     "digest. Its id is `claim_` and 12 hex digits of the SHA-1 of its top-level heading, a "
     "newline and its text, both case-folded with single spaces. A signal carries it by agreeing "
     "in number, unit and subject.",
+    repaired_by="carrier",
 )
 
 MAX_CLAIMS_RAISED = 5

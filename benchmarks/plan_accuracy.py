@@ -15,7 +15,6 @@ from typing import Any
 
 import polars as pl
 
-from substrate_pipeline.comparing.text.amounts import Mention, stated
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.pipeline.plan.audits import (
     PlanAudit,
@@ -29,6 +28,7 @@ from substrate_pipeline.plans.fates import fates
 from substrate_pipeline.plans.matching import FITTED, RenameModel, match
 from substrate_pipeline.plans.plan_version import PlanVersion
 from substrate_pipeline.plans.reading import read_version
+from substrate_pipeline.plans.text.mentions import Mention, stated
 from substrate_pipeline.plans.versions import Plans, files_table
 
 Label = dict[str, Any]

@@ -31,8 +31,8 @@ from substrate_pipeline.comparing.pairing import (
     traits,
 )
 from substrate_pipeline.comparing.prose import is_prose, what_differs
-from substrate_pipeline.comparing.text.amounts import singular
 from substrate_pipeline.comparing.text.json_lines import JsonPath
+from substrate_pipeline.comparing.text.units import singular
 from substrate_pipeline.comparing.text.words import words
 from substrate_pipeline.comparing.values import (
     ID_WORDS,

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from itertools import chain, product
 from typing import Any
 
-from substrate_pipeline.comparing.text.figures import figures
+from substrate_pipeline.comparing.text.numbers import figures
 from substrate_pipeline.comparing.text.polarity import NEGATION, OPPOSITES
 from substrate_pipeline.comparing.text.words import about, words
 from substrate_pipeline.comparing.values import DATE, Date, as_date, meaning

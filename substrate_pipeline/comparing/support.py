@@ -7,9 +7,9 @@ from typing import Any
 
 from substrate_pipeline.comparing.document import Document
 from substrate_pipeline.comparing.prose import is_prose
-from substrate_pipeline.comparing.text.amounts import SYMBOLS
-from substrate_pipeline.comparing.text.figures import figures
 from substrate_pipeline.comparing.text.json_lines import JsonPath
+from substrate_pipeline.comparing.text.numbers import figures
+from substrate_pipeline.comparing.text.units import SYMBOLS
 from substrate_pipeline.comparing.text.words import about, words
 from substrate_pipeline.comparing.values import (
     DATE,

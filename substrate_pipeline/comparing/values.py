@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from substrate_pipeline.comparing.text.json_lines import JsonPath
+from substrate_pipeline.comparing.text.numbers import exact_amount
 from substrate_pipeline.comparing.text.words import words
 from substrate_pipeline.dates import readings
 
@@ -37,15 +38,6 @@ _TRUTHS = dict.fromkeys(("true", "yes", "on"), ("truth", True))
 _TRUTHS |= dict.fromkeys(("false", "no", "off"), ("truth", False))
 _LONGEST_NUMBER_OR_DATE = 60
 _DIGITS = frozenset("0123456789")
-_PLAIN_NUMBER = re.compile(r"(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
-_NUMBER = re.compile(
-    r"""(?P<sign>[-+−]?)(?P<before>[$€£₹¥]|[a-z]{3}[ ])?[ ]?
-    (?: (?P<point>(?:0|[1-9]\d*|[1-9]\d{0,2}(?:(?:,\d\d)*(?:,\d{3})+|(?:[ _']\d{3})+))(?:\.\d+)?
-            (?:e[-+]?\d{1,3})? | \.\d+)
-      | (?P<comma>(?:0|[1-9]\d*|[1-9]\d{0,2}(?:[. ]\d{3})+),\d+) )
-    [ ]?(?P<after>[%$€£₹¥]|(?<=[ ])[a-z]+)?""",
-    re.VERBOSE | re.ASCII,
-)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 DATE = re.compile(
@@ -163,24 +155,12 @@ def _meaning(text: str) -> Hashable:
     if folded in _NOTHING:
         return None
     if len(folded) <= _LONGEST_NUMBER_OR_DATE and not _DIGITS.isdisjoint(folded):
-        if _PLAIN_NUMBER.fullmatch(folded):
-            return Decimal(folded)
-        if found := _NUMBER.fullmatch(folded):
-            return _amount(found)
+        if (amount := exact_amount(folded)) is not None:
+            return amount
         if _MOMENT.fullmatch(folded) and (date := as_date(spaced)):
             return date
     # In a path, a URL or a command, case and spaces matter.
     return spaced if "/" in spaced else _TRUTHS.get(folded) or folded.replace(" ", "")
-
-
-def _amount(found: re.Match[str]) -> Hashable:
-    if found["point"]:
-        digits = re.sub(r"[, _']", "", found["point"])
-    else:
-        digits = re.sub(r"[. ]", "", found["comma"]).replace(",", ".")
-    number = Decimal(("-" if found["sign"] in ("-", "−") else "") + digits)
-    unit = f"{found['before'] or ''}{found['after'] or ''}".strip()
-    return (number, unit) if unit else number
 
 
 def as_date(text: str) -> Date | None:

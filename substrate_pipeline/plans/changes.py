@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from substrate_pipeline.comparing.rules import VALUE_CHANGED
-from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount, singular
-from substrate_pipeline.comparing.text.figures import is_about
+from substrate_pipeline.comparing.text.units import parse_unit, same_amount, singular
 from substrate_pipeline.comparing.text.words import words
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.arithmetic.expansion import (
@@ -24,6 +23,7 @@ from substrate_pipeline.plans.plan_version import PlanVersion
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
 from substrate_pipeline.plans.text import formulas
 from substrate_pipeline.plans.text.formatting import figure, listed, plain
+from substrate_pipeline.plans.text.sought import is_about
 
 UNIT_CHANGED = Rule(
     "unit_changed",

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount
+from substrate_pipeline.comparing.text.units import parse_unit, same_amount
 from substrate_pipeline.comparing.text.words import Rarity, letter_triples
 from substrate_pipeline.plans.arithmetic.expansion import (
     Cutoff,

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from substrate_pipeline.comparing.rules import SIGNAL_LOST
-from substrate_pipeline.comparing.text.figures import Sought
 from substrate_pipeline.comparing.text.words import Subject, about, without_numbers
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.changes import FORMULA_CHANGED, Changes
@@ -13,6 +12,7 @@ from substrate_pipeline.plans.fates import Fate
 from substrate_pipeline.plans.plan_version import PlanVersion
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
 from substrate_pipeline.plans.text.formatting import listed, plain
+from substrate_pipeline.plans.text.sought import Sought
 from substrate_pipeline.plans.text.source import Source
 
 SIGNAL_REWORKED = Rule(

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from substrate_pipeline.comparing.text.amounts import CURRENCIES
+from substrate_pipeline.comparing.text.units import CURRENCIES
 from substrate_pipeline.plans.likeness import Features, FormulaPlaces, Likeness, compared
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
 

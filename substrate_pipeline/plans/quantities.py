@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from substrate_pipeline.comparing.text.amounts import parse_unit
+from substrate_pipeline.comparing.text.units import parse_unit
 from substrate_pipeline.comparing.text.words import (
     CEILING_WORDS,
     FLOOR_WORDS,

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Literal
 
 from substrate_pipeline.comparing.rules import VALUE_CHANGED
-from substrate_pipeline.comparing.text.amounts import parse_unit
+from substrate_pipeline.comparing.text.units import parse_unit
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.changes import FORMULA_CHANGED, Changes
 from substrate_pipeline.plans.checks.gates import few_valid_runs

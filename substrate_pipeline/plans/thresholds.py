@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from substrate_pipeline.comparing.rules import VALUE_CHANGED
-from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount
+from substrate_pipeline.comparing.text.units import parse_unit, same_amount
 from substrate_pipeline.comparing.text.words import SHORTFALL_WORDS, words
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.changes import FORMULA_CHANGED, Changes

@@ -1,1 +1,1 @@
-"""Words, amounts and lines, as files and their source texts write them."""
+"""Words, numbers, units and lines, as files and their source texts write them."""

@@ -2,7 +2,7 @@
 
 import re
 
-from substrate_pipeline.comparing.text.amounts import singular
+from substrate_pipeline.comparing.text.units import singular
 from substrate_pipeline.comparing.text.words import words
 
 NEGATION = re.compile(r"\b(?:not|no|never|none|nothing|nobody|neither|without|cannot)\b|n['’]t\b")

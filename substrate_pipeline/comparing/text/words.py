@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
-from substrate_pipeline.comparing.text.amounts import MEASURES, singular
+from substrate_pipeline.comparing.text.units import MEASURES, singular
 
 Subject = frozenset[str]
 """The word stems that say what a text is about."""

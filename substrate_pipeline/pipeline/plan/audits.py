@@ -26,7 +26,7 @@ from substrate_pipeline.comparing.files import (
 from substrate_pipeline.comparing.findings import section_of
 from substrate_pipeline.comparing.generic import Generic
 from substrate_pipeline.comparing.profile import Profile
-from substrate_pipeline.comparing.text.amounts import as_number
+from substrate_pipeline.comparing.text.numbers import as_number
 from substrate_pipeline.comparing.values import Number, leaves
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import unreadable

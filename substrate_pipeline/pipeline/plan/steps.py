@@ -149,9 +149,9 @@ PLAN_FILES_STEP = Step(
     settings=lambda subject: plans_of(subject.config),
     outside_changed=_files_changed,
 )
-SIGNAL_LEDGERS = _extraction(SignalLedgers, signal_ledgers, version=2)
+SIGNAL_LEDGERS = _extraction(SignalLedgers, signal_ledgers, version=3)
 PLAN_GATES = _extraction(PlanGates, plan_gates, version=2)
-SOURCE_CLAIMS = _extraction(SourceClaims, source_claims, version=2)
+SOURCE_CLAIMS = _extraction(SourceClaims, source_claims, version=3)
 PRESERVATION_AUDITS = Step(
     outputs=(PreservationAudits, AUDIT_FINDINGS, Audits),
     inputs=(PlanFiles, SignalLedgers, PlanGates, SourceClaims),

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from substrate_pipeline.comparing.text.amounts import CURRENCIES, Unit, parse_unit
+from substrate_pipeline.comparing.text.units import CURRENCIES, Unit, parse_unit
 from substrate_pipeline.comparing.text.words import words
 from substrate_pipeline.plans.text.formulas import call_of, factors, terms
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 
-from substrate_pipeline.comparing.text.amounts import parse_unit
+from substrate_pipeline.comparing.text.units import parse_unit
 from substrate_pipeline.plans.arithmetic.polynomials import Polynomial, multiplied_out
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from substrate_pipeline.comparing.text.amounts import as_number
+from substrate_pipeline.comparing.text.numbers import as_number
 from substrate_pipeline.plans.text.formulas import call_of
 
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from substrate_pipeline.comparing.text.amounts import as_number
+from substrate_pipeline.comparing.text.numbers import as_number
 from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.plans.text.formulas import call_of
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import combinations
 
 from substrate_pipeline.comparing.rules import VALUE_UNSUPPORTED
-from substrate_pipeline.comparing.text.figures import Figure, Sought, figures, is_about
+from substrate_pipeline.comparing.text.numbers import Figure, figures
 from substrate_pipeline.comparing.text.polarity import negates
 from substrate_pipeline.comparing.text.words import Rarity, Subject, about, without_numbers
 from substrate_pipeline.findings.finding import Finding, Rule
@@ -20,6 +20,7 @@ from substrate_pipeline.plans.plan_version import PlanVersion
 from substrate_pipeline.plans.planexe.files import BOUNDS, PARAMETERS
 from substrate_pipeline.plans.quantities import Quantity
 from substrate_pipeline.plans.text.formatting import figure, quoted, with_unit
+from substrate_pipeline.plans.text.sought import Sought, is_about
 from substrate_pipeline.plans.text.source import Passage, Source
 
 QUOTE_UNSUPPORTED = Rule(

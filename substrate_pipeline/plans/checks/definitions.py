@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount
-from substrate_pipeline.comparing.text.figures import is_about
+from substrate_pipeline.comparing.text.units import parse_unit, same_amount
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.arithmetic.reach import stated_results
 from substrate_pipeline.plans.model import Signal
@@ -12,6 +11,7 @@ from substrate_pipeline.plans.planexe.files import SIMULATION
 from substrate_pipeline.plans.planexe.signals import declarations_of
 from substrate_pipeline.plans.text import formulas
 from substrate_pipeline.plans.text.formatting import listed, with_unit
+from substrate_pipeline.plans.text.sought import is_about
 
 INPUT_UNDEFINED = Rule(
     "input_undefined",

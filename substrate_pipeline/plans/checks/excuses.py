@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from substrate_pipeline.comparing.text.figures import Sought, figures
+from substrate_pipeline.comparing.text.numbers import figures
 from substrate_pipeline.comparing.text.words import Rarity, Subject, about, without_numbers
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.plan_version import PlanVersion
@@ -11,6 +11,7 @@ from substrate_pipeline.plans.planexe.drops import MAX_DROPS, valid_drops
 from substrate_pipeline.plans.planexe.files import DIGEST, DROPS, as_text
 from substrate_pipeline.plans.quantities import FormulaGraph
 from substrate_pipeline.plans.text.formatting import quoted
+from substrate_pipeline.plans.text.sought import Sought
 from substrate_pipeline.results.plans import Claim
 
 INVALID_DROP = Rule(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount
+from substrate_pipeline.comparing.text.units import parse_unit, same_amount
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.model import Range
 from substrate_pipeline.plans.plan_version import PlanVersion

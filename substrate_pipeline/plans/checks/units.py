@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from substrate_pipeline.comparing.text.figures import Sought, figures
+from substrate_pipeline.comparing.text.numbers import figures
 from substrate_pipeline.comparing.text.words import words
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.arithmetic.dimensions import Measured, UnitReader, agree, measured
@@ -10,6 +10,7 @@ from substrate_pipeline.plans.plan_version import PlanVersion
 from substrate_pipeline.plans.planexe.files import BOUNDS
 from substrate_pipeline.plans.quantities import Quantity
 from substrate_pipeline.plans.text.formatting import with_unit
+from substrate_pipeline.plans.text.sought import Sought
 
 UNIT_MISMATCH = Rule(
     "unit_mismatch",

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 
-from substrate_pipeline.comparing.text.amounts import Mention, mentions, stated
-from substrate_pipeline.comparing.text.figures import Sought, figures
+from substrate_pipeline.comparing.text.numbers import figures
 from substrate_pipeline.comparing.text.words import Subject, about
 from substrate_pipeline.plans.model import Range, Signal
 from substrate_pipeline.plans.planexe.digest import Threshold, find_thresholds
@@ -13,6 +12,8 @@ from substrate_pipeline.plans.planexe.drops import read_drops, valid_drops
 from substrate_pipeline.plans.planexe.files import UNMODELLED_GATES, Document
 from substrate_pipeline.plans.planexe.signals import signals_of
 from substrate_pipeline.plans.text import formulas
+from substrate_pipeline.plans.text.mentions import Mention, mentions, stated
+from substrate_pipeline.plans.text.sought import Sought
 from substrate_pipeline.plans.text.source import Source
 from substrate_pipeline.results.plans import Claim
 
@@ -66,7 +67,7 @@ class _Carrier:
         quote = signal.source_text or ""
         value = Sought.value(signal.value or 0, signal.unit)
         is_current = signal.value is not None and any(map(value.is_given_by, figures(quote)))
-        return cls(signal, numbers, subjects, about(quote * is_current), [*mentions(quote)])
+        return cls(signal, numbers, subjects, about(quote * is_current), mentions(quote))
 
     def carries(self, threshold: Threshold, digest: Source) -> bool:
         """Return whether number, unit and subject all agree, since plans reuse round numbers."""

@@ -11,7 +11,7 @@ from enum import IntEnum
 from functools import lru_cache
 from itertools import islice
 
-from substrate_pipeline.comparing.text.amounts import Mention
+from substrate_pipeline.plans.text.mentions import Mention
 from substrate_pipeline.plans.text.source import Source, Statement, statements_in
 
 # Claims outside the gates and the SMART objectives fill the list only up to this length.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from substrate_pipeline.comparing.text.amounts import as_number
+from substrate_pipeline.comparing.text.numbers import as_number
 from substrate_pipeline.plans.model import Gate, band_of
 from substrate_pipeline.plans.planexe.files import Document, as_object, as_text
 

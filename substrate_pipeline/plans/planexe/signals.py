@@ -5,7 +5,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from substrate_pipeline.comparing.text.amounts import Unit, as_number, mentions, parse_unit
+from substrate_pipeline.comparing.text.numbers import DIGITS, as_number
+from substrate_pipeline.comparing.text.units import Unit, parse_unit
 from substrate_pipeline.plans.model import KINDS, Signal
 from substrate_pipeline.plans.planexe.files import (
     OUTPUT_SECTIONS,
@@ -15,12 +16,10 @@ from substrate_pipeline.plans.planexe.files import (
     as_text,
     entries,
 )
+from substrate_pipeline.plans.text.mentions import mentions
 
 _NOTES = ("comment", "why_needed", "why_it_matters", "why_first", "consequence_if_false")
-# A comma counts only between thousands, since `1,5` may be a decimal.
-_ONE_NUMBER = re.compile(
-    r"([A-Z$€£₹¥]{0,3}) ?\d+(?:,\d{3})*(?:\.\d+)? ?(%|[A-Za-z]+(?: [A-Za-z]+)?)?"
-)
+_ONE_NUMBER = re.compile(rf"([A-Z$€£₹¥]{{0,3}}) ?(?:{DIGITS}) ?(%|[A-Za-z]+(?: [A-Za-z]+)?)?")
 
 
 def signals_of(parameters: Document) -> list[Signal]:
@@ -77,11 +76,11 @@ def _value(value: Any, unit: str | None) -> tuple[float | None, str | None]:
     if not isinstance(value, str):
         return None, json.dumps(value, sort_keys=True, ensure_ascii=False)
     text, declared = value.strip(), parse_unit(unit)
-    if _is_an_amount(text, declared) and (mention := next(mentions(text), None)):
+    if _is_an_amount(text, declared) and (found := mentions(text)):
         if (number := as_number(text.replace(",", ""))) is not None:
             return number, None
-        if mention.measure in (declared.measure, "count"):
-            return mention.amount / declared.scale, None
+        if found[0].measure in (declared.measure, "count"):
+            return found[0].amount / declared.scale, None
     return None, text or None
 
 

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-from substrate_pipeline.comparing.text.amounts import as_number
+from substrate_pipeline.comparing.text.numbers import as_number
 
 # Keeps every walk far from the recursion limit. A larger formula is compared word by word.
 MAX_TOKENS = 150

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
-from substrate_pipeline.comparing.text.amounts import Mention, mentions
-from substrate_pipeline.comparing.text.figures import ROUNDING, Figure, Sought, figures
+from substrate_pipeline.comparing.text.numbers import Figure, figures
 from substrate_pipeline.comparing.text.words import Rarity, Subject, about, subject
+from substrate_pipeline.plans.text.mentions import Mention, mentions
+from substrate_pipeline.plans.text.sought import ROUNDING, Sought
 
 _SENTENCE_END = re.compile(r"(?<=[^.]{2}[^.A-Z][.!?])(?<!approx\.)(?<! vs\.)\s+(?=[A-Z])")
 _CLAUSE_END = re.compile(r"(?<=[,;])\s+(?!20\d\d)|\s+(?=(?:and|while)\s+[^\s\d]+\s)")
@@ -138,11 +139,11 @@ def _clauses(sentence: str) -> list[str]:
         return [sentence]
     clauses = [""]
     for part in _CLAUSE_END.split(sentence):
-        if any(mentions(part)) and _stands_alone(clauses[-1]):
+        if mentions(part) and _stands_alone(clauses[-1]):
             clauses.append("")
         clauses[-1] = f"{clauses[-1]} {part}".lstrip()
     return [clause.removeprefix("and ").rstrip(",;") for clause in clauses]
 
 
 def _stands_alone(clause: str) -> bool:
-    return len(subject(clause)) >= _MIN_CLAUSE_WORDS and any(mentions(clause))
+    return len(subject(clause)) >= _MIN_CLAUSE_WORDS and bool(mentions(clause))

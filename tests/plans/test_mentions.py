@@ -1,6 +1,6 @@
 import pytest
 
-from substrate_pipeline.comparing.text.amounts import mentions
+from substrate_pipeline.plans.text.mentions import mentions
 
 HOUR, DAY = 3600, 86_400
 
@@ -20,6 +20,9 @@ HOUR, DAY = 3600, 86_400
         ("by Day 30", [(30 * DAY, "time")]),
         ("by 2027-Jun-30 or June 30, 2027", [(20270630, "date")] * 2),
         ("in Q3 2027", [(20270900, "date")]),
+        ("fifty (50)% within twenty-four (24) hours", [(0.5, "share"), (24 * HOUR, "time")]),
+        ("US$5M for 20 km^2 and 15 m", [(5e6, "usd"), (2e7, "area"), (15, "length")]),
+        ("option (4.1) has 250 ms", [(4.1, "count"), (0.25, "time")]),
         ("100 loaves", [(100, "count")]),
         ("Phase 2 uses ISO 9001, route A-12 and B52", []),
     ],

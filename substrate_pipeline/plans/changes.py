@@ -10,6 +10,7 @@ from substrate_pipeline.comparing.rules import VALUE_CHANGED
 from substrate_pipeline.comparing.text.units import parse_unit, same_amount, singular
 from substrate_pipeline.comparing.text.words import words
 from substrate_pipeline.findings.finding import Finding, Rule
+from substrate_pipeline.plans.arithmetic.equality import canonical, compared_terms
 from substrate_pipeline.plans.arithmetic.expansion import (
     Cutoff,
     cutoffs,
@@ -179,8 +180,8 @@ class Changes:
     def _same_formula(self, before: Quantity, after: Quantity) -> bool:
         if not before.formula or not after.formula:
             return before.formula == after.formula
-        old = formulas.canonical(before.formula, self._then)
-        new = formulas.canonical(after.formula, self._now)
+        old = canonical(before.formula, self._then)
+        new = canonical(after.formula, self._now)
         is_computed = before.value is None and after.value is None and before.tree and after.tree
         return old == new or bool(is_computed and self._same_effect(before, after))
 
@@ -202,9 +203,7 @@ class Changes:
         both = f"was {old}, and is now {new}"
         if not (before.tree and after.tree):
             return both
-        dropped, added = formulas.compared_terms(
-            before.formula or "", after.formula or "", self._then, self._now
-        )
+        dropped, added = compared_terms(before.tree, after.tree, self._then, self._now)
         terms = [f"{verb} {listed(t)}" for verb, t in (("dropped", dropped), ("added", added)) if t]
         return f"{' and '.join(terms)}: it {both}" if terms else both
 

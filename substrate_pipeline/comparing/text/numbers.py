@@ -32,7 +32,8 @@ _NUMERAL = re.compile(
       | \b(?P<word>{"|".join(_SPELT)})(?:-(?P<ones>{"|".join(_UNDER_TWENTY[1:10])}))?\b )
     (?:[ ]?(?!ms\b|m[\^²])(?P<multiple>{"|".join(MULTIPLES)})s?\b)?
     (?P<suffix>[+)]?[- ]?(?:(?:consecutive|continuous|business|working|calendar)[ ])?
-        (?!has\b)(?P<unit>% | [€$](?![ ]?\d) | (?:{"|".join(MEASURES)}|k?m(?:\^2|²))s?(?![\w^²])))?""",
+        (?P<unit>% | [€$](?![ ]?\d)
+          | (?!has\b)(?:{"|".join(MEASURES)}|k?m(?:\^2|²))s?(?![\w^²])))?""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
 # A value that is nothing but a number may also be written as `1 200` or `1.200,50`.

@@ -46,6 +46,9 @@ class Polynomial:
         """Its value if it has no variable, and otherwise None."""
         return None if self.variables else self.terms.get((), 0.0)
 
+    def __str__(self) -> str:
+        return " + ".join(sorted(f"{number:.12g}{powers}" for powers, number in self.terms.items()))
+
     def __add__(self, other: "Polynomial") -> "Polynomial":
         return _collected([*self.terms.items(), *other.terms.items()])
 
@@ -126,6 +129,6 @@ def _collected(terms: Iterable[tuple[Powers, float]]) -> Polynomial:
 
 
 def _opaque(function: str, parts: list[Polynomial]) -> Polynomial:
-    written = [sorted(f"{n:.9g}{powers}" for powers, n in part.terms.items()) for part in parts]
+    written = [str(part) for part in parts]
     in_order = sorted(written) if function in ("min", "max", "sum") else written
     return Polynomial.variable(f"{function}({hash_of(in_order)})")

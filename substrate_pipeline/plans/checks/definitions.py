@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from substrate_pipeline.comparing.text.units import parse_unit, same_amount
 from substrate_pipeline.findings.finding import Finding, Rule
+from substrate_pipeline.plans.arithmetic.equality import canonical
 from substrate_pipeline.plans.arithmetic.reach import stated_results
 from substrate_pipeline.plans.model import Signal
 from substrate_pipeline.plans.plan_version import PlanVersion
@@ -115,6 +116,6 @@ def _same_value(one: Signal, other: Signal) -> bool:
 
 def _two_formulas(signals: list[Signal], version: PlanVersion) -> str | None:
     texts = [s.formula_hint for s in signals if s.formula_hint and not s.is_beside_its_formula]
-    distinct = {formulas.canonical(t, version.graph.key): t for t in texts if formulas.parse(t)}
+    distinct = {canonical(t, version.graph.key): t for t in texts if formulas.parse(t)}
     shown = [f"`{formulas.right_side(text)}`" for text in distinct.values()]
     return f"has two formulas: {' and '.join(shown[:2])}" if len(shown) > 1 else None

@@ -42,6 +42,7 @@ def test_a_cycle_is_one_finding_that_leaves_out_what_it_feeds(audit):
         (value("shop_count", "4", "shops"), None),
         (value("oven_budget_eur", 7.5, "EUR_million"), None),
         (calculation(OVEN, "-actual_oven_cost_eur + oven_budget_eur", "EUR"), None),
+        (calculation(OVEN, "2 * (oven_budget_eur - actual_oven_cost_eur) / 2", "EUR"), None),
         (calculation(OVEN, "oven_budget_eur", "EUR"), f"`{OVEN}` has two formulas"),
         (calculation("tills", "2 * shop_count", "tills", value=8), None),
         (

@@ -3,24 +3,28 @@
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import yaml
 
 from substrate_pipeline.comparing.text.json_lines import JsonLines, JsonPath
-from substrate_pipeline.comparing.values import Number, levels
+from substrate_pipeline.comparing.values import Number, levels, value_at
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import parse_json
+from substrate_pipeline.yaml_trees import Build, Limit, Node, yaml_documents
 
 ENDINGS = (".json", ".yaml", ".yml")
 MAX_CHARACTERS = 16_000_000
 MAX_DEPTH = 64
-YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 MAX_ALIASED_VALUES = 100_000
 
-_TOO_DEEP = f"nested more than the limit of {MAX_DEPTH} levels deep"
+_DEPTH = Limit(MAX_DEPTH, f"nested more than the limit of {MAX_DEPTH} levels deep")
+_ALIASES = Limit(
+    MAX_ALIASED_VALUES,
+    f"its aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values",
+)
 _ESCAPE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
 _YAML_NUMBER = re.compile(r"[-+]?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?")
 _YAML_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -54,7 +58,7 @@ def parse_document(text: str, file: object) -> Parsed:
     if not isinstance(parsed.value, dict | list):
         raise InputError("holds no JSON or YAML object or list", file)
     if len(parsed.levels) > MAX_DEPTH + 1:
-        raise InputError(_TOO_DEEP, file)
+        raise InputError(_DEPTH.problem, file)
     return parsed
 
 
@@ -82,117 +86,81 @@ def _json(text: str, file: object) -> Parsed:
     return Parsed(value, lines.line, list(lines.repeated_keys()) if has_repeats else [])
 
 
-@dataclass(slots=True)
-class _Open:
-    """A YAML object or list whose end has not come yet."""
-
-    value: Any
-    start: Any
-    values_before: int
-    key: tuple[str, int] | None = None
-    merged: list[Any] = field(default_factory=list)
-
-
-class _YamlTree:
-    """Builds a tree from the parser's events, so that no tag is ever acted on."""
-
-    def __init__(self, file: object) -> None:
-        self.file = file
-        self.documents: list[Any] = []
-        self.lines: dict[int, dict[str | int, int]] = {}
-        """For the id of each object and list, the lines of its members."""
-        self.repeated: list[tuple[str, int]] = []
-        self._open = [_Open(self.documents, None, 0)]
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._values = self._aliased = 0
-
-    def take(self, event: Any) -> None:
-        """Add one event to the tree."""
-        line = event.start_mark.line + 1
-        if (getattr(event, "tag", None) or "").startswith(f"{_STANDARD_TAG}python"):
-            raise InputError("has a tag that asks to run Python", self.file, line)
-        if isinstance(event, yaml.ScalarEvent):
-            self._values += 1
-            is_key = isinstance(self._open[-1].value, dict) and self._open[-1].key is None
-            self._add(event.value if is_key else _scalar(event), event, 1)
-        elif isinstance(event, yaml.AliasEvent):
-            self._alias(str(event.anchor), line)
-        elif isinstance(event, yaml.CollectionStartEvent):
-            if len(self._open) > MAX_DEPTH:
-                raise InputError(_TOO_DEEP, self.file, line)
-            empty: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
-            self.lines[id(empty)] = {}
-            self._open.append(_Open(empty, event, self._values))
-            self._values += 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            self._close(self._open.pop())
-
-    def _alias(self, name: str, line: int) -> None:
-        if name not in self._anchors:
-            raise InputError(f"invalid YAML: `*{name}` follows no whole anchor", self.file, line)
-        value, size = self._anchors[name]
-        self._values += size
-        self._aliased += size
-        if self._aliased > MAX_ALIASED_VALUES:
-            problem = f"its aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values"
-            raise InputError(problem, self.file, line)
-        self._place(value, line)
-
-    def _close(self, done: _Open) -> None:
-        value = done.value
-        for other in done.merged:
-            for key in other:
-                if key not in value:
-                    value[key] = other[key]
-                    self.lines[id(value)][key] = self.lines[id(other)][key]
-        if tag := _own_tag(done.start):
-            value = {tag: value}
-            self.lines[id(value)] = {tag: done.start.start_mark.line + 1}
-        self._add(value, done.start, self._values - done.values_before)
-
-    def _add(self, value: Any, event: Any, size: int) -> None:
-        if event.anchor:
-            self._anchors[event.anchor] = value, size
-        self._place(value, event.start_mark.line + 1)
-
-    def _place(self, value: Any, line: int) -> None:
-        parent = self._open[-1]
-        lines = self.lines.setdefault(id(parent.value), {})
-        if isinstance(parent.value, list):
-            if value is not None or parent.value is not self.documents:
-                lines[len(parent.value)] = line
-                parent.value.append(value)
-        elif parent.key is None:
-            parent.key = str(value) if isinstance(value, str) else json.dumps(value), line
-        else:
-            (key, line), parent.key = parent.key, None
-            others = value if isinstance(value, list) else [value]
-            if key == "<<" and all(isinstance(other, dict) for other in others):
-                parent.merged += others
-                return
-            if key in parent.value:
-                self.repeated.append((key, line))
-            parent.value[key], lines[key] = value, line
-
-
-def _yaml(text: str, file: object) -> Parsed:
-    tree = _YamlTree(file)
+def yaml_nodes(text: str, file: object, build: Build) -> list[Node]:
+    """Return the documents of a YAML file, with the values that `build` makes of them."""
     try:
-        for event in yaml.parse(text, YAML_LOADER):
-            tree.take(event)
+        return list(yaml_documents(text, file, build, _DEPTH, _ALIASES))
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "unreadable")
         raise InputError(f"invalid YAML: {problem}", file, mark and mark.line + 1) from None
-    root = tree.documents if len(tree.documents) > 1 else next(iter(tree.documents), None)
+
+
+def _yaml(text: str, file: object) -> Parsed:
+    tree = _YamlTree(file)
+    documents = [node for node in yaml_nodes(text, file, tree.build) if node.value is not None]
+    root = documents[0].value if len(documents) == 1 else tree.listed(documents) or None
 
     def line(path: JsonPath) -> int:
-        found, value = 1, root
-        for step in path:
-            found, value = tree.lines[id(value)][step], value[step]  # type: ignore[index]
-        return found
+        return tree.lines[id(value_at(root, path[:-1]))][path[-1]] if path else 1
 
-    return Parsed(root, line, tree.repeated)
+    return Parsed(root, line, sorted(tree.repeated, key=lambda key_and_line: key_and_line[1]))
+
+
+class _YamlTree:
+    """Builds the values of a YAML file as they are written, and never acts on a tag."""
+
+    def __init__(self, file: object) -> None:
+        self.file = file
+        self.lines: dict[int, dict[str | int, int]] = {}
+        """For the id of each object and list, the lines of its members."""
+        self.repeated: list[tuple[str, int]] = []
+
+    def build(self, event: Any, inside: list[Node]) -> Any:
+        """Return the value that starts with this event."""
+        line = event.start_mark.line + 1
+        if isinstance(event, yaml.AliasEvent):
+            problem = f"invalid YAML: `*{event.anchor}` follows no whole anchor"
+            raise InputError(problem, self.file, line)
+        if (event.tag or "").startswith(f"{_STANDARD_TAG}python"):
+            raise InputError("has a tag that asks to run Python", self.file, line)
+        if isinstance(event, yaml.ScalarEvent):
+            return _scalar(event)
+        is_object = isinstance(event, yaml.MappingStartEvent)
+        value = self._object(inside) if is_object else self.listed(inside)
+        if tag := _own_tag(event):
+            value = {tag: value}
+            self.lines[id(value)] = {tag: line}
+        return value
+
+    def listed(self, items: list[Node]) -> list[Any]:
+        """Return the list that has these items."""
+        made = [item.value for item in items]
+        self.lines[id(made)] = {index: item.line for index, item in enumerate(items)}
+        return made
+
+    def _object(self, inside: list[Node]) -> dict[str, Any]:
+        made: dict[str, Any] = {}
+        lines = self.lines[id(made)] = {}
+        merged = []
+        for key, (_, value) in zip(inside[::2], inside[1::2], strict=True):
+            name, others = _key(key), value if isinstance(value, list) else [value]
+            if name == "<<" and all(isinstance(other, dict) for other in others):
+                merged += others
+                continue
+            if name in made:
+                self.repeated.append((name, key.line))
+            made[name], lines[name] = value, key.line
+        for other in merged:
+            for name in (name for name in other if name not in made):
+                made[name], lines[name] = other[name], self.lines[id(other)][name]
+        return made
+
+
+def _key(node: Node) -> str:
+    if isinstance(node.event, yaml.ScalarEvent):
+        return str(node.event.value)
+    return str(node.value) if isinstance(node.value, str) else json.dumps(node.value)
 
 
 def _scalar(event: Any) -> Any:

@@ -7,18 +7,20 @@ are sealed together, so a change still shows. Every value stays on its line.
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from typing import NamedTuple
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import polars as pl
 import yaml
 
 from substrate_pipeline.comparing.embedded import has_a_mask, is_a_mask, is_a_placeholder
 from substrate_pipeline.comparing.files import File
-from substrate_pipeline.comparing.parsing import YAML_LOADER, is_json
+from substrate_pipeline.comparing.parsing import is_json, yaml_nodes
 from substrate_pipeline.comparing.values import ID_WORDS, is_empty, is_random_id, name_words
 from substrate_pipeline.masking import may_hold_a_secret, with_secrets_replaced
+from substrate_pipeline.yaml_trees import Node
 
 _SEAL = re.compile(r"‹secret-(\d+)›")
 SEALED_APART = "‹secret-0"
@@ -60,23 +62,22 @@ class _Scalar(NamedTuple):
     """Whether it is a key, or stands under a name such as `id`."""
 
 
-@dataclass
-class _Open:
-    """A list, or an object whose keys and values alternate. None stands for what is no scalar."""
+class _Container(NamedTuple):
+    """A list, or an object whose keys and values alternate. None stands for an alias."""
 
     is_object: bool
-    key: str
+    parts: list["_Scalar | _Container | None"]
+
+
+class _Place(NamedTuple):
+    """Where an object or a list lies."""
+
+    key: str = ""
     above: str = ""
     """The key of what it lies in."""
-    parts: list[_Scalar | None] = field(default_factory=list)
-    data: list[_Scalar] = field(default_factory=list)
-    """The values under its key `data`, which wait until its `kind` is known."""
-
-    @property
-    def next_key(self) -> str:
-        """The key under which its next value lies."""
-        last = self.parts[-1] if self.is_object and self.parts else None
-        return last.text if last else self.key
+    is_in_an_object: bool = False
+    is_secret: bool = False
+    """Whether it is the `data` of a Kubernetes secret."""
 
 
 def sealed(files: Sequence[File], data_file: str | None) -> tuple[list[File], set[str]]:
@@ -216,74 +217,67 @@ def _spoken(key: str) -> str:
 
 def _scalars(file: File) -> list[_Scalar]:
     """Return the keys and values of a valid JSON or YAML file, in order."""
-    text, found, stack = file.content or "", list[_Scalar](), [_Open(False, "")]
-    for event in _json_events(text) if is_json(text, file.file) else _yaml_events(text):
-        if isinstance(event, bool):
-            stack.append(_Open(event, stack[-1].next_key, stack[-1].key))
-        elif event == "end":
-            found += _judged(stack.pop(), stack[-1])
-            stack[-1].parts.append(None)
-        else:
-            stack[-1].parts.append(event if isinstance(event, _Scalar) else None)
+    text = file.content or ""
+    if is_json(text, file.file):
+        roots = _json_roots(text)
+    else:
+        roots = [node.value for node in yaml_nodes(text, file.file, partial(_yaml_part, text))]
+    found = (it for root in roots if isinstance(root, _Container) for it in _marked(root, _Place()))
     return sorted(found, key=lambda scalar: scalar.start)
 
 
-def _judged(done: _Open, parent: _Open) -> Iterator[_Scalar]:
-    """Yield the scalars of an object or a list, with the secrets marked."""
-    keys, values = (done.parts[::2], done.parts[1::2]) if done.is_object else ([], done.parts)
-    names = [key.text if key else "" for key in keys] or [done.key] * len(values)
-    given = {name.lower(): value.text for name, value in zip(names, values, strict=False) if value}
-    is_a_vault = _HOLDS_SEVERAL.search(_spoken(done.key))
-    # Kubernetes keeps a secret's values under `data`, which a sorted dump puts before its `kind`.
-    if given.get("kind") == "Secret":
-        yield from (value._replace(is_secret=True) for value in done.data)
-    else:
-        yield from done.data
+def _marked(container: _Container, place: _Place) -> Iterator[_Scalar]:
+    """Yield the scalars in an object or a list, at any depth, with the secrets marked."""
+    is_object, parts = container
+    scalars = [part if isinstance(part, _Scalar) else None for part in parts]
+    keys, values = (scalars[::2], scalars[1::2]) if is_object else ([], scalars)
+    names = [key.text if key else "" for key in keys] or [place.key] * len(values)
+    given = {name.lower(): value.text for name, value in zip(names, values, strict=True) if value}
     yield from (key._replace(is_an_id=True) for key in keys if key)
-    called = next((given[it] for it in given if it.endswith(("name", "key"))), done.key)
+    for before, part in pairwise([None, *parts]):
+        if isinstance(part, _Container):
+            key = before.text if is_object and isinstance(before, _Scalar) else place.key
+            is_data = is_object and key == "data" and given.get("kind") == "Secret"
+            yield from _marked(part, _Place(key, place.key, is_object, is_data))
+
+    holds_secrets = _HOLDS_SEVERAL.search(_spoken(place.key))
+    called = next((given[it] for it in given if it.endswith(("name", "key"))), place.key)
     for name, value, before in zip(names, values, [None, *values], strict=False):
-        if done.is_object and name.lower().endswith(("value", "default")):
+        if not value:
+            continue
+        if is_object and name.lower().endswith(("value", "default")):
             name = f"{name} {called}"
-        elif is_a_vault and (parent.is_object or not done.is_object):
+        elif holds_secrets and (place.is_in_an_object or not is_object):
             name = "secret"
-        elif before and not done.is_object and (before.text[:1] == "-" or len(values) == 2):
+        elif before and not is_object and (before.text[:1] == "-" or len(values) == 2):
             # An option of a command, or a pair such as a header.
-            name = "" if value and value.text[:1] == "-" else f"{name} {before.text}"
-        if value:
-            is_an_id = not ID_WORDS.isdisjoint(name_words(name)[-1:])
-            around = "" if is_an_id else _spoken(f"{done.above} {done.key}")
-            is_one = is_secret(name, value.text) or bool(
-                _IF_OPAQUE.search(around) and _is_a_key(value.text)
-            )
-            judged = value._replace(is_secret=value.is_secret or is_one, is_an_id=is_an_id)
-            if done.key == "data" and parent.is_object:
-                parent.data.append(judged)
-            else:
-                yield judged
+            name = "" if value.text[:1] == "-" else f"{name} {before.text}"
+        is_an_id = not ID_WORDS.isdisjoint(name_words(name)[-1:])
+        around = "" if is_an_id else _spoken(f"{place.above} {place.key}")
+        is_a_key_there = bool(_IF_OPAQUE.search(around)) and _is_a_key(value.text)
+        is_one = value.is_secret or place.is_secret or is_secret(name, value.text) or is_a_key_there
+        yield value._replace(is_secret=is_one, is_an_id=is_an_id)
 
 
-_Event = bool | str | _Scalar
-"""Whether what opens is an object, `end`, `alias`, or a scalar."""
-
-
-def _json_events(text: str) -> Iterator[_Event]:
+def _json_roots(text: str) -> list[_Scalar | _Container | None]:
+    open_ones = [_Container(False, [])]
     for part in _JSON_PART.finditer(text):
-        if (spelt := part[0]) in "[]{}":
-            yield spelt == "{" if spelt in "[{" else "end"
+        spelt, parts = part[0], open_ones[-1].parts
+        if spelt in "[{":
+            parts.append(opened := _Container(spelt == "{", []))
+            open_ones.append(opened)
+        elif spelt in "]}":
+            open_ones.pop()
         else:
-            yield _Scalar(json.loads(spelt) if spelt[0] == '"' else spelt, *part.span())
+            parts.append(_Scalar(json.loads(spelt) if spelt[0] == '"' else spelt, *part.span()))
+    return open_ones[0].parts
 
 
-def _yaml_events(text: str) -> Iterator[_Event]:
-    for event in yaml.parse(text, YAML_LOADER):
-        if isinstance(event, yaml.CollectionStartEvent):
-            yield isinstance(event, yaml.MappingStartEvent)
-        elif isinstance(event, yaml.CollectionEndEvent):
-            yield "end"
-        elif isinstance(event, yaml.ScalarEvent) and event.start_mark and event.end_mark:
-            end = event.end_mark.index
-            properties = _YAML_PROPERTIES.match(text, event.start_mark.index, end)
-            is_named_one = is_secret(event.anchor or "", event.value)
-            yield _Scalar(event.value, properties.end() if properties else end, end, is_named_one)
-        elif isinstance(event, yaml.AliasEvent):
-            yield "alias"
+def _yaml_part(text: str, event: Any, inside: list[Node]) -> _Scalar | _Container:
+    if isinstance(event, yaml.CollectionStartEvent):
+        parts = [None if isinstance(it.event, yaml.AliasEvent) else it.value for it in inside]
+        return _Container(isinstance(event, yaml.MappingStartEvent), parts)
+    start, end = event.start_mark.index, event.end_mark.index
+    properties = _YAML_PROPERTIES.match(text, start, end)
+    is_named_one = is_secret(event.anchor or "", event.value)
+    return _Scalar(event.value, properties.end() if properties else end, end, is_named_one)

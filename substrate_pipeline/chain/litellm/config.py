@@ -14,9 +14,11 @@ from pydantic import BeforeValidator, Field
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import read_text
 from substrate_pipeline.settings import Settings
+from substrate_pipeline.yaml_trees import Limit, yaml_documents
 
 FROM_ENVIRONMENT = "os.environ/"
 MOST_VALUES, DEEPEST, MOST_FILES = 500_000, 100, 100
+_PAST_THE_LIMIT = f"past the limit of {MOST_VALUES:,} values from aliases, or {DEEPEST} levels"
 SECTIONS = ("litellm_settings", "router_settings")
 
 
@@ -156,17 +158,11 @@ def _load(path: Path) -> dict[str, Any]:
 
 
 def _check_size(text: str, path: Path) -> None:
-    """Count the values as they would be with every alias written out, without building them."""
-    size, anchors = 0, dict[str | None, int]()
-    open_ones: list[tuple[str | None, int]] = []
-    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-        if isinstance(event, yaml.CollectionStartEvent):
-            anchors[event.anchor] = MOST_VALUES  # An alias inside its own anchor has no end.
-            open_ones.append((event.anchor, size))
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, began_at = open_ones.pop()
-            anchors[anchor] = size - began_at
-        size += anchors.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if size > MOST_VALUES or len(open_ones) > DEEPEST:
-            limits = f"{MOST_VALUES:,} values, with aliases written out, and {DEEPEST} levels"
-            raise InputError(f"past the limit of {limits}", path)
+    """Refuse what would exhaust PyYAML's loader. That gives the values, since LiteLLM uses it."""
+
+    def refuse_loose_alias(event: object, inside: object) -> None:
+        if isinstance(event, yaml.AliasEvent):
+            raise InputError(f"an alias has no anchor, or repeats itself {_PAST_THE_LIMIT}", path)
+
+    limits = Limit(DEEPEST, _PAST_THE_LIMIT), Limit(MOST_VALUES, _PAST_THE_LIMIT)
+    list(yaml_documents(text, path, refuse_loose_alias, *limits))

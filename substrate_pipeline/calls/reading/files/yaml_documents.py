@@ -10,6 +10,7 @@ from substrate_pipeline.calls.reading.batch import Batch, Place
 from substrate_pipeline.calls.reading.files.documents import read_whole
 from substrate_pipeline.calls.reading.json_values import JSON_STRING, TOO_DEEP, LimitError
 from substrate_pipeline.calls.reading.recognition import Recogniser
+from substrate_pipeline.errors import InputError
 
 _DEEPEST = 500
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -30,7 +31,7 @@ def read_yaml(stream: BinaryIO, recogniser: Recogniser) -> Iterator[Batch]:
             if type(value) in (dict, list):
                 text = place.as_keyed(json.dumps(value, default=bytes.hex))
                 batch.add(recogniser, value, text, place)
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, InputError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         why = error if isinstance(error, LimitError) else getattr(error, "problem", "not text")
         batch.reject(mark.line + 1 if mark else place.line, f"invalid YAML: {why}", "")
@@ -38,44 +39,27 @@ def read_yaml(stream: BinaryIO, recogniser: Recogniser) -> Iterator[Batch]:
 
 
 def _documents(data: bytes) -> Iterator[tuple[Any, dict[int, int]]]:
-    """Yield each document, with the line of each object in it by its `id`.
-
-    PyYAML's own loader gives no lines, recurses without a limit, and lets aliases multiply.
-    """
+    """Yield each document, with the line of each object in it by its `id`."""
     import yaml
 
+    from substrate_pipeline.yaml_trees import Limit, Node, yaml_documents
+
     lines: dict[int, int] = {}
-    anchors: dict[str, tuple[Any, int]] = {}
-    open_ones: list[tuple[Any, list[Any], int]] = []
-    value: Any
-    event: Any
-    size = 0
-    for event in yaml.parse(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-        began_at = size
-        if isinstance(event, yaml.CollectionStartEvent):
-            open_ones.append((event, [], size := size + 1))
-            if len(open_ones) > _DEEPEST:
-                raise LimitError(TOO_DEEP)
-            continue
-        if isinstance(event, yaml.CollectionEndEvent):
-            event, value, began_at = open_ones.pop()
-            if isinstance(event, yaml.MappingStartEvent):
-                value = dict(zip(map(_key, value[::2]), value[1::2], strict=True))
-                lines[id(value)] = event.start_mark.line + 1  # type: ignore[union-attr]
-        elif isinstance(event, yaml.ScalarEvent):
-            value, size = _scalar(event), size + 1 + len(event.value)
-        elif isinstance(event, yaml.AliasEvent):
-            value, its_size = anchors.get(event.anchor or "", (None, 0))
-            if (size := size + its_size) > 10 * len(data):
-                raise LimitError("its aliases repeat more than ten times its size")
-        else:
-            continue
-        if event.anchor and not isinstance(event, yaml.AliasEvent):
-            anchors[event.anchor] = value, size - began_at
-        if open_ones:
-            open_ones[-1][1].append(value)
-        else:
-            yield value, lines
+
+    def build(event: Any, inside: list[Node]) -> Any:
+        values = [node.value for node in inside]
+        if isinstance(event, yaml.MappingStartEvent):
+            made = dict(zip(map(_key, values[::2]), values[1::2], strict=True))
+            lines[id(made)] = Node(event, made).line
+            return made
+        if isinstance(event, yaml.ScalarEvent):
+            return _scalar(event)
+        return None if isinstance(event, yaml.AliasEvent) else values
+
+    depth = Limit(_DEEPEST, TOO_DEEP)
+    aliases = Limit(10 * len(data), "its aliases repeat more than ten times its size")
+    for node in yaml_documents(data, None, build, depth, aliases, lambda text: 1 + len(text)):
+        yield node.value, lines
 
 
 def _scalar(event: Any) -> Any:

@@ -50,7 +50,7 @@ def duplicate_keys(repeated: Iterable[tuple[str, int]], file: str) -> Iterator[F
 
 def own_findings(document: Document, source: SourceText | None) -> Iterator[Finding]:
     """Yield what is wrong with one document, in itself and against its source."""
-    yield from duplicate_keys(document.parsed.repeated, document.file)
+    yield from duplicate_keys(document.parsed.repeated(), document.file)
     for at in source.unsupported(document) if source else ():
         name, value = document.name(at), document.at(at)
         message = f"`{name}` is {shown(value)}, which the source text does not give"
@@ -165,7 +165,7 @@ class DocumentPair:
             rule, details["after"] = PATH_CHANGED, it.new_path
             message = f"`{it.path}` was {found.kind} to `{it.new_path}`"
         if left := self._references(found):
-            # A list without a name is named by what it holds, the reference included.
+            # An inner list is named by what it holds, so its name already shows the reference.
             holders = (at[:-1] if [*map(type, at[-2:])] == [int, int] else at for at in left[:3])
             names = ", ".join(f"`{self.new.name(at)}`" for at in holders)
             names += f" and {len(left) - 3:,} more" * (len(left) > 3)

@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from operator import itemgetter
 from typing import Any
 
 import yaml
 
-from substrate_pipeline.comparing.text.json_lines import JsonLines, JsonPath
+from substrate_pipeline.comparing.text.json_lines import JsonPath, json_lines
 from substrate_pipeline.comparing.values import Number, levels, value_at
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import parse_json
@@ -37,8 +38,8 @@ class Parsed:
 
     value: Any
     line: Callable[[JsonPath], int]
-    repeated: list[tuple[str, int]]
-    """Each key that its object already had, with its line. The last one's value counts."""
+    repeated: Callable[[], list[tuple[str, int]]]
+    """Gives each key that its object already had, with its line. The last one's value counts."""
 
     @cached_property
     def levels(self) -> list[list[Any]]:
@@ -72,18 +73,10 @@ def _json(text: str, file: object) -> Parsed:
     # Half of a surrogate pair is valid JSON, but can be neither printed nor stored.
     if "\\u" in text:
         text = _ESCAPE.sub(lambda found: r"\ufffd" if found[1] else found[0], text)
-    has_repeats = False
-
-    def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        nonlocal has_repeats
-        if len(made := dict(pairs)) < len(pairs):
-            has_repeats = True
-        return made
-
-    numbers = dict.fromkeys(("parse_int", "parse_float", "parse_constant"), Number)
-    value = parse_json(text, file, object_pairs_hook=as_dict, **numbers)
-    lines = JsonLines(text, has_repeats=has_repeats)
-    return Parsed(value, lines.line, list(lines.repeated_keys()) if has_repeats else [])
+    value = parse_json(text, file, parse_int=Number, parse_float=Number, parse_constant=Number)
+    # An old version's lines are never needed, so they are found only on demand.
+    found = cache(lambda: json_lines(text))
+    return Parsed(value, lambda path: found().lines.get(path, 1), lambda: found().repeated)
 
 
 def yaml_nodes(text: str, file: object, build: Build) -> list[Node]:
@@ -104,7 +97,7 @@ def _yaml(text: str, file: object) -> Parsed:
     def line(path: JsonPath) -> int:
         return tree.lines[id(value_at(root, path[:-1]))][path[-1]] if path else 1
 
-    return Parsed(root, line, sorted(tree.repeated, key=lambda key_and_line: key_and_line[1]))
+    return Parsed(root, line, lambda: sorted(tree.repeated, key=itemgetter(1)))
 
 
 class _YamlTree:

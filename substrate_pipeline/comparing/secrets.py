@@ -18,6 +18,7 @@ import yaml
 from substrate_pipeline.comparing.embedded import has_a_mask, is_a_mask, is_a_placeholder
 from substrate_pipeline.comparing.files import File
 from substrate_pipeline.comparing.parsing import is_json, yaml_nodes
+from substrate_pipeline.comparing.text.json_lines import JSON_TOKEN
 from substrate_pipeline.comparing.values import ID_WORDS, is_empty, is_random_id, name_words
 from substrate_pipeline.masking import may_hold_a_secret, with_secrets_replaced
 from substrate_pipeline.yaml_trees import Node
@@ -43,7 +44,6 @@ _SPELT_WORD = re.compile(r"[A-Z]?[a-z]{3,}|\b[A-Z]{3,}\b|\b\d+\b")
 _FROM_THE_ENVIRONMENT = re.compile(r"(?:os\.|process\.)?env(?:iron)?[/:.]\w+")
 # What a form shows beside its field for a password, in any language.
 _CAPTION = re.compile(r"[^a-z\d]\S*(?: \S+){2,}|[^a-z\W\d]\D* \D+|.*[^\x00-\u024f‹›•…].*")
-_JSON_PART = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\[\]{}]|[^\s,:\[\]{}]+')
 _YAML_PROPERTIES = re.compile(r"(?:[&!]\S*\s+)*")
 # A shorter secret, such as `admin`, is as likely to be an ordinary word where it stands again.
 _SHORTEST_SOUGHT = 8
@@ -84,7 +84,7 @@ def sealed(files: Sequence[File], data_file: str | None) -> tuple[list[File], se
     """Return the files without their secrets, and those secrets.
 
     In the JSON or YAML files that are called `data_file`, a name such as `password` marks one.
-    Without such files, only keys of a well-known form go.
+    Without such files, only keys of a well-known form are sealed.
     """
     texts = [file.content or "" for file in files]
     if not any(map(may_hold_a_secret, texts)):
@@ -103,25 +103,25 @@ def sealed(files: Sequence[File], data_file: str | None) -> tuple[list[File], se
 
 
 def sealed_apart(content: pl.Expr) -> pl.Expr:
-    """Renumber seals that were made on another occasion, so that none passes for a present one."""
+    """Renumber the seals of an earlier run, so that none is taken for a seal of this one."""
     return content.str.replace_all(_SEAL.pattern, SEALED_APART + "${1}›")
 
 
 def is_secret(key: str, value: str) -> bool:
-    """Return whether a value under this key is one, and not a label or a reference to one."""
+    """Return whether a value under this key is a secret, and not a label or a reference to one."""
     if is_empty(value) or value.lower() in ("true", "false") or _CAPTION.fullmatch(value):
         return False
     if _FROM_THE_ENVIRONMENT.fullmatch(value) or is_a_mask(value) or is_a_placeholder(value):
         return False
     name = _spoken(key)
     if name == "key":
-        # That is as often the id of an item, or the name of a setting.
+        # A `key` is just as often the id of an item, or the name of a setting.
         return _is_a_key(value)
     return bool(_ALWAYS.search(name)) or _is_opaque_under(name, value)
 
 
 def _is_opaque_under(name: str, value: str) -> bool:
-    """Return whether a value is no words, and its name speaks of secrets anywhere."""
+    """Return whether a value does not read as words, and its name mentions a secret."""
     if not (found := _IF_OPAQUE.search(name)):
         return False
     # `token_url` and `secret_name` only tell of a secret, so their value must look random too.
@@ -135,7 +135,7 @@ def _is_a_key(value: str) -> bool:
 
 
 def _is_random(value: str) -> bool:
-    """Return whether a long value without spaces is largely no words or numbers."""
+    """Return whether a value is long, has no spaces, and is not mostly words or numbers."""
     unspelt = _SPELT_WORD.sub("", value.replace("_", "-"))
     size, rest = (sum(map(str.isalnum, text)) for text in (value, unspelt))
     return " " not in value and size >= _SHORTEST_RANDOM and 3 * rest > size
@@ -179,7 +179,7 @@ class _Seals:
         return _WORD.sub(self._sealed_if_known, text) if self.numbers else text
 
     def _is_known(self, text: str) -> bool:
-        """A plain word, such as `Passwort` in a translation, is no secret where it stands again."""
+        """Return whether a text is a secret found elsewhere. A plain word never counts."""
         return text in self.numbers and not (text.isalpha() and text[1:].islower())
 
     def _sealed_if_named(self, pair: re.Match[str]) -> str:
@@ -193,7 +193,7 @@ class _Seals:
         return pair[1] + self._seal(value) + pair[2][len(value) :]
 
     def _sealed_if_random(self, word: re.Match[str]) -> str:
-        """Hashes have one letter case, and the random ids of the file's items are known."""
+        """Seal a random word. A hash, which has one letter case, and an item's id are left."""
         has_all = all(any(map(kind, word[0])) for kind in (str.isupper, str.islower, str.isdigit))
         is_a_key = has_all and word[0] not in self._ids and _is_random(word[0])
         return self._seal(word[0]) if is_a_key else word[0]
@@ -261,7 +261,7 @@ def _marked(container: _Container, place: _Place) -> Iterator[_Scalar]:
 
 def _json_roots(text: str) -> list[_Scalar | _Container | None]:
     open_ones = [_Container(False, [])]
-    for part in _JSON_PART.finditer(text):
+    for part in JSON_TOKEN.finditer(text):
         spelt, parts = part[0], open_ones[-1].parts
         if spelt in "[{":
             parts.append(opened := _Container(spelt == "{", []))

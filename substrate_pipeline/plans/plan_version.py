@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from substrate_pipeline.comparing.files import VersionFiles
+from substrate_pipeline.comparing.text.json_lines import JsonLines, json_lines
 from substrate_pipeline.plans.arithmetic.intervals import ANY
 from substrate_pipeline.plans.arithmetic.reach import Reach
 from substrate_pipeline.plans.model import Gate, Range, Signal, band_of
@@ -14,6 +15,7 @@ from substrate_pipeline.plans.planexe.drops import Drop, read_drops, valid_drops
 from substrate_pipeline.plans.planexe.files import (
     BOUNDS,
     DIGEST,
+    JSON_FILES,
     PARAMETERS,
     SIMULATION,
     Document,
@@ -38,7 +40,6 @@ class PlanVersion:
     def __init__(self, files: VersionFiles) -> None:
         self.files, self.version = files, files.version
         self.parameters = parse_parameters(files.text(PARAMETERS), files.paths[PARAMETERS])
-        self._lines: dict[str, dict[str, int]] = {}
 
     @classmethod
     def stored(
@@ -124,13 +125,17 @@ class PlanVersion:
         unknown = None if self.ranges is not None else ANY
         return Reach(self.graph, lambda quantity: self.drawn(quantity) or unknown)
 
+    @cached_property
+    def json_lines(self) -> dict[str, JsonLines]:
+        """Where the keys and items are in each of its usable JSON files."""
+        texts = self.files.texts
+        return {name: json_lines(texts[name]) for name in JSON_FILES if name in texts}
+
     def place(self, *names: str, file: str = PARAMETERS) -> dict[str, Any]:
         """Return the `file` and `line` of a finding about the first of these names that is there.
 
         If none is, the line is where a gate would belong, or else the first.
         """
-        if file not in self._lines:
-            self._lines[file] = lines_by_name(self.files.texts[file], file)
         named = self.graph.named
         aliases = [alias for n in names for alias in (n, *(named[n].names if n in named else ()))]
         lines = filter(None, map(self._lines[file].get, [*aliases, "thresholds"]))
@@ -149,6 +154,13 @@ class PlanVersion:
         """Return the gates that test this quantity or one computed from it, its own first."""
         reached = [self.graph.quantities[n] for n in [name, *self.graph.downstream(name)]]
         return [gate for q in reached for gate in q.names if gate in (self.gates or ())]
+
+    @cached_property
+    def _lines(self) -> dict[str, dict[str, int]]:
+        return {
+            name: lines_by_name(found.lines, self.parameters if name == PARAMETERS else {})
+            for name, found in self.json_lines.items()
+        }
 
     @cached_property
     def _simulation(self) -> Document | None:

@@ -50,14 +50,14 @@ def test_bad_input_is_refused_with_its_place(name, text, problem, line):
 )
 def test_a_repeated_key_is_noted_and_the_last_counts(name, text):
     parsed = parse_document(text, name)
-    assert (parsed.value, parsed.repeated) == ({"x": [{"a": "2"}, {"a": "3"}]}, [("a", 2)])
+    assert (parsed.value, parsed.repeated()) == ({"x": [{"a": "2"}, {"a": "3"}]}, [("a", 2)])
 
 
 def test_yaml_keeps_what_was_written_and_follows_merges():
     text = "base: &b {zip: 0123, land: NO, n: 1}\non:\n  <<: *b\n  n: !Ref x\n---\n- 12:30\n---\n"
     parsed = parse_document(text, "a.yaml")
     assert parsed.value[0]["on"] == {"zip": "0123", "land": "NO", "n": "!Ref x"}
-    assert (parsed.value[1:], parsed.repeated) == ([["12:30"]], [])
+    assert (parsed.value[1:], parsed.repeated()) == ([["12:30"]], [])
     assert [parsed.line(at) for at in ((0, "on", "n"), (0, "on", "zip"), (1, 0))] == [4, 1, 6]
 
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from substrate_pipeline.comparing.files import VersionFiles
 from substrate_pipeline.comparing.findings import duplicate_keys
-from substrate_pipeline.comparing.text.json_lines import JsonLines
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.plans.checks.citations import citation_findings
 from substrate_pipeline.plans.checks.definitions import conflicts, cycles, undefined_inputs
@@ -18,7 +16,6 @@ from substrate_pipeline.plans.checks.gates import gate_findings
 from substrate_pipeline.plans.checks.ranges import range_findings
 from substrate_pipeline.plans.checks.units import fractions_out_of_range, unit_mismatches
 from substrate_pipeline.plans.plan_version import PlanVersion
-from substrate_pipeline.plans.planexe.files import JSON_FILES
 
 
 def check_version(version: PlanVersion, prior: PlanVersion | None = None) -> list[Finding]:
@@ -37,13 +34,12 @@ def check_version(version: PlanVersion, prior: PlanVersion | None = None) -> lis
         *citation_findings(version),
         *unrelated_replacements(prior, version),
         *unrelated_carriers(version),
-        *_repeated_keys(version.files),
+        *_repeated_keys(version),
         *invalid_drops(version),
         *uncarried_claims(version),
     ]
 
 
-def _repeated_keys(files: VersionFiles) -> Iterator[Finding]:
-    for name in (name for name in JSON_FILES if name in files.texts):
-        repeated = JsonLines(files.texts[name]).repeated_keys()
-        yield from duplicate_keys(repeated, files.paths[name])
+def _repeated_keys(version: PlanVersion) -> Iterator[Finding]:
+    for name, found in version.json_lines.items():
+        yield from duplicate_keys(found.repeated, version.files.paths[name])

@@ -5,7 +5,7 @@ from typing import Any
 
 from substrate_pipeline.comparing.files import Parser
 from substrate_pipeline.comparing.support import parse_source
-from substrate_pipeline.comparing.text.json_lines import JsonLines
+from substrate_pipeline.comparing.text.json_lines import JsonPath
 from substrate_pipeline.comparing.text.numbers import as_number
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.files import parse_json
@@ -85,16 +85,12 @@ PARSERS: dict[str, Parser] = {
 }
 
 
-def lines_by_name(text: str, file: str) -> dict[str, int]:
-    """Return the line of each top-level key in one of `JSON_FILES`, and of each name below those.
+def lines_by_name(lines: dict[JsonPath, int], parameters: Document) -> dict[str, int]:
+    """Return the line of each top-level key and each gate, and of each name in `parameters`.
 
-    The names are those of a simulation's gates, and of the parameters' entries and drops.
+    `lines` are those of one of `JSON_FILES`. For the other two, `parameters` is empty.
     """
-    lines = {path: member.line for path, member in JsonLines(text).walk(depth=3)}
     found = {str(path[-1]): n for path, n in lines.items() if path[:-1] in ((), ("thresholds",))}
-    if file != PARAMETERS:
-        return found
-    parameters = parse_parameters(text, file)
     found |= {f"{DROPS}[{path[1]}]": n for path, n in lines.items() if path[:-1] == (DROPS,)}
     places = [("id", SECTIONS), ("output_name", OUTPUT_SECTIONS), ("id", (DROPS,))]
     for key, sections in [*places, ("source_claim_id", (DROPS,))]:

@@ -1,4 +1,4 @@
-from substrate_pipeline.comparing.text.json_lines import JsonLines
+from substrate_pipeline.comparing.text.json_lines import json_lines
 
 
 def test_each_key_and_each_item_has_its_line():
@@ -16,9 +16,8 @@ def test_each_key_and_each_item_has_its_line():
         ("list", 2): 3,
         ("list", 2, "id"): 3,
         ("list", 2, "deep"): 4,
+        ("list", 2, "deep", "id"): 4,
         ("list", 3): 5,
         ("café",): 6,
     }
-    lines = JsonLines(text)
-    assert {path: member.line for path, member in lines.walk(depth=3)} == expected
-    assert {path: lines.line(path) for path in expected} == expected
+    assert json_lines(text) == (expected, [])

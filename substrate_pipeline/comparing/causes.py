@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from os.path import commonprefix
 
 from substrate_pipeline.comparing.document import without_labels
 from substrate_pipeline.comparing.findings import shown
@@ -87,17 +87,13 @@ def _field(path: str) -> str:
     return _INDEX.sub("*", without_labels(path))
 
 
-def _shared_start(texts: Iterable[str]) -> str:
-    columns = takewhile(lambda letters: len({*letters}) == 1, zip(*texts, strict=False))
-    return "".join(letters[0] for letters in columns)
-
-
 def _summary(findings: list[Finding], files: int) -> str:
     fields = sorted({_field(finding.subject) for finding in findings})
     field = fields[0]
     if fields[1:]:
-        start = re.sub(r"[^._]*$", "", _shared_start(fields))
-        end = re.sub(r"^[a-z]*", "", _shared_start(it[len(start) :][::-1] for it in fields)[::-1])
+        start = re.sub(r"[^._]*$", "", commonprefix(fields))  # noqa: RUF071 - They are no paths.
+        backwards = [it[len(start) :][::-1] for it in fields]
+        end = re.sub(r"^[a-z]*", "", commonprefix(backwards)[::-1])  # noqa: RUF071
         field = f"{start}*{end}"
     where = f"{files:,} files" if files == len(findings) else f"{len(findings):,} places"
     where += f" of {files:,} files" if 1 < files < len(findings) else ""

@@ -21,7 +21,7 @@ from substrate_pipeline.comparing.embedded import (
     lost_parts,
 )
 from substrate_pipeline.comparing.layout import matches
-from substrate_pipeline.comparing.order import is_reordered, order_counts, origins, shifts
+from substrate_pipeline.comparing.order import is_reordered, order_counts, shifts
 from substrate_pipeline.comparing.pairing import (
     alike_pairs,
     content,
@@ -92,7 +92,7 @@ class Differences:
         """The old lists with items that are too alike to pair."""
         self._root = old
         self._new_ids: dict[JsonPath, tuple[str, str, bool]] = {}
-        """For each item's other id or name: the old one, the new one, and whether it is a count."""
+        """For each changed id or name: the old one, the new one, and whether it is arbitrary."""
         self._random_ids: dict[str, tuple[JsonPath, str]] = {}
         """For each regenerated id: where it is declared, and what it is now."""
         self._lost: dict[JsonPath, JsonPath] = {}
@@ -184,15 +184,22 @@ class Differences:
             rival = self._random_ids.get(old)
             if not rival or _declares(at) > _declares(rival[0]):
                 self._random_ids[old] = at, new
-        elif (remark := what_differs(old, new)) is None:
-            # A text that stood elsewhere before is no new wording.
-            is_taken = self.new.texts[new] > self.old.texts[new] > 0
+        elif (remark := what_differs(old, new)) != "" and (origin := self._origin(new)):
+            self.found.append(Difference("changed", at, to, f"that was the value of `{origin}`"))
+        elif remark is None:
+            # A text that the old version has elsewhere was copied, and not reworded.
+            is_taken = new in self.old.texts
             self.found.append(Difference("changed" if is_taken else "reworded", at, to))
         else:
             self.found.append(Difference("changed", at, to, remark))
 
+    def _origin(self, text: str) -> str | None:
+        """Return the old path of a text that each version has exactly once."""
+        is_unique = self.old.texts[text] == self.new.texts[text] == 1 and text in self.old.places
+        return self.old.name(self.old.places[text][0]) if is_unique else None
+
     def _is_regenerated(self, old: Any, new: Any, field: str) -> bool:
-        """Return whether a random id replaced another. One in use elsewhere is a reference."""
+        """Return whether a random id was generated afresh, and neither id is in the other file."""
         if not (is_random_id(old, field) and is_random_id(new, field)):
             return False
         return (
@@ -218,7 +225,7 @@ class Differences:
                     gone[key] = value
                 elif not self._is_optional(at, key):
                     self._bare[*at, key] = to
-            elif value != new[key] and not self._is_shuffled(value, new[key]):
+            elif value != new[key]:
                 self._compare(value, new[key], (*at, key), (*to, key))
         come = {key: value for key, value in new.items() if key not in old and not is_empty(value)}
         for was, now in list(_renamed_keys(gone, come)) if gone and come else ():
@@ -231,7 +238,7 @@ class Differences:
         self._new_bare.update({(*to, key): at for key in bare})
 
     def _is_optional(self, at: JsonPath, key: str) -> bool:
-        """Return whether an empty key says nothing: it is ignored, or other items fill it in."""
+        """Return whether an empty key may go: the profile ignores it, or other items fill it in."""
         if (ignore := self.old.layout.ignore) and matches(ignore, self.old.name((*at, key))):
             return True
         is_an_item = bool(at) and isinstance(at[-1], int)
@@ -253,7 +260,7 @@ class Differences:
             self.found.append(Difference(kind, at, to))
 
     def _find_shifts(self) -> None:
-        """Tell a text that took another's place from a rewording, and make a slide one loss."""
+        """Give values that each slid to the next key one cause, and make the first a loss."""
         found = {it.old: it for it in self.found if it.kind in ("changed", "reworded", *_GONE)}
         olds = {at: old for at in found if not is_container(old := value_at(self._root, at))}
         changed = {
@@ -261,16 +268,11 @@ class Differences:
             for at, old in olds.items()
             if found[at].kind not in _GONE and not is_container(new := self.new.at(found[at].new))
         }
-        if not changed:
-            return
-        came_from, revised = origins(changed, olds), {}
-        for at, origin in came_from.items():
-            if is_prose(changed[at][1]) or found[at].remark:
-                remark = f"that was the value of `{self.old.name(origin)}`"
-                revised[found[at]] = found[at]._replace(kind="changed", remark=remark)
+        revised: dict[Difference, Difference] = {}
         for head, *rest in shifts(changed, self._root) if len(changed) > 1 else ():
+            is_still_there = is_prose(olds[head]) and olds[head] in self.new.texts
             # A value that many places have is a label, which neighbours may share by chance.
-            if self.old.texts[olds[head]] > 2 or self.new.texts[olds[head]] * is_prose(olds[head]):
+            if self.old.texts[olds[head]] > 2 or is_still_there:
                 continue
             moved = f"{len(rest):,} other values were each shifted by one key"
             cause = f"The value of `{self.old.name(head)}` was lost, and {moved}"
@@ -278,13 +280,6 @@ class Differences:
                 now = revised.get(found[at], found[at])._replace(cause=cause, is_a_loss=at == head)
                 revised[found[at]] = now._replace(kind="changed") if at in changed else now
         self.found = [revised.get(it, it) for it in self.found]
-
-    def _is_shuffled(self, old: Any, new: Any) -> bool:
-        """Tell quickly of two lists of labels that only their order differs."""
-        if type(old) is not list or type(new) is not list or self.old.layout.ordered:
-            return False
-        is_same = {*map(type, old), *map(type, new)} <= {str} and sorted(old) == sorted(new)
-        return is_same and not order_counts(old, ())
 
     def _compare_lists(self, old: list[Any], new: list[Any], at: JsonPath, to: JsonPath) -> None:
         layout = self.old.layout
@@ -327,7 +322,7 @@ class Differences:
         if meaning(was) == meaning(now) or is_random_id(was, own.field):
             return old
         if not own.is_arbitrary:
-            # Another number in a name or a code is another value, and no mere rename.
+            # If the number in a name or a code differs, the value changed and was not renamed.
             if is_prose(was) or re.findall(r"\d+", was) not in ([], re.findall(r"\d+", now)):
                 return old
             self.found.append(Difference("renamed", at, to))
@@ -369,7 +364,7 @@ class _OwnId(NamedTuple):
 
     field: str
     is_arbitrary: bool
-    """Whether each version hands its values out afresh, so that another one is no change."""
+    """Whether each version assigns its values afresh, so that a new value is not a change."""
 
 
 def may_refer(text: str, at: JsonPath, items: str) -> bool:
@@ -384,7 +379,7 @@ def _is_masked(old: Any, new: Any) -> bool:
 
 
 def _damage(old: str, new: str) -> Difference | None:
-    """Return what became of the parts of a text that are no words, for any place."""
+    """Return the difference, without its positions, if a text was masked or lost a part."""
     changed = Difference("changed", (), ())
     if is_partly_masked(old, new):
         return changed._replace(remark="a part of it was masked or cut", is_a_loss=True)
@@ -410,10 +405,12 @@ def _keys(value: Any, at: JsonPath) -> Iterator[JsonPath]:
 
 
 def _is_own(at: JsonPath) -> bool:
+    """Return whether a position has its object's own id: `id`, or `node_id` in `nodes`."""
     return _declares(at)[0]
 
 
 def _declares(at: JsonPath) -> tuple[bool, bool, int]:
+    """Rank the places of one id. An object's own id is first, then any id, then the outermost."""
     field = field_of(at)
     parts, is_id = name_words(field), key_rank(field) == 0
     is_named_after_its_list = any(singular(w) in parts for w in name_words(field_of(at[:-1])))
@@ -421,7 +418,7 @@ def _declares(at: JsonPath) -> tuple[bool, bool, int]:
 
 
 def _is_a_reference(field: str, items: str) -> bool:
-    """Most numbers are only numbers, so one must be under a name such as `next` or `step_id`."""
+    """Return whether a field's name, such as `next` or `step_id`, says that it refers to an item."""
     own = {singular(word) for word in name_words(items)}
     parts = name_words(field)
     is_their_id = not ID_WORDS.isdisjoint(parts) and not own.isdisjoint(parts)

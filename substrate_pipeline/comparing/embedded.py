@@ -33,7 +33,7 @@ def lost_parts(old: str, new: str) -> list[str]:
     if not (before := _embedded(old)) or (old.strip() in before and old[0] not in "{%"):
         return []
     after = _embedded(new)
-    # A name may rightly be said once less, but each `%s` and each tag stands for itself.
+    # A named placeholder may be used less often, but every `%s` and every tag must stay.
     return [
         part
         for part, count in before.items()

@@ -2,12 +2,11 @@
 
 import re
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import pydantic
 from pydantic import Field
 
-from substrate_pipeline.files import file_signature, read_toml
 from substrate_pipeline.settings import Settings, Several
 
 _WILDCARDS = {"**.": r"(?:.*\.)?", "**": ".*", "*": r"[^.\[\]]*"}
@@ -57,16 +56,6 @@ class Layout(Settings):
     def key_of(self, path: str) -> tuple[str, ...]:
         """Return the fields that tell a list's items apart, if the profile gives any."""
         return next((key for where, key in self.keys.items() if matches((where,), path)), ())
-
-
-def read_layout(path: Path) -> Layout:
-    """Read a profile. It is parsed again only if it has changed."""
-    return _parsed(path, file_signature(path))
-
-
-@lru_cache(maxsize=4)
-def _parsed(path: Path, signature: str) -> Layout:
-    return Layout.parse(read_toml(path), path)
 
 
 def matches(patterns: tuple[str, ...], path: str, *, or_inside: bool = False) -> bool:

@@ -21,7 +21,7 @@ _FEWEST_TEXTS_SHIFTED, _FEWEST_NUMBERS_SHIFTED = 2, 3
 
 
 def order_counts(items: Sequence[Any], at: JsonPath) -> bool:
-    """Return whether a list holds plain items that are more than a set of labels."""
+    """Return whether a list's order matters: it holds plain values that are not just labels."""
     if any(map(is_container, items)):
         return False
     # A list that is itself an item is a tuple, such as an edge or a point.
@@ -37,7 +37,7 @@ def order_counts(items: Sequence[Any], at: JsonPath) -> bool:
 
 def is_reordered(old: Sequence[Any], new: Sequence[Any], pairs: Mapping[int, int]) -> bool:
     """Return whether the paired items are in another order."""
-    # Of equal items that differ in number, nobody can say which one stayed.
+    # If a repeated item is there more or less often, it is unknown which copy stayed.
     before, after = (Counter(map(repr, side)) for side in (old, new))
     sure = (
         i
@@ -47,29 +47,10 @@ def is_reordered(old: Sequence[Any], new: Sequence[Any], pairs: Mapping[int, int
     return any(one > other for one, other in pairwise(pairs[i] for i in sure))
 
 
-def origins(
-    changed: Mapping[JsonPath, tuple[Any, Any]], olds: Mapping[JsonPath, Any]
-) -> dict[JsonPath, JsonPath]:
-    """Return, for each changed place that now has the old value of a fellow, that fellow's place.
-
-    `changed` has each place's old and new value, and `olds` each value that changed or went.
-    Fellows are the values of one object, or those of one field in the items of a list.
-    """
-    places: dict[Hashable, list[JsonPath]] = {}
-    for at, old in olds.items():
-        for group in _groups(at):
-            places.setdefault((group, meaning(old)), []).append(at)
-    found = {}
-    for at, (_, new) in changed.items():
-        for group in _groups(at):
-            if len(holders := places.get((group, meaning(new)), [])) == 1 and holders != [at]:
-                found[at] = holders[0]
-    return found
-
-
 def shifts(changed: Mapping[JsonPath, tuple[Any, Any]], root: Any) -> Iterator[list[JsonPath]]:
     """Yield each chain of places that took their neighbour's value. The first lost its own.
 
+    `changed` has the old and the new value of each place that changed.
     A neighbour is the same place under the next key or item, at any level of the old tree `root`.
     """
     steps_of = cache(lambda at: [step for step, _ in members(value_at(root, at))])
@@ -98,7 +79,3 @@ def _is_beyond_chance(slid: Sequence[Hashable]) -> bool:
     is_a_count = len(numbers) > 1 and len({b - a for a, b in pairwise(numbers)}) == 1
     fewest = _FEWEST_NUMBERS_SHIFTED if numbers else _FEWEST_TEXTS_SHIFTED
     return len(set(slid)) >= fewest and not is_a_count
-
-
-def _groups(at: JsonPath) -> list[Hashable]:
-    return [at[:-1], (at[:-2], at[-1])] if len(at) > 1 else [()]

@@ -35,7 +35,7 @@ _FAINT = 0.1
 _RANDOM = object()
 
 Traits = dict[Hashable, float]
-"""What an item says. Each value weighs 2, which a text shares out among its words."""
+"""An item's values and words, with their weights. A value weighs 2, split among its words."""
 _Old = TypeVar("_Old", bound=Hashable)
 _New = TypeVar("_New", bound=Hashable)
 
@@ -99,7 +99,7 @@ class _Lists:
         fewest = min(map(len, sides))
         lasting = [n for n in names if 2 * (Counter(was[n]) & Counter(now[n])).total() > fewest]
         best: list[tuple[int, int]] = []
-        # A field may keep its set of values, and still change in each item.
+        # A field may keep its set of values and still change in each item, so try without each.
         for key in (lasting, *([n for n in lasting if n != other] for other in lasting)):
             if len(key) > 1:
                 olds, news = (
@@ -109,7 +109,7 @@ class _Lists:
                     for side, values in zip(sides, (was, now), strict=True)
                 )
                 best = max(best, [(olds[it], news[it]) for it in olds if it in news], key=len)
-        # A few would also agree by chance.
+        # A few items could agree by chance, so the key must pair most of them.
         if 2 * len(best) > fewest:
             self._settle(best)
 
@@ -125,7 +125,7 @@ class _Lists:
         return [], []
 
     def pair_by_meaning(self, field: str, *, have_keys: bool) -> None:
-        """Pair the items that are alike, then those with a weaker key, then the last two."""
+        """Pair the items that are alike, then by a weaker key, then the one left on each side."""
         old, new = self.old, self.new
         first = next((item for item in old if isinstance(item, dict)), {})
         counters = [name for name in first if len(old) > 1 and counts_positions(old, new, name)]
@@ -138,7 +138,7 @@ class _Lists:
         if len(self.left) == len(self.right) == 1:
             (one,), (other,) = self.left, self.right
             common = was[one].keys() & now[other].keys()
-            # What every item has is nothing that two of them have in common.
+            # A trait that every item has does not show that these two are the same.
             telling = [it for it in common if len(others) < 2 or not all(it in o for o in others)]
             if telling and _shape(old[one]) == _shape(new[other]):
                 self._settle([(one, other)])
@@ -173,7 +173,7 @@ def _unique(keys: Mapping[int, Hashable]) -> dict[Hashable, int]:
 def equal_pairs(
     left: Mapping[_Old, Any], right: Mapping[_New, Any], by: Callable[[Any], Hashable]
 ) -> Iterator[tuple[_Old, _New]]:
-    """Pair those for which `by` gives the same, each once. None equals nothing."""
+    """Pair those for which `by` gives the same, each once. A result of None is never paired."""
     waiting: dict[Hashable, deque[_New]] = defaultdict(deque)
     for place, item in right.items():
         waiting[by(item)].append(place)
@@ -244,7 +244,7 @@ def _said(value: Any, field: str) -> Hashable:
 
 
 def traits(item: Any, field: str = "", faint: Sequence[str] = ()) -> Traits:
-    """Return what an item says. The fields in `faint` only break ties."""
+    """Return an item's traits. The fields in `faint` weigh so little that they only break ties."""
     found: Traits = {}
     waiting = [(field, item)]
     for name, value in waiting:

@@ -121,7 +121,7 @@ def _edit(old: list[str], new: list[str], is_english: bool) -> str | None:
         return None
     for (said, says), place in edits.items():
         if not (said and says):
-            # In English, only a negation is known to matter. Elsewhere any word may be one.
+            # English negations were checked above. In another language any word may be one.
             if not is_english:
                 return f"“{said or says}” {'is gone' if said else 'is new'}"
         elif _is_a_replacement(said, says) and (is_english or place or not _greets(old, says)):
@@ -136,7 +136,7 @@ def _greets(sentence: list[str], new_first: str) -> bool:
 
 
 def _is_a_replacement(said: str, says: str) -> bool:
-    """Return whether one word took another's place. `im` → `in deinem` only spells one out."""
+    """Return whether one word replaced another, unlike a contraction such as `im` → `in dem`."""
     if NEGATION.search(said) and NEGATION.search(says):
         return False
     sides = said.split(), says.split()

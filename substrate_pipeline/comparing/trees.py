@@ -29,16 +29,13 @@ class Tree(ABC):
 
     version: str
     folder_name: str
+    unlisted: tuple[InputError, ...] = ()
+    """Why some of its folders could not be looked into. It is known once `files` has been read."""
 
     @property
     @abstractmethod
     def files(self) -> Sequence[str]:
         """All its files, apart from those in hidden folders and `node_modules`."""
-
-    @property
-    def unlisted(self) -> Sequence[InputError]:
-        """Why some of its folders could not be looked into."""
-        return ()
 
     @abstractmethod
     def has(self, name: str) -> bool:
@@ -63,15 +60,10 @@ class Folder(Tree):
     def __init__(self, root: Path) -> None:
         self.root, self.version = root, path_text(Path(root.name))
         self.folder_name = path_text(Path(os.path.abspath(root)).name)  # noqa: PTH100 - Keep links.
-        self._unlisted: list[InputError] = []
 
     @cached_property
     def files(self) -> list[str]:
         return sorted(self._walk(self.root, "", ()))
-
-    @property
-    def unlisted(self) -> list[InputError]:
-        return self._unlisted
 
     def has(self, name: str) -> bool:
         return os.path.lexists(self.root / name)
@@ -99,7 +91,7 @@ class Folder(Tree):
                 # Reading a pipe or a device might never end. A broken link is worth a finding.
                 kinds = [(e.name, e.is_dir(), e.is_file() or e.is_symlink()) for e in listing]
         except OSError as error:
-            self._unlisted.append(InputError(describe_os_error(error), path_text(folder)))
+            self.unlisted += (InputError(describe_os_error(error), path_text(folder)),)
             return
         for name, is_folder, is_file in kinds:
             if is_folder and not _is_skipped(name):

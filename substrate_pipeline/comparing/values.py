@@ -18,7 +18,7 @@ from substrate_pipeline.dates import readings
 
 
 class Number(str):
-    """A number as its file spells it. As text it equals `"1"`, and unlike 1 it is never `true`."""
+    """A number as its file spells it. Being text, it keeps every digit and never equals `True`."""
 
     __slots__ = ()
 
@@ -107,7 +107,7 @@ def count_filled(value: Any) -> int:
 
 
 def levels(value: Any) -> Iterator[list[Any]]:
-    """Yield a value, then all that it holds, then all that those hold. This is the fastest walk."""
+    """Yield a tree's parts, one depth at a time. This is several times faster than `leaves`."""
     level = [value]
     while level:
         yield level
@@ -139,7 +139,7 @@ def field_of(at: JsonPath) -> str:
 
 
 def meaning(value: Any, field: str = "") -> Hashable:
-    """Return what all spellings of a single value have in common. That of an empty one is None."""
+    """Return what all spellings of a single value have in common, or None if it is empty."""
     if not isinstance(value, str):
         return None if value is None else ("truth", bool(value))
     found = _meaning(value)

@@ -166,7 +166,7 @@ class Changes:
         return False
 
     def _is_converted(self, before: Quantity, after: Quantity) -> bool:
-        """Return whether a change of scale came with the numbers that make up for it."""
+        """Return whether the numbers were converted along with a change of scale."""
         old, new = parse_unit(before.unit), parse_unit(after.unit)
         if (old.of, old.per) != (new.of, new.per):
             return False
@@ -295,7 +295,7 @@ def _same_unit(before: Quantity, after: Quantity) -> bool:
 def _is_recounted(before: Quantity, after: Quantity) -> bool:
     """Return whether a new name came with a share in place of an amount, or another thing counted.
 
-    The new name announces that, and a number that no longer fits is a changed value.
+    The new name shows that the unit was meant to change. The value is still compared.
     """
     old, new = parse_unit(before.unit), parse_unit(after.unit)
     if not set(before.names).isdisjoint(after.names):

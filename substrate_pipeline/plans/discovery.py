@@ -9,12 +9,12 @@ from posixpath import basename, dirname, join
 from typing import NamedTuple
 
 from substrate_pipeline.comparing.generic import Generic
-from substrate_pipeline.comparing.layout import Layout, read_layout
+from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.comparing.parsing import ENDINGS, parse_document
 from substrate_pipeline.comparing.profile import Profile, Texts
 from substrate_pipeline.comparing.trees import Folder, Target, Tree
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import path_text, read_text
+from substrate_pipeline.files import path_text, read_text, read_toml
 from substrate_pipeline.plans.planexe.files import SECTIONS, parse_parameters
 from substrate_pipeline.plans.profile import PLANEXE, PlanExe
 
@@ -38,7 +38,7 @@ class Choice:
             return cls(name)
         if not Path(profile).exists():
             raise InputError("no such profile; give `planexe`, `generic` or a TOML file", profile)
-        return cls(Generic.name, read_layout(Path(profile)))
+        return cls(Generic.name, Layout.parse(read_toml(Path(profile)), Path(profile)))
 
 
 class Item(NamedTuple):
@@ -48,7 +48,7 @@ class Item(NamedTuple):
     profile: Profile
     main: str
     is_alone: bool = False
-    """Whether the files beside it are not its own."""
+    """Whether only the main file is read, and none of the files beside it."""
 
     def paths_in(self, tree: Tree) -> dict[str, str]:
         """Return its files by their names in the profile. The main one may be missing."""
@@ -100,7 +100,7 @@ def items_in(trees: Sequence[Tree], choice: Choice) -> tuple[list[Item], dict[st
 
 
 def named_item(targets: Sequence[Target], choice: Choice) -> Item:
-    """Return the item that some versions of one file stand for, as the last one names it."""
+    """Return the item for some versions of one file. It takes its name from the last."""
     tree, file = targets[-1]
     if not _is_planexe(targets, choice):
         return file_item(file or "", choice.layout)
@@ -119,7 +119,7 @@ def has_planexes_layout(texts: Iterable[str | InputError]) -> bool:
 
 
 def is_another_layout(path: Path) -> bool:
-    """Return whether what could not be read as a plan's main file can be compared otherwise."""
+    """Return whether a path that is no readable plan has other JSON or YAML for `compare`."""
     if path.name == PLANEXE.main_file and not os.path.lexists(path):
         return bool(items_in([Folder(path.parent)], Choice())[0]) and not any(
             os.path.lexists(path.parent / name) for name in PLANEXE.parsers
@@ -131,7 +131,7 @@ def is_another_layout(path: Path) -> bool:
 
 
 def _is_planexe(targets: Sequence[Target], choice: Choice) -> bool:
-    """Other tools use the same file name, so the name alone does not decide."""
+    """Return whether a file is a plan. Other tools use its name too, so that does not decide."""
     if choice.only:
         return choice.only == PlanExe.name
     for tree, file in targets:

@@ -22,7 +22,7 @@ _Neighbours = dict[str, int]
 
 
 class Features(NamedTuple):
-    """What speaks for a rename and against it. A feature of 0 says nothing."""
+    """The evidence for and against a rename. A feature of 0 is neutral."""
 
     wording: float
     """How alike their names, labels, notes and quotes are."""

@@ -143,7 +143,7 @@ class Thresholds:
         return quantity.role == "margin" and not SHORTFALL_WORDS.intersection(words(name))
 
     def _is_threshold(self, quantity: Quantity) -> bool:
-        """Return whether it is called a limit, or alone faces what is uncertain in a margin."""
+        """Return whether it is called a limit, or is all that a margin sets against an estimate."""
         prior = self.changes.prior
         graph = prior.graph
         if quantity.role != "value":

@@ -52,9 +52,8 @@ class Plans:
         if targets and not any(found.values()):
             items = self._items(targets)
             # Plans that lie too high or too deep are a wrong path, and not files of another layout.
-            if not (
-                self._is_classic and any(basename(it.main) == PLANEXE.main_file for it in items)
-            ):
+            has_plans = any(basename(item.main) == PLANEXE.main_file for item in items)
+            if not (self._seeks_plan_folders and has_plans):
                 found = {t.version: [it.name for it in items if it.is_in(t)] for t in trees}
         if not any(found.values()):
             raise InputError(self._nothing_found(), self.root)
@@ -70,11 +69,12 @@ class Plans:
     def versions(self, plan: str, *, was_there: bool = False) -> list[Version]:
         """Return one plan's versions, oldest first, and the newest of all even if it lacks it.
 
-        Raises `InputError` if no version has it, unless one that has been deleted did.
+        Raises `InputError` if no version has it. With `was_there`, which says that a deleted
+        version had it, the newest version is returned instead.
         """
         trees = [tree for tree, _ in self._targets()]
         found = [(tree, plan_item(plan, tree)) for tree in trees if self._has_plan(tree, plan)]
-        may_be_a_file = not self._is_classic or plan.lower().endswith(ENDINGS)
+        may_be_a_file = not self._seeks_plan_folders or plan.lower().endswith(ENDINGS)
         for tree in trees if may_be_a_file and not found else ():
             item = self._item(plan, tree)
             # A commit that left the plan as it was must not hide what the one before it did.
@@ -95,7 +95,7 @@ class Plans:
         return found + [(newest, item) for newest in later if not item.is_in(newest)]
 
     def _versions_after(self, version: str, trees: list[Tree], *, are_plans: bool) -> list[Tree]:
-        """Return the later ones. A folder such as `notes`, with nothing to audit, is none."""
+        """Return the later versions, but not a folder such as `notes` with nothing to audit."""
 
         def is_a_version(tree: Tree) -> bool:
             is_named_alike = _NUMBER.sub("", tree.version) == _NUMBER.sub("", version)
@@ -109,11 +109,13 @@ class Plans:
 
     def _plans_in(self, tree: Tree) -> list[str]:
         """Return the plans that lie directly in a version's folder."""
-        folders = _subfolders(tree.root) if self._is_classic and isinstance(tree, Folder) else ()
+        folders = (
+            _subfolders(tree.root) if self._seeks_plan_folders and isinstance(tree, Folder) else ()
+        )
         return [path_text(it.name) for it in folders if self._has_plan(tree, it.name)]
 
     def _has_plan(self, tree: Tree, plan: str) -> bool:
-        if not (self._is_classic and isinstance(tree, Folder)):
+        if not (self._seeks_plan_folders and isinstance(tree, Folder)):
             return False
         try:
             return any(entry.name in PLANEXE.parsers for entry in (tree.root / plan).iterdir())
@@ -123,8 +125,8 @@ class Plans:
             return False
 
     @property
-    def _is_classic(self) -> bool:
-        """Whether plans in PlanExe's layout are looked for first."""
+    def _seeks_plan_folders(self) -> bool:
+        """Whether `<version>/<plan>/` folders in PlanExe's layout are looked for first."""
         return not self.git_versions and self.choice.only != Generic.name
 
     def _targets(self) -> list[Target]:
@@ -153,7 +155,7 @@ class Plans:
     def _nothing_found(self) -> str:
         if self.git_versions:
             return "no commit of the current branch has a plan, or a file to compare, there"
-        if self._is_classic:
+        if self._seeks_plan_folders:
             return f"holds no <version>/<plan>/{PLANEXE.main_file}"
         return "holds no <version>/ folder with a file that the profile compares"
 

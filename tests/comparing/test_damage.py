@@ -102,6 +102,16 @@ def test_a_healthy_regeneration(old, new):
     assert raised(old, new) == []
 
 
+def test_two_similar_texts_that_changed_places_were_not_reworded():
+    one, other = "Refunds are paid after the return.", "After the return, we pay out refunds."
+    assert raised({"a": one}, {"a": other}) == []
+    found = raised({"a": one, "b": other}, {"a": other, "b": one})
+    assert [(rule, message.rpartition(": ")[2]) for rule, message in found] == [
+        ("value_changed", "that was the value of `x.b`"),
+        ("value_changed", "that was the value of `x.a`"),
+    ]
+
+
 def test_reworded_text_is_counted_as_not_checked(substrate, tmp_path):
     texts = [
         "Refunds are paid within 14 days of the return.",

@@ -91,7 +91,7 @@ class _Checker:
             yield self._finding(QUOTE_UNSUPPORTED, quantity, message, about(quote))
 
     def value_findings(self, quantity: Quantity) -> Iterator[Finding]:
-        # A value of 0 is what a source means by saying nothing, or `no`.
+        # A source gives a value of 0 by saying `no`, or by saying nothing.
         if not quantity.value or quantity.formula:
             return
         sought = Sought.value(quantity.value, quantity.unit)
@@ -139,7 +139,7 @@ class _Checker:
                 return f"does not give {text} on that subject"
         giving = [passage for lines in readings.values() for passage in lines]
         if not readings and quantity.value:
-            # The line of the signal's value vouches for a few other words, not for a new story.
+            # A line with the signal's value supports the quote, if only a few words differ.
             giving = source.giving(Sought.value(quantity.value, quantity.unit))
             giving = [line for line in giving if len(on - line.subject) <= _MAX_REWORDED]
         if readings:
@@ -245,7 +245,7 @@ def _stated(text: str) -> list[Figure]:
 
 
 def _follows_from(sought: Sought, quote: Sequence[Figure]) -> bool:
-    """Return whether the quote gives the value, spans it, or gives it after one step of sums."""
+    """Return whether the quote gives the value, spans it, or gives it by one step of arithmetic."""
     if any(sought.is_given_by(f) or sought.is_given_by(f, or_spanned=True) for f in quote):
         return True
     stated = [found for found in quote if not found.is_name][:_MAX_FIGURES_COMBINED]
@@ -254,7 +254,7 @@ def _follows_from(sought: Sought, quote: Sequence[Figure]) -> bool:
     ]
     for a, b in combinations(stated, 2):
         if a.low is not None or b.low is not None:
-            continue  # The two ends of a range are no terms of a sum.
+            continue  # The two ends of a range are not added up.
         if a.measure == b.measure:
             results += [replace(a, amount=(a.amount + b.amount) / n) for n in (1, 2)]
         elif "share" in (a.measure, b.measure) or "count" in (a.measure, b.measure):

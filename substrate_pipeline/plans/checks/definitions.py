@@ -72,7 +72,7 @@ def cycles(version: PlanVersion) -> Iterator[Finding]:
             others = [other for other in graph.upstream(name) if other in after]
             settled.update(others)
         is_own_input = quantity.tree and name in formulas.operands(quantity.formula or "")
-        # Beside a stated value, a formula that uses the value only shows what it is for.
+        # If the value is stated, a formula that uses it only shows what it is for.
         if others or (is_own_input and quantity.value is None):
             through = f", through {listed(others)}" if others else ""
             message = f"`{name}` is computed from itself{through}"

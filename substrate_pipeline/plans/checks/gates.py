@@ -157,7 +157,7 @@ def _ungated_margins(version: PlanVersion) -> Iterator[str]:
     for name, gate in gates.items():
         if (output := polynomials.get(graph.key(name))) and gate.direction:
             add((output - Polynomial.constant(gate.threshold or 0)).times(gate.direction))
-    # Of two margins that are one test, the one with the plainer formula is named.
+    # If two margins make the same test, only the one with the simpler formula is reported.
     for quantity in sorted(ungated, key=lambda quantity: _length(quantity.formula or "")):
         margin = polynomials.get(quantity.name, Polynomial({}))
         others = tests.get(min(margin.variables, default=""), [])[:_MAX_COMPARED]

@@ -32,7 +32,7 @@ FRACTION_OUT_OF_RANGE = Rule(
 )
 
 _FRACTIONS = frozenset(words("fraction share proportion probability"))
-# An overrun can be drawn as more than the whole, though hardly as a typical case of twice that.
+# An overrun can exceed 100%, but a typical one of over 200% is more likely a percentage.
 _MAX_TYPICAL_FRACTION = 2
 
 

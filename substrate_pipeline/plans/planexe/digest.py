@@ -105,7 +105,7 @@ class Threshold:
         is_fragment = not first.subject or (first.text[0].islower() and not is_trigger)
         if not is_firm or (not is_gate and (is_fragment or _TO_DO.match(first.text))):
             return 0
-        # A model of a plan has amounts and seldom a schedule.
+        # A plan's model seldom has a schedule, so amounts weigh more than times and dates.
         is_amount = self.number.measure not in ("time", "date")
         return 2 * (is_trigger + is_bound) + is_gate + is_amount + min(len(self.lines), 4) / 2
 

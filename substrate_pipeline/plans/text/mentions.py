@@ -11,7 +11,7 @@ from substrate_pipeline.comparing.text.numbers import MULTIPLES, Numeral, numera
 from substrate_pipeline.comparing.text.units import CURRENCIES, MEASURES, parse_unit, same_amount
 from substrate_pipeline.comparing.text.words import words
 
-# `One` and `half` are as often no amounts at all.
+# Words such as `one` and `half` are often not amounts.
 _SURE_WORDS = words("two three four five six seven eight nine ten eleven twelve")
 _MONTHS = words("jan feb mar apr may jun jul aug sep oct nov dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
@@ -31,7 +31,7 @@ _LEAD = re.compile(
     _DATE.flags,
 )
 _IN_DIGITS_TOO = re.compile(r" \(\d+\)")
-# `Phase 2` and `ISO 27001` name things. `Within 30` starts a sentence, and `PUE 1.2` is no name.
+# `Phase 2` and `ISO 27001` name things. `Within 30` at a sentence's start and `PUE 1.2` do not.
 _NAMES_A_THING = re.compile(
     r"(?:[\w,:;)] \(?[A-Z]\w*|(?i:phase|decision|risk|issue|role|step|tier|level|zone|year)s?) $"
 )

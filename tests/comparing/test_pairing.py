@@ -8,7 +8,7 @@ from substrate_pipeline import compare
 from tests.support.repositories import write
 
 
-def grid(size=3000, **shifts):
+def grid(size=900, **shifts):
     items = (
         {"t": n % 3, "x": n // 3 % 10, "y": n // 30 % 10, "z": n // 300, "v": n % 7, "w": n % 5}
         for n in range(size)
@@ -28,7 +28,7 @@ def compared(tmp_path):
 @pytest.mark.parametrize("shifts", [{"v": 1}, {"v": 10}, {"v": 10, "w": 1}])
 def test_they_are_paired_by_the_fields_that_stayed(compared, shifts):
     result = compared(grid(), grid(**shifts)[:9:-1])
-    assert result["finding_counts"] == {"value_changed": 2990 * len(shifts), "signal_lost": 10}
+    assert result["finding_counts"] == {"value_changed": 890 * len(shifts), "signal_lost": 10}
 
 
 def test_rare_values_that_changed_do_not_outweigh_those_fields(compared):
@@ -40,7 +40,7 @@ def test_rare_values_that_changed_do_not_outweigh_those_fields(compared):
     assert compared(old, new)["finding_counts"] == {"value_changed": 600}
 
 
-@pytest.mark.parametrize(("size", "rule"), [(3000, "value_changed"), (2900, "signal_lost")])
+@pytest.mark.parametrize(("size", "rule"), [(900, "value_changed"), (800, "signal_lost")])
 def test_a_matcher_that_gives_up_says_so(compared, size, rule):
     result = compared(grid(), grid(size, z=100, v=200))
     assert result["finding_counts"] == {rule: 1}

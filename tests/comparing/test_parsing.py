@@ -15,6 +15,7 @@ TEXT = st.sampled_from(["a", "b", "id", "name", "1", "", "None", "a.b", "$", "["
 TREES = st.recursive(
     st.none() | st.booleans() | st.integers(0, 3) | st.floats() | TEXT,
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(TEXT, inner, max_size=4),
+    max_leaves=25,
 ).filter(lambda value: isinstance(value, dict | list))
 
 

@@ -89,15 +89,20 @@ def test_what_only_speaks_of_a_secret_stays(text):
 
 
 @pytest.mark.slow
-def test_a_run_stores_reports_and_posts_no_secret(substrate, tmp_path):
+def test_a_run_through_dagster_stores_reports_and_posts_no_secret(substrate, tmp_path):
     for version, secret in (("v1", ONE), ("v2", OTHER), ("v3", "***")):
-        (folder := tmp_path / "plans" / version).mkdir(parents=True)
+        (folder := tmp_path / "plans" / version / "in").mkdir(parents=True)
         (folder / "mail.json").write_text(json.dumps({"password": secret, "retries": 3}))
     with receiver() as hook:
         hook.answers.append((200, {}))
         (tmp_path / "substrate.toml").write_text(f'plans = "plans"\nwebhook.url = "{hook.url}"')
-        ran = substrate("run", "--strict")
+        ran = substrate("run", "--strict", "--json")
+    why = substrate("why", "--plan", "in/mail.json").stdout
+    assert (ran.json["finding_counts"], "`password` was masked" in why) == (
+        {"signal_lost": 1},
+        True,
+    )
     [(_, posted)] = hook.received
     assert (ran.returncode, b"password" in posted) == (1, True)
-    assert [it for it in (ONE, OTHER) if it in ran.stdout + posted.decode()] == []
+    assert [it for it in (ONE, OTHER) if it in ran.stdout + why + posted.decode()] == []
     assert leaks(tmp_path / ".substrate", [ONE, OTHER]) == {}

@@ -123,11 +123,3 @@ def test_the_ledger_of_a_file_lists_its_paths(substrate):
     ledger = substrate("ledger", "--prior", DATA / "invoices/v1/bakery.json").stdout
     assert "- `lines[YE-01].quantity`\n" in ledger
     assert "Whitby" not in ledger
-
-
-@pytest.mark.slow
-def test_a_run_through_dagster(substrate, tmp_path):
-    write(tmp_path, {"out/1/in/a.json": {"x": 1, "y": 2}, "out/2/in/a.json": {"x": 1}})
-    ran = substrate("run", "--plans", "out", "--json", "--strict")
-    assert (ran.returncode, ran.json["finding_counts"]) == (1, {"signal_lost": 1})
-    assert "lost `y`" in substrate("why", "--plan", "in/a.json").stdout

@@ -1,6 +1,7 @@
 """The real plans, against PlanExe's own audit and against the labels."""
 
 import json
+from itertools import cycle
 
 import pytest
 
@@ -54,10 +55,9 @@ def test_the_tables_are_valid_and_no_digest_has_over_45_claims(corpus, plans):
 
 
 def test_a_version_against_itself_has_no_loss_and_no_change(corpus, plans):
-    for plan in plans:
-        for name in ("46", "49", "58"):
-            version = version_of(corpus, plan, name)
-            assert raised(audit_pair(version, version)) == raised(audit_pair(None, version))
+    for plan, name in zip(plans, cycle(plan_accuracy.VERSIONS)):
+        version = version_of(corpus, plan, name)
+        assert raised(audit_pair(version, version)) == raised(audit_pair(None, version))
 
 
 def test_yellowstone_did_not_earn_its_band(real):

@@ -116,6 +116,7 @@ def read_digest(text: str) -> Source:
     return Source(_statements(text))
 
 
+@lru_cache(maxsize=4)
 def find_thresholds(digest: Source) -> list[Threshold]:
     """Return the thresholds under the gates, then the SMART objectives, then other headings."""
     found: list[Threshold] = []

@@ -50,11 +50,13 @@ from substrate_pipeline.comparing.values import (
 )
 from substrate_pipeline.results.comparison import Kind
 
+GONE = ("lost", "emptied")
+ELSEWHERE = ("renamed", "moved")
+
 _REFERENCE_WORDS = frozenset(
     words("ref refs parent from to source target next depends dependencies needs after requires")
 )
 _MOST_LISTS_WITH_ONE_ID = 100
-_GONE = ("lost", "emptied")
 _UNTELLING = {meaning(value) for value in (True, False, "0", "1")}
 _NUMBER = re.compile(r"[-+.\d]+")
 
@@ -261,12 +263,12 @@ class Differences:
 
     def _find_shifts(self) -> None:
         """Give values that each slid to the next key one cause, and make the first a loss."""
-        found = {it.old: it for it in self.found if it.kind in ("changed", "reworded", *_GONE)}
+        found = {it.old: it for it in self.found if it.kind in ("changed", "reworded", *GONE)}
         olds = {at: old for at in found if not is_container(old := value_at(self._root, at))}
         changed = {
             at: (old, new)
             for at, old in olds.items()
-            if found[at].kind not in _GONE and not is_container(new := self.new.at(found[at].new))
+            if found[at].kind not in GONE and not is_container(new := self.new.at(found[at].new))
         }
         revised: dict[Difference, Difference] = {}
         for head, *rest in shifts(changed, self._root) if len(changed) > 1 else ():
@@ -418,7 +420,7 @@ def _declares(at: JsonPath) -> tuple[bool, bool, int]:
 
 
 def _is_a_reference(field: str, items: str) -> bool:
-    """Return whether a field's name, such as `next` or `step_id`, says that it refers to an item."""
+    """Return whether a field's name, such as `next` or `step_id`, marks a reference."""
     own = {singular(word) for word in name_words(items)}
     parts = name_words(field)
     is_their_id = not ID_WORDS.isdisjoint(parts) and not own.isdisjoint(parts)

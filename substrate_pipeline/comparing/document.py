@@ -68,6 +68,11 @@ class Document:
         return name or ROOT
 
     @cached_property
+    def paths(self) -> dict[str, JsonPath]:
+        """The path of each value that is not empty, with its position."""
+        return {self.name(at): at for at, _ in leaves(self.value)}
+
+    @cached_property
     def filled(self) -> int:
         """How many values it has that are not empty."""
         return sum(map(filled_among, self._levels))

@@ -1,11 +1,17 @@
-"""The findings about two documents, and what became of each old value."""
+"""The findings about two documents."""
 
 import json
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
-from substrate_pipeline.comparing.differences import Difference, Differences, may_refer
+from substrate_pipeline.comparing.differences import (
+    ELSEWHERE,
+    GONE,
+    Difference,
+    Differences,
+    may_refer,
+)
 from substrate_pipeline.comparing.document import ROOT, Document, key_rank
 from substrate_pipeline.comparing.layout import matches
 from substrate_pipeline.comparing.rules import (
@@ -32,13 +38,10 @@ from substrate_pipeline.comparing.values import (
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import NOTHING_CHECKED
 from substrate_pipeline.results.comparison import KINDS, ValueDifference
-from substrate_pipeline.results.plans import SignalDetail
 
 _MOSTLY = 1 / 3
 _FEWEST_FOR_MOSTLY = 10
 _LONGEST_SHOWN = 70
-_GONE = ("lost", "emptied")
-_ELSEWHERE = ("renamed", "moved")
 
 
 def duplicate_keys(repeated: Iterable[tuple[str, int]], file: str) -> Iterator[Finding]:
@@ -65,25 +68,25 @@ class DocumentPair:
         walked = Differences(old, new)
         self._unsure_dates, self._outside_ids = walked.unsure_dates, walked.outside_ids
         self._unsure_lists = walked.unsure_lists
-        described = [(found, self._described(found)) for found in walked.found]
-        described.sort(key=lambda it: (KINDS.index(it[1].kind), it[1].line, it[1].path))
-        self._found = described
+        self.found = [(found, self._described(found)) for found in walked.found]
+        """Each difference by its positions, and as a report shows it."""
+        self.found.sort(key=lambda it: (KINDS.index(it[1].kind), it[1].line, it[1].path))
         self._pointing = cache(partial(_pointing_at, new))
-        self.differences = [it for _, it in described]
+        self.differences = [it for _, it in self.found]
 
     def findings(self) -> Iterator[Finding]:
         """Yield a finding for all but what was added or only reworded."""
         start = _place(self.new, ())
         if not (self.old.filled or self.new.filled):
             yield NOTHING_CHECKED.finding(ROOT, "neither version has a value to compare", **start)
-        gone = sum(count_filled(self.old.at(it.old)) for it, _ in self._found if it.kind in _GONE)
+        gone = sum(count_filled(self.old.at(it.old)) for it, _ in self.found if it.kind in GONE)
         left, total = self.old.filled - gone, self.old.filled
         if total and not left and self.old.keys.isdisjoint(self.new.keys):
             yield MOSTLY_DIFFERENT.finding(ROOT, "the two versions share nothing", **start)
         elif (total >= _FEWEST_FOR_MOSTLY or not left) and left < _MOSTLY * total:
             message = f"mostly different: {left:,} of {total:,} values have a counterpart"
             yield MOSTLY_DIFFERENT.finding(ROOT, message, **start)
-        for found, described in self._found:
+        for found, described in self.found:
             if found.kind not in ("added", "reworded"):
                 yield self._finding(found, described)
 
@@ -91,47 +94,15 @@ class DocumentPair:
         """Yield what the two files and the profile left open."""
         if self._unsure_dates:
             yield "whether day and month were swapped in dates that are spelt like 03/05/2024"
-        if any(found.kind == "reworded" for found, _ in self._found):
+        if any(found.kind == "reworded" for found, _ in self.found):
             yield "the meaning of text that was reworded"
         for name in dict.fromkeys(map(self.old.name, self._unsure_lists)):
             yield f"the changed items of `{name}` (too alike to pair; give its `keys` in a profile)"
         if self._outside_ids:
             yield "whether a random id that changed named something outside the file"
         for pattern in self.old.layout.required:
-            if not any(matches((pattern,), name, or_inside=True) for name in self._old_names):
+            if not any(matches((pattern,), name, or_inside=True) for name in self.old.paths):
                 yield f"the required `{pattern}` (the old version has no such value)"
-
-    def details(self) -> Iterator[SignalDetail]:
-        """Yield the fate of each old value."""
-        found: dict[JsonPath, list[ValueDifference]] = {}
-        for it, described in self._found:
-            if it.kind != "added":
-                found.setdefault(it.old, []).append(described)
-        for name, at in self._old_names.items():
-            above = [it for n in range(len(at), -1, -1) for it in found.get(at[:n], ())]
-            cause = next((it for it in above if it.kind in (*_GONE, *_ELSEWHERE)), None)
-            fate, status, successors = "kept", "preserved_by_id", [name]
-            evidence = above[0].kind if above else "unchanged"
-            if cause and cause.new_path:
-                rest = name.removeprefix(cause.path)
-                rest = f".{rest}" if cause.path == ROOT and rest[0] != "[" else rest
-                successors = [(cause.new_path + rest).removeprefix(f"{ROOT}.")]
-                fate, status = "renamed", "absent_unexplained"
-            elif cause:
-                fate, status, successors = "lost", "absent_unexplained", []
-            yield SignalDetail(
-                prior_name=name,
-                prior_kind="id",
-                prior_section=section_of(at),
-                status=status,
-                fate=fate,
-                successors=successors,
-                evidence=f"`{cause.path}` was {cause.kind}" if cause else evidence,
-            )
-
-    @cached_property
-    def _old_names(self) -> dict[str, JsonPath]:
-        return {self.old.name(at): at for at, _ in leaves(self.old.value)}
 
     def _described(self, found: Difference) -> ValueDifference:
         given: dict[str, Any] = {}
@@ -139,7 +110,7 @@ class DocumentPair:
             given["before"] = plain(self.old.at(found.old))
         if found.kind != "lost":
             given["after"] = plain(self.new.at(found.new))
-        if found.kind in _ELSEWHERE:
+        if found.kind in ELSEWHERE:
             given = {"new_path": self.new.name(found.new)}
         path = self.new.name(found.new) if found.kind == "added" else self.old.name(found.old)
         return ValueDifference(kind=found.kind, path=path, **_place(self.new, found.new), **given)
@@ -193,11 +164,6 @@ class DocumentPair:
         required = self.old.layout.required if found.kind != "changed" or found.is_a_loss else ()
         inside = leaves(self.old.at(found.old), found.old) if required else ()
         return any(matches(required, self.old.name(at), or_inside=True) for at, _ in inside)
-
-
-def section_of(at: JsonPath) -> str:
-    """Return the top-level key that holds a value, or `$` for one at the top or in a list there."""
-    return at[0] if len(at) > 1 and isinstance(at[0], str) and at[0] else ROOT
 
 
 def shown(value: Any, start: int = 0) -> str:

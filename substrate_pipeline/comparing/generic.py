@@ -45,7 +45,10 @@ class Generic(Profile):
 
     def compare(self, old: VersionFiles, new: VersionFiles) -> Compared:
         """Compare the two trees of values, and check the new one against its source."""
-        pair = DocumentPair(self.document(old), self.document(new))
+        return self.judge(DocumentPair(self.document(old), self.document(new)), old, new)
+
+    def judge(self, pair: DocumentPair, old: VersionFiles, new: VersionFiles) -> Compared:
+        """Return what `compare` does, for a caller that has paired the documents itself."""
         own = self.check(new, pair.new)
         kinds = Counter(difference.kind for difference in pair.differences)
         measures = {"filled_fields": Measure(before=pair.old.filled, after=pair.new.filled)}
@@ -67,7 +70,6 @@ class Generic(Profile):
             measures=measures,
             source_changed=source_changed,
             differences=pair.differences,
-            details=pair.details(),
         )
 
     def _source(self, files: VersionFiles) -> SourceText | None:

@@ -1,7 +1,7 @@
 """A profile is one kind of thing to compare: the files that it has, and how two versions differ."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -10,7 +10,6 @@ from substrate_pipeline.comparing.secrets import sealed
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.results.comparison import Measure, PairTally, ValueDifference
-from substrate_pipeline.results.plans import SignalDetail
 
 Texts = dict[str, tuple[str, str | InputError]]
 """For each of a profile's file names, a path and what was read there."""
@@ -27,8 +26,6 @@ class Compared:
     measures: dict[str, Measure] = field(default_factory=dict)
     source_changed: bool | None = None
     differences: list[ValueDifference] = field(default_factory=list)
-    details: Iterable[SignalDetail] = ()
-    """What became of each old value. Only `run` needs this, so it is worked out as it is read."""
 
     def tally(self, name: str) -> PairTally:
         """Return its counts."""

@@ -97,7 +97,7 @@ def compare_versions(old: str, new: str, choice: Choice, source: Path | None = N
             compared = profile.compare(*versions)
         if others := unread.get(dirname(item.main)):
             compared.not_checked.append(f"{listed(others)} (not among a plan's files)")
-        batch.pairs[item.name] = replace(compared, details=())  # They would keep both files alive.
+        batch.pairs[item.name] = compared
     return batch
 
 

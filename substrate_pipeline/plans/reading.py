@@ -7,7 +7,6 @@ from substrate_pipeline.comparing.generic import Generic
 from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.comparing.profile import Profile, Texts
 from substrate_pipeline.comparing.trees import Folder
-from substrate_pipeline.comparing.values import leaves
 from substrate_pipeline.files import path_text, read_text
 from substrate_pipeline.plans.audit import PairAudit, audit_pair
 from substrate_pipeline.plans.discovery import Item, read_items
@@ -46,7 +45,7 @@ def read_paths(file: Path, layout: Layout) -> list[str]:
     """Return the sorted paths at which a JSON or YAML file has a value."""
     profile = Generic(path_text(file.name), layout)
     document = profile.document(*profile.versions([_texts_at(file, profile)]))
-    return sorted({document.name(at) for at, _ in leaves(document.value)})
+    return sorted(document.paths)
 
 
 def _texts_at(path: Path, profile: Profile) -> Texts:

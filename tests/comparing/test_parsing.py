@@ -9,6 +9,7 @@ from benchmarks.document_changes import pair_of
 from substrate_pipeline.comparing.parsing import MAX_CHARACTERS, parse_document
 from substrate_pipeline.comparing.values import leaves
 from substrate_pipeline.errors import InputError
+from substrate_pipeline.pipeline.plan.documents import value_fates
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 TEXT = st.sampled_from(["a", "b", "id", "name", "1", "", "None", "a.b", "$", "[", "to"]) | st.text()
@@ -79,5 +80,5 @@ def test_every_value_has_a_line(tree):
 def test_any_two_documents_compare_and_every_old_value_has_a_fate(old, new):
     pair = pair_of(old, new)
     assert all(finding.line for finding in pair.findings())
-    assert len(list(pair.details())) == pair.old.filled
+    assert len(list(value_fates(pair))) == pair.old.filled
     assert pair_of(old, old).differences == []

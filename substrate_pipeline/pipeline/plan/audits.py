@@ -2,10 +2,9 @@
 
 plan_files ─► signal_ledgers, plan_gates, source_claims ─► preservation_audits
 
-A JSON or YAML file has no gates or claims, and each of its values counts as a signal.
+A JSON or YAML file has no gates or claims.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -15,7 +14,6 @@ from typing import Any, TypeVar
 import polars as pl
 
 from substrate_pipeline.comparing.causes import with_causes
-from substrate_pipeline.comparing.document import Document
 from substrate_pipeline.comparing.files import (
     MISSING,
     File,
@@ -23,13 +21,12 @@ from substrate_pipeline.comparing.files import (
     file_missing,
     natural_order,
 )
-from substrate_pipeline.comparing.findings import section_of
+from substrate_pipeline.comparing.findings import DocumentPair
 from substrate_pipeline.comparing.generic import Generic
 from substrate_pipeline.comparing.profile import Profile
-from substrate_pipeline.comparing.text.numbers import as_number
-from substrate_pipeline.comparing.values import Number, leaves
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import unreadable
+from substrate_pipeline.pipeline.plan.documents import value_fates, value_signals
 from substrate_pipeline.plans.audit import audit_pair, band_not_checked, counted_details
 from substrate_pipeline.plans.model import Gate, Signal
 from substrate_pipeline.plans.plan_version import PlanVersion
@@ -88,7 +85,7 @@ def signal_ledgers(files: pl.DataFrame, profile: Profile = PLANEXE) -> pl.DataFr
         {"plan": files["plan"][0], "version": version.version, **asdict(signal)}
         for version in _versions_with(profile.main_file, files)
         for signal in (
-            _values_of(profile.document(version))
+            value_signals(profile.document(version))
             if isinstance(profile, Generic)
             else PlanVersion(version).signals
         )
@@ -177,23 +174,12 @@ def _audit_documents(audit: PlanAudit, versions: Sequence[VersionFiles], profile
     if len(versions) == 1:
         add(versions[0], profile.check(versions[0], profile.document(versions[0])))
     for old, new in pairwise(versions):
-        made = profile.compare(old, new)
-        report = counted_details(list(made.details))
+        pair = DocumentPair(profile.document(old), profile.document(new))
+        made, report = profile.judge(pair, old, new), counted_details(list(value_fates(pair)))
         report |= {"not_checked": made.not_checked, "source_changed": made.source_changed}
         add(new, made.findings)
         audit.add_pair(old.version, new.version, profile.name, **report)
         audit.tally = made.tally(audit.plan)
-
-
-def _values_of(document: Document) -> list[Signal]:
-    """Return each value that is not empty as a signal that is named by its path."""
-    signals = {}
-    for at, value in leaves(document.value):
-        number = as_number(value) if isinstance(value, Number) else None
-        text = str(value) if isinstance(value, str) else json.dumps(value)
-        name, text_if_any = document.name(at), text if number is None else None
-        signals[name] = Signal(name, section_of(at), value=number, value_text=text_if_any)
-    return [signals[name] for name in sorted(signals)]
 
 
 def _signal_map(

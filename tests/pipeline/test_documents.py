@@ -123,3 +123,11 @@ def test_the_ledger_of_a_file_lists_its_paths(substrate):
     ledger = substrate("ledger", "--prior", DATA / "invoices/v1/bakery.json").stdout
     assert "- `lines[YE-01].quantity`\n" in ledger
     assert "Whitby" not in ledger
+
+
+def test_a_file_has_no_risk_band(tmp_path):
+    write(tmp_path, {f"out/{version}/a.json": {"x": version} for version in (1, 2, 3)})
+    overview = run_steps(Project.open(tmp_path / "store", plans=tmp_path / "out"))
+    page = html_report(overview)
+    assert [step.risk_band for step in overview.plans[0].steps] == [None, None]
+    assert ("each against the one before it" in page, "Risk band" in page) == (True, False)

@@ -83,6 +83,7 @@ def with_rare_cases(sample):
             varied(plan, name="earned", latest=varied(plan.latest, risk_band=earned)),
             varied(plan, name="own", incidents=[varied(plan.incidents[0], count=99, advice=None)]),
             varied(plan, name="no_gates", latest=varied(plan.latest, gates=[])),
+            varied(plan, name="file", steps=[varied(step, risk_band=None) for step in plan.steps]),
             varied(plan, name="mixed", findings=mixed, finding_counts={unknown.rule: 7}),
             varied(plan, name="warned", findings=warnings, finding_counts={unknown.rule: 6}),
         ],

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from substrate_pipeline.comparing.text.json_lines import JsonPath
+from substrate_pipeline.comparing.text.numbers import exact_amount
 from substrate_pipeline.comparing.text.words import words
 from substrate_pipeline.dates import readings
 
 
 class Number(str):
-    """A number as its file spells it. As text it equals `"1"`, and unlike 1 it is never `true`."""
+    """A number as its file spells it. Being text, it keeps every digit and never equals `True`."""
 
     __slots__ = ()
 
@@ -37,15 +38,6 @@ _TRUTHS = dict.fromkeys(("true", "yes", "on"), ("truth", True))
 _TRUTHS |= dict.fromkeys(("false", "no", "off"), ("truth", False))
 _LONGEST_NUMBER_OR_DATE = 60
 _DIGITS = frozenset("0123456789")
-_PLAIN_NUMBER = re.compile(r"(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
-_NUMBER = re.compile(
-    r"""(?P<sign>[-+−]?)(?P<before>[$€£₹¥]|[a-z]{3}[ ])?[ ]?
-    (?: (?P<point>(?:0|[1-9]\d*|[1-9]\d{0,2}(?:(?:,\d\d)*(?:,\d{3})+|(?:[ _']\d{3})+))(?:\.\d+)?
-            (?:e[-+]?\d{1,3})? | \.\d+)
-      | (?P<comma>(?:0|[1-9]\d*|[1-9]\d{0,2}(?:[. ]\d{3})+),\d+) )
-    [ ]?(?P<after>[%$€£₹¥]|(?<=[ ])[a-z]+)?""",
-    re.VERBOSE | re.ASCII,
-)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 DATE = re.compile(
@@ -115,7 +107,7 @@ def count_filled(value: Any) -> int:
 
 
 def levels(value: Any) -> Iterator[list[Any]]:
-    """Yield a value, then all that it holds, then all that those hold. This is the fastest walk."""
+    """Yield a tree's parts, one depth at a time. This is several times faster than `leaves`."""
     level = [value]
     while level:
         yield level
@@ -147,7 +139,7 @@ def field_of(at: JsonPath) -> str:
 
 
 def meaning(value: Any, field: str = "") -> Hashable:
-    """Return what all spellings of a single value have in common. That of an empty one is None."""
+    """Return what all spellings of a single value have in common, or None if it is empty."""
     if not isinstance(value, str):
         return None if value is None else ("truth", bool(value))
     found = _meaning(value)
@@ -163,24 +155,12 @@ def _meaning(text: str) -> Hashable:
     if folded in _NOTHING:
         return None
     if len(folded) <= _LONGEST_NUMBER_OR_DATE and not _DIGITS.isdisjoint(folded):
-        if _PLAIN_NUMBER.fullmatch(folded):
-            return Decimal(folded)
-        if found := _NUMBER.fullmatch(folded):
-            return _amount(found)
+        if (amount := exact_amount(folded)) is not None:
+            return amount
         if _MOMENT.fullmatch(folded) and (date := as_date(spaced)):
             return date
     # In a path, a URL or a command, case and spaces matter.
     return spaced if "/" in spaced else _TRUTHS.get(folded) or folded.replace(" ", "")
-
-
-def _amount(found: re.Match[str]) -> Hashable:
-    if found["point"]:
-        digits = re.sub(r"[, _']", "", found["point"])
-    else:
-        digits = re.sub(r"[. ]", "", found["comma"]).replace(",", ".")
-    number = Decimal(("-" if found["sign"] in ("-", "−") else "") + digits)
-    unit = f"{found['before'] or ''}{found['after'] or ''}".strip()
-    return (number, unit) if unit else number
 
 
 def as_date(text: str) -> Date | None:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from substrate_pipeline.comparing.rules import VALUE_CHANGED
-from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount, singular
-from substrate_pipeline.comparing.text.figures import is_about
+from substrate_pipeline.comparing.text.units import parse_unit, same_amount, singular
 from substrate_pipeline.comparing.text.words import words
 from substrate_pipeline.findings.finding import Finding, Rule
+from substrate_pipeline.plans.arithmetic.equality import canonical, compared_terms
 from substrate_pipeline.plans.arithmetic.expansion import (
     Cutoff,
     cutoffs,
@@ -20,10 +20,11 @@ from substrate_pipeline.plans.arithmetic.expansion import (
 )
 from substrate_pipeline.plans.arithmetic.polynomials import Polynomial
 from substrate_pipeline.plans.arithmetic.reach import stated_results
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.plan_version import PlanVersion
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
 from substrate_pipeline.plans.text import formulas
 from substrate_pipeline.plans.text.formatting import figure, listed, plain
+from substrate_pipeline.plans.text.sought import is_about
 
 UNIT_CHANGED = Rule(
     "unit_changed",
@@ -165,7 +166,7 @@ class Changes:
         return False
 
     def _is_converted(self, before: Quantity, after: Quantity) -> bool:
-        """Return whether a change of scale came with the numbers that make up for it."""
+        """Return whether the numbers were converted along with a change of scale."""
         old, new = parse_unit(before.unit), parse_unit(after.unit)
         if (old.of, old.per) != (new.of, new.per):
             return False
@@ -179,8 +180,8 @@ class Changes:
     def _same_formula(self, before: Quantity, after: Quantity) -> bool:
         if not before.formula or not after.formula:
             return before.formula == after.formula
-        old = formulas.canonical(before.formula, self._then)
-        new = formulas.canonical(after.formula, self._now)
+        old = canonical(before.formula, self._then)
+        new = canonical(after.formula, self._now)
         is_computed = before.value is None and after.value is None and before.tree and after.tree
         return old == new or bool(is_computed and self._same_effect(before, after))
 
@@ -202,9 +203,7 @@ class Changes:
         both = f"was {old}, and is now {new}"
         if not (before.tree and after.tree):
             return both
-        dropped, added = formulas.compared_terms(
-            before.formula or "", after.formula or "", self._then, self._now
-        )
+        dropped, added = compared_terms(before.tree, after.tree, self._then, self._now)
         terms = [f"{verb} {listed(t)}" for verb, t in (("dropped", dropped), ("added", added)) if t]
         return f"{' and '.join(terms)}: it {both}" if terms else both
 
@@ -296,7 +295,7 @@ def _same_unit(before: Quantity, after: Quantity) -> bool:
 def _is_recounted(before: Quantity, after: Quantity) -> bool:
     """Return whether a new name came with a share in place of an amount, or another thing counted.
 
-    The new name announces that, and a number that no longer fits is a changed value.
+    The new name shows that the unit was meant to change. The value is still compared.
     """
     old, new = parse_unit(before.unit), parse_unit(after.unit)
     if not set(before.names).isdisjoint(after.names):

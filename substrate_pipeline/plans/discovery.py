@@ -1,24 +1,25 @@
 """Which plans and other files a version holds, and which profile reads each."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from posixpath import basename, dirname, join
 from typing import NamedTuple
 
-from substrate_pipeline.comparing.layout import Layout, read_layout
+from substrate_pipeline.comparing.generic import Generic
+from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.comparing.parsing import ENDINGS, parse_document
+from substrate_pipeline.comparing.profile import Profile, Texts
 from substrate_pipeline.comparing.trees import Folder, Target, Tree
 from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import path_text, read_text
-from substrate_pipeline.plans.profile import Profile
-from substrate_pipeline.plans.profiles.generic import Generic
-from substrate_pipeline.plans.profiles.planexe.files import SECTIONS, parse_parameters
-from substrate_pipeline.plans.profiles.planexe.profile import PlanExe
+from substrate_pipeline.files import path_text, read_text, read_toml
+from substrate_pipeline.plans.planexe.files import SECTIONS, parse_parameters
+from substrate_pipeline.plans.profile import PLANEXE, PlanExe
 
-PLANEXE = PlanExe()
+# Git is asked for this many items' files at a time.
+_READ_TOGETHER = 200
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Choice:
             return cls(name)
         if not Path(profile).exists():
             raise InputError("no such profile; give `planexe`, `generic` or a TOML file", profile)
-        return cls(Generic.name, read_layout(Path(profile)))
+        return cls(Generic.name, Layout.parse(read_toml(Path(profile)), Path(profile)))
 
 
 class Item(NamedTuple):
@@ -47,11 +48,11 @@ class Item(NamedTuple):
     profile: Profile
     main: str
     is_alone: bool = False
-    """Whether the files beside it are not its own."""
+    """Whether only the main file is read, and none of the files beside it."""
 
     def paths_in(self, tree: Tree) -> dict[str, str]:
         """Return its files by their names in the profile. The main one may be missing."""
-        main, *others = self.profile.file_names
+        main, *others = self.profile.parsers
         beside = {name: join(dirname(self.main), name) for name in others if not self.is_alone}
         return {main: self.main} | {name: path for name, path in beside.items() if tree.has(path)}
 
@@ -59,6 +60,15 @@ class Item(NamedTuple):
         """Return whether a version has it. Any one file of a plan's folder is enough."""
         is_plan = self.profile is PLANEXE and len(self.paths_in(tree)) > 1
         return is_plan or tree.has(self.main)
+
+
+def read_items(tree: Tree, items: Sequence[Item]) -> Iterator[Texts]:
+    """Yield the texts of each item's files."""
+    for start in range(0, len(items), _READ_TOGETHER):
+        paths = [item.paths_in(tree) for item in items[start : start + _READ_TOGETHER]]
+        texts = iter(tree.read([path for each in paths for path in each.values()]))
+        for each in paths:
+            yield {name: (tree.path(path), next(texts)) for name, path in each.items()}
 
 
 def plan_item(folder: str, tree: Tree) -> Item:
@@ -84,13 +94,13 @@ def items_in(trees: Sequence[Tree], choice: Choice) -> tuple[list[Item], dict[st
             continue
         if dirname(name) not in folders:
             items.append(file_item(name, choice.layout))
-        elif basename(name) not in PLANEXE.file_names:
+        elif basename(name) not in PLANEXE.parsers:
             unread.setdefault(dirname(name), []).append(path_text(basename(name)))
     return sorted(items, key=lambda item: item.name), unread
 
 
 def named_item(targets: Sequence[Target], choice: Choice) -> Item:
-    """Return the item that some versions of one file stand for, as the last one names it."""
+    """Return the item for some versions of one file. It takes its name from the last."""
     tree, file = targets[-1]
     if not _is_planexe(targets, choice):
         return file_item(file or "", choice.layout)
@@ -109,10 +119,10 @@ def has_planexes_layout(texts: Iterable[str | InputError]) -> bool:
 
 
 def is_another_layout(path: Path) -> bool:
-    """Return whether what could not be read as a plan's main file can be compared otherwise."""
+    """Return whether a path that is no readable plan has other JSON or YAML for `compare`."""
     if path.name == PLANEXE.main_file and not os.path.lexists(path):
         return bool(items_in([Folder(path.parent)], Choice())[0]) and not any(
-            os.path.lexists(path.parent / name) for name in PLANEXE.file_names
+            os.path.lexists(path.parent / name) for name in PLANEXE.parsers
         )
     with suppress(InputError):
         value = parse_document(read_text(path), path).value
@@ -121,7 +131,7 @@ def is_another_layout(path: Path) -> bool:
 
 
 def _is_planexe(targets: Sequence[Target], choice: Choice) -> bool:
-    """Other tools use the same file name, so the name alone does not decide."""
+    """Return whether a file is a plan. Other tools use its name too, so that does not decide."""
     if choice.only:
         return choice.only == PlanExe.name
     for tree, file in targets:

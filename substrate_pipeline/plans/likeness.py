@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount
+from substrate_pipeline.comparing.text.units import parse_unit, same_amount
 from substrate_pipeline.comparing.text.words import Rarity, letter_triples
 from substrate_pipeline.plans.arithmetic.expansion import (
     Cutoff,
@@ -22,7 +22,7 @@ _Neighbours = dict[str, int]
 
 
 class Features(NamedTuple):
-    """What speaks for a rename and against it. A feature of 0 says nothing."""
+    """The evidence for and against a rename. A feature of 0 is neutral."""
 
     wording: float
     """How alike their names, labels, notes and quotes are."""

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from substrate_pipeline.comparing.rules import SIGNAL_LOST
-from substrate_pipeline.comparing.text.figures import Sought
 from substrate_pipeline.comparing.text.words import Subject, about, without_numbers
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.changes import FORMULA_CHANGED, Changes
 from substrate_pipeline.plans.checks.gates import cannot_fail
 from substrate_pipeline.plans.fates import Fate
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.plan_version import PlanVersion
 from substrate_pipeline.plans.quantities import FormulaGraph, Quantity
 from substrate_pipeline.plans.text.formatting import listed, plain
+from substrate_pipeline.plans.text.sought import Sought
 from substrate_pipeline.plans.text.source import Source
 
 SIGNAL_REWORKED = Rule(
@@ -32,6 +32,7 @@ SIGNAL_RETURNED = Rule(
     advice="Extraction is unstable here. Give it the Prior Signal Ledger, and check that the name "
     "still means what it did.",
     details="Only `run` sees enough versions to raise it.",
+    repaired_by="nothing",  # No audit of two versions can raise it, so none can show that it ended.
 )
 
 # The share of a signal's subject that a statement must repeat, with its number and without one.
@@ -51,7 +52,7 @@ class Loss:
     gates: list[str]
     lost_at: str | None
     """`in extraction` or `before extraction`. It is None if reworked, or if that is unsure."""
-    source_line: int | None
+    digest_line: int | None
 
 
 def losses(prior: PlanVersion, current: PlanVersion, fates: dict[str, Fate]) -> dict[str, Loss]:
@@ -104,7 +105,7 @@ def loss_findings(
         matters = prior.gates is None or quantity.role == "gate" or set(loss.gates) - toothless
         severity = "error" if matters and not is_inlined else "warning"
         lost = f"lost {described}" + "; a formula still uses it" * (name in current.graph.uses)
-        where = _where_lost(loss, current.profile.source_noun)
+        where = _where_lost(loss)
         message, brief = (f"{lost}; {where}", lost) if where else (lost, None)
         yield SIGNAL_LOST.finding(name, message, severity=severity, brief=brief, **details)
 
@@ -136,10 +137,10 @@ def _dependents(quantity: Quantity, loss: Loss) -> str:
     return f", which fed {listed(loss.calculations)}" if loss.calculations else ""
 
 
-def _where_lost(loss: Loss, source_noun: str) -> str | None:
-    if loss.source_line:
-        return f"lost in extraction ({source_noun} line {loss.source_line} states it)"
-    return f"lost before extraction (not in the {source_noun})" if loss.lost_at else None
+def _where_lost(loss: Loss) -> str | None:
+    if loss.digest_line:
+        return f"lost in extraction (digest line {loss.digest_line} states it)"
+    return "lost before extraction (not in the digest)" if loss.lost_at else None
 
 
 def _line_stating(quantity: Quantity, graph: FormulaGraph, source: Source) -> int | None:

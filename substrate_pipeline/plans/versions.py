@@ -4,29 +4,30 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import islice
 from pathlib import Path
 from posixpath import basename
 
 import polars as pl
 
-from substrate_pipeline.comparing.files import (
-    MISSING,
-    PlanFile,
-    VersionFiles,
-    checked_file,
-    natural_order,
-)
+from substrate_pipeline.comparing.files import MISSING, File, natural_order
+from substrate_pipeline.comparing.generic import Generic
 from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.comparing.parsing import ENDINGS
+from substrate_pipeline.comparing.profile import Profile
 from substrate_pipeline.comparing.secrets import sealed
 from substrate_pipeline.comparing.trees import Folder, Target, Tree, history
 from substrate_pipeline.errors import InputError, describe_os_error
 from substrate_pipeline.files import path_text
 from substrate_pipeline.hashes import hash_of
-from substrate_pipeline.plans.discovery import PLANEXE, Choice, Item, file_item, items_in, plan_item
-from substrate_pipeline.plans.profile import Profile
-from substrate_pipeline.plans.profiles.generic import Generic
+from substrate_pipeline.plans.discovery import (
+    Choice,
+    Item,
+    file_item,
+    items_in,
+    plan_item,
+    read_items,
+)
+from substrate_pipeline.plans.profile import PLANEXE
 from substrate_pipeline.plans.tables import PlanFiles
 
 Version = tuple[Tree, Item]
@@ -51,9 +52,8 @@ class Plans:
         if targets and not any(found.values()):
             items = self._items(targets)
             # Plans that lie too high or too deep are a wrong path, and not files of another layout.
-            if not (
-                self._is_classic and any(basename(it.main) == PLANEXE.main_file for it in items)
-            ):
+            has_plans = any(basename(item.main) == PLANEXE.main_file for item in items)
+            if not (self._seeks_plan_folders and has_plans):
                 found = {t.version: [it.name for it in items if it.is_in(t)] for t in trees}
         if not any(found.values()):
             raise InputError(self._nothing_found(), self.root)
@@ -69,11 +69,12 @@ class Plans:
     def versions(self, plan: str, *, was_there: bool = False) -> list[Version]:
         """Return one plan's versions, oldest first, and the newest of all even if it lacks it.
 
-        Raises `InputError` if no version has it, unless one that has been deleted did.
+        Raises `InputError` if no version has it. With `was_there`, which says that a deleted
+        version had it, the newest version is returned instead.
         """
         trees = [tree for tree, _ in self._targets()]
         found = [(tree, plan_item(plan, tree)) for tree in trees if self._has_plan(tree, plan)]
-        may_be_a_file = not self._is_classic or plan.lower().endswith(ENDINGS)
+        may_be_a_file = not self._seeks_plan_folders or plan.lower().endswith(ENDINGS)
         for tree in trees if may_be_a_file and not found else ():
             item = self._item(plan, tree)
             # A commit that left the plan as it was must not hide what the one before it did.
@@ -94,7 +95,7 @@ class Plans:
         return found + [(newest, item) for newest in later if not item.is_in(newest)]
 
     def _versions_after(self, version: str, trees: list[Tree], *, are_plans: bool) -> list[Tree]:
-        """Return the later ones. A folder such as `notes`, with nothing to audit, is none."""
+        """Return the later versions, but not a folder such as `notes` with nothing to audit."""
 
         def is_a_version(tree: Tree) -> bool:
             is_named_alike = _NUMBER.sub("", tree.version) == _NUMBER.sub("", version)
@@ -106,28 +107,26 @@ class Plans:
         later = [tree for tree in trees if natural_order(tree.version) > natural_order(version)]
         return [tree for tree in later if is_a_version(tree)]
 
-    def files(self, plan: str) -> pl.DataFrame:
-        """Return one plan's rows of `PlanFiles`."""
-        return files_table(plan, self.versions(plan))
-
     def _plans_in(self, tree: Tree) -> list[str]:
         """Return the plans that lie directly in a version's folder."""
-        folders = _subfolders(tree.root) if self._is_classic and isinstance(tree, Folder) else ()
+        folders = (
+            _subfolders(tree.root) if self._seeks_plan_folders and isinstance(tree, Folder) else ()
+        )
         return [path_text(it.name) for it in folders if self._has_plan(tree, it.name)]
 
     def _has_plan(self, tree: Tree, plan: str) -> bool:
-        if not (self._is_classic and isinstance(tree, Folder)):
+        if not (self._seeks_plan_folders and isinstance(tree, Folder)):
             return False
         try:
-            return any(entry.name in PLANEXE.file_names for entry in (tree.root / plan).iterdir())
+            return any(entry.name in PLANEXE.parsers for entry in (tree.root / plan).iterdir())
         except PermissionError:
             return True  # Reading it then reports the error, on that plan alone.
         except OSError:
             return False
 
     @property
-    def _is_classic(self) -> bool:
-        """Whether plans in PlanExe's layout are looked for first."""
+    def _seeks_plan_folders(self) -> bool:
+        """Whether `<version>/<plan>/` folders in PlanExe's layout are looked for first."""
         return not self.git_versions and self.choice.only != Generic.name
 
     def _targets(self) -> list[Target]:
@@ -156,7 +155,7 @@ class Plans:
     def _nothing_found(self) -> str:
         if self.git_versions:
             return "no commit of the current branch has a plan, or a file to compare, there"
-        if self._is_classic:
+        if self._seeks_plan_folders:
             return f"holds no <version>/<plan>/{PLANEXE.main_file}"
         return "holds no <version>/ folder with a file that the profile compares"
 
@@ -170,27 +169,21 @@ def files_table(plan: str, versions: Sequence[Version]) -> pl.DataFrame:
     """Return the rows of `PlanFiles`. Every later step reads these, and never the files."""
     rows = []
     for tree, item in versions:
-        paths = item.paths_in(tree)
-        texts = tree.read([*paths.values()]) if item.is_in(tree) else [InputError(MISSING)]
-        for (name, path), text in zip(paths.items(), texts, strict=True):
-            file = checked_file(name, tree.path(path), text, item.profile.parsers[name])
-            rows.append({"plan": plan, "version": tree.version, **asdict(file)})
+        if item.is_in(tree):
+            texts = next(read_items(tree, [item]))
+        else:
+            texts = {item.profile.main_file: (tree.path(item.main), InputError(MISSING))}
+        files = item.profile.checked(texts)
+        rows += [{"plan": plan, "version": tree.version, **asdict(file)} for file in files]
     return sealed_table(PlanFiles.of(rows))[0]
 
 
 def sealed_table(table: pl.DataFrame) -> tuple[pl.DataFrame, set[str]]:
     """Return one plan's rows of `PlanFiles` with their secrets sealed, and those secrets."""
-    files = [PlanFile(*row) for row in table.select("name", "file", "digest", "content").rows()]
-    files, secrets = sealed(files, _data_file(profile_of(table, Layout())))
-    return table.with_columns(
-        content=pl.Series([it.content for it in files], dtype=pl.String)
-    ), secrets
-
-
-def sealed_versions(sides: Sequence[Sequence[PlanFile]], profile: Profile) -> list[VersionFiles]:
-    """Return versions that are to be compared, with a seal in place of each secret."""
-    files = iter(sealed([file for side in sides for file in side], _data_file(profile))[0])
-    return [VersionFiles("", islice(files, len(side))) for side in sides]
+    files = [File(*row) for row in table.select("name", "file", "digest", "content").rows()]
+    files, secrets = sealed(files, profile_of(table, Layout()).data_file)
+    contents = pl.Series([it.content for it in files], dtype=pl.String)
+    return table.with_columns(content=contents), secrets
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -201,10 +194,6 @@ def _subfolders(folder: Path) -> list[Path]:
     except OSError as error:
         raise InputError(describe_os_error(error), folder) from None
     return [folder / name for name in sorted(names, key=natural_order)]
-
-
-def _data_file(profile: Profile) -> str | None:
-    return profile.main_file if profile.name == Generic.name else None
 
 
 def profile_of(files: pl.DataFrame, layout: Layout) -> Profile:

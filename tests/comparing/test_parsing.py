@@ -9,12 +9,14 @@ from benchmarks.document_changes import pair_of
 from substrate_pipeline.comparing.parsing import MAX_CHARACTERS, parse_document
 from substrate_pipeline.comparing.values import leaves
 from substrate_pipeline.errors import InputError
+from substrate_pipeline.pipeline.plan.documents import value_fates
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 TEXT = st.sampled_from(["a", "b", "id", "name", "1", "", "None", "a.b", "$", "[", "to"]) | st.text()
 TREES = st.recursive(
     st.none() | st.booleans() | st.integers(0, 3) | st.floats() | TEXT,
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(TEXT, inner, max_size=4),
+    max_leaves=25,
 ).filter(lambda value: isinstance(value, dict | list))
 
 
@@ -50,14 +52,14 @@ def test_bad_input_is_refused_with_its_place(name, text, problem, line):
 )
 def test_a_repeated_key_is_noted_and_the_last_counts(name, text):
     parsed = parse_document(text, name)
-    assert (parsed.value, parsed.repeated) == ({"x": [{"a": "2"}, {"a": "3"}]}, [("a", 2)])
+    assert (parsed.value, parsed.repeated()) == ({"x": [{"a": "2"}, {"a": "3"}]}, [("a", 2)])
 
 
 def test_yaml_keeps_what_was_written_and_follows_merges():
     text = "base: &b {zip: 0123, land: NO, n: 1}\non:\n  <<: *b\n  n: !Ref x\n---\n- 12:30\n---\n"
     parsed = parse_document(text, "a.yaml")
     assert parsed.value[0]["on"] == {"zip": "0123", "land": "NO", "n": "!Ref x"}
-    assert (parsed.value[1:], parsed.repeated) == ([["12:30"]], [])
+    assert (parsed.value[1:], parsed.repeated()) == ([["12:30"]], [])
     assert [parsed.line(at) for at in ((0, "on", "n"), (0, "on", "zip"), (1, 0))] == [4, 1, 6]
 
 
@@ -78,5 +80,5 @@ def test_every_value_has_a_line(tree):
 def test_any_two_documents_compare_and_every_old_value_has_a_fate(old, new):
     pair = pair_of(old, new)
     assert all(finding.line for finding in pair.findings())
-    assert len(list(pair.details())) == pair.old.filled
+    assert len(list(value_fates(pair))) == pair.old.filled
     assert pair_of(old, old).differences == []

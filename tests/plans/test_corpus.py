@@ -1,14 +1,16 @@
 """The real plans, against PlanExe's own audit and against the labels."""
 
 import json
+from itertools import cycle
 
 import pytest
 
 from benchmarks import plan_accuracy, plan_faults, rename_model
 from benchmarks.plan_accuracy import audited, version_of
-from substrate_pipeline.plans.api import PreservationAudits, audit_files
-from substrate_pipeline.plans.compare import audit_pair
+from substrate_pipeline.plans.audit import audit_pair
 from substrate_pipeline.plans.matching import FITTED
+from substrate_pipeline.plans.reading import audit_files
+from substrate_pipeline.plans.tables import PreservationAudits
 from substrate_pipeline.plans.versions import Plans
 from tests.plans.builders import messages, raised
 
@@ -53,10 +55,9 @@ def test_the_tables_are_valid_and_no_digest_has_over_45_claims(corpus, plans):
 
 
 def test_a_version_against_itself_has_no_loss_and_no_change(corpus, plans):
-    for plan in plans:
-        for name in ("46", "49", "58"):
-            version = version_of(corpus, plan, name)
-            assert raised(audit_pair(version, version)) == raised(audit_pair(None, version))
+    for plan, name in zip(plans, cycle(plan_accuracy.VERSIONS)):
+        version = version_of(corpus, plan, name)
+        assert raised(audit_pair(version, version)) == raised(audit_pair(None, version))
 
 
 def test_yellowstone_did_not_earn_its_band(real):

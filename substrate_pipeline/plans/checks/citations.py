@@ -11,14 +11,16 @@ from functools import cached_property
 from itertools import combinations
 
 from substrate_pipeline.comparing.rules import VALUE_UNSUPPORTED
-from substrate_pipeline.comparing.text.figures import Figure, Sought, figures, is_about
+from substrate_pipeline.comparing.text.numbers import Figure, figures
 from substrate_pipeline.comparing.text.polarity import negates
 from substrate_pipeline.comparing.text.words import Rarity, Subject, about, without_numbers
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.model import Range
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.plan_version import PlanVersion
+from substrate_pipeline.plans.planexe.files import BOUNDS, PARAMETERS
 from substrate_pipeline.plans.quantities import Quantity
 from substrate_pipeline.plans.text.formatting import figure, quoted, with_unit
+from substrate_pipeline.plans.text.sought import Sought, is_about
 from substrate_pipeline.plans.text.source import Passage, Source
 
 QUOTE_UNSUPPORTED = Rule(
@@ -82,48 +84,44 @@ class _Checker:
     version: PlanVersion
     source: Source
 
-    @property
-    def _noun(self) -> str:
-        return self.version.profile.source_noun
-
     def quote_findings(self, quantity: Quantity) -> Iterator[Finding]:
         quote = (quantity.quote or "")[:_MAX_QUOTE_CHARACTERS]
         if fault := self._quote_fault(quote, quantity):
-            message = f"`{quantity.name}` quotes {quoted(quote)}, but the {self._noun} {fault}"
+            message = f"`{quantity.name}` quotes {quoted(quote)}, but the digest {fault}"
             yield self._finding(QUOTE_UNSUPPORTED, quantity, message, about(quote))
 
     def value_findings(self, quantity: Quantity) -> Iterator[Finding]:
-        # A value of 0 is what a source means by saying nothing, or `no`.
+        # A source gives a value of 0 by saying `no`, or by saying nothing.
         if not quantity.value or quantity.formula:
             return
         sought = Sought.value(quantity.value, quantity.unit)
         in_quote = [*figures((quantity.quote or "")[:_MAX_QUOTE_CHARACTERS])]
         if _follows_from(sought, in_quote) or self._gives(sought, quantity):
             return
-        where = f"neither its quote nor the {self._noun} gives"
-        where = where if quantity.quote else f"the {self._noun} does not give"
+        where = "neither its quote nor the digest gives"
+        where = where if quantity.quote else "the digest does not give"
         message = f"`{quantity.name}` is {with_unit(quantity.value, quantity.unit)}, which {where}"
         on = about(quantity.quote) or quantity.title
         yield self._finding(VALUE_UNSUPPORTED, quantity, message, on)
 
     def range_findings(self, quantity: Quantity, given: Range) -> Iterator[Finding]:
-        file, name = self.version.profile.ranges_file, quantity.name
+        name = quantity.name
         if faults := list(dict.fromkeys(self._citation_faults(quantity, given))):
             message = f"the range of `{name}` cites {'; and '.join(faults[:3])}"
-            yield self._finding(CITATION_UNSUPPORTED, quantity, message, quantity.title, file)
+            yield self._finding(CITATION_UNSUPPORTED, quantity, message, quantity.title, BOUNDS)
         if given.is_from_source and any(given.points) and not self._anchors(given, quantity):
             points = ", ".join(map(figure, dict.fromkeys(given.points)))
             message = (
-                f"the range of `{name}` is marked as data, but the {self._noun} gives none of its "
+                f"the range of `{name}` is marked as data, but the digest gives none of its "
                 f"figures ({points}) on that subject"
             )
-            yield self._finding(RANGE_UNSUPPORTED, quantity, message, quantity.title, file)
+            yield self._finding(RANGE_UNSUPPORTED, quantity, message, quantity.title, BOUNDS)
 
     def _finding(
-        self, rule: Rule, quantity: Quantity, brief: str, on: Subject, file: str | None = None
+        self, rule: Rule, quantity: Quantity, brief: str, on: Subject, file: str = PARAMETERS
     ) -> Finding:
         nearest = [
-            f"; nearest is {self._noun} line {passage.line}: {quoted(passage.text)}"
+            f"; nearest is digest line {passage.line}: {quoted(passage.text)}"
             for passage in self.source.on_subject(without_numbers(on))
         ]
         place = self.version.place(quantity.name, file=file)
@@ -141,7 +139,7 @@ class _Checker:
                 return f"does not give {text} on that subject"
         giving = [passage for lines in readings.values() for passage in lines]
         if not readings and quantity.value:
-            # The line of the signal's value vouches for a few other words, not for a new story.
+            # A line with the signal's value supports the quote, if only a few words differ.
             giving = source.giving(Sought.value(quantity.value, quantity.unit))
             giving = [line for line in giving if len(on - line.subject) <= _MAX_REWORDED]
         if readings:
@@ -217,7 +215,7 @@ class _Checker:
     def _citation_faults(self, quantity: Quantity, given: Range) -> Iterator[str]:
         for cited, clause, item in self._citations(given):
             if not item:
-                yield f"{cited}, which the {self._noun} does not have"
+                yield f"{cited}, which the digest does not have"
             elif not self._discusses(item, clause, quantity):
                 shown = f"line {item[0].line}: {quoted(item[0].item)}"
                 yield f"{cited}, which is about something else ({shown})"
@@ -247,7 +245,7 @@ def _stated(text: str) -> list[Figure]:
 
 
 def _follows_from(sought: Sought, quote: Sequence[Figure]) -> bool:
-    """Return whether the quote gives the value, spans it, or gives it after one step of sums."""
+    """Return whether the quote gives the value, spans it, or gives it by one step of arithmetic."""
     if any(sought.is_given_by(f) or sought.is_given_by(f, or_spanned=True) for f in quote):
         return True
     stated = [found for found in quote if not found.is_name][:_MAX_FIGURES_COMBINED]
@@ -256,7 +254,7 @@ def _follows_from(sought: Sought, quote: Sequence[Figure]) -> bool:
     ]
     for a, b in combinations(stated, 2):
         if a.low is not None or b.low is not None:
-            continue  # The two ends of a range are no terms of a sum.
+            continue  # The two ends of a range are not added up.
         if a.measure == b.measure:
             results += [replace(a, amount=(a.amount + b.amount) / n) for n in (1, 2)]
         elif "share" in (a.measure, b.measure) or "count" in (a.measure, b.measure):

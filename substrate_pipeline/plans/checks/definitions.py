@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 
-from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount
-from substrate_pipeline.comparing.text.figures import is_about
+from substrate_pipeline.comparing.text.units import parse_unit, same_amount
 from substrate_pipeline.findings.finding import Finding, Rule
+from substrate_pipeline.plans.arithmetic.equality import canonical
 from substrate_pipeline.plans.arithmetic.reach import stated_results
 from substrate_pipeline.plans.model import Signal
-from substrate_pipeline.plans.profile import PlanVersion
+from substrate_pipeline.plans.plan_version import PlanVersion
+from substrate_pipeline.plans.planexe.files import SIMULATION
+from substrate_pipeline.plans.planexe.signals import declarations_of
 from substrate_pipeline.plans.text import formulas
 from substrate_pipeline.plans.text.formatting import listed, with_unit
+from substrate_pipeline.plans.text.sought import is_about
 
 INPUT_UNDEFINED = Rule(
     "input_undefined",
@@ -54,7 +57,7 @@ def undefined_inputs(version: PlanVersion) -> Iterator[Finding]:
         yield INPUT_UNDEFINED.finding(name, message, **version.place(*using))
     for name in sorted((version.gates or {}).keys() - defined - users.keys()):
         message = f"nothing defines `{name}`, which the simulation tests as a gate"
-        place = version.place(name, file=version.profile.gates_file)
+        place = version.place(name, file=SIMULATION)
         yield INPUT_UNDEFINED.finding(name, message, **place)
 
 
@@ -69,7 +72,7 @@ def cycles(version: PlanVersion) -> Iterator[Finding]:
             others = [other for other in graph.upstream(name) if other in after]
             settled.update(others)
         is_own_input = quantity.tree and name in formulas.operands(quantity.formula or "")
-        # Beside a stated value, a formula that uses the value only shows what it is for.
+        # If the value is stated, a formula that uses it only shows what it is for.
         if others or (is_own_input and quantity.value is None):
             through = f", through {listed(others)}" if others else ""
             message = f"`{name}` is computed from itself{through}"
@@ -79,7 +82,7 @@ def cycles(version: PlanVersion) -> Iterator[Finding]:
 def conflicts(version: PlanVersion) -> Iterator[Finding]:
     """Yield a finding for each quantity that is defined in two ways that differ."""
     declared: dict[str, list[Signal]] = {}
-    for signal in version.profile.declarations(version.files):
+    for signal in declarations_of(version.parameters):
         for name in {signal.name, signal.quantity}:
             declared.setdefault(name, []).append(signal)
     results = stated_results(version.graph)
@@ -113,6 +116,6 @@ def _same_value(one: Signal, other: Signal) -> bool:
 
 def _two_formulas(signals: list[Signal], version: PlanVersion) -> str | None:
     texts = [s.formula_hint for s in signals if s.formula_hint and not s.is_beside_its_formula]
-    distinct = {formulas.canonical(t, version.graph.key): t for t in texts if formulas.parse(t)}
+    distinct = {canonical(t, version.graph.key): t for t in texts if formulas.parse(t)}
     shown = [f"`{formulas.right_side(text)}`" for text in distinct.values()]
     return f"has two formulas: {' and '.join(shown[:2])}" if len(shown) > 1 else None

@@ -11,7 +11,7 @@ from enum import IntEnum
 from functools import lru_cache
 from itertools import islice
 
-from substrate_pipeline.comparing.text.amounts import Mention
+from substrate_pipeline.plans.text.mentions import Mention
 from substrate_pipeline.plans.text.source import Source, Statement, statements_in
 
 # Claims outside the gates and the SMART objectives fill the list only up to this length.
@@ -105,7 +105,7 @@ class Threshold:
         is_fragment = not first.subject or (first.text[0].islower() and not is_trigger)
         if not is_firm or (not is_gate and (is_fragment or _TO_DO.match(first.text))):
             return 0
-        # A model of a plan has amounts and seldom a schedule.
+        # A plan's model seldom has a schedule, so amounts weigh more than times and dates.
         is_amount = self.number.measure not in ("time", "date")
         return 2 * (is_trigger + is_bound) + is_gate + is_amount + min(len(self.lines), 4) / 2
 
@@ -116,6 +116,7 @@ def read_digest(text: str) -> Source:
     return Source(_statements(text))
 
 
+@lru_cache(maxsize=4)
 def find_thresholds(digest: Source) -> list[Threshold]:
     """Return the thresholds under the gates, then the SMART objectives, then other headings."""
     found: list[Threshold] = []

@@ -1,41 +1,26 @@
-"""Whether a version's signals carry the thresholds that its digest states. This is advisory."""
+"""Whether a version's signals carry the thresholds that its digest states."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 
-from substrate_pipeline.comparing.text.amounts import Mention, mentions, stated
-from substrate_pipeline.comparing.text.figures import Sought, figures
+from substrate_pipeline.comparing.text.numbers import figures
 from substrate_pipeline.comparing.text.words import Subject, about
-from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.model import Range, Signal
-from substrate_pipeline.plans.profiles.planexe.digest import Threshold, find_thresholds
-from substrate_pipeline.plans.profiles.planexe.drops import read_drops, valid_drops
-from substrate_pipeline.plans.profiles.planexe.files import Document
-from substrate_pipeline.plans.profiles.planexe.signals import signals_of
+from substrate_pipeline.plans.planexe.digest import Threshold, find_thresholds
+from substrate_pipeline.plans.planexe.drops import read_drops, valid_drops
+from substrate_pipeline.plans.planexe.files import UNMODELLED_GATES, Document
+from substrate_pipeline.plans.planexe.signals import signals_of
 from substrate_pipeline.plans.text import formulas
+from substrate_pipeline.plans.text.mentions import Mention, mentions, stated
+from substrate_pipeline.plans.text.sought import Sought
 from substrate_pipeline.plans.text.source import Source
 from substrate_pipeline.results.plans import Claim
-
-CLAIM_NOT_CARRIED = Rule(
-    "claim_not_carried",
-    "plans",
-    "warning",
-    meaning="The digest states a threshold that no signal carries and no drop excuses. Only the "
-    "five that are likeliest to change a decision are raised.",
-    advice="Model it, add the claim's id to the `source_claim_ids` of the entry that carries it, "
-    "or record it in `dropped_signals` with origin `source_digest`.",
-    details="A claim is a number with a floor, cap, target, deadline or trigger in an English "
-    "digest. Its id is `claim_` and 12 hex digits of the SHA-1 of its top-level heading, a "
-    "newline and its text, both case-folded with single spaces. A signal carries it by agreeing "
-    "in number, unit and subject.",
-)
 
 # The share of a signal's subject that a statement of the claim must repeat.
 CARRIED_SUBJECT = 0.25
 # The share of a statement's subject that a quote of it repeats.
 _QUOTED_SUBJECT = 0.8
-MAX_RAISED = 5
 
 
 def claims_of(digest: Source, parameters: Document, ranges: Mapping[str, Range]) -> Iterator[Claim]:
@@ -62,15 +47,6 @@ def claims_of(digest: Source, parameters: Document, ranges: Mapping[str, Range])
         )
 
 
-def claim_findings(claims: list[Claim], digest: Source, file: str) -> Iterator[Finding]:
-    """Yield a finding for each of the weightiest claims that are neither carried nor excused."""
-    weights = {threshold.id: threshold.weight for threshold in find_thresholds(digest)}
-    left = [c for c in claims if weights.get(c.id) and not c.carried_by and not c.excused]
-    for claim in sorted(left, key=lambda claim: -weights[claim.id])[:MAX_RAISED]:
-        message = f"no signal carries “{claim.text}”"
-        yield CLAIM_NOT_CARRIED.finding(claim.id, message, file=file, line=claim.line)
-
-
 @dataclass(frozen=True, slots=True)
 class _Carrier:
     """A signal, with the numbers and subjects by which it may carry a claim."""
@@ -91,7 +67,7 @@ class _Carrier:
         quote = signal.source_text or ""
         value = Sought.value(signal.value or 0, signal.unit)
         is_current = signal.value is not None and any(map(value.is_given_by, figures(quote)))
-        return cls(signal, numbers, subjects, about(quote * is_current), [*mentions(quote)])
+        return cls(signal, numbers, subjects, about(quote * is_current), mentions(quote))
 
     def carries(self, threshold: Threshold, digest: Source) -> bool:
         """Return whether number, unit and subject all agree, since plans reuse round numbers."""
@@ -116,5 +92,5 @@ def _numbers(signal: Signal) -> Iterator[Mention]:
         yield from (stated(n, unit) for n in literals for unit in (signal.unit, None))
     elif signal.value_text:
         yield from mentions(signal.value_text)
-    elif signal.section == "unmodelled_gates":
+    elif signal.section == UNMODELLED_GATES:
         yield from mentions(f"{signal.label or ''}. {signal.notes or ''}")

@@ -38,7 +38,8 @@ def read_version(path: Path) -> PlanVersion:
 
 def read_claims(digest: Path) -> list[Claim]:
     """Return the claims of a digest that no version has been made from yet."""
-    return list(claims_of(read_digest(parse_digest(read_text(digest), digest)), {}, {}))
+    [files] = PLANEXE.versions([{DIGEST: (path_text(digest), read_text(digest))}])
+    return list(claims_of(read_digest(files.text(DIGEST)), {}, {}))
 
 
 def read_paths(file: Path, layout: Layout) -> list[str]:

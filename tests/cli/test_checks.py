@@ -88,6 +88,15 @@ def test_a_ledger_replaces_an_earlier_one(substrate, tmp_path):
     assert text.endswith(substrate("ledger", "--prior", CURRENT).stdout)
 
 
+def test_a_ledger_quotes_no_secret_of_the_digest(substrate, tmp_path):
+    key = "sk-madeUpKeyOfNoUseToAnyoneAtAll"
+    claim = f"The daily spend on the key {key} must not exceed EUR 500."
+    (tmp_path / "digest.md").write_text(f"# Plan\n\n- {claim}\n")
+    printed = substrate("ledger", "--prior", PRIOR, "--digest", "digest.md").stdout
+    assert "EUR 500" in printed
+    assert key not in printed
+
+
 def test_text_from_a_log_cannot_steer_the_terminal(substrate, tmp_path):
     append(tmp_path / "app.jsonl", call("\x1b[2J", finish_reason="\x1b]0;x\x07"))
     printed = substrate("verify", "app.jsonl").stdout

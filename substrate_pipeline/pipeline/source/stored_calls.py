@@ -16,12 +16,12 @@ from pydantic import Field
 from substrate_pipeline.calls.checks import reason_is_unrecorded
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.identity import FAR_APART, with_own_keys
+from substrate_pipeline.calls.merging import merge_into
 from substrate_pipeline.calls.overlaps import SIGHTING, Overlaps
 from substrate_pipeline.calls.reading import spans
 from substrate_pipeline.calls.reading.assembly import as_calls, joined
 from substrate_pipeline.calls.reading.fragments import FRAGMENTS, id_keys
 from substrate_pipeline.calls.reading.log_file import LogReader
-from substrate_pipeline.calls.restating import merge_into
 from substrate_pipeline.chain.linking import FIRST_NUMBERS
 from substrate_pipeline.pipeline.steps import StepIO, batches, batches_of, by_day
 from substrate_pipeline.records import Moment, Record

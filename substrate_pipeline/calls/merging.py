@@ -1,4 +1,7 @@
-"""Newly read calls against stored ones: which are the same, and which restate a rewritten line."""
+"""Merges newly read calls into the stored ones, also where a log was rewritten in place.
+
+An orphan is a stored call whose log is gone, or has been rewritten since it was read.
+"""
 
 from collections.abc import Collection
 
@@ -38,7 +41,7 @@ def merge_into(
             withdrawn, on=["file_id", "line_key"], how="anti", maintain_order="left"
         )
         orphans = _unless_restated(stored.filter(has_no_log), new, unseen)
-        # An identical line may now be read in another way, and have another number among its like.
+        # New settings may read the same line differently, and the new reading wins.
         unnamed = new.filter(pl.col("call_id").is_null()).drop("day", "file_id", "file", "line")
         orphans = orphans.update(unnamed, on="call_key")
         orphans, new = _restated_by_id(orphans, new)
@@ -57,7 +60,7 @@ def merge_into(
 def _unless_restated(
     orphans: pl.DataFrame, new: pl.DataFrame, unseen: pl.DataFrame
 ) -> pl.DataFrame:
-    """Drop one orphan for each unseen call that restates it, unless its own line is still there."""
+    """Drop each orphan whose line is gone, if an unseen call is that line rewritten."""
     vanished = orphans.filter(~_KEY.is_in(new["call_key"].implode()))
     restated = _statements(vanished).join(
         _statements(unseen), on=["statement", "occurrence"], suffix=" now"
@@ -80,7 +83,7 @@ def _statements(calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def _restated_by_id(orphans: pl.DataFrame, new: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Let a whole call overrule the orphan with its id. Returns the orphans, and the other calls.
+    """Let an ended call overrule the orphan with its id. Return the orphans and the other calls.
 
     What the new line leaves out stays, since it may be only the end of a stream.
     """

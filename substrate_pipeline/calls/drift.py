@@ -3,14 +3,13 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
 from datetime import date, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandera.polars as pa
 import polars as pl
 
-from substrate_pipeline.findings.finding import Findings, Rule
+from substrate_pipeline.findings.finding import Rule
 from substrate_pipeline.results.calls import DriftCounts
 from substrate_pipeline.tables import Table, holds
 
@@ -55,10 +54,9 @@ UNITS = dict(
     zip(_SIZES.values(), ("tokens", "tokens", "ms", "millionths of a dollar"), strict=True)
 )
 """The measures whose `before` and `after` have a unit. All others are shares."""
-_LENGTH_COLUMNS, _USAGE_COLUMNS = (
-    [f"{side}_{total}" for side in sides for total in ("calls", "log_sum", "log_squares")]
-    for sides in (("input", "output"), ("latency", "cost"))
-)
+_LOG_SUMS = pl.selectors.matches(f"^({'|'.join(_SIZES)})_(calls|log_sum|log_squares)$")
+_Sums = dict[str, Counter[str]]
+"""What each model's calls add up to, by the name of an ending, a served model or a column."""
 
 
 class ContractDrift(Table):
@@ -96,12 +94,9 @@ class ContractDrift(Table):
         return holds(data, (pl.col("outcome") != "drift") | significant)
 
 
-@dataclass(frozen=True, slots=True)
-class Comparison:
-    """One measure of a model's day against its baseline. With too few calls, it has no values."""
+class _Comparison(NamedTuple):
+    """One measure on a day against its baseline. With too few calls, it has only their counts."""
 
-    model: str
-    measure: str
     calls: int
     baseline_calls: int
     before: float | None = None
@@ -109,18 +104,14 @@ class Comparison:
     p_value: float | None = None
     is_large: bool = False
 
-
-@dataclass
-class _Sums:
-    """What one model's calls add up to, on a day or over a baseline."""
-
-    totals: Counter[str] = field(default_factory=Counter)
-    """By `calls`, by a key of `_SHARES`, or by a column of the samples."""
-    served_by: Counter[str] = field(default_factory=Counter)
-
-    def add(self, other: "_Sums") -> None:
-        self.totals.update(other.totals)
-        self.served_by.update(other.served_by)
+    def as_row(self, tests: int) -> dict[str, Any]:
+        """Return its columns, with a p-value that allows for the number of tests on its day."""
+        if self.p_value is None:
+            return self._asdict() | {"outcome": "too_few_calls"}
+        p_value = min(1.0, self.p_value * tests)
+        if_large = "drift" if p_value <= FALSE_ALARMS_PER_DAY else "too_few_calls"
+        outcome = if_large if self.is_large else "steady"
+        return self._asdict() | {"p_value": p_value, "outcome": outcome}
 
 
 def contract_drift(
@@ -131,36 +122,25 @@ def contract_drift(
     A day's rows depend only on its own samples and on those of the `BASELINE` before it. `usage`
     is what `usage_by_model` gives.
     """
-    compared = set(samples["day"])
-    if days is not None:
-        compared.intersection_update(days)
-    needed = compared.union(*map(_baseline_days, compared))
-    sums_by_day = _sums_by_day(samples.filter(pl.col("day").is_in(list(needed))))
-    for row in (
-        usage.filter(pl.col("day").is_in(list(needed))).to_dicts() if usage is not None else ()
-    ):
-        sums_by_day[row.pop("day")][row.pop("model")].totals.update(row)
+    sums = _sums_by_day(samples)
+    for row in usage.to_dicts() if usage is not None else ():
+        sums[row.pop("day")][row.pop("model")].update(row)
     rows = []
-    for day in sorted(compared):
-        past: dict[str, _Sums] = defaultdict(_Sums)
-        for earlier in _baseline_days(day):
-            for model, sums in sums_by_day.get(earlier, {}).items():
-                past[model].add(sums)
-        tests = list(_tests(sums_by_day[day], past))
-        made = sum(test.p_value is not None for test in tests)
-        for test in tests:
-            p_value = None if test.p_value is None else min(1.0, test.p_value * made)
-            significant = p_value is not None and p_value <= FALSE_ALARMS_PER_DAY
-            outcome = "drift" if significant else "too_few_calls"
-            if p_value is not None and not test.is_large:
-                outcome = "steady"
-            rows.append(asdict(test) | {"day": day, "p_value": p_value, "outcome": outcome})
+    for day in set(samples["day"]).intersection(samples["day"] if days is None else days):
+        past: _Sums = defaultdict(Counter)
+        for back in range(1, BASELINE.days + 1):
+            for model, earlier in sums[day - timedelta(back)].items():
+                past[model].update(earlier)
+        tests = list(_tests(sums[day], past))
+        made = sum(test.p_value is not None for *_, test in tests)
+        for model, measure, test in tests:
+            rows.append({"day": day, "model": model, "measure": measure, **test.as_row(made)})
     return ContractDrift.of(rows).sort("day", "model", "measure")
 
 
 def usage_by_model(usage: pl.DataFrame) -> pl.DataFrame:
     """Return what drift needs of `UsageSamples`, for each day and model."""
-    sums = pl.col(*_USAGE_COLUMNS, "cache_calls", "cache_hits").sum().round(3)
+    sums = (_LOG_SUMS | pl.selectors.by_name("cache_calls", "cache_hits")).sum().round(3)
     return usage.group_by("day", "model").agg(sums).sort("day", "model")
 
 
@@ -189,7 +169,7 @@ def drift_spells(drift: pl.DataFrame) -> pl.DataFrame:
         last_day=day.max().over("model", "what", "first_day"),
         began=start(pl.col("first_day"), timedelta(days=1)).over("model"),
     )
-    # Another model comes first, since it explains the rest.
+    # A change of model is named first, since it explains the other changes.
     is_swap = measure.str.starts_with(_SERVED_BY) | (measure == _SHARE_OF_CALLS)
     moved = pl.col("what").sort_by(~is_swap, "what").unique(maintain_order=True).str.join(", ")
     cause = pl.format("On `{}`, from {}, {}", "model", "began", moved.over("model", "began"))
@@ -231,8 +211,6 @@ def _values(drift: pl.DataFrame, samples: pl.DataFrame, model: str, measure: str
 
 def drift_findings(drift: pl.DataFrame) -> pl.DataFrame:
     """Return a finding for each comparison whose outcome is `drift`."""
-    if "drift" not in drift["outcome"]:
-        return Findings.of()
 
     def shown(side: str) -> pl.Expr:
         unit = pl.col("measure").replace_strict(UNITS, default=None)
@@ -247,58 +225,51 @@ def drift_findings(drift: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _baseline_days(day: date) -> list[date]:
-    return [day - timedelta(days=back) for back in range(1, BASELINE.days + 1)]
-
-
-def _sums_by_day(samples: pl.DataFrame) -> dict[date, dict[str, _Sums]]:
-    days: dict[date, dict[str, _Sums]] = defaultdict(lambda: defaultdict(_Sums))
+def _sums_by_day(samples: pl.DataFrame) -> dict[date, _Sums]:
+    days: dict[date, _Sums] = defaultdict(lambda: defaultdict(Counter))
+    sizes = samples.select(_LOG_SUMS).columns
     for row in samples.drop("checks").iter_rows(named=True):
         sums, calls = days[row["day"]][row["model"]], row["calls"]
         ending = "error" if row["failed"] else row["finish"] or "other"
-        sums.totals.update({"calls": calls, ending: calls})
-        sums.totals.update({column: row[column] for column in _LENGTH_COLUMNS})
+        sums.update({"calls": calls, ending: calls} | {name: row[name] for name in sizes})
         if row["served_model"]:
-            sums.served_by[row["served_model"]] += calls
+            sums.update({"served": calls, _SERVED_BY + row["served_model"]: calls})
     return days
 
 
-def _tests(today: dict[str, _Sums], past: dict[str, _Sums]) -> Iterator[Comparison]:
-    all_today, all_past = (sum(s.totals["calls"] for s in sums.values()) for sums in (today, past))
+def _tests(today: _Sums, past: _Sums) -> Iterator[tuple[str, str, _Comparison]]:
+    """Yield each model and measure that the day has, with its comparison."""
+    all_today, all_past = (sum(it["calls"] for it in sums.values()) for sums in (today, past))
     for model, now in today.items():
-        then = past.get(model, _Sums())
-        calls, past_calls = now.totals["calls"], then.totals["calls"]
-        for key, measure in _SHARES.items():
-            had, has = then.totals[key], now.totals[key]
-            yield compare_shares(model, measure, had, past_calls, has, calls)
-        for side, measure in _SIZES.items():
-            if side in ("input", "output") or now.totals[f"{side}_calls"]:
-                yield compare_lengths(model, measure, side, then.totals, now.totals)
-        if now.totals["cache_calls"]:
-            counts = (s.totals[key] for s in (then, now) for key in ("cache_hits", "cache_calls"))
-            yield compare_shares(model, "calls that read the cache", *counts)
-        if _is_new(past_calls, all_past):
-            yield compare_shares(model, _SHARE_OF_CALLS, past_calls, all_past, calls, all_today)
-        named, past_named = now.served_by.total(), then.served_by.total()
-        for served, has in now.served_by.items():
-            if _is_new(had := then.served_by[served], past_named):
-                yield compare_shares(model, _SERVED_BY + served, had, past_named, has, named)
+        then = past[model]
+        shares = {measure: (ending, "calls") for ending, measure in _SHARES.items()}
+        if now["cache_calls"]:
+            shares["calls that read the cache"] = "cache_hits", "cache_calls"
+        for served in now:
+            if served.startswith(_SERVED_BY) and _is_new(then[served], then["served"]):
+                shares[served] = served, "served"
+        for measure, (some, among) in shares.items():
+            yield model, measure, _compare_shares(then[some], then[among], now[some], now[among])
+        for size, measure in _SIZES.items():
+            if size in ("input", "output") or now[f"{size}_calls"]:
+                yield model, measure, _compare_sizes(size, then, now)
+        if _is_new(then["calls"], all_past):
+            share = _compare_shares(then["calls"], all_past, now["calls"], all_today)
+            yield model, _SHARE_OF_CALLS, share
 
 
 def _is_new(had: int, past: int) -> bool:
-    """Return whether a model was rare before. A trial must not hide the day it takes over."""
+    """Return whether a model was rare before, so that a small trial does not hide its takeover."""
     return had < past * NEW_BELOW_SHARE
 
 
-def compare_shares(
-    model: str, measure: str, had: int, past: int, has: int, calls: int
-) -> Comparison:
+def _compare_shares(had: int, past: int, has: int, calls: int) -> _Comparison:
     """Compare `had` of `past` calls with `has` of `calls`.
 
     This is a likelihood-ratio test, which stays accurate when one of the shares is small.
     """
     if min(past, calls) < FEWEST_CALLS:
-        return Comparison(model, measure, calls, past)
+        return _Comparison(calls, past)
     before, after, pooled = had / past, has / calls, (had + has) / (past + calls)
     cells = [
         (had, past * pooled),
@@ -311,28 +282,22 @@ def compare_shares(
     odds_grew = high * (1 - low) >= SMALLEST_RATIO * low * (1 - high)
     is_large = high - low >= SMALLEST_SHIFT and odds_grew
     p_value = math.erfc(math.sqrt(max(g, 0) / 2))
-    return Comparison(
-        model, measure, calls, past, round(before, 4), round(after, 4), p_value, is_large
-    )
+    return _Comparison(calls, past, round(before, 4), round(after, 4), p_value, is_large)
 
 
-def compare_lengths(
-    model: str, measure: str, side: str, then: Counter[str], now: Counter[str]
-) -> Comparison:
+def _compare_sizes(name: str, then: Counter[str], now: Counter[str]) -> _Comparison:
     """Compare one of the `_SIZES` of a baseline with that of a day.
 
     This is Welch's test on logarithms, since a few huge prompts would swamp a plain mean.
     """
-    past, calls = then[f"{side}_calls"], now[f"{side}_calls"]
+    past, calls = then[f"{name}_calls"], now[f"{name}_calls"]
     if min(past, calls) < FEWEST_CALLS:
-        return Comparison(model, measure, calls, past)
+        return _Comparison(calls, past)
     means, variance = [], 1e-12
     for sums, size in ((then, past), (now, calls)):
-        means.append(sums[f"{side}_log_sum"] / size)
-        variance += max(sums[f"{side}_log_squares"] / size - means[-1] ** 2, 0) / (size - 1)
+        means.append(sums[f"{name}_log_sum"] / size)
+        variance += max(sums[f"{name}_log_squares"] / size - means[-1] ** 2, 0) / (size - 1)
     shift = abs(means[1] - means[0])
     before, after = (round(math.expm1(mean), 1) for mean in means)
     p_value = math.erfc(shift / math.sqrt(2 * variance))
-    return Comparison(
-        model, measure, calls, past, before, after, p_value, shift >= math.log(SMALLEST_RATIO)
-    )
+    return _Comparison(calls, past, before, after, p_value, shift >= math.log(SMALLEST_RATIO))

@@ -4,10 +4,9 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Protocol
 from urllib.parse import quote, unquote_to_bytes
@@ -35,12 +34,12 @@ class Log(Record):
     target: str
     """The same for all the names of one log, as with a link and its file."""
     signature: str
-    """Differs whenever the content may, and costs no reading."""
+    """Text that changes whenever the content may have, and is known without reading it."""
     size_bytes: int | None
     written_on: date | None
     """The UTC day on which it was last changed."""
     is_stray: bool
-    """Whether it merely lies in a folder of logs and may be anything, as a `.json` or `.txt`."""
+    """Whether it was only found in a folder and may be no log, as a `.json` or `.txt` may not."""
 
     def open(self) -> BinaryIO:
         """Return its bytes as a stream. Raises OSError."""
@@ -84,19 +83,15 @@ class LocalFiles:
             raise InputError(problem, path_text(path))
         if with_rotated and not path.is_dir():
             matched += _rotated(path)
-        named = {str(each): each.is_dir() for each in matched}
-        files = [
-            file
-            for name, is_folder in named.items()
-            for file in (_walk(name) if is_folder else [(name, os.path.realpath(name))])
-        ]
-        if outside:
-            inside = f"{outside}/"
-            files = [(name, real) for name, real in files if not f"{real}/".startswith(inside)]
+        files = [file for each in matched for file in (_walk(each) if each.is_dir() else [each])]
+        # `Path.resolve` raises on a loop of links, which reading the file reports better.
+        targets = {file: Path(os.path.realpath(file)) for file in files}
+        files = [file for file in files if not (outside and targets[file].is_relative_to(outside))]
         if not files:
             problem = "holds no log file" if matched else "no such file, and no file matches it"
             raise InputError(problem, path_text(path))
-        return [_described(n, real, n not in named and _is_stray(n)) for n, real in files]
+        named = set(matched)
+        return [_described(file, targets[file], is_named=file in named) for file in files]
 
     def open(self, log: Log) -> BinaryIO:
         """Return a file's bytes as a stream. Raises OSError."""
@@ -175,8 +170,8 @@ def storage_of(pattern: str) -> Storage:
 class FoundLogs:
     """The logs of some patterns, each once, and why any pattern has none."""
 
-    logs: list[Log] = field(default_factory=list)
-    missing: list[InputError] = field(default_factory=list)
+    logs: list[Log]
+    missing: list[InputError]
 
 
 def find_logs(
@@ -187,16 +182,14 @@ def find_logs(
     missing = []
     for pattern in patterns:
         try:
-            for log in storage_of(pattern).find(
-                pattern, with_rotated=with_rotated, outside=outside
-            ):
+            found = storage_of(pattern).find(pattern, with_rotated=with_rotated, outside=outside)
+            for log in found:
                 by_target.setdefault(log.target, log)
         except InputError as error:
             missing.append(error)
     return FoundLogs(sorted(by_target.values(), key=lambda log: log.name.split("/")), missing)
 
 
-@lru_cache(maxsize=1)  # Each log is asked about several times in a row.
 def kind_suffix(name: str) -> str:
     """Return a lower-case suffix, without rotation and compression: `.csv` for `a.CSV.1.xz`."""
     for part in reversed(name.rpartition("/")[2].lower().split(".")[1:]):
@@ -247,22 +240,22 @@ def _is_stray(name: str) -> bool:
     return name.lower().endswith(".json") or kind_suffix(name) in _STRAYS
 
 
-def _described(path: str, real_path: str, is_stray: bool) -> Log:
+def _described(path: Path, target: Path, *, is_named: bool) -> Log:
     try:
-        stat = os.stat(path)  # noqa: PTH116 - Making a Path costs more than the call.
+        stat = path.stat()
         size, day = stat.st_size, datetime.fromtimestamp(stat.st_mtime, UTC).date()
         signature = signature_of(stat)
     except (OSError, ValueError, OverflowError):
-        size, day, signature = None, None, file_signature(Path(path))
+        size, day, signature = None, None, file_signature(path)
     return Log(
-        name=path if path.isascii() else path_text(Path(path)),
+        name=path_text(path),
         # Quoted, since a file's name need not be UTF-8.
         url=quote(os.fsencode(path)),
-        target=quote(os.fsencode(real_path)),
+        target=quote(os.fsencode(target)),
         signature=signature,
         size_bytes=size,
         written_on=day,
-        is_stray=is_stray,
+        is_stray=not is_named and _is_stray(path.name),
     )
 
 
@@ -279,32 +272,15 @@ def _rotated(path: Path) -> list[Path]:
     return [sibling for sibling in siblings if rotated.fullmatch(sibling.name)]
 
 
-def _walk(folder: str) -> Iterator[tuple[str, str]]:
-    """Yield the path of each log below a folder, and that path with its links resolved."""
-    # `Path.resolve` raises on a loop of links, which reading the file reports better.
-    real_folder = os.path.realpath(folder)
-    try:
-        with os.scandir(folder) as listing:
-            entries = [entry for entry in listing if not entry.name.startswith(".")]
-    except OSError:
-        # Reading a folder that cannot be listed reports why.
-        yield folder, real_folder
-        return
-    for entry in entries:
-        path = entry.path.removeprefix("./")
-        if entry.is_dir(follow_symlinks=False):
-            yield from _walk(path)
-        elif not _is_log_name(entry.name):
-            continue
-        elif entry.is_file(follow_symlinks=False):
-            yield path, f"{real_folder.rstrip('/')}/{entry.name}"
-        # Opening a pipe would wait for a writer.
-        elif not (os.path.isdir(path) or _is_pipe(path)):  # noqa: PTH112 - It never raises.
-            yield path, os.path.realpath(path)
-
-
-def _is_pipe(path: str) -> bool:
-    return os.path.exists(path) and Path(path).is_fifo()  # noqa: PTH110 - It never raises.
+def _walk(folder: Path) -> list[Path]:
+    """Return the logs below a folder, and any folder that cannot be listed: reading says why."""
+    found, errors = list[Path](), list[OSError]()
+    for parent, folders, names in os.walk(folder, onerror=errors.append):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        files = (Path(parent, name) for name in names if _is_log_name(name))
+        # Opening a pipe would wait for a writer. `is_fifo` alone raises where access is denied.
+        found += [it for it in files if not (os.path.exists(it) and it.is_fifo())]  # noqa: PTH110
+    return found + [Path(error.filename) for error in errors]
 
 
 def _bucket_and_key(url: str) -> tuple[str, str]:

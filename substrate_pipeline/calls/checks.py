@@ -5,16 +5,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from substrate_pipeline.calls.contracts import (
-    ANY,
-    ModelContract,
-    contracts,
-    documented_reasons,
-    matches,
-)
+from substrate_pipeline.calls.contracts import ANY, ModelContract, contracts, documented_reasons
+from substrate_pipeline.calls.distinct_rows import map_rows
 from substrate_pipeline.calls.fixtures import call_subject
 from substrate_pipeline.calls.formats import all_formats, formats_that
-from substrate_pipeline.calls.model_names import is_substitute
+from substrate_pipeline.calls.model_names import MODEL, fits_any, is_substitute
 from substrate_pipeline.findings.finding import Findings, Rule
 
 _REASON, _FINISH, _BUDGET = pl.col("finish_reason"), pl.col("finish"), pl.col("max_tokens")
@@ -41,7 +36,7 @@ def _toml_string(text: pl.Expr) -> pl.Expr:
 
 
 ALLOW_IT = " To allow it, put at the top of substrate.toml: "
-_MODEL_IN_TOML = _toml_string(pl.coalesce("model", "served_model", pl.lit("*")))
+_MODEL_IN_TOML = _toml_string(MODEL.fill_null("*"))
 _ALLOWANCE_LINE = pl.format(
     'contracts = [{{ model = {}, finish_reasons = {{ {} = "{}" }} }}]',
     _MODEL_IN_TOML,
@@ -170,24 +165,28 @@ def check_calls(calls: pl.DataFrame, extensions: Sequence[ModelContract]) -> pl.
     """
     allowed = [e.applies() & _REASON.is_in(list(e.finish_reasons)) for e in extensions]
     documented = [_documents(name) for name in calls["contract"].unique()]
-    calls = calls.with_columns(reason_is_unrecorded=reason_is_unrecorded(calls))
-    return (
-        _with_substituted(calls, extensions)
-        .with_columns(
-            documented=pl.when(_REASON.is_not_null()).then(
-                pl.any_horizontal(False, *documented, *allowed)
-            )
-        )
-        .with_columns(check.fails.alias(check.name) for check in CHECKS)
-        .collect(engine="streaming")
-    )
+    intended = [
+        e.applies() & fits_any("served_model", e.served_as, any_case=True)
+        for e in extensions
+        if e.served_as
+    ]
+    differs = map_rows(calls.select("model", "served_model"), is_substitute, pl.Boolean())
+    is_intended = pl.col("model").is_not_null() & pl.any_horizontal(False, *intended)
+    return calls.with_columns(
+        reason_is_unrecorded=reason_is_unrecorded(calls),
+        substituted=~is_intended & pl.lit(differs),
+        documented=pl.when(_REASON.is_not_null()).then(
+            pl.any_horizontal(False, *documented, *allowed)
+        ),
+    ).with_columns(check.fails.alias(check.name) for check in CHECKS)
 
 
 def reason_is_unrecorded(calls: pl.DataFrame) -> pl.Series:
     """Return which calls lack a finish reason only because their log does not record one.
 
-    That is so for some tools' formats, and where no call in a log's day has one, unless they are
-    streams. `calls` must hold whole days.
+    Some tools never record one. For any other log, that is assumed on a day on which none of its
+    calls has one, unless they are streams, which may all have broken off. `calls` must hold whole
+    days.
     """
     is_silent = calls.select(_IS_SILENT).to_series()
     if not is_silent.any():
@@ -198,7 +197,7 @@ def reason_is_unrecorded(calls: pl.DataFrame) -> pl.Series:
     is_only_counts = _OUTPUT.is_not_null() & pl.all_horizontal(
         pl.col("call_id", "has_answer").is_null()
     )
-    # A provider's own response has a reason, so one without shows no habit of the logger.
+    # A provider's own response always has a reason, so a single one without it is a finding.
     is_telling = (_IS_SILENT.sum() > 1) | pl.col("format").is_in(loggers) | is_only_counts
     in_no_call = ((_REASON.count() == 0) & is_telling).over("day", "file_id", "format")
     is_stream = pl.col("format").is_in(formats_that("streamed")) & ~is_only_counts
@@ -215,7 +214,7 @@ def contract_findings(checked: pl.DataFrame) -> pl.DataFrame:
             message=check.message,
             brief=check.brief,
             remedy=check.remedy,
-            model=pl.coalesce("model", "served_model"),
+            model=MODEL,
         )
         for check in CHECKS
         if checked[check.name].any()
@@ -249,18 +248,3 @@ def _documents(name: str) -> pl.Expr:
     for other in contract.flat_rows_include:
         known |= (pl.col("format") == "flat") & _REASON.is_in(documented_reasons(other))
     return (pl.col("contract") == name) & known
-
-
-def _with_substituted(calls: pl.DataFrame, extensions: Sequence[ModelContract]) -> pl.LazyFrame:
-    names = ["model", "served_model"]
-    pairs = calls.select(names).drop_nulls().unique()
-    if pairs.is_empty():
-        return calls.lazy().with_columns(substituted=pl.lit(None, pl.Boolean))
-    differs = pl.Series([is_substitute(*pair) for pair in pairs.rows()], dtype=pl.Boolean)
-    intended = [
-        e.applies() & matches("served_model", e.served_as) for e in extensions if e.served_as
-    ]
-    pairs = pairs.with_columns(substituted=~pl.any_horizontal(False, *intended) & pl.lit(differs))
-    # A join would copy every other column too.
-    found = calls.select(names).join(pairs, on=names, how="left", maintain_order="left")
-    return calls.with_columns(found["substituted"]).lazy()

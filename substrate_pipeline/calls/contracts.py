@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,6 +9,7 @@ from typing import Annotated, Literal
 import polars as pl
 import pydantic
 
+from substrate_pipeline.calls.model_names import fits_any
 from substrate_pipeline.errors import did_you_mean
 from substrate_pipeline.settings import Settings, Several
 
@@ -113,10 +113,5 @@ class ModelContract(Settings):
         """Return an expression that is true for the calls that this entry is about."""
         if self.model == "*":
             return pl.lit(True)
-        return matches("model", [self.model]) | matches("served_model", [self.model])
-
-
-def matches(column: str, patterns: Sequence[str]) -> pl.Expr:
-    """Return whether a column matches any pattern, in any letter case. `*` is any text."""
-    choices = (".*".join(map(pl.escape_regex, pattern.split("*"))) for pattern in patterns)
-    return pl.col(column).str.contains(f"(?i)^(?:{'|'.join(choices)})$").fill_null(False)
+        sent, served = (fits_any(c, [self.model], any_case=True) for c in ("model", "served_model"))
+        return sent | served

@@ -2,10 +2,13 @@
 
 import polars as pl
 
+from substrate_pipeline.calls.distinct_rows import per_distinct_row
+
+HAS_FAILED = pl.col("error").is_not_null() | pl.col("finish").eq_missing("error")
 PERMANENT = ("bad_request", "auth", "not_found", "context_window", "content_policy")
 """The classes of error that the same request to the same model would meet again."""
 PASSING = ("rate_limit", "timeout", "server", "connection")
-"""Those that may be gone by the next try."""
+"""The classes of error that may be gone by the next try."""
 ERROR_CLASSES = (*PASSING, *PERMANENT, "other")
 
 # LiteLLM has classed the error itself, and acts on that whatever the provider's words were.
@@ -68,16 +71,13 @@ def with_error_class(calls: pl.DataFrame, detail: pl.Expr) -> pl.DataFrame:
 
     `detail` is more text about the error, such as its type or code, or null.
     """
-    has_failed = pl.col("error").is_not_null() | pl.col("finish").eq_missing("error")
-    rows = calls.select(pl.arg_where(has_failed & pl.col("error_class").is_null())).to_series()
+    rows = calls.select(pl.arg_where(HAS_FAILED & pl.col("error_class").is_null())).to_series()
     if rows.is_empty():
         return calls
     told = calls.select("error", "status", detail=detail.cast(pl.String))[rows]
-    distinct = _classed(told.unique())
-    found = told.join(distinct, on=told.columns, nulls_equal=True, maintain_order="left")
+    found = per_distinct_row(told, _classed)
     return calls.with_columns(
-        calls[name].clone().scatter(rows, found[f"found_{name}"])
-        for name in ("status", "error_class")
+        calls[name].clone().scatter(rows, found[name]) for name in found.columns
     )
 
 
@@ -95,17 +95,15 @@ def _classed(errors: pl.DataFrame) -> pl.DataFrame:
     stated = (pl.col(name).str.extract(_STATUS_IN_TEXT) for name in ("error", "detail"))
     status = pl.coalesce("status", own_status, pl.coalesce(stated).cast(pl.Int64))
     # LiteLLM makes up a 500 where no response came.
-    errors = errors.with_columns(
-        found_status=pl.when(own_class.ne_missing("connection")).then(status)
-    )
-    status = pl.col("found_status")
+    errors = errors.with_columns(status=pl.when(own_class.ne_missing("connection")).then(status))
+    status = pl.col("status")
     is_refusal = status.is_null() | status.is_in([200, 400, 413, 422])
     # OpenAI's SDK raises its base error for an event within a stream. That code is no HTTP status,
     # and LiteLLM's policies for a status do not apply to it.
     is_in_a_stream = pl.col("detail").eq_missing("APIError") & exception.is_null()
-    return errors.with_columns(
-        found_status=pl.when(~is_in_a_stream).then(status),
-        found_error_class=pl.coalesce(
+    return errors.select(
+        status=pl.when(~is_in_a_stream).then(status),
+        error_class=pl.coalesce(
             own_class,
             pl.when(exception == "APIError", status < 500).then(pl.lit("other")),
             pl.when(is_refusal & exception.is_null()).then(_by_words(text, _BY_WORDS_FIRST)),

@@ -1,6 +1,13 @@
-"""Whether two names stand for different models, given how providers and their users spell them."""
+"""Models' names: whether one fits a pattern, and whether two stand for different models."""
 
 import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+import polars as pl
+
+MODEL = pl.coalesce("model", "served_model")
+"""The model that a call was sent to, or else the one that its response names."""
 
 _PREFIX = re.compile(r"^(.*/)?([a-z-]{2,6}\.(?=[a-z]+\.))?([a-z]{4,}\.(?=[a-z]))?")
 _SNAPSHOT = re.compile(
@@ -28,12 +35,26 @@ _OPENAI_WORDS = {
 }
 
 
-def is_substitute(sent: str, served: str) -> bool | None:
+def fits(name: str | None, pattern: str) -> bool:
+    """Return whether a name fits a pattern, in which `*`, and nothing else, stands for any text."""
+    return name is not None and fnmatchcase(name, re.sub(r"[?\[]", r"[\g<0>]", pattern))
+
+
+def fits_any(column: str, patterns: Iterable[str], *, any_case: bool = False) -> pl.Expr:
+    """Return whether the name in a column fits one of the patterns, as in `fits`."""
+    choices = "|".join(".*".join(map(pl.escape_regex, each.split("*"))) for each in patterns)
+    flags = "(?si)" if any_case else "(?s)"
+    return pl.col(column).str.contains(f"{flags}^(?:{choices})$").fill_null(False)
+
+
+def is_substitute(sent: str | None, served: str | None) -> bool | None:
     """Return whether another model answered than the one that was sent.
 
-    Return None if `sent` is an alias, a deployment, a profile or a route, which does not say what
-    should answer.
+    Return None if either is unknown, or if `sent` is an alias, a deployment, a profile or a route,
+    which does not say what should answer.
     """
+    if sent is None or served is None:
+        return None
     (sent_family, pinned), (served_family, snapshot) = map(_family_and_snapshot, (sent, served))
     if sent.endswith("-latest") and sent_family == re.sub(r"-\d+(?![^-])", "", served_family):
         return False

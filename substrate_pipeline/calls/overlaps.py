@@ -191,7 +191,10 @@ class Overlaps:
 def _with_keys_kept(
     new: pl.DataFrame, stored: pl.DataFrame, is_wanted: pl.Expr
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Give a line that was read before its call's key. Also return all lines, if any repeats."""
+    """Give each line that was read before the key that its call got then.
+
+    Also return the new and stored lines together, or none of them if no two are identical.
+    """
     rows = new.select(*SIGHTING, "started_at", "call_id").with_row_index("row")
     rows = rows.filter(is_wanted, _HAS_NO_ID)
     columns = [
@@ -213,7 +216,7 @@ def _with_keys_kept(
 
 
 def _with_respelt_calls(new: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
-    """Give one key to lines of different logs that only spell one call differently."""
+    """Give one key to lines of different logs that differ in text but record the same call."""
     if pl.concat([stored["file_id"], new["file_id"]]).n_unique() < 2:
         return new
     is_telling = (pl.col("started_at").dt.microsecond() > 0) & (pl.col("output_tokens") > 0)
@@ -278,7 +281,10 @@ def _overlap(log: _Log, other: _Log, pairs: list[tuple[int, int]]) -> bool:
 
 
 def _stretches(logs: list[_Log], counts: Counter[int]) -> dict[_Log, list[tuple[_Log, _Pairs]]]:
-    """Find each log that starts within another, and goes on like it until one of the two ends."""
+    """Find each log that starts within another, and goes on like it until one of the two ends.
+
+    Each log is spelt as one string, so that Polars can search all of them for all openings at once.
+    """
     total, found = counts.total(), defaultdict[_Log, list[tuple[_Log, _Pairs]]](list)
     spelt = {log: "".join(f"{text:08x} " for text in log.text) for log in logs}
     by_opening: dict[str, list[_Log]] = defaultdict(list)

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 _SELF_HOSTED = re.compile(
     r"(?i)ollama|vllm|llama.?cpp|lm.?studio|sglang|local(?:host|ai|\b)|:[\d.]+b\b"
 )
-# Loggers give these names for any model: two are APIs that others offer, and one adds no margin.
+# A call through one of these may be to any maker's model. Many hosts offer the first two APIs, and
+# OpenRouter charges the maker's price.
 _SHARED_APIS = ("openai", "anthropic", "openrouter")
 _RESELLERS = {"openrouter": "openrouter", "bedrock": "aws", "bedrock_invoke": "aws"}
 _AT_THE_USUAL_PRICE = (

@@ -7,12 +7,13 @@ is asked what one more of each count costs, and those rates are applied to whole
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import polars as pl
 import pydantic
 
+from substrate_pipeline.calls.error_classes import HAS_FAILED
+from substrate_pipeline.calls.model_names import fits
 from substrate_pipeline.calls.price_list import Route, Terms, list_price
 from substrate_pipeline.calls.reading.listed_counts import STEP_SUMS
 from substrate_pipeline.errors import did_you_mean
@@ -29,7 +30,7 @@ class _Unit(NamedTuple):
 
     name: str
     needs: str | None = None
-    """The rate without which the library would price it too low, as text or as nothing."""
+    """The rate that a price must have for it. The library would price it as text, or as free."""
     depth: int = 1
     """0 for a whole, 1 for a share of a whole, and 2 for a share of a share."""
 
@@ -52,7 +53,7 @@ _UNITS = {
     "web_searches": _Unit("web_searches", "web_searches_kcount"),
     "storage_searches": _Unit("storage_searches", "storage_searches_kcount"),
 }
-"""By their columns in `call_fixtures`."""
+"""Each unit, under the name of its column in `call_fixtures`."""
 _OTHER_RATES = [unit.needs for unit in _UNITS.values() if unit.needs and unit.depth]
 _SHARES = (
     ("input_tokens", ("cached_tokens", "cache_write_tokens")),
@@ -67,12 +68,11 @@ _ALWAYS_RATED = ("input_tokens", "output_tokens", "cache_write_tokens")
 _STEP = pl.Struct({"model": pl.String, **dict.fromkeys(STEP_SUMS, pl.Int64)})
 _INPUT, _OUTPUT = pl.col("input_tokens"), pl.col("output_tokens")
 _HAS_TOKENS = _INPUT.fill_null(0) + _OUTPUT.fill_null(0) > 0
-_HAS_FAILED = pl.col("error").is_not_null() | pl.col("finish").eq_missing("error")
 LOGGED_COST = pl.when((pl.col("cost_usd") > 0) | ~_HAS_TOKENS).then("cost_usd")
 """Loggers write 0 for a model whose price they do not know."""
 
 _Tiers = dict[int, dict[str, float | None]]
-"""For prompts of more than so many tokens, what one of each unit adds. None if not known."""
+"""What one of each unit costs, or None if unknown, by the prompt length above which it applies."""
 _TIERS_OF_PRICES: dict[str, _Tiers] = {}
 
 
@@ -132,17 +132,18 @@ def with_costs(calls: pl.DataFrame, prices: Sequence[Price]) -> pl.DataFrame:
         pl.when(is_whole).then(pl.col("list_usd") + pl.col("fee_usd").fill_null(0))
     )
     return calls.with_columns(
-        usd=pl.coalesce(LOGGED_COST, "list_usd", pl.when(_HAS_FAILED & ~_HAS_TOKENS).then(0.0))
+        usd=pl.coalesce(LOGGED_COST, "list_usd", pl.when(HAS_FAILED & ~_HAS_TOKENS).then(0.0))
     )
 
 
 def _as_billed(calls: pl.DataFrame) -> pl.DataFrame:
-    """Return the columns that decide a price. Of the counts, only those that any call has."""
-    is_restated = pl.col("billed_input_tokens").is_not_null()
+    """Return the columns that decide a price, without the counts that no call has."""
+    # Cohere bills other counts than it uses, and gives no shares of those.
+    has_billed_counts = pl.col("billed_input_tokens").is_not_null()
     # Where no output was logged, only a failure or the total shows that there was none.
-    no_output = pl.when(_HAS_FAILED | (pl.col("total_tokens") == _INPUT)).then(0)
+    no_output = pl.when(HAS_FAILED | (pl.col("total_tokens") == _INPUT)).then(0)
     counts = {
-        name: pl.when(~is_restated).then(name).fill_null(0)
+        name: pl.when(~has_billed_counts).then(name).fill_null(0)
         for name in _UNITS
         if name in _ALWAYS_RATED or calls[name].sum()
     }
@@ -201,6 +202,7 @@ def _priced(billed: pl.DataFrame, prices: Sequence[Price]) -> pl.DataFrame:
 
 
 def _rates(billed: pl.DataFrame, prices: Sequence[Price], units: Sequence[str]) -> pl.DataFrame:
+    """Return each row's rate for each unit, by its model, terms, time and prompt length."""
     names = [name for name in (*Route._fields, *Terms._fields) if billed[name].count()]
     numbered = billed.select(*names, "at").with_columns(key=pl.struct(pl.all()).hash())
     distinct = numbered.filter(pl.col("key").is_first_distinct())
@@ -241,7 +243,7 @@ def _price_of(
 ) -> "tuple[str, ModelPrice] | None":
     names = [name.lower() for name in (route.served_model, route.model) if name]
     for price in reversed(prices):
-        if any(fnmatchcase(name, price.model.lower().replace("[", "[[]")) for name in names):
+        if any(fits(name, price.model.lower()) for name in names):
             return "", price.for_library()
     return list_price(route, terms, at)
 

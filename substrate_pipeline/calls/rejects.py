@@ -91,7 +91,7 @@ def reject_findings(
         stands_for=pl.when(is_last).then(further + 1),
         message=pl.concat_str("reason", told, ignore_nulls=True),
     )
-    # A line that has left gets an id that no log has.
+    # A line that no log holds any more gets an empty file id.
     return UNREADABLE_LINE.rows(rejected.filter(wanted), subject=subject, file_id=log.fill_null(""))
 
 

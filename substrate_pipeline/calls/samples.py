@@ -7,11 +7,13 @@ import pandera.polars as pa
 import polars as pl
 
 from substrate_pipeline.calls.checks import CHECKS
+from substrate_pipeline.calls.model_names import MODEL
 from substrate_pipeline.calls.values import FINISHES
+from substrate_pipeline.findings.totals import commonest_first
 from substrate_pipeline.results.calls import CallTotals, CheckCounts, ContractCounts
 from substrate_pipeline.tables import Table, Timestamp, holds
 
-UNNAMED_MODEL = "(unnamed)"
+MODEL_OR_UNNAMED = MODEL.fill_null("(unnamed)")
 BIN = ("day", "model", "served_model", "contract", "finish_reason", "finish", "failed")
 _ONE_SIDED_95 = 1.6449
 _CHECK_COUNTS = pl.Struct({"rule": pl.String, "checked": pl.Int64, "failed": pl.Int64})
@@ -91,10 +93,7 @@ def contract_samples(checked: pl.DataFrame) -> pl.DataFrame:
     }
     for side in ("input", "output"):
         tokens = pl.col(f"{side}_tokens")
-        sums[f"{side}_tokens"], sums[f"{side}_calls"] = tokens.sum(), tokens.count()
-        # Rounded, because the order of addition must not change a stored hash.
-        sums[f"{side}_log_sum"] = tokens.log1p().sum().round(3)
-        sums[f"{side}_log_squares"] = tokens.log1p().pow(2).sum().round(3)
+        sums |= {f"{side}_tokens": tokens.sum(), **log_sums(side, tokens)}
     results = []
     for name in (check.name for check in CHECKS):
         sums[f"{name} checked"], sums[f"{name} failed"] = pl.col(name).count(), pl.col(name).sum()
@@ -104,7 +103,7 @@ def contract_samples(checked: pl.DataFrame) -> pl.DataFrame:
     return (
         checked.lazy()
         .with_columns(
-            model=pl.coalesce("model", "served_model", pl.lit(UNNAMED_MODEL)),
+            model=MODEL_OR_UNNAMED,
             failed=pl.col("error").is_not_null(),
             violated=pl.any_horizontal(errors),
         )
@@ -116,6 +115,16 @@ def contract_samples(checked: pl.DataFrame) -> pl.DataFrame:
         .sort(BIN)
         .collect(engine="streaming")
     )
+
+
+def log_sums(name: str, size: pl.Expr) -> dict[str, pl.Expr]:
+    """Return the three sums from which drift finds the mean and variance of a size's logarithm."""
+    # Rounded, because the order of addition must not change a stored hash.
+    return {
+        f"{name}_calls": size.count(),
+        f"{name}_log_sum": size.log1p().sum().round(3),
+        f"{name}_log_squares": size.log1p().pow(2).sum().round(3),
+    }
 
 
 def summarize(samples: pl.DataFrame) -> CallTotals:
@@ -142,8 +151,7 @@ def summarize(samples: pl.DataFrame) -> CallTotals:
 
 
 def _calls_by(samples: pl.DataFrame, column: str) -> dict[str, int]:
-    totals = samples.group_by(column).agg(pl.col("calls").sum())
-    return dict(totals.sort("calls", column, descending=[True, False]).rows())
+    return commonest_first(dict(samples.group_by(column).agg(pl.col("calls").sum()).rows()))
 
 
 def pass_rate_at_least(passed: int, size: int) -> float | None:

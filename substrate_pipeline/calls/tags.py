@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from substrate_pipeline.calls.distinct_rows import map_rows
 from substrate_pipeline.calls.fields import TAG
 from substrate_pipeline.masking import masked
 
@@ -32,17 +33,16 @@ def paths_of(named: Iterable[str]) -> dict[str, list[str]]:
 def as_stored(rows: pl.DataFrame, named: Iterable[str]) -> pl.Series:
     """Return each row's tags as a JSON object, given its column `tags` and one for each name."""
     given = rows.select("tags", pl.selectors.starts_with(TAG).cast(pl.String))
-    if not any(column.count() for column in given):
-        return rows["tags"]
     left_out = _PRIVATE - {name_of(path).lower() for path in named}
-    distinct, texts = given.unique(), []
-    for listed, *values in distinct.rows():
+    names = [column.removeprefix(TAG) for column in given.columns[1:]]
+
+    def as_json(listed: str | None, *values: str | None) -> str | None:
         pairs = (tag.partition(":") for tag in (listed or "").split("\n") if tag.strip())
         tags = {name.strip(): value.strip() or "true" for name, _, value in pairs}
-        tags |= {k[len(TAG) :]: v for k, v in zip(given.columns[1:], values, strict=True) if v}
+        tags |= {name: value for name, value in zip(names, values, strict=True) if value}
         kept = {
             masked(k): masked(v)[:_LONGEST] for k, v in tags.items() if k.lower() not in left_out
         }
-        texts.append(json.dumps(kept, ensure_ascii=False, sort_keys=True) if kept else None)
-    stored = distinct.with_columns(stored=pl.Series(texts, dtype=pl.String))
-    return given.join(stored, on=given.columns, nulls_equal=True, maintain_order="left")["stored"]
+        return json.dumps(kept, ensure_ascii=False, sort_keys=True) if kept else None
+
+    return map_rows(given, as_json, pl.String())

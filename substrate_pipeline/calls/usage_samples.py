@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import pandera.polars as pa
 import polars as pl
 
-from substrate_pipeline.calls.samples import UNNAMED_MODEL
+from substrate_pipeline.calls.distinct_rows import map_rows
+from substrate_pipeline.calls.samples import MODEL_OR_UNNAMED, log_sums
 from substrate_pipeline.findings.concentration import Traffic, by_facet, concentration, facets
 from substrate_pipeline.findings.totals import commonest_first
 from substrate_pipeline.results.calls import Breakdown, HotSpot
@@ -70,14 +71,9 @@ def usage_samples(priced: pl.DataFrame) -> pl.DataFrame:
     has_failed, usd = pl.col("ending") == "error", pl.col("usd")
     step = 2 ** ((pl.col("output_tokens").log(2) * _STEPS).round(6).ceil() / _STEPS)
     calls = priced.lazy().with_columns(
-        model=pl.coalesce("model", "served_model", pl.lit(UNNAMED_MODEL)),
+        model=MODEL_OR_UNNAMED,
         ending=pl.when(pl.col("error").is_not_null()).then(pl.lit("error")).otherwise("finish"),
     )
-    calls = calls.with_columns(
-        cost=pl.when(usd > 0).then((usd / COST_UNIT).log1p()),
-        latency=pl.when(~has_failed.fill_null(False)).then(pl.col("duration_ms").log1p()),
-    )
-    # Rounded, because the order of addition must not change a stored hash.
     sums = {
         "calls": pl.len(),
         **{name: pl.col(name).sum() for name in UsageSamples.dtypes() if name.endswith("_tokens")},
@@ -85,11 +81,9 @@ def usage_samples(priced: pl.DataFrame) -> pl.DataFrame:
         "unpriced_calls": usd.null_count(),
         "cache_calls": pl.col("cached_tokens").count(),
         "cache_hits": (pl.col("cached_tokens") > 0).sum(),
+        **log_sums("cost", pl.when(usd > 0).then(usd / COST_UNIT)),
+        **log_sums("latency", pl.when(~has_failed.fill_null(False)).then("duration_ms")),
     }
-    for name in ("cost", "latency"):
-        sums[f"{name}_calls"] = pl.col(name).count()
-        sums[f"{name}_log_sum"] = pl.col(name).sum().round(3)
-        sums[f"{name}_log_squares"] = pl.col(name).pow(2).sum().round(3)
     request = pl.coalesce("request_id", pl.col("call_key").cast(pl.String))
     failed = calls.filter(has_failed).group_by(BIN).agg(failed_requests=request.n_unique())
     lengths = (
@@ -117,8 +111,8 @@ def usage_samples(priced: pl.DataFrame) -> pl.DataFrame:
 def with_value_of(samples: pl.DataFrame, name: str) -> pl.DataFrame:
     """Add `value`: each row's model, or its value of the tag with this name."""
     pairs = samples.select("model", "tags")
-    values = {pair: facets(*pair).get(name, UNTAGGED) for pair in set(pairs.rows())}
-    return samples.with_columns(value=pl.Series(map(values.get, pairs.rows()), dtype=pl.String))
+    values = map_rows(pairs, lambda *pair: facets(*pair).get(name, UNTAGGED), pl.String())
+    return samples.with_columns(value=values)
 
 
 def breakdown(samples: pl.DataFrame, name: str) -> dict[str, Breakdown]:
@@ -156,7 +150,7 @@ def hot_spots(samples: pl.DataFrame) -> list[HotSpot]:
     answered, spots = samples.filter(pl.col("ending") != "error"), []
     for what, among, ending, trials in (
         ("truncations", answered, "length", "calls"),
-        # A request's attempts are no independent evidence.
+        # Failures count by request, since one request's attempts tend to fail together.
         ("failures", samples, "error", "failed_requests"),
     ):
         cases = samples.filter(ending=ending)

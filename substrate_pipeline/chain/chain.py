@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
-from substrate_pipeline.chain.fields import FIELDS, FROM_EARLIER_ATTEMPTS, WRITABLE, Side
+from substrate_pipeline.chain.fields import FIELDS, WRITABLE, Side
 from substrate_pipeline.chain.groups import NO_GROUPS, Groups
 from substrate_pipeline.chain.rules.base import BuiltIn, ChainRule
 from substrate_pipeline.chain.user_function import UserFunction
@@ -39,8 +39,7 @@ class Chain:
         """What it is compared with: the user's function by name, `built-in` or `none`."""
         if self.function:
             return self.function.name
-        has_reference = all(isinstance(rule, BuiltIn) and not rule.when for rule in self.rules())
-        return "built-in" if has_reference else "none"
+        return "built-in" if all(rule.has_reference for rule in self.rules()) else "none"
 
     @cached_property
     def content_hash(self) -> str:
@@ -65,8 +64,8 @@ class Chain:
 
     @property
     def counts_tries(self) -> bool:
-        """Whether any rule goes by a request's earlier attempts, and so tells tries from moves."""
-        return bool(self.reads & FROM_EARLIER_ATTEMPTS)
+        """Whether a rule reads earlier attempts, so that a retry differs from a fallback."""
+        return bool(self.reads & {"tries", "first_error", "route"})
 
     @cached_property
     def changes_at(self) -> list[datetime]:
@@ -79,8 +78,7 @@ class Chain:
 
     def placed(self) -> Iterator[tuple[Side, int, ChainRule]]:
         """Yield each rule with its side and its step's number on that side, from 1."""
-        sides: tuple[Side, ...] = ("before", "after")
-        for side in sides:
+        for side in WRITABLE:
             for number, step in enumerate(self.steps(side), 1):
                 yield from ((side, number, rule) for rule in step)
 
@@ -104,8 +102,7 @@ def type_errors(chain: Chain) -> Iterator[str]:
     A later message may be only a consequence of the first.
     """
     earlier: set[str] = set()
-    sides: tuple[Side, ...] = ("before", "after")
-    for side in sides:
+    for side in WRITABLE:
         for step in chain.steps(side):
             for rule in step:
                 for check in (_adapter(rule), _side(rule, side), _gates(rule, earlier)):

@@ -1,17 +1,19 @@
-"""Reads a chain file. A chain that loads has passed the type check."""
+"""Reads and writes a chain file. A chain that loads has passed the type check."""
 
+from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import pydantic
+import tomli_w
 
 from substrate_pipeline.chain.chain import Chain, Step, type_errors
-from substrate_pipeline.chain.fields import Side
+from substrate_pipeline.chain.fields import WRITABLE, Side
 from substrate_pipeline.chain.groups import Groups
 from substrate_pipeline.chain.rules import built_ins
 from substrate_pipeline.chain.rules.base import ChainRule, Text, Texts
-from substrate_pipeline.chain.rules.custom import CustomRule
+from substrate_pipeline.chain.rules.custom import NO_BOUND, CustomRule
 from substrate_pipeline.chain.user_function import load_function
 from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.files import read_toml
@@ -83,23 +85,13 @@ def _rule(table: dict[str, Any], side: Side, names: set[str], path: Path | None)
         raise InputError(f"{within}: move `reference` to the top of the file", path)
     try:
         rule = rule_class.parse(settings, path, within)
-    except InputError:
-        if _first_mistake_is_no_bound(rule_class, settings):
-            raise InputError(f"{within}: a retry with no bound: add `max_attempts`", path) from None
-        raise
+    except InputError as error:
+        problem = error.problem.replace("max_attempts: field required", NO_BOUND)
+        raise InputError(problem, path) from None
     if rule.name in names:
         raise InputError(f"{within}: another rule has this name", path)
     names.add(rule.name)
     return rule
-
-
-def _first_mistake_is_no_bound(rule_class: type[ChainRule], settings: dict[str, Any]) -> bool:
-    try:
-        rule_class.model_validate(settings)
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        return first["type"] == "missing" and first["loc"] == ("max_attempts",)
-    return False
 
 
 def _rule_class(table: dict[str, Any], side: Side, path: Path | None) -> type[ChainRule]:
@@ -111,3 +103,52 @@ def _rule_class(table: dict[str, Any], side: Side, path: Path | None) -> type[Ch
     if kind not in known:
         raise InputError(f"unknown {side} rule `{kind}`{did_you_mean(kind, known)}", path)
     return known[kind]
+
+
+def as_toml(chain: Chain) -> str:
+    """Return the text of a chain file that loads as this chain."""
+    top = {"reference": chain.function.name} if chain.function else {}
+    sections = [tomli_w.dumps(top), groups_as_toml(chain.groups.members)]
+    for side in WRITABLE:
+        for step in chain.steps(side):
+            tables = [*map(_as_table, step)]
+            table = tables[0] if len(step) == 1 else {"parallel": tables}
+            sections.append(step_as_toml(side, table))
+    return "\n".join(filter(None, sections))
+
+
+def _as_table(rule: ChainRule) -> dict[str, Any]:
+    name = {} if rule.name == rule.kind else {"name": rule.name}
+    return {"rule": rule.kind, **name, **rule.settings()}
+
+
+def groups_as_toml(groups: Mapping[str, Sequence[str]]) -> str:
+    """Return the table `[groups]`, or nothing if there is no group."""
+    return f"[groups]\n{_as_lines(groups)}" if groups else ""
+
+
+def step_as_toml(side: Side, table: Mapping[str, Any]) -> str:
+    """Return one step of a chain file."""
+    return f"[[{side}]]\n{_as_lines(table)}"
+
+
+def _as_lines(table: Mapping[str, Any], above: str = "") -> str:
+    """Write each value on one line, as people do. `tomli_w` would give a rule several tables."""
+    return "".join(
+        _as_lines(value, f"{above}{_key(key)}.")
+        if isinstance(value, dict) and value
+        else f"{above}{_key(key)} = {_inline(value)}\n"
+        for key, value in table.items()
+    )
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_key(k)} = {_inline(v)}" for k, v in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_inline, value))}]"
+    return tomli_w.dumps({"v": value}).removeprefix("v = ").removesuffix("\n")
+
+
+def _key(key: str) -> str:
+    return tomli_w.dumps({key: 0}).removesuffix(" = 0\n")

@@ -1,4 +1,4 @@
-"""The `dispatch_chain` table, and what changed between two chains."""
+"""A chain as the store keeps it: the `dispatch_chain` table, and what changed since a verdict."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,12 +11,11 @@ import polars as pl
 from substrate_pipeline.chain.chain import Chain, short_hash
 from substrate_pipeline.chain.chain_file import parse_chain
 from substrate_pipeline.chain.fields import FIELDS, WRITABLE
-from substrate_pipeline.chain.groups import NO_GROUPS
 from substrate_pipeline.chain.rules import built_ins
 from substrate_pipeline.chain.rules.custom import CustomRule
 from substrate_pipeline.tables import Table, holds
 
-# No rule has such a name, since theirs are in lower case.
+# The prefix of a group's key in `chain_settings`. It cannot clash, as rules' names are lower case.
 _GROUP = "Group "
 _REQUEST = [name for name, field in FIELDS.items() if field.stage == "request"]
 
@@ -63,7 +62,7 @@ def chain_from_table(
     table: pl.DataFrame,
     file: Path | None,
     reference: str | None,
-    groups: Mapping[str, Sequence[str]] = NO_GROUPS.members,
+    groups: Mapping[str, Sequence[str]],
 ) -> Chain:
     """Return the chain that `chain_table` was given. `file` is where its reference is found."""
     steps: dict[tuple[str, int], list[dict[str, Any]]] = {}

@@ -1,12 +1,15 @@
 """What a rule may know of a call's earlier attempts: its group, its tries and its route."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
+from substrate_pipeline.calls.distinct_rows import map_rows
 from substrate_pipeline.calls.error_classes import with_error_class
+from substrate_pipeline.calls.model_names import MODEL
 from substrate_pipeline.chain.chain import Chain
-from substrate_pipeline.chain.groups import by_pair
 from substrate_pipeline.chain.linking import at
-from substrate_pipeline.chain.routes import ROUTE_SEPARATOR, ROUTE_SO_FAR, THIS_STOP
+from substrate_pipeline.chain.rules.fallbacks import ROUTE_SEPARATOR, ROUTE_SO_FAR, THIS_STOP
 
 LONGEST_ROUTE = 100
 _GROUP = pl.col("model_group")
@@ -15,10 +18,7 @@ _THIS_ERROR = pl.when(pl.col("error_class").is_not_null()).then(_ERROR)
 
 
 def with_earlier_attempts(chain: Chain, linked: pl.DataFrame) -> pl.DataFrame:
-    """Complete `model_group` and `error_class`, and add `tries`, `first_error` and `route`.
-
-    The last three are added only if the chain needs them.
-    """
+    """Complete `model_group` and `error_class`, and add `tries`, `first_error` and `route`."""
     # Calls that an older release stored have no class, and their logs may be gone.
     calls = with_error_class(linked, pl.lit(None)).with_columns(
         pl.col("error_class").fill_null(
@@ -26,10 +26,10 @@ def with_earlier_attempts(chain: Chain, linked: pl.DataFrame) -> pl.DataFrame:
         ),
         model_group=_groups(chain, linked),
     )
-    return with_tries(calls) if chain.counts_tries else calls
+    return _with_tries(calls)
 
 
-def with_tries(calls: pl.DataFrame) -> pl.DataFrame:
+def _with_tries(calls: pl.DataFrame) -> pl.DataFrame:
     """Add `tries`, `first_error` and `route` to linked calls that have their `model_group`."""
     arrives = pl.col("previous").is_null() | _GROUP.ne_missing(at("previous", _GROUP))
     order = calls.select(pl.arg_sort_by("first", "ordinal")).to_series()
@@ -59,27 +59,30 @@ def _routes(stops: pl.DataFrame) -> pl.Series:
     return pl.Series(routes, dtype=pl.String)
 
 
-def after_retry(decided: pl.DataFrame) -> dict[str, pl.Expr]:
-    """Return how those of these fields that a frame has would read on the retry it asks for."""
+def as_retries(decided: pl.DataFrame) -> pl.DataFrame:
+    """Turn calls that `run_chain` has decided to retry into the inputs of those retries."""
     moves = (pl.col("next_model") != _GROUP).fill_null(False)
-    fields = {
-        "model_group": pl.coalesce("next_model", _GROUP),
-        "tries": pl.when(moves).then(1).otherwise(pl.col("tries") + 1),
-        "first_error": pl.when(~moves).then("first_error"),
-        "route": pl.when(moves).then(ROUTE_SO_FAR).otherwise("route"),
-    }
-    return {name: value for name, value in fields.items() if name in decided.columns}
+    return decided.with_columns(
+        attempt=pl.col("attempt") + 1,
+        model=pl.coalesce("next_model", "model"),
+        max_tokens="next_max_tokens",
+        sent_model=pl.lit(None, pl.String),
+        sent_max_tokens=pl.lit(None, pl.Int64),
+        model_group=pl.coalesce("next_model", _GROUP),
+        tries=pl.when(moves).then(1).otherwise(pl.col("tries") + 1),
+        first_error=pl.when(~moves).then("first_error"),
+        route=pl.when(moves).then(ROUTE_SO_FAR).otherwise("route"),
+    )
 
 
-def with_first_error(retries: pl.DataFrame) -> pl.DataFrame:
-    """Give those of `after_retry`'s calls that came to a new group their own error as its first."""
-    if "first_error" not in retries:
-        return retries
-    return retries.with_columns(pl.col("first_error").fill_null(_THIS_ERROR))
+def ended(retries: pl.DataFrame, ending: Mapping[str, object]) -> pl.DataFrame:
+    """Give the result of `as_retries` an ending, whose error is the first on a new group."""
+    values = {name: pl.lit(value, retries.schema[name]) for name, value in ending.items()}
+    return retries.with_columns(**values).with_columns(pl.col("first_error").fill_null(_THIS_ERROR))
 
 
 def _groups(chain: Chain, calls: pl.DataFrame) -> pl.Expr:
     if not chain.groups.members or not calls["model_group"].has_nulls():
         return pl.coalesce(_GROUP, "model")
-    names = calls.select("requested_model", model=pl.coalesce("model", "served_model"))
-    return _GROUP.fill_null(pl.lit(by_pair(names, chain.groups.group_of, pl.String())))
+    names = calls.select("requested_model", MODEL)
+    return _GROUP.fill_null(pl.lit(map_rows(names, chain.groups.group_of, pl.String())))

@@ -1,4 +1,4 @@
-"""The fields that rules read and write: those of a call that allow it, and the chain's own."""
+"""The fields that rules read and write: some of a call's columns, and the chain's own."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -15,7 +15,6 @@ Call = dict[str, Any]
 DECISIONS = ("accept", "retry", "give_up")
 # Above any logged count times any factor, and still exact as a float.
 MAX_BUDGET = 10**15
-FROM_EARLIER_ATTEMPTS = frozenset(("tries", "first_error", "route"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +64,7 @@ OWN_FIELDS = {
     "next_max_tokens": "The retry's budget. Default: the call's own.",
     "next_model": "The retry's model. Default: the call's own.",
 }
-"""What those fields mean that are no column of a call."""
+"""The meaning of each field that is not a column of `call_fixtures`."""
 
 WRITABLE: dict[Side, tuple[str, ...]] = {
     "before": ("model", "max_tokens"),

@@ -1,31 +1,9 @@
 """Model groups: names under which a dispatcher may pick any of several models."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 
-import polars as pl
-
-
-@lru_cache(maxsize=2**12)
-def _pattern(name: str) -> re.Pattern[str]:
-    # Atomic groups keep a name with many stars from taking exponential time.
-    first, *middle, last = map(re.escape, name.split("*"))
-    return re.compile(first + "".join(f"(?>.*?{part})" for part in middle) + f".*{last}", re.DOTALL)
-
-
-def fits(name: str | None, written: str) -> bool:
-    """Return whether a name is the written one, in which `*` stands for any text."""
-    if name is None or "*" not in written:
-        return name == written
-    return _pattern(written).fullmatch(name) is not None
-
-
-def is_among(written: Iterable[str]) -> pl.Expr:
-    """Return whether a call's group fits one of the written names."""
-    patterns = (".*".join(map(pl.escape_regex, name.split("*"))) for name in written)
-    return pl.col("model_group").str.contains(f"(?s)^(?:{'|'.join(patterns)})$")
+from substrate_pipeline.calls.model_names import fits
 
 
 def _is_same_model(model: str, member: str) -> bool:
@@ -67,13 +45,3 @@ class Groups:
 
 
 NO_GROUPS = Groups({})
-
-
-def by_pair(
-    pairs: pl.DataFrame, answer: Callable[[str | None, str | None], object], dtype: pl.DataType
-) -> pl.Series:
-    """Return the answer for each row of two columns of names, asking once for each distinct row."""
-    distinct = pairs.unique()
-    answers = pl.Series("answer", [answer(*pair) for pair in distinct.rows()], dtype)
-    answered = distinct.with_columns(answers)
-    return pairs.join(answered, on=pairs.columns, nulls_equal=True, maintain_order="left")["answer"]

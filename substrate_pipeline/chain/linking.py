@@ -5,6 +5,7 @@ from datetime import date, timedelta
 
 import polars as pl
 
+from substrate_pipeline.calls.error_classes import HAS_FAILED
 from substrate_pipeline.calls.formats import Format, formats_that
 
 LINKED_DAYS = 7
@@ -18,7 +19,8 @@ _ATTEMPT, _LOG = pl.col("attempt"), pl.coalesce("file_id", "file")
 _SAME_REQUEST = (pl.col("request") == pl.col("request").shift()).fill_null(False)
 ANY_ATTEMPT = pl.coalesce("attempt", "ordinal")
 """A linked call's attempt number as logged, or else as its order gives it."""
-HAS_FAILED = pl.col("error").is_not_null() | pl.col("finish").eq_missing("error")
+IS_CLEAR = pl.col("linked") & ~pl.col("repeated") & ~pl.col("skipped")
+"""Whether the log shows for sure if a linked call was retried."""
 FIRST_NUMBERS = {"log": _LOG, "zeros": _ATTEMPT.eq_missing(0), "ones": _ATTEMPT.eq_missing(1)}
 """What is summed over each log's calls to tell where it starts counting."""
 
@@ -83,9 +85,8 @@ def link(
     `from_zero` names the logs that count from 0. By default, these calls decide that. `formats`
     are the user's own.
     """
-    request = calls["request_id"].hash() if "request" not in calls else calls["request"]
     calls = calls.with_columns(
-        request=request,
+        request=calls.get_column("request", default=pl.col("request_id").hash()),
         is_own=calls.get_column("is_own", default=True),
         is_traced=pl.col("format").is_in(formats_that("is_traced", formats)).fill_null(False),
         ordinal="attempt",
@@ -94,14 +95,13 @@ def link(
     if calls["attempt"].has_nulls():
         is_routed = pl.col("format").is_in(formats_that("links_attempts", formats))
         calls = _numbered_by_order(calls, is_routed.fill_null(False), everywhere=link_by_order)
-    linked = calls["request_id"].is_not_null() & calls["ordinal"].is_not_null()
+    has_request = calls["request_id"].is_not_null()
+    linked = has_request & calls["ordinal"].is_not_null()
     keys = calls.select("started_at", "request", "call_key", attempt="ordinal", failed=HAS_FAILED)
-    has_request = calls["request_id"].is_not_null() if linked.any() else linked
-    found = _neighbours(_in_order(keys.with_row_index("row").filter(has_request)))
-    place = pl.repeat(None, calls.height, dtype=pl.UInt32, eager=True).scatter(
-        found["row"], pl.int_range(found.height, dtype=pl.UInt32, eager=True)
-    )
-    calls = calls.hstack(found.select(pl.exclude("row").gather(place))).with_columns(
+    keys = keys.with_row_index("row")
+    found = _neighbours(_in_order(keys.filter(has_request)))
+    found = keys.select("row").join(found, on="row", how="left", maintain_order="left")
+    calls = calls.hstack(found.drop("row")).with_columns(
         pl.col("repeated", "skipped").fill_null(False),
         pl.col("restarts").fill_null(0),
         is_last=pl.col("is_last") & linked,
@@ -111,9 +111,7 @@ def link(
     if from_zero is None:
         sums = calls.select(**FIRST_NUMBERS).group_by("log").sum()
         from_zero = logs_counting_from_zero({log: (z, o) for log, z, o in sums.rows()})
-    return (
-        _counted_from_one(calls, from_zero) if from_zero or calls["ordinal"].min() == 0 else calls
-    )
+    return _counted_from_one(calls, from_zero)
 
 
 def at(neighbour: str, value: str | pl.Expr) -> pl.Expr:
@@ -122,7 +120,7 @@ def at(neighbour: str, value: str | pl.Expr) -> pl.Expr:
 
 
 def _with_a_copy_per_day(calls: pl.DataFrame, numbers: Mapping[date, int]) -> pl.DataFrame:
-    """Give each own day of a long request a request of its own, with the attempts in reach."""
+    """Copy a request that spans over `LINKED_DAYS` for each own day, with the attempts in reach."""
     number, focus = pl.col("number"), pl.col("focus")
     calls = calls.with_columns(
         request=pl.col("request_id").hash(),
@@ -143,7 +141,7 @@ def _with_a_copy_per_day(calls: pl.DataFrame, numbers: Mapping[date, int]) -> pl
 def _numbered_by_order(
     calls: pl.DataFrame, is_routed: pl.Expr, *, everywhere: bool
 ) -> pl.DataFrame:
-    """Number the attempts of requests that lack a number, by time. A next step starts over."""
+    """Number attempts by time where the log does not. An agent's next step is a new request."""
     is_meant = pl.col("request_id").is_not_null() & (is_routed | everywhere)
     lacking = calls.select(pl.col("request").filter(is_meant & _ATTEMPT.is_null())).to_series()
     if lacking.is_empty():
@@ -214,13 +212,12 @@ def _counted_on(by_time: pl.DataFrame) -> pl.DataFrame:
 
 
 def _neighbours(keys: pl.DataFrame) -> pl.DataFrame:
+    """Return the columns that link each call, given calls in the order of `_in_order`."""
     row, step = pl.col("row"), pl.col("step")
     keys = keys.with_columns(same=_SAME_REQUEST, step=pl.when(_SAME_REQUEST).then(_ATTEMPT.diff()))
     # A call without a number, among numbered ones, might be any of their retries.
     unclear = keys.filter((step == 0) | _ATTEMPT.is_null())["request"].unique()
-    keys = keys.with_columns(
-        repeated=pl.col("request").is_in(unclear.implode()) if len(unclear) else False
-    )
+    keys = keys.with_columns(repeated=pl.col("request").is_in(unclear.implode()))
     is_clear = ~pl.col("repeated")
     return keys.select(
         "row",
@@ -236,7 +233,7 @@ def _neighbours(keys: pl.DataFrame) -> pl.DataFrame:
 
 
 def _counted_from_one(calls: pl.DataFrame, from_zero: Collection[str]) -> pl.DataFrame:
-    """A request counts from 0 if it shows a 0, or if its log does: its own 0 may be cut off."""
+    """Add 1 where a request shows a 0, or its log counts from 0, since its own 0 may be cut off."""
     ordinal = pl.col("ordinal")
     is_logged = ordinal.eq_missing(_ATTEMPT)
     shifts = (ordinal == 0) | (is_logged & _LOG.is_in(list(from_zero)))

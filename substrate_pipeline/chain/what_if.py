@@ -7,18 +7,15 @@ from typing import Any
 
 import polars as pl
 
+from substrate_pipeline.calls.distinct_rows import per_distinct_row
 from substrate_pipeline.calls.fixtures import call_subject
 from substrate_pipeline.calls.price_list import Route
 from substrate_pipeline.calls.prices import Price, with_costs
 from substrate_pipeline.chain.chain import Chain
-from substrate_pipeline.chain.earlier_attempts import (
-    after_retry,
-    with_earlier_attempts,
-    with_first_error,
-)
+from substrate_pipeline.chain.earlier_attempts import as_retries, ended, with_earlier_attempts
 from substrate_pipeline.chain.linking import at
 from substrate_pipeline.chain.witnesses.disagreements import decision_text
-from substrate_pipeline.chain.witnesses.replay import Distinct, chain_inputs, run_before, run_chain
+from substrate_pipeline.chain.witnesses.replay import chain_inputs, run_before, run_chain
 from substrate_pipeline.findings.totals import commonest_first, counts
 from substrate_pipeline.results.calls import ChangedDecision, WhatIf
 
@@ -61,7 +58,8 @@ def what_if(
 ) -> WhatIf:
     """Compare two chains on the own calls of each batch, which has been through `link`.
 
-    A decision includes its retry's budget and model. `rerouted` is the `before` rules' part.
+    A decision includes its retry's budget and model. A call is `rerouted` if the `before` rules
+    would send it differently.
     """
     totals, transitions, examples = Counter[str](), Counter[str](), list[ChangedDecision]()
     dollars: dict[str, float] = defaultdict(float)
@@ -93,19 +91,15 @@ def what_if(
     return WhatIf(
         changed=transitions.total(),
         transitions=commonest_first(transitions),
-        rerouted=totals["rerouted"],
-        max_extra_tokens=totals["max_extra_tokens"],
-        unpriced=totals["unpriced"],
-        saved_tokens=totals["saved_tokens"],
-        would_cut=totals["would_cut"],
+        **{name: totals[name] for name in ("rerouted", "would_cut", *_TOKENS)},
         **{name: None if isnan(dollars[name]) else round(dollars[name], 9) for name in _DOLLARS},
         examples=sorted(examples, key=lambda example: (example.file, example.line))[:EXAMPLES],
     )
 
 
 def _replay(chain: Chain, linked: pl.DataFrame) -> pl.DataFrame:
-    inputs = Distinct.of(chain_inputs(chain, linked))
-    return inputs.spread(run_chain(chain, inputs.rows), [*_OUTCOME, *_PLAN])
+    inputs = chain_inputs(chain, linked)
+    return per_distinct_row(inputs, lambda rows: run_chain(chain, rows).select(*_OUTCOME, *_PLAN))
 
 
 def _differ(names: tuple[str, ...]) -> pl.Expr:
@@ -118,7 +112,10 @@ def _whole_sum(amounts: pl.Expr) -> pl.Expr:
 
 
 def _forks(chain: Chain, both: pl.DataFrame, prices: Sequence[Price]) -> pl.DataFrame:
-    """Return each request's first change, with what was `spent` after it, and the new `worst`."""
+    """Return each request's fork, which is its first call whose decision changes.
+
+    It has the tokens that were really `spent` after it, and the `worst` that the new chain allows.
+    """
     tokens = pl.sum_horizontal("input_tokens", "output_tokens")
     ordinal = pl.col("ordinal").fill_null(1)
     forks = (
@@ -156,39 +153,22 @@ def _worst_case(chain: Chain, forks: pl.DataFrame) -> tuple[pl.Series, pl.DataFr
     null where a budget is unknown.
     """
     total = pl.zeros(forks.height, dtype=pl.Int64, eager=True)
-    extra = ("model_group", "error_class", "status") if chain.counts_tries else ()
-    inputs = (
-        chain_inputs(chain, forks)
-        .with_columns(forks[name] for name in extra)
-        .with_row_index("fork")
-    )
+    history = forks["model_group", "error_class", "status", "tries", "first_error", "route"]
+    inputs = chain_inputs(chain, forks).with_columns(history).with_row_index("fork")
     columns, prompt = inputs.columns, forks["input_tokens"].fill_null(0)
     retries = run_chain(chain, inputs).filter(_RETRIES)
     models = inputs.select("fork", "model").clear()
     while retries.height:
-        asked = retries.with_columns(
-            attempt=pl.col("attempt") + 1,
-            model=pl.coalesce("next_model", "model"),
-            max_tokens="next_max_tokens",
-            sent_model=pl.lit(None, pl.String),
-            sent_max_tokens=pl.lit(None, pl.Int64),
-            **after_retry(retries),
-        ).select(columns)
+        asked = as_retries(retries).select(columns)
         sent = run_before(chain, asked)
         rows, budgets = asked["fork"], sent["max_tokens"]
         models = models.vstack(pl.DataFrame([rows, sent["model"]]))
         total = total.scatter(rows, total.gather(rows) + prompt.gather(rows) + budgets)
-        endings = pl.concat(_ended(asked, ending) for ending in _ENDINGS)
-        retries = run_chain(chain, with_first_error(endings)).filter(_RETRIES)
-        # Staying on a group leaves its fallbacks still to come.
+        endings = pl.concat(ended(asked, ending) for ending in _ENDINGS)
+        retries = run_chain(chain, endings).filter(_RETRIES)
+        # Of equal budgets, staying on the group is worse, since its fallbacks are still to come.
         retries = retries.sort(
             "next_max_tokens", pl.col("next_model").is_null(), maintain_order=True
         )
         retries = retries.unique("fork", keep="last")
     return total, models.unique()
-
-
-def _ended(asked: pl.DataFrame, ending: dict[str, Any]) -> pl.DataFrame:
-    return asked.with_columns(
-        pl.lit(value, asked.schema[key]).alias(key) for key, value in ending.items() if key in asked
-    )

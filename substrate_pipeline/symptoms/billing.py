@@ -5,9 +5,10 @@ from datetime import timedelta
 
 import polars as pl
 
+from substrate_pipeline.calls.model_names import MODEL
 from substrate_pipeline.calls.prices import LOGGED_COST
 from substrate_pipeline.findings.finding import Rule
-from substrate_pipeline.symptoms.symptom import MODEL, Observed, dollars, observed
+from substrate_pipeline.symptoms.symptom import Observed, observed
 
 CACHE_NOT_READ = Rule(
     "cache_not_read",
@@ -113,8 +114,14 @@ def _mismatches(calls: pl.DataFrame) -> Observed:
         has_evidence,
         faulty,
         message=pl.format(
-            "logged as {}, but its tokens give {}", dollars(LOGGED_COST), dollars(_LIST)
+            "logged as {}, but its tokens give {}", _dollars(LOGGED_COST), _dollars(_LIST)
         ),
         cause=pl.when(is_twice).then(pl.lit("Cached tokens are charged twice in the logged cost")),
         wasted_usd=pl.lit(None),
     )
+
+
+def _dollars(amount: pl.Expr) -> pl.Expr:
+    """Return an amount as text, to four significant digits."""
+    digits = amount.round_sig_figs(4).cast(pl.Decimal(24, 10)).cast(pl.String)
+    return "$" + digits.str.strip_chars_end("0").str.strip_suffix(".")

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from substrate_pipeline.chain.linking import HAS_FAILED
+from substrate_pipeline.calls.error_classes import HAS_FAILED
 from substrate_pipeline.findings.finding import Rule
 from substrate_pipeline.symptoms.symptom import Observed, observed
 

@@ -5,11 +5,12 @@ from datetime import timedelta
 
 import polars as pl
 
-from substrate_pipeline.calls.error_classes import PERMANENT
+from substrate_pipeline.calls.error_classes import HAS_FAILED, PERMANENT
 from substrate_pipeline.calls.formats import formats_that
-from substrate_pipeline.chain.linking import HAS_FAILED, at
+from substrate_pipeline.calls.model_names import MODEL
+from substrate_pipeline.chain.linking import at
 from substrate_pipeline.findings.finding import Rule
-from substrate_pipeline.symptoms.symptom import MODEL, Linking, Observed, observed
+from substrate_pipeline.symptoms.symptom import Linking, Observed, observed
 
 RETRIED_TOO_EARLY = Rule(
     "retried_too_early",

@@ -8,10 +8,9 @@ import polars as pl
 
 from substrate_pipeline.calls.fixtures import call_subject
 from substrate_pipeline.calls.formats import Format
+from substrate_pipeline.calls.model_names import MODEL
 from substrate_pipeline.findings.finding import Findings, Rule
 from substrate_pipeline.tables import Table
-
-MODEL = pl.coalesce("model", "served_model")
 
 
 class CallSymptoms(Table):
@@ -66,9 +65,3 @@ def call_symptoms(calls: pl.DataFrame, observations: Sequence[Observed]) -> pl.D
     )
     both = counts.join(found, on=["day", "rule"], how="left").fill_null(0)
     return both.cast(CallSymptoms.dtypes()).sort("day", "rule")
-
-
-def dollars(amount: pl.Expr) -> pl.Expr:
-    """Return an amount as text, to four significant digits."""
-    digits = amount.round_sig_figs(4).cast(pl.Decimal(24, 10)).cast(pl.String)
-    return "$" + digits.str.strip_chars_end("0").str.strip_suffix(".")

@@ -20,4 +20,4 @@ def test_an_example_loads_and_each_of_its_rules_can_fire(tmp_path, example):
     (tmp_path / "dispatch.py").write_text(*examples("python"))
     (tmp_path / "chain.toml").write_text(example)
     proof = prove(load_chain(tmp_path / "chain.toml"))
-    assert (proof.mismatches, proof.never_fire) == (0, [])
+    assert ({pair.mismatches for pair in proof.pairs}, proof.never_fire) == ({0}, [])

@@ -1,3 +1,6 @@
+import os
+from math import prod
+
 import polars as pl
 import pytest
 
@@ -9,6 +12,7 @@ from substrate_pipeline.results.findings import FindingTotals
 from tests.chain.helpers import DECIDE, ESCALATION, LIVE, chain, with_function
 
 GIVE_UP = '[[after]]\nname = "{}"\nwhen = "{}"\nset = {{ decision = "give_up" }}\n'
+PAIRS = built_in_pairs()
 NUMBERS = [
     (kind, setting, step)
     for kind, rule in built_ins().items()
@@ -19,12 +23,19 @@ NUMBERS = [
 
 
 @pytest.fixture
-def is_caught(monkeypatch):
-    """Whether a pair with the given rule or shape mismatches, on boundary values alone."""
-    monkeypatch.setattr(inputs, "RANDOM_SAMPLES", 0)
+def few_samples(monkeypatch):
+    """A sample of each pair's inputs. With `SUBSTRATE_SEEDS` set, all that `prove` tries."""
+    if "SUBSTRATE_SEEDS" not in os.environ:
+        monkeypatch.setattr(inputs, "MAX_COMBINATIONS", 600)
+        monkeypatch.setattr(inputs, "RANDOM_SAMPLES", 100)
+
+
+@pytest.fixture
+def is_caught(few_samples):
+    """Whether a pair with the given rule or shape mismatches. The unchanged ones all match."""
     return lambda wanted: any(
         check(pair).mismatches
-        for pair in built_in_pairs()
+        for pair in PAIRS
         if wanted in (pair.shape, *(rule.kind for rule in pair.chain.rules()))
     )
 
@@ -35,21 +46,22 @@ def miscompile(monkeypatch, mutate):
     monkeypatch.setattr(replay, "_run_rule", lambda rule, state: run_rule(mutate(rule), state))
 
 
-@pytest.mark.slow
-def test_every_pair_of_built_in_rules_matches():
-    proof = prove(None)
-    assert len(proof.pairs) >= 17
-    assert {pair.shape for pair in proof.pairs} == {"parallel", "sequential", "gated", "bookend"}
-    assert all(pair.samples > 10_000 for pair in proof.pairs)
+def test_every_pair_of_built_in_rules_matches(few_samples):
+    proved = prove(None)
+    assert len(proved.pairs) >= 17
+    assert {pair.shape for pair in proved.pairs} == {"parallel", "sequential", "gated", "bookend"}
+    assert all(pair.samples > inputs.RANDOM_SAMPLES for pair in proved.pairs)
+    assert ({pair.mismatches for pair in proved.pairs}, proved.findings) == ({0}, [])
+
+
+def test_nearly_every_pair_has_few_enough_combinations_to_try_them_all():
+    sampled = [
+        {rule.kind for rule in pair.chain.rules()}
+        for pair in PAIRS
+        if prod(map(len, inputs.boundary_values(pair.chain).values())) > inputs.MAX_COMBINATIONS
+    ]
     # Its routes multiply the combinations past the limit, beside a rule that reads much else.
-    assert all(pair.every_combination or "fallbacks" in pair.rules for pair in proof.pairs)
-    assert sum(not pair.every_combination for pair in proof.pairs) == 11
-    assert (proof.mismatches, proof.findings) == (0, [])
-
-
-@pytest.mark.parametrize("shape", ["parallel", "sequential", "gated", "bookend"])
-def test_nothing_is_caught_without_a_mutant(is_caught, shape):
-    assert not is_caught(shape)
+    assert ["fallbacks" in kinds for kinds in sampled] == [True] * 11
 
 
 @pytest.mark.parametrize(("kind", "setting", "step"), NUMBERS)

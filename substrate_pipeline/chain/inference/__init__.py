@@ -7,24 +7,30 @@ from pathlib import Path
 
 import polars as pl
 
+from substrate_pipeline.calls.error_classes import HAS_FAILED
 from substrate_pipeline.calls.formats import formats_that
 from substrate_pipeline.chain.chain import Chain
-from substrate_pipeline.chain.chain_file import DEFAULT_RULE, parse_chain
-from substrate_pipeline.chain.chain_text import groups_as_toml, step_as_toml
-from substrate_pipeline.chain.earlier_attempts import with_earlier_attempts, with_tries
+from substrate_pipeline.chain.chain_file import (
+    DEFAULT_RULE,
+    groups_as_toml,
+    parse_chain,
+    step_as_toml,
+)
+from substrate_pipeline.chain.earlier_attempts import with_earlier_attempts
 from substrate_pipeline.chain.groups import Groups
 from substrate_pipeline.chain.inference import failures
 from substrate_pipeline.chain.inference.budgets import escalation
 from substrate_pipeline.chain.inference.guess import Guess, is_name, share
 from substrate_pipeline.chain.inference.models import aliases_and_groups
-from substrate_pipeline.chain.linking import HAS_FAILED, at, link
+from substrate_pipeline.chain.linking import IS_CLEAR, at, link
 from substrate_pipeline.chain.verdicts import judge
+from substrate_pipeline.chain.witnesses.production import with_next_attempt
 
 _HEADER = """\
 # The policy that your dispatcher should follow, as far as its log shows it.
 # Review it: a bug that most of the traffic shares is inferred as policy.
 """
-# Rules that call a larger share of their calls wrong more likely misread the policy.
+# A rule that condemns a larger share of its calls than this has probably misread the policy.
 _MOST_WRONG = 0.2
 _NO_RETRY = {"rule": "length_escalation", "factor": 1, "max_attempts": 1}
 _IS_TRUNCATED, _IS_FILTERED = pl.col("finish") == "length", pl.col("finish") == "filtered"
@@ -72,24 +78,19 @@ def infer_chain(calls: pl.DataFrame, *, link_by_order: bool = False) -> Inferred
     linked = link(calls, link_by_order=link_by_order)
     aliases, groups = aliases_and_groups(linked)
     known = Chain(groups=Groups({name: tuple(models) for name, models in groups.items()}))
-    facts = with_tries(with_earlier_attempts(known, linked)).with_columns(
-        retried=pl.col("following").is_not_null(),
-        retry_max_tokens=at("following", "max_tokens"),
-        retry_group=at("following", "model_group"),
-        is_clear=pl.col("linked") & ~pl.col("repeated") & ~pl.col("skipped"),
-    )
-    # A router does just what its config says, so a call that we cannot explain is no bug of its.
+    facts = with_next_attempt(with_earlier_attempts(known, linked))
+    # A router follows its config, so a call of its that a rule condemns shows a wrong rule.
     routed = calls["format"].is_in(formats_that("links_attempts"))
     is_routed = bool(len(routed)) and routed.fill_null(False).all()
     draft = _with_truncation_rule(_Draft(linked, groups, aliases), facts)
     draft = _with_failure_rules(draft, facts, is_routed=is_routed)
     if not any(guess.side == "after" for guess in draft.guesses):
-        draft = draft.adding(_placeholder(facts.filter("is_clear"), is_routed=is_routed))
+        draft = draft.adding(_placeholder(facts.filter(IS_CLEAR), is_routed=is_routed))
     return _written(draft)
 
 
 def _with_truncation_rule(draft: _Draft, facts: pl.DataFrame) -> _Draft:
-    is_meant = facts.select(pl.col("is_clear") & _IS_TRUNCATED).to_series().fill_null(False)
+    is_meant = facts.select(IS_CLEAR & _IS_TRUNCATED).to_series().fill_null(False)
     tried = draft.adding(*escalation(facts.filter(is_meant)))
     wrong, total = int(tried.replayed["is_condemned"].filter(is_meant).sum()), int(is_meant.sum())
     if wrong <= total * _MOST_WRONG:
@@ -101,19 +102,19 @@ def _with_truncation_rule(draft: _Draft, facts: pl.DataFrame) -> _Draft:
 
 def _with_failure_rules(draft: _Draft, facts: pl.DataFrame, *, is_routed: bool) -> _Draft:
     """Add the rules that fit the failures best, and set aside the groups that they do not fit."""
-    filtered = facts.filter("is_clear", _IS_FILTERED)
+    filtered = facts.filter(IS_CLEAR, _IS_FILTERED)
     has_failed = HAS_FAILED
     if filtered["retried"].sum() * 2 > (0 if is_routed else filtered.height):
         fit = share(int(filtered["retried"].sum()), filtered.height, "filtered answers")
         draft = draft.adding(Guess({"rule": "give_up_on_filter"}, [f"{fit} count as failures"]))
         has_failed |= _IS_FILTERED
-    failed = facts.filter("is_clear", has_failed)
+    failed = facts.filter(IS_CLEAR, has_failed)
     choices = [failures.by_error(failed, 1 if is_routed else max(2, failed.height // 50))]
     choices[:0] = [] if is_routed else [failures.by_attempt(failed)]
     best = min((draft.adding(*rules) for rules in choices), key=lambda each: each.count("wrong"))
     counts = (
         facts.hstack(best.replayed)
-        .filter("is_clear", pl.col("error_class").is_not_null())
+        .filter(IS_CLEAR, pl.col("error_class").is_not_null())
         .group_by(pl.when(is_name("model_group")).then("model_group"))
         .agg(wrong=pl.col("is_condemned").sum(), total=pl.len())
     )

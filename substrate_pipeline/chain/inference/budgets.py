@@ -6,6 +6,7 @@ from substrate_pipeline.chain.chain_file import DEFAULT_RULE
 from substrate_pipeline.chain.inference.guess import Guess, attempt_limit, commonest, share
 
 _BUDGET, _NEXT_BUDGET = pl.col("max_tokens"), pl.col("retry_max_tokens")
+_MOST_TRIED = 8
 # What a chain file accepts.
 _MAX_FACTOR, _MAX_CEILING = 1000.0, 10**9
 
@@ -35,9 +36,10 @@ def _best_growth(retried: pl.DataFrame) -> tuple[dict[str, float], int]:
     factors = [
         {"factor": int(factor) if factor.is_integer() else factor}
         for digits in (0, 1, 2)
-        for factor in commonest(steps, ratio.round(digits))
+        for factor in commonest(retried, ratio.round(digits), most=_MOST_TRIED).to_series()
     ]
-    ceilings = [{"ceiling": n} for n in commonest(steps, _NEXT_BUDGET) if n <= _MAX_CEILING]
+    budgets = commonest(retried, _NEXT_BUDGET, most=_MOST_TRIED).to_series()
+    ceilings = [{"ceiling": budget} for budget in budgets if budget <= _MAX_CEILING]
 
     def explained(growth: dict[str, float]) -> int:
         predicted = (_BUDGET * growth["factor"]).floor().clip(upper_bound=growth.get("ceiling"))

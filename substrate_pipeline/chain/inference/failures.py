@@ -15,9 +15,8 @@ from substrate_pipeline.chain.inference.guess import (
     is_name,
     share,
 )
-from substrate_pipeline.chain.routes import ROUTE_SO_FAR, Stop, stops_of
-from substrate_pipeline.chain.rules.fallbacks import Fallbacks
-from substrate_pipeline.chain.rules.retry_by_error import RetryByError
+from substrate_pipeline.chain.rules.fallbacks import ROUTE_SO_FAR, Fallbacks, Stop, stops_of
+from substrate_pipeline.chain.rules.retries import RetryByError
 
 Table = dict[str, Any]
 _Move = tuple[list[Stop], str | None, int]
@@ -36,8 +35,7 @@ def by_attempt(failed: pl.DataFrame) -> list[Guess]:
         return []
     guesses = [Guess({"rule": "retry_on_error", "max_attempts": limit}, evidence)]
     retried = failed.filter(pl.col("ordinal") == 1, is_name("retry_group"))
-    moved = retried.filter(~_STAYS).group_by("retry_group").len()
-    for model in commonest(moved, pl.col("retry_group"))[:1]:
+    for model, _ in commonest(retried.filter(~_STAYS), "retry_group", most=1).rows():
         if (count := int((retried["retry_group"] == model).sum())) * 2 > retried.height:
             fit = f"{model} fits {share(count, retried.height, 'retries after a failure')}"
             guesses.append(Guess({"rule": "fallback_model", "model": model}, [fit]))
@@ -69,17 +67,12 @@ def _climb(
     return table
 
 
-def _commonest_cases(calls: pl.DataFrame, *keys: str | pl.Expr) -> pl.DataFrame:
-    counted = calls.group_by(keys).len()
-    return counted.sort("len", pl.exclude("len"), descending=True).head(_MOST_CASES)
-
-
 def _retries(failed: pl.DataFrame, least_gain: int) -> Iterator[Guess]:
     """Yield the rule for all groups, and one for each group that it fits badly."""
 
     def cases_of(calls: pl.DataFrame) -> list[Table]:
         columns = ("tries", "first_error", "error_class", "status")
-        return _commonest_cases(calls, *columns, _STAYS.alias("stays")).to_dicts()
+        return commonest(calls, *columns, _STAYS.alias("stays"), most=_MOST_CASES).to_dicts()
 
     def fitted(cases: list[Table]) -> Table:
         start = {"max_tries": 1, "on": list(PASSING), "by_first_error": {}}
@@ -94,7 +87,7 @@ def _retries(failed: pl.DataFrame, least_gain: int) -> Iterator[Guess]:
 
     usual, named = fitted(cases_of(failed)), failed.filter(is_name("model_group"))
     own: dict[str, tuple[Table, list[Table]]] = {}
-    for group, _ in _commonest_cases(named, "model_group").head(_MOST_GROUPS).rows():
+    for group, _ in commonest(named, "model_group", most=_MOST_GROUPS).rows():
         cases = cases_of(named.filter(model_group=group))
         if _retry_fit(cases, table := fitted(cases)) >= _retry_fit(cases, usual) + least_gain:
             own[group] = table, cases
@@ -123,7 +116,7 @@ def _retry_changes(cases: list[Table], table: Table) -> Iterator[Table]:
 
 def _fallbacks(leaving: pl.DataFrame, least_gain: int) -> Iterator[Guess]:
     named = leaving.filter(is_name("model_group"), is_name("retry_group") | ~pl.col("retried"))
-    cases = _commonest_cases(named, "retry_group", ROUTE_SO_FAR)
+    cases = commonest(named, "retry_group", ROUTE_SO_FAR, most=_MOST_CASES)
     moves = [(stops_of(route), upcoming, count) for upcoming, route, count in cases.rows()]
     start: Table = {"lists": {}, "by_error": {}}
     table = _climb(start, partial(_list_changes, moves), partial(_list_fit, moves), least_gain)

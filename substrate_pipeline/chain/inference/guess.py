@@ -40,10 +40,9 @@ def attempt_limit(calls: pl.DataFrame, what: str) -> tuple[int, list[str]]:
     return limit, evidence
 
 
-def commonest(counted: pl.DataFrame, value: pl.Expr) -> list[Any]:
-    """Return the eight values that have the largest totals of the column `len`."""
-    totals = counted.group_by(value=value).agg(pl.col("len").sum())
-    return totals.sort("len", "value", descending=True)["value"].head(8).to_list()
+def commonest(calls: pl.DataFrame, *keys: str | pl.Expr, most: int) -> pl.DataFrame:
+    """Return the commonest values of some keys, each with its count as `len`."""
+    return calls.group_by(keys).len().sort("len", pl.exclude("len"), descending=True).head(most)
 
 
 def is_name(column: str) -> pl.Expr:

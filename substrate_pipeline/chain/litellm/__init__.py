@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from substrate_pipeline.calls.error_classes import ERROR_CLASSES, PASSING
-from substrate_pipeline.chain.groups import fits
+from substrate_pipeline.calls.model_names import fits
 from substrate_pipeline.chain.litellm.config import (
     FROM_ENVIRONMENT,
     Deployment,
@@ -15,11 +15,11 @@ from substrate_pipeline.chain.litellm.config import (
     Policy,
     read_config,
 )
-from substrate_pipeline.chain.routes import ANY_GROUP
+from substrate_pipeline.chain.rules.fallbacks import ANY_GROUP, DEEPEST
 
 Table = dict[str, Any]
 
-_DEFAULT_RETRIES, _DEFAULT_DEPTH, _DEEPEST = 2, 5, 100
+_DEFAULT_RETRIES, _DEFAULT_DEPTH = 2, 5
 _MAY_PASS = [*PASSING, "409"]
 # Later entries are more specific, and win.
 _POLICY_COVERS = {
@@ -72,7 +72,7 @@ class _Router:
         }
 
     def groups(self) -> dict[str, list[str]]:
-        """Return each group's models. One that the environment names may be any."""
+        """Return each group's models. A model that is named in the environment becomes `*`."""
         if "store_model_in_db" in self._config.switched_on:
             return {}
         return {
@@ -108,7 +108,7 @@ class _Router:
     def fallback_rules(self) -> Iterator[Table]:
         """Yield the one rule for all kinds of fallback, if there are any."""
         if self._lists or self._by_error:
-            depth = min(self._count("max_fallbacks", _DEFAULT_DEPTH), _DEEPEST)
+            depth = min(self._count("max_fallbacks", _DEFAULT_DEPTH), DEEPEST)
             lists = {"lists": self._lists, "by_error": self._by_error}
             yield {"rule": "fallbacks", **lists, "max_depth": depth}
 
@@ -122,15 +122,10 @@ class _Router:
             **{name: name in on for name in _SKIPPING},
             "unlisted_fallback": not all(map(self._deployments_of, targets)),
         }
+        skips, anything = ({"rule": "cannot_tell", "allows": it} for it in ("skips", "anything"))
         for name in filter(skipping.get, skipping):
-            yield {"rule": "cannot_tell", "name": name, "allows": "skips"}
-        yield {
-            "rule": "cannot_tell",
-            "name": "begun_stream",
-            "allows": "skips",
-            "only_streams": True,
-        }
-        anything = {"rule": "cannot_tell", "allows": "anything"}
+            yield skips | {"name": name}
+        yield skips | {"name": "begun_stream", "only_streams": True}
         for name in (*self._config.unresolved, *on.intersection(_REROUTING)):
             yield anything | {"name": name}
         for name, groups in self._open_groups().items():
@@ -156,7 +151,7 @@ class _Router:
         policy = self._settings.model_group_retry_policy.get(group, self._settings.retry_policy)
         return {
             "max_tries": retries + 1,
-            # Another deployment has another key.
+            # A refused key is retried only if there is another deployment, which has its own.
             "on": [*_MAY_PASS, *(["auth"] if len(deployments) > 1 else [])],
             "by_first_error": _tries_by_error(policy),
         }
@@ -167,7 +162,7 @@ class _Router:
         return self._deployments.get(group) or (self._deployments[patterns[-1]] if patterns else [])
 
     def _by_group(self, written: Lists) -> dict[str, list[str]]:
-        """Return each group's list. Its first entry counts, but the last one for `*`."""
+        """Return each group's list. Of several, LiteLLM takes the first, but for `*` the last."""
         lists: dict[str, list[str]] = {}
         for key, targets in (next(iter(entry.items())) for entry in written if entry):
             if key == ANY_GROUP or key not in lists:

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from substrate_pipeline.calls.distinct_rows import per_distinct_row
 from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.proof.compositions import Composition, built_in_pairs, of_chain
 from substrate_pipeline.chain.proof.inputs import samples
-from substrate_pipeline.chain.rules.base import BuiltIn
 from substrate_pipeline.chain.witnesses.disagreements import (
     REFERENCE_DISAGREES,
     diff,
     disagreements,
 )
-from substrate_pipeline.chain.witnesses.replay import Distinct, fired, run_chain
+from substrate_pipeline.chain.witnesses.replay import fired, run_chain
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import NOTHING_CHECKED
 from substrate_pipeline.results.calls import Counterexample, ProofResult, ProvedPair
@@ -33,22 +33,12 @@ class Proof:
     """The rules with SQL of the user's own, if the chain names no function to compare it with."""
     findings: list[Finding]
 
-    @property
-    def samples(self) -> int:
-        """How many inputs were compared, over all pairs."""
-        return sum(pair.samples for pair in self.pairs)
-
-    @property
-    def mismatches(self) -> int:
-        """On how many of those inputs the chain and its reference disagreed."""
-        return sum(pair.mismatches for pair in self.pairs)
-
     def result(self, totals: FindingTotals) -> ProofResult:
         """Return what the command prints, given the totals of this proof's `findings`."""
         return ProofResult(
             pairs=self.pairs,
-            samples=self.samples,
-            mismatches=self.mismatches,
+            samples=sum(pair.samples for pair in self.pairs),
+            mismatches=sum(pair.mismatches for pair in self.pairs),
             never_fire=self.never_fire,
             not_checked=self.not_checked,
             **dict(totals),
@@ -63,7 +53,7 @@ def prove(chain: Chain | None) -> Proof:
     pairs = [check(composition) for composition in of_chain(chain)]
     ran = run_chain(chain, samples(chain)[0])
     never_fire = [rule.name for rule in chain.rules() if not ran[fired(rule.name)].any()]
-    own = [rule.name for rule in chain.rules() if rule.when or not isinstance(rule, BuiltIn)]
+    own = [rule.name for rule in chain.rules() if not rule.has_reference]
     return Proof(
         pairs, never_fire, [] if chain.function else own, _findings(pairs, str(chain.file))
     )
@@ -97,8 +87,7 @@ def _counterexample(chain: Chain, mismatching: pl.DataFrame) -> Counterexample:
 
 
 def _agrees(chain: Chain, inputs: pl.DataFrame) -> pl.Series:
-    distinct = Distinct.of(inputs)
-    return distinct.spread(diff(chain, distinct.rows), ["agrees"]).to_series()
+    return per_distinct_row(inputs, lambda rows: diff(chain, rows).select("agrees")).to_series()
 
 
 def _shrunk(chain: Chain, mismatching: pl.DataFrame) -> pl.DataFrame:
@@ -124,9 +113,7 @@ def _findings(pairs: list[ProvedPair], file: str | None) -> list[Finding]:
         return [NOTHING_CHECKED.finding("chain", problem, file=file)]
     return [
         REFERENCE_DISAGREES.finding(
-            f"{pair.shape}:{'+'.join(pair.rules)}",
-            pair.counterexample.message,
-            file=file,
+            f"{pair.shape}:{'+'.join(pair.rules)}", pair.counterexample.message, file=file
         )
         for pair in pairs
         if pair.counterexample

@@ -1,10 +1,10 @@
 """The chains that `prove` checks: every pair of built-in rules, in each shape that it fits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import combinations, permutations, product
-from typing import Any, Literal
+from typing import Literal
 
 from substrate_pipeline.chain.chain import Chain, Step, type_errors
 from substrate_pipeline.chain.fields import WRITABLE
@@ -24,23 +24,32 @@ class Composition:
     chain: Chain
 
 
-def built_in_pairs() -> Iterator[Composition]:
-    """Yield every pair of built-in rules, in each shape that passes the type check."""
+def built_in_pairs() -> list[Composition]:
+    """Return every pair of built-in rules, in each shape that passes the type check."""
     rules = [
         rule.model_validate({"name": kind, **rule.example}) for kind, rule in built_ins().items()
     ]
+    pairs = [
+        Composition(shape, chain)
+        for shape, steps in _on_one_side(rules)
+        for chain in (Chain(before=steps), Chain(after=steps))
+    ]
+    dated = [rule.model_copy(update=_DATED) for rule in rules]
+    pairs += [Composition("bookend", Chain(((a,),), ((b,),))) for a, b in product(rules, dated)]
+    return [pair for pair in pairs if not any(type_errors(pair.chain))]
+
+
+def _on_one_side(rules: Sequence[ChainRule]) -> Iterator[tuple[Shape, tuple[Step, ...]]]:
     for one, other in combinations(rules, 2):
-        yield from _on_either_side("parallel", (one, other))
+        yield "parallel", ((one, other),)
     for one, other in permutations(rules, 2):
         for second in (other, _adapted(other)):
             if second and one.writes & (second.reads | second.writes):
-                yield from _on_either_side("sequential", (one,), (second,))
+                yield "sequential", ((one,), (second,))
     for one, other in permutations(rules, 2):
         # Each pair is gated both ways: `only_if` in one order, `unless` in the other.
         gate = "only_if" if one.name < other.name else "unless"
-        yield from _on_either_side("gated", (one,), (_with(other, {gate: one.name}),))
-    for one, other in product(rules, rules):
-        yield from _if_it_fits("bookend", Chain(((one,),), ((_with(other, _DATED),),)))
+        yield "gated", ((one,), (other.model_copy(update={gate: one.name}),))
 
 
 def of_chain(chain: Chain) -> Iterator[Composition]:
@@ -53,24 +62,10 @@ def of_chain(chain: Chain) -> Iterator[Composition]:
         yield Composition(_shape(built_in), built_in)
 
 
-def _on_either_side(shape: Shape, *steps: Step) -> Iterator[Composition]:
-    yield from _if_it_fits(shape, Chain(before=steps))
-    yield from _if_it_fits(shape, Chain(after=steps))
-
-
-def _if_it_fits(shape: Shape, chain: Chain) -> Iterator[Composition]:
-    if not any(type_errors(chain)):
-        yield Composition(shape, chain)
-
-
 def _adapted(rule: ChainRule) -> ChainRule | None:
     """Adapt a `before` rule to act on the retry that an `after` rule has asked for."""
     adapter = {field: f"next_{field}" for field in rule.writes if field in WRITABLE["before"]}
-    return _with(rule, {"adapter": adapter}) if adapter else None
-
-
-def _with(rule: ChainRule, settings: dict[str, Any]) -> ChainRule:
-    return rule.model_copy(update=settings)
+    return rule.model_copy(update={"adapter": adapter}) if adapter else None
 
 
 def _only(names: set[str], steps: tuple[Step, ...]) -> tuple[Step, ...]:
@@ -78,7 +73,7 @@ def _only(names: set[str], steps: tuple[Step, ...]) -> tuple[Step, ...]:
 
     def freed(rule: ChainRule) -> ChainRule:
         gates = [key for key in ("only_if", "unless") if getattr(rule, key) not in names]
-        return _with(rule, dict.fromkeys(["when", *gates]))
+        return rule.model_copy(update=dict.fromkeys(["when", *gates]))
 
     kept = (tuple(freed(rule) for rule in step if rule.name in names) for step in steps)
     return tuple(filter(None, kept))

@@ -33,28 +33,20 @@ def _instant_or_day(value: Any, as_day: pydantic.ValidatorFunctionWrapHandler) -
     return moment
 
 
-def _error_class(name: str) -> str:
+def known_error_class(name: str) -> str:
+    """Return the name of an error class, or raise a ValueError that suggests one."""
     if name not in ERROR_CLASSES:
         raise ValueError(f"`{name}` is not an error class{did_you_mean(name, ERROR_CLASSES)}")
     return name
 
 
-def _class_or_status(value: Any) -> str:
-    name = str(value).strip().lower()
-    return name if re.fullmatch(r"[45][0-9][0-9]", name) else _error_class(name)
-
-
 Numeric = pydantic.BeforeValidator(_not_a_truth_value)
-Budget = Annotated[int, pydantic.Field(ge=1, le=10**9), Numeric]
 Attempts = Annotated[int, pydantic.Field(ge=1, le=1000), Numeric]
 Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
 Name = Annotated[Text, pydantic.AfterValidator(str.lower)]
 Texts = Annotated[
     tuple[Text, ...], pydantic.BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
 ]
-Depth = Annotated[int, pydantic.Field(ge=0, le=100), Numeric]
-ErrorClass = Annotated[Name, pydantic.AfterValidator(_error_class)]
-ErrorName = Annotated[str, pydantic.BeforeValidator(_class_or_status)]
 Moment = Annotated[Day, pydantic.WrapValidator(_instant_or_day)]
 
 
@@ -81,7 +73,8 @@ class ChainRule(Settings):
 
     @pydantic.field_validator("name")
     @classmethod
-    def _can_prefix_a_key(cls, name: str) -> str:
+    def _has_no_colon(cls, name: str) -> str:
+        """A colon separates a rule's name from a setting's in `chain_settings`."""
         if ":" in name:
             raise ValueError("cannot hold a colon")
         return name
@@ -122,6 +115,11 @@ class ChainRule(Settings):
     def adapted(self, field: str) -> str:
         """Return the field that is used in place of `field`, after the adapter."""
         return self.adapter.get(field, field)
+
+    @property
+    def has_reference(self) -> bool:
+        """Whether all that it does has a Python form, which the user's own SQL has not."""
+        return isinstance(self, BuiltIn) and not self.when
 
     @property
     def reads(self) -> frozenset[str]:
@@ -168,9 +166,8 @@ class BuiltIn(ChainRule):
         """
 
 
-def retry_below(max_attempts: int) -> pl.Expr:
-    """Return the decision to retry below `max_attempts`, and to give up from there on."""
-    may_retry = pl.col("attempt") < max_attempts
+def retry_if(may_retry: pl.Expr) -> pl.Expr:
+    """Return the decision to retry where a condition holds, and to give up elsewhere."""
     return pl.when(may_retry).then(pl.lit("retry")).otherwise(pl.lit("give_up"))
 
 

@@ -7,9 +7,11 @@ import polars as pl
 import pydantic
 
 from substrate_pipeline.chain.fields import DECISIONS, FIELDS
-from substrate_pipeline.chain.rules.base import Attempts, Boundaries, ChainRule, Name, retry_below
+from substrate_pipeline.chain.rules.base import Attempts, Boundaries, ChainRule, Name, retry_if
 from substrate_pipeline.chain.rules.sql import Sql, parse_sql
 from substrate_pipeline.errors import did_you_mean
+
+NO_BOUND = "a retry with no bound: add `max_attempts`"
 
 
 class CustomRule(ChainRule):
@@ -40,7 +42,7 @@ class CustomRule(ChainRule):
     def _retries_are_bounded(self) -> Self:
         retries = self.set.get("decision") == "retry"
         if retries and self.max_attempts is None:
-            raise ValueError("a retry with no bound: add `max_attempts`")
+            raise ValueError(NO_BOUND)
         if self.max_attempts is not None and not retries:
             raise ValueError('`max_attempts` means nothing unless it sets decision = "retry"')
         return self
@@ -55,7 +57,7 @@ class CustomRule(ChainRule):
     def assignments(self) -> dict[str, pl.Expr]:
         values = {field: _typed(field, sql) for field, sql in self._values().items()}
         if self.max_attempts:
-            values["decision"] = retry_below(self.max_attempts)
+            values["decision"] = retry_if(pl.col("attempt") < self.max_attempts)
         elif "decision" in self.set:
             values["decision"] = pl.lit(self.set["decision"])
         return values

@@ -1,21 +1,37 @@
-from collections.abc import Iterable, Iterator
-from typing import Any, ClassVar
+"""The rules that go by a request's route: the groups that it has tried, and how each failed."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated, ClassVar
 
 import polars as pl
 import pydantic
 
 from substrate_pipeline.chain.fields import Call
-from substrate_pipeline.chain.routes import (
-    ANY_GROUP,
-    ROUTE_SEPARATOR,
-    Stop,
-    by_route,
-    list_for,
-    stops_of,
+from substrate_pipeline.chain.rules.base import (
+    Boundaries,
+    BuiltIn,
+    Name,
+    Numeric,
+    Text,
+    Texts,
+    known_error_class,
 )
-from substrate_pipeline.chain.rules.base import Boundaries, BuiltIn, Depth, ErrorClass, Text, Texts
 
+ANY_GROUP, DEEPEST = "*", 100
+Depth = Annotated[int, pydantic.Field(ge=0, le=DEEPEST), Numeric]
 Lists = dict[Text, Texts]
+ErrorClass = Annotated[Name, pydantic.AfterValidator(known_error_class)]
+Stop = tuple[str, str]
+"""A group that a request has been on, and the class of the error that ended its stay."""
+
+ROUTE_SEPARATOR = " > "
+THIS_STOP = pl.format(
+    "{}:{}", pl.col("model_group").fill_null(""), pl.col("error_class").fill_null("")
+)
+ROUTE_SO_FAR = pl.concat_str(
+    pl.col("route").replace("", None), THIS_STOP, separator=ROUTE_SEPARATOR, ignore_nulls=True
+)
+"""A call's `route`, with its own group and error at the end."""
 _ROUTES_TO_PROVE = 24
 
 
@@ -23,7 +39,7 @@ class Fallbacks(BuiltIn):
     """Where the rules before it give up on a failure, moves on to the next group not yet tried."""
 
     kind = "fallbacks"
-    example: ClassVar[dict[str, Any]] = {
+    example: ClassVar = {
         "lists": {"a": ["b", "c"], "b": ["a", "d"]},
         "by_error": {"auth": {"*": ["c"]}},
         "max_depth": 2,
@@ -44,10 +60,10 @@ class Fallbacks(BuiltIn):
         return ["decision", "error_class", "model_group", "route"]
 
     def fires(self) -> pl.Expr:
-        return (pl.col("decision") == "give_up") & self._compiled().is_not_null()
+        return (pl.col("decision") == "give_up") & self._next_group().is_not_null()
 
     def assignments(self) -> dict[str, pl.Expr]:
-        return {"decision": pl.lit("retry"), "next_model": self._compiled()}
+        return {"decision": pl.lit("retry"), "next_model": self._next_group()}
 
     def targets(self) -> set[str]:
         """Return every group that some list names."""
@@ -76,12 +92,12 @@ class Fallbacks(BuiltIn):
         return upcoming
 
     def _list_for(self, group: str, first: str, error: str) -> list[str]:
-        own = list_for(self.by_error.get(error, {}), group, first)
-        return list(list_for(self.lists, group, first) or () if own is None else own)
+        own = _own_list(self.by_error.get(error, {}), group, first)
+        return list(_own_list(self.lists, group, first) or () if own is None else own)
 
-    def _compiled(self) -> pl.Expr:
+    def _next_group(self) -> pl.Expr:
         is_known = pl.all_horizontal(pl.col("model_group", "error_class").is_not_null())
-        return pl.when(is_known).then(by_route(self.next_after, pl.String()))
+        return pl.when(is_known).then(_by_route(self.next_after, pl.String()))
 
     def boundaries(self) -> Boundaries:
         keys = [key for lists in (self.lists, *self.by_error.values()) for key in lists]
@@ -113,3 +129,66 @@ class Fallbacks(BuiltIn):
 
         upcoming = next(visit(0), None)
         return None if upcoming is None else {"decision": "retry", "next_model": upcoming}
+
+
+class GiveUpOnFilter(BuiltIn):
+    """Gives up on an answer that a content filter stopped."""
+
+    kind = "give_up_on_filter"
+    example: ClassVar = {}
+
+    lists: Lists = pydantic.Field(
+        default_factory=dict,
+        description="Lists, as in `fallbacks`. If given, it applies only to a group that has one, "
+        "and after a fallback only while that list has a group not yet tried.",
+    )
+
+    def inputs(self) -> Iterable[str]:
+        return ["finish", *(["model_group", "error_class", "route"] if self.lists else [])]
+
+    def fires(self) -> pl.Expr:
+        is_filtered = pl.col("finish") == "filtered"
+        return is_filtered & _by_route(self._can_go_on, pl.Boolean()) if self.lists else is_filtered
+
+    def _can_go_on(self, stops: list[Stop]) -> bool:
+        groups = [group for group, _ in stops]
+        listed = set(_own_list(self.lists, groups[-1], groups[0]) or ())
+        return bool(listed if len(groups) == 1 else listed - set(groups))
+
+    def assignments(self) -> dict[str, pl.Expr]:
+        return {"decision": pl.lit("give_up")}
+
+    def boundaries(self) -> Boundaries:
+        groups = sorted({*self.lists, *(name for each in self.lists.values() for name in each)})
+        return {"model_group": groups, "route": [f"{group}:other" for group in self.lists]}
+
+    def reference(self, call: Call) -> Call | None:
+        if call["finish"] != "filtered":
+            return None
+        if self.lists:
+            left = [stop.rsplit(":", 1)[0] for stop in call["route"].split(ROUTE_SEPARATOR) if stop]
+            tried = [*left, call["model_group"] or ""]
+            keys = [key for key in (tried[-1], tried[0], "*") if key in self.lists]
+            if not keys or all(left and name in tried for name in self.lists[keys[0]]):
+                return None
+        return {"decision": "give_up"}
+
+
+def stops_of(route: str) -> list[Stop]:
+    """Return the stops in a route that is not empty."""
+    return [stop.rpartition(":")[::2] for stop in route.split(ROUTE_SEPARATOR)]
+
+
+def _by_route(answer: Callable[[list[Stop]], object], dtype: pl.DataType) -> pl.Expr:
+    """Return the answer for each call's route so far, asking once for each distinct route."""
+
+    def answers(routes: pl.Series) -> pl.Series:
+        found = {route: answer(stops_of(route)) for route in routes.unique()}
+        return routes.replace_strict(found, default=None, return_dtype=dtype)
+
+    return ROUTE_SO_FAR.map_batches(answers, dtype, is_elementwise=True)
+
+
+def _own_list(lists: Lists, group: str, first: str) -> tuple[str, ...] | None:
+    """Return a group's own list, or else that of its request's first group, or else that of `*`."""
+    return next((lists[key] for key in (group, first, ANY_GROUP) if key in lists), None)

@@ -32,21 +32,19 @@ _ANSWER = {
 
 def diff(chain: Chain, inputs: pl.DataFrame) -> pl.DataFrame:
     """Return `run_chain`'s columns, the reference's answers, and `agrees`: null if not compared."""
-    ran = run_chain(chain, inputs)
+    names = sorted(rule.name for rule in chain.rules())
+    that_fired = (pl.when(fired(name)).then(pl.lit(name)) for name in names)
+    ran = run_chain(chain, inputs).with_columns(
+        fired=pl.concat_str(that_fired, separator=" ", ignore_nulls=True)
+    )
     if chain.function:
         answers, agrees = _ask(chain, chain.function, ran), _function_agrees()
     elif chain.witness == "built-in":
-        names = sorted(rule.name for rule in chain.rules())
-        that_fired = (pl.when(fired(name)).then(pl.lit(name)) for name in names)
-        ran = ran.with_columns(fired=pl.concat_str(that_fired, separator=" ", ignore_nulls=True))
         answers = [run_built_ins(chain, call) for call in inputs.iter_rows(named=True)]
         agrees = pl.all_horizontal(_same(name) for name in _ANSWER if name != "problem")
     else:
         answers, agrees = [{}] * inputs.height, pl.lit(None, pl.Boolean)
-    reference = pl.DataFrame(
-        {f"reference_{name}": [answer.get(name) for answer in answers] for name in _ANSWER},
-        schema={f"reference_{name}": dtype for name, dtype in _ANSWER.items()},
-    )
+    reference = pl.DataFrame(answers, _ANSWER).select(pl.all().name.prefix("reference_"))
     return ran.hstack(reference).with_columns(agrees=agrees)
 
 
@@ -66,17 +64,14 @@ def disagreements(chain: Chain, compared: pl.DataFrame) -> pl.DataFrame:
     expected, actual = decision_text(), decision_text("reference_")
     if not chain.function:
         expected, actual = _with_plan(expected, ""), _with_plan(actual, "reference_")
-    actual = pl.coalesce("reference_problem", actual)
-    verb = (
-        pl.when(pl.col("reference_problem").is_null()).then(pl.lit("says ")).otherwise(pl.lit(""))
-    )
     who = pl.lit(chain.function.name if chain.function else "the built-in reference")
+    answer = pl.coalesce("reference_problem", pl.format("says {}", actual))
+    given = pl.struct(fields_seen(chain)).struct.json_encode()
     return compared.with_columns(
-        input=pl.struct(fields_seen(chain)).struct.json_encode(), expected=expected, actual=actual
-    ).with_columns(
-        message=pl.format(
-            "the chain says {}, but {} {}{}, given {}", "expected", who, verb, "actual", "input"
-        )
+        input=given,
+        expected=expected,
+        actual=pl.coalesce("reference_problem", actual),
+        message=pl.format("the chain says {}, but {} {}, given {}", expected, who, answer, given),
     )
 
 
@@ -101,7 +96,7 @@ def _ask(chain: Chain, function: UserFunction, ran: pl.DataFrame) -> list[Call]:
 
 def _function_agrees() -> pl.Expr:
     ours, theirs = pl.col("decision"), pl.col("reference_decision")
-    # A failure leaves nothing to accept, so either word only means "no retry".
+    # After a failure there is no answer to accept, so `accept` and `give_up` mean the same.
     both_stop = pl.col("failed") & (ours != "retry") & (theirs != "retry")
     same_budget = pl.col("next_max_tokens").is_null() | _same("next_max_tokens")
     same_model = pl.coalesce("next_model", "model").eq_missing(

@@ -2,16 +2,13 @@
 
 import polars as pl
 
+from substrate_pipeline.calls.distinct_rows import map_rows, per_distinct_row
 from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.fields import FIELDS
-from substrate_pipeline.chain.groups import by_pair
 from substrate_pipeline.chain.linking import at
-from substrate_pipeline.chain.rules.base import BuiltIn
-from substrate_pipeline.chain.witnesses.replay import Distinct, in_force, rounded_time, run_before
+from substrate_pipeline.chain.witnesses.replay import in_force, rounded_time, run_before
 
 _GROUP = pl.col("model_group")
-HAS_MOVED = at("previous", _GROUP) != _GROUP
-"""Whether an attempt went to another group or model than the one before it."""
 
 
 def expect(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
@@ -25,9 +22,8 @@ def expect(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
         chain, calls.with_columns(is_retry=at("previous", retries).fill_null(False))
     )
     planned = _planned(chain, calls)
-    is_routed = pl.any_horizontal(False, *map(in_force, chain.writers("model")))
-    if declared := list(chain.groups.members):
-        is_routed |= pl.col("requested_model").is_in(declared)
+    is_group = pl.col("requested_model").is_in(list(chain.groups.members))
+    is_routed = pl.any_horizontal(is_group, *map(in_force, chain.writers("model")))
     is_named = pl.col("fallback").is_not_null() | (
         pl.col("requested_model").is_not_null() & is_routed
     )
@@ -35,6 +31,7 @@ def expect(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
     is_first = (pl.col("ordinal") == 1) & _budget_can_be_rechecked(chain)
     is_sure = pl.col("linked") & ~planned["unsure"]
     expected = pl.col("expected_model")
+    is_in_group = map_rows(calls.select("model_group", "model"), chain.groups.has, pl.Boolean())
     return calls.with_columns(
         expected_model=pl.when(is_sure & pl.col("model_is_known")).then(
             pl.when(is_named).then(planned["model"]).when(keeps_model).then(at("first", _GROUP))
@@ -44,15 +41,8 @@ def expect(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
         ),
     ).with_columns(
         misrouted=(expected != _GROUP) & pl.coalesce("model", _GROUP).ne(expected),
-        outside_its_group=_is_outside(chain, calls),
+        outside_its_group=pl.when("linked").then(~is_in_group),
     )
-
-
-def _is_outside(chain: Chain, calls: pl.DataFrame) -> pl.Expr:
-    if not chain.groups.members:
-        return pl.lit(None, pl.Boolean)
-    belongs = by_pair(calls.select("model_group", "model"), chain.groups.has, pl.Boolean())
-    return pl.when("linked").then(~pl.lit(belongs))
 
 
 def _planned(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
@@ -69,12 +59,12 @@ def _planned(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
             request[name] = pl.col(name)
     if chain.changes_at:
         request["started_at"] = rounded_time(chain)
-    requests = Distinct.of(calls.select(**request))
-    return requests.spread(run_before(chain, requests.rows), ["model", "max_tokens", "unsure"])
+    sent = ["model", "max_tokens", "unsure"]
+    return per_distinct_row(calls.select(**request), lambda rows: run_before(chain, rows)[sent])
 
 
 def _with_fallback(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
-    """Add the model that an earlier attempt switched to, and whether that can be known."""
+    """Add `fallback`, the model that an earlier attempt switched to, and `model_is_known`."""
     is_retry = pl.col("is_retry")
     if chain.counts_tries:
         # Such a chain goes on from where the last attempt really went.
@@ -86,8 +76,9 @@ def _with_fallback(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
     if not chain.writers("next_model"):
         return calls.with_columns(fallback=pl.lit(None, pl.String), model_is_known=True)
     retries_so_far = is_retry.cum_sum().over("first", order_by="ordinal")
-    # A move that should not have been made at all can still have gone to the wrong place.
-    is_named = is_retry | (HAS_MOVED & ~at("previous", "unsure"))
+    # A fallback that should not have been made at all can still have gone to the wrong model.
+    has_moved = at("previous", _GROUP) != _GROUP
+    is_named = is_retry | (has_moved & ~at("previous", "unsure"))
     named = pl.when(is_named).then(at("previous", "named_model"))
     return calls.with_columns(named=named).with_columns(
         fallback=pl.col("named").forward_fill().over("first", order_by="ordinal"),
@@ -110,7 +101,4 @@ def _budget_can_be_rechecked(chain: Chain) -> bool:
     A log holds the budget sent, not the one asked for. A clamp can be checked on that, but the
     user's own `max_tokens * 2` cannot.
     """
-    return not any(
-        "max_tokens" in rule.reads and (rule.when or not isinstance(rule, BuiltIn))
-        for rule in chain.rules("before")
-    )
+    return all(rule.has_reference for rule in chain.rules("before") if "max_tokens" in rule.reads)

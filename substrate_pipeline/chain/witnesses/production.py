@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from substrate_pipeline.calls.error_classes import PERMANENT
+from substrate_pipeline.calls.error_classes import HAS_FAILED, PERMANENT
 from substrate_pipeline.chain.chain import Chain
-from substrate_pipeline.chain.linking import HAS_FAILED, at
+from substrate_pipeline.chain.linking import IS_CLEAR, at
 from substrate_pipeline.chain.rules.fallbacks import Fallbacks
 from substrate_pipeline.chain.verdict_table import DOUBTS, FAULTS, OUTCOMES
 from substrate_pipeline.chain.witnesses.expectations import expect
@@ -20,11 +20,7 @@ def judge_production(
     chain: Chain, calls: pl.DataFrame, as_of: datetime, pending: timedelta | None
 ) -> pl.DataFrame:
     """Add the columns of `ChainVerdicts` that judge production to linked and decided calls."""
-    is_clear = pl.col("linked") & ~pl.col("repeated") & ~pl.col("skipped")
-    calls = calls.with_columns(
-        retried=pl.when(is_clear).then(pl.col("following").is_not_null()),
-        retry_max_tokens=at("following", "max_tokens"),
-    )
+    calls = with_next_attempt(calls)
     if not chain.given:
         return calls.with_columns(
             production=pl.lit("not_judged", pl.Enum(OUTCOMES)),
@@ -33,7 +29,6 @@ def judge_production(
         )
     calls = expect(chain, calls).with_columns(
         expected_retry_max_tokens=at("following", "expected_max_tokens"),
-        retry_group=at("following", _GROUP),
         retry_misrouted=at("following", "misrouted"),
     )
     calls = calls.with_columns(_departures(chain)).with_columns(setting=_setting(chain))
@@ -46,7 +41,7 @@ def judge_production(
     return calls.with_columns(
         wrong_model=pl.coalesce(misrouted | outside, misrouted, outside)
     ).with_columns(
-        production=_first_of(
+        production=first_of(
             OUTCOMES,
             wrong=pl.col("fault").is_not_null() | pl.col("wrong_model"),
             pending=pl.col("due_at").is_not_null(),
@@ -57,8 +52,17 @@ def judge_production(
     )
 
 
+def with_next_attempt(linked: pl.DataFrame) -> pl.DataFrame:
+    """Add whether each call was `retried`, and that retry's budget and group."""
+    return linked.with_columns(
+        retried=pl.when(IS_CLEAR).then(pl.col("following").is_not_null()),
+        retry_max_tokens=at("following", "max_tokens"),
+        retry_group=at("following", _GROUP),
+    )
+
+
 def _departures(chain: Chain) -> list[pl.Expr]:
-    """Return whether production made a try too many on the call's group, or one too few."""
+    """Return whether production `stayed` on a group when it should fall back, or `left` early."""
     # `fallback_model` says where a retry goes, and not how many a model gets.
     limits_tries = pl.lit(chain.counts_tries) | pl.col("error_class").is_in(PERMANENT)
     is_astray = _SHOULD_RETRY & pl.col("retry_misrouted")
@@ -68,7 +72,7 @@ def _departures(chain: Chain) -> list[pl.Expr]:
 
 
 def _setting(chain: Chain) -> pl.Expr:
-    """Return the name of the `cannot_tell` rule that leaves a call's sequel open, if one does."""
+    """Return the name of the `cannot_tell` rule that leaves open what follows a call."""
     targets = {g for rule in chain.rules() if isinstance(rule, Fallbacks) for g in rule.targets()}
     is_astray = ~_SHOULD_RETRY | pl.col("retry_misrouted")
     # Where groups are skipped, even the one that the request began on may be missing from the log.
@@ -78,7 +82,7 @@ def _setting(chain: Chain) -> pl.Expr:
 
 
 def _is_misrouted() -> pl.Expr:
-    """Leave out an attempt whose route is already a fault, or a doubt, of the one before it."""
+    """Clear `misrouted` where the attempt before already has a finding or a doubt for that."""
     is_fault = pl.col("stayed") | pl.col("left")
     is_settled = at("previous", is_fault | pl.col("setting").is_not_null()).fill_null(False)
     return pl.when(~is_settled).then("misrouted")
@@ -87,14 +91,10 @@ def _is_misrouted() -> pl.Expr:
 def _due_at(as_of: datetime, pending: timedelta | None) -> pl.Expr:
     if pending is None:
         return pl.lit(None, pl.Datetime("us", "UTC"))
-    due_at = _made_by() + pending
+    # A call with no time may have been made as late as the end of its day.
+    end_of_day = pl.col("day").cast(pl.Datetime("us", "UTC")) + timedelta(days=1)
+    due_at = pl.coalesce("started_at", end_of_day) + pending
     return pl.when(_SHOULD_RETRY & ~_RETRIED & (due_at > as_of)).then(due_at)
-
-
-def _made_by() -> pl.Expr:
-    """Return the latest that a call can have been made: its time, or else the end of its day."""
-    midnight = pl.col("day").cast(pl.Datetime("us", "UTC"))
-    return pl.coalesce("started_at", midnight + timedelta(days=1))
 
 
 def _doubt(chain: Chain) -> pl.Expr:
@@ -108,7 +108,7 @@ def _doubt(chain: Chain) -> pl.Expr:
     begins = min(filter(None, starts)) if starts and all(starts) else None
     lacks_retry = _SHOULD_RETRY & ~_RETRIED
     is_only_span = pl.col("is_traced") & pl.col("attempt").is_null() & (pl.col("ordinal") == 1)
-    return _first_of(
+    return first_of(
         DOUBTS,
         unlinked=~pl.col("linked"),
         repeated_attempt=pl.col("repeated"),
@@ -131,7 +131,7 @@ def _fault() -> pl.Expr:
     first_is_off = (pl.col("ordinal") == 1) & (
         pl.col("max_tokens") != pl.col("expected_max_tokens")
     )
-    return _first_of(
+    return first_of(
         FAULTS,
         missed_retry=is_judged & _SHOULD_RETRY & (~_RETRIED | pl.col("left")),
         unexpected_retry=is_judged & _RETRIED & (~_SHOULD_RETRY | pl.col("stayed")),
@@ -149,10 +149,7 @@ def _wasted_tokens() -> pl.Expr:
     return pl.when(is_wasted).then(pl.sum_horizontal("input_tokens", "output_tokens")).otherwise(0)
 
 
-def _first_of(names: tuple[str, ...], **conditions: pl.Expr) -> pl.Expr:
-    """The name of the first condition that holds, or null."""
+def first_of(names: tuple[str, ...], **conditions: pl.Expr) -> pl.Expr:
+    """Return the name of the first condition that holds, or null."""
     dtype = pl.Enum(names)
-    result = pl.lit(None, dtype)
-    for name, condition in reversed(conditions.items()):
-        result = pl.when(condition).then(pl.lit(name, dtype)).otherwise(result)
-    return result
+    return pl.coalesce(pl.when(holds).then(pl.lit(n, dtype)) for n, holds in conditions.items())

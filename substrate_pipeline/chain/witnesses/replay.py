@@ -4,16 +4,13 @@ An input row has `model` and `max_tokens` as asked for, `sent_model` and `sent_m
 log shows them, and the other fields that the chain reads.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Self
-
 import polars as pl
 
+from substrate_pipeline.calls.error_classes import HAS_FAILED
 from substrate_pipeline.chain.chain import Chain, Step
 from substrate_pipeline.chain.fields import FIELDS, MAX_BUDGET
 from substrate_pipeline.chain.rules.base import ChainRule
-from substrate_pipeline.chain.rules.cannot_tell import CannotTell
+from substrate_pipeline.chain.rules.retries import CannotTell
 from substrate_pipeline.chain.rules.sql import first_line, parse_sql
 from substrate_pipeline.errors import InputError
 
@@ -44,7 +41,7 @@ def run_chain(chain: Chain, inputs: pl.DataFrame) -> pl.DataFrame:
         # Deciding on what was really sent keeps one mistake from condemning the next attempt.
         model=pl.coalesce("sent_model", "model"),
         max_tokens=pl.coalesce("sent_max_tokens", "max_tokens"),
-        failed=pl.col("error").is_not_null() | pl.col("finish").eq_missing("error"),
+        failed=HAS_FAILED,
     )
     state = state.with_columns(
         decision=pl.when("failed")
@@ -140,27 +137,6 @@ def _lacks_evidence(rule: ChainRule, when: str) -> pl.Expr:
     return _is_open(rule) & condition.expr.is_null() & pl.any_horizontal(pl.lit(False), *gaps)
 
 
-@dataclass(frozen=True)
-class Distinct:
-    """The distinct rows of a frame, so that each is evaluated only once."""
-
-    rows: pl.DataFrame
-    index: pl.Series
-    """For each original row, its place in `rows`."""
-
-    @classmethod
-    def of(cls, frame: pl.DataFrame) -> Self:
-        """Find the distinct rows of `frame`."""
-        hashes = frame.hash_rows()
-        firsts = hashes.arg_unique()
-        firsts = firsts.gather(hashes.gather(firsts).arg_sort())
-        return cls(frame[firsts], hashes.gather(firsts).search_sorted(hashes))
-
-    def spread(self, results: pl.DataFrame, columns: Iterable[str]) -> pl.DataFrame:
-        """Repeat the results for `rows`, so that each original row has its own."""
-        return results.select(pl.col(list(columns)).gather(self.index))
-
-
 def fields_seen(chain: Chain) -> list[str]:
     """Return the fields that can affect the chain or its reference. A function gets these."""
     seen = {*_ALWAYS_READ, *chain.reads, *(_ALSO_FOR_A_FUNCTION if chain.function else ())}
@@ -191,7 +167,7 @@ def chain_inputs(chain: Chain, calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def rounded_time(chain: Chain) -> pl.Expr:
-    """Round a call's time down to midnight, or to the chain's last change if that is later."""
+    """Round a call's time down to midnight, or to a later instant at which the chain changes."""
     time = pl.col("started_at")
     changes = (pl.when(time >= change).then(pl.lit(change)) for change in chain.changes_at)
     return pl.max_horizontal(time.dt.truncate("1d"), *changes)

@@ -5,8 +5,7 @@ import codecs
 import pytest
 
 from substrate_pipeline import InputError, verify_logs
-from substrate_pipeline.chain.chain_file import load_chain
-from substrate_pipeline.chain.chain_text import as_toml
+from substrate_pipeline.chain.chain_file import as_toml, load_chain
 from tests.support.logs import DATA
 
 LOG, CONFIG = DATA / "logs/litellm_router.jsonl", DATA / "litellm.yaml"

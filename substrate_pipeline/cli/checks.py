@@ -213,8 +213,7 @@ def print_chain(
     ],
 ) -> None:
     """Print a LiteLLM config as the chain that it stands for."""
-    from substrate_pipeline.chain.chain_file import load_chain
-    from substrate_pipeline.chain.chain_text import as_toml
+    from substrate_pipeline.chain.chain_file import as_toml, load_chain
 
     print(as_toml(load_chain(file)), end="")
 

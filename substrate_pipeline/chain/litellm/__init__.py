@@ -126,7 +126,7 @@ class _Router:
         for name in filter(skipping.get, skipping):
             yield skips | {"name": name}
         yield skips | {"name": "begun_stream", "only_streams": True}
-        for name in (*self._config.unresolved, *on.intersection(_REROUTING)):
+        for name in (*self._config.unresolved, *(name for name in _REROUTING if name in on)):
             yield anything | {"name": name}
         for name, groups in self._open_groups().items():
             if groups and name not in self._config.unresolved:

@@ -71,6 +71,12 @@ def test_what_no_log_shows_is_named_and_never_resolved(tmp_path, monkeypatch, se
     assert "778" not in as_toml(chain)
 
 
+def test_rules_come_in_one_order_so_that_the_hash_is_the_same_in_every_process(tmp_path):
+    names = ["enable_weighted_failover", "routing_groups", "model_alias_map"]
+    chain = loaded(tmp_path, f"{MODELS % 1}router_settings: {dict.fromkeys(sorted(names), 1)}")
+    assert [rule.name for rule in chain.rules()][-3:] == names
+
+
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 

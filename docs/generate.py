@@ -219,7 +219,7 @@ def _names(names: Iterable[str]) -> str:
 
 
 def _rule_row(rule: Any) -> tuple[object, ...]:
-    side = "before" if rule(name="x", **rule.example).writes <= {*WRITABLE["before"]} else "after"
+    side = "before" if rule(name="x", **rule.example).writes & {*WRITABLE["before"]} else "after"
     own = [
         (f"`{name}`" if field.is_required() else f"(`{name}`)") + f": {field.description}"
         for name, field in rule.model_fields.items()

@@ -4,7 +4,7 @@ import tomllib
 
 import pytest
 
-from substrate_pipeline.calls.checks import ALLOW_IT, CHECKS
+from substrate_pipeline.calls.checks import ALLOW_IT, CHECKS, contract_findings
 from substrate_pipeline.calls.contracts import ANY, contracts, documented_reasons, meaning
 from substrate_pipeline.calls.model_names import is_substitute
 from tests.calls.helpers import FLAT, SAMPLES, completion
@@ -118,8 +118,11 @@ CASES = {
 @pytest.mark.parametrize("rule", [check.name for check in CHECKS])
 def test_a_rule(log, rule):
     cases = [(row, fails) for fails, rows in CASES[rule].items() for row in rows]
-    assert [(row, log.checked([row, FLAT])[rule][0]) for row, _ in cases] == cases
-    assert rule in log.findings(CASES[rule][True][:1])["rule"]
+    # Each has a request of its own, so that rows with one id stay apart.
+    checked = log.checked([*({"request_id": n} | row for n, (row, _) in enumerate(cases)), FLAT])
+    found = zip(cases, checked[rule][:-1], strict=True)
+    assert [(row, fails) for (row, _), fails in found] == cases
+    assert contract_findings(checked).filter(rule=rule).height == len(CASES[rule][True])
 
 
 def test_each_documented_reason_passes_and_means_the_same_in_every_api(log):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from substrate_pipeline import verify_logs
-from substrate_pipeline.calls.error_text import LONGEST_ERROR, cleaned
+from substrate_pipeline.calls.error_text import LONGEST_ERROR, cleaned, words_tested
 from tests.support.logs import call
 from tests.support.steps import read_logs
 
@@ -56,21 +56,26 @@ def test_any_error_stays_one_and_is_short(error):
 
 
 @pytest.mark.parametrize(
-    ("word", "error", "retries"),
+    ("word", "error", "is_found"),
     [
-        ("timeout", f"Upstream timeout for '{NAME}'", 1),
-        ("zorgle", f"ZorgleGateway is busy with '{NAME}'", 1),
-        ("timeout", f"Upstream said 'a timeout for {NAME}'", 1),
-        ("timed out", f"Upstream said 'it timed out for {NAME}'", 1),
-        ("zorgle", "Request timed out.", 0),
+        ("timeout", f"Upstream timeout for '{NAME}'", True),
+        ("zorgle", f"ZorgleGateway is busy with '{NAME}'", True),
+        ("timeout", f"Upstream said 'a timeout for {NAME}'", True),
+        ("timed out", f"Upstream said 'it timed out for {NAME}'", True),
+        ("zorgle", "Request timed out.", False),
     ],
 )
-def test_a_rule_still_finds_the_word_that_it_looks_for(tmp_path, word, error, retries):
-    (log := tmp_path / "a.jsonl").write_text(failed(error))
+def test_a_word_that_a_rule_looks_for_is_kept(word, error, is_found):
+    own_words = words_tested([f"when = \"error ILIKE '%{word}%'\""])
+    assert (word in cleaned(error, own_words).lower()) == is_found
+
+
+def test_a_rule_finds_a_word_that_would_otherwise_be_removed(tmp_path):
+    (log := tmp_path / "a.jsonl").write_text(failed(f"ZorgleGateway is busy with '{NAME}'"))
     (chain := tmp_path / "chain.toml").write_text(
-        f"[[after]]\nrule = 'retry_on_error'\nmax_attempts = 2\nwhen = \"error ILIKE '%{word}%'\""
+        "[[after]]\nrule = 'retry_on_error'\nmax_attempts = 2\nwhen = \"error ILIKE '%zorgle%'\""
     )
-    assert verify_logs(log, chain=chain)["finding_counts"].get("missed_retry", 0) == retries
+    assert verify_logs(log, chain=chain)["finding_counts"]["missed_retry"] == 1
 
 
 def test_a_value_that_is_no_count_is_not_quoted_if_it_may_be_a_prompt(tmp_path):
@@ -82,9 +87,8 @@ def test_a_value_that_is_no_count_is_not_quoted_if_it_may_be_a_prompt(tmp_path):
     assert "`12k`" in shown
 
 
-@pytest.mark.parametrize(
-    ("fields", "seconds"),
-    [
+def test_a_wait_is_read_in_every_form(log):
+    cases = [
         ({"retry_after": 30}, 30),
         ({"headers": {"retry-after": "Tue, 10 Mar 2026 12:01:30 GMT"}}, 90),
         ({"headers": {"retry-after": "Tue, 10 Mar 2026 11:00:00 GMT"}}, 0),
@@ -99,8 +103,7 @@ def test_a_value_that_is_no_count_is_not_quoted_if_it_may_be_a_prompt(tmp_path):
         ({"error": {"message": "Rate limit", "responseHeaders": {"retry-after": "30"}}}, 30),
         ({"error": "Rate limit reached. Please try again in 250ms."}, 0.25),
         ({"error": "Rate limit reached. Retrying in 2 seconds."}, None),
-    ],
-)
-def test_a_wait_is_read_in_every_form(tmp_path, fields, seconds):
-    (log := tmp_path / "a.jsonl").write_text(failed(**{"error": "Rate limit"} | fields))
-    assert read_logs([log]).calls["retry_after_seconds"].to_list() == [seconds]
+    ]
+    lines = "".join(failed(**{"error": "Rate limit"} | fields) for fields, _ in cases)
+    found = zip(cases, log.calls(lines.encode())["retry_after_seconds"], strict=True)
+    assert [(fields, seconds) for (fields, _), seconds in found] == cases

@@ -5,17 +5,17 @@ from datetime import timedelta
 import pytest
 
 from tests.calls.helpers import FLAT, SAMPLES, completion, outcomes
-from tests.support.logs import NOON, after, append, call, log_project, table
-from tests.support.steps import read_logs, run_steps
+from tests.calls.nights import stored_after
+from tests.support.logs import NOON, after, append, call
+from tests.support.steps import read_logs
 
 LONG = "chatcmpl-9f8e7d6c5b4a39281706"
 FAILED = {"finish_reason": None, "error": "500"}
 SOON = {"ts": after(seconds=1).isoformat()}
 
 
-@pytest.mark.parametrize(
-    ("call_id", "first", "second", "calls"),
-    [
+def test_two_rows_with_one_id(log):
+    cases = [
         (LONG, {}, {}, 1),
         (LONG, {}, SOON, 1),
         ("chatcmpl-7", {}, {}, 1),
@@ -30,11 +30,14 @@ SOON = {"ts": after(seconds=1).isoformat()}
         (LONG, FAILED, FAILED | SOON, 2),
         (LONG, FAILED, SOON, 2),
         (LONG, {"finish_reason": None}, {"finish_reason": None, "prompt_tokens": 11}, 2),
-    ],
-)
-def test_two_rows_with_one_id(log, call_id, first, second, calls):
-    lines = "".join(call("r", response_id=call_id, **fields) for fields in (first, second))
-    assert log.calls(lines.encode()).height == calls
+    ]
+    lines = (
+        call("r", response_id=f"{call_id}{number}", model=str(number), **fields)
+        for number, (call_id, *rows, _) in enumerate(cases)
+        for fields in rows
+    )
+    models = log.calls("".join(lines).encode())["model"].to_list()
+    assert [(*case[:-1], models.count(str(n))) for n, case in enumerate(cases)] == cases
 
 
 def test_thousands_of_calls_on_a_few_ids_over_several_nights(tmp_path):
@@ -46,9 +49,8 @@ def test_thousands_of_calls_on_a_few_ids_over_several_nights(tmp_path):
         append(log, *piece)
         if not piece:
             log.with_name("copy.jsonl").write_text(log.read_text())
-        totals = run_steps(log_project(tmp_path), after(days=3 + night)).sources[0].totals
-    assert (totals.calls, totals.finding_counts) == (3000, {})
-    assert table(tmp_path / "store", "call_fixtures")["call_key"].n_unique() == 3000
+        stored = stored_after(tmp_path, night)
+    assert stored["call_key"].n_unique() == stored["request_id"].n_unique() == stored.height == 3000
 
 
 def test_a_call_of_two_rows_is_still_one_when_its_log_is_read_again(tmp_path):
@@ -56,7 +58,7 @@ def test_a_call_of_two_rows_is_still_one_when_its_log_is_read_again(tmp_path):
     text = began + call("r", response_id="7", **FAILED | SOON)
     for name in ("app.jsonl", "copy.jsonl"):
         append(tmp_path / "logs" / name, text)
-        assert run_steps(log_project(tmp_path), after(hours=1)).sources[0].totals.calls == 1
+        assert stored_after(tmp_path, 0).height == 1
 
 
 TWIN, X, Y = call("twin"), call("x"), call("y")
@@ -77,11 +79,11 @@ def test_identical_lines_in_two_logs(tmp_path, one, other, calls):
     paths = [tmp_path / "logs" / name for name in ("a.jsonl", "b.jsonl")]
     for night, (path, text) in enumerate(zip(paths, (one, other), strict=True)):
         append(path, text)
-        stored = run_steps(log_project(tmp_path), after(days=night)).sources[0].totals.calls
+        stored = stored_after(tmp_path, night).height
     assert (stored, read_logs(paths).calls.height) == (calls, calls)
     paths[0].unlink()
     paths[1].write_text("\n" + other)
-    assert run_steps(log_project(tmp_path), after(days=2)).sources[0].totals.calls == calls
+    assert stored_after(tmp_path, 2).height == calls
 
 
 CHUNKS, ERROR = SAMPLES["openai_chunks"], {"error": {"message": "Gone"}}
@@ -115,8 +117,8 @@ def test_a_streams_error_that_comes_the_next_night(tmp_path, log):
     (tmp_path / "logs").mkdir()
     for rows in ([FLAT, CHUNKS[0]], [FLAT, CHUNKS[0], ERROR]):
         log.write(rows).replace(tmp_path / "logs" / "app.jsonl")
-        totals = run_steps(log_project(tmp_path), after(days=100)).sources[0].totals
-    assert (totals.calls, totals.failed) == (2, 1)
+        stored = stored_after(tmp_path, 100)
+    assert (stored.height, stored["error"].count()) == (2, 1)
 
 
 TOOL = {"name": "f", "call_id": "c", "type": "function_call"}

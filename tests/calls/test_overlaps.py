@@ -6,8 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.logs import NOON, after, append, call, log_project
-from tests.support.steps import read_logs, run_steps
+from tests.calls.nights import stored_after
+from tests.support.logs import NOON, after, append, call
+from tests.support.steps import read_logs
 
 REREAD = '[formats.warm_up]\nis_call = false\nmatch = [{ model = "warm-up" }]\n'
 
@@ -36,7 +37,7 @@ PRECISE, COARSE = traffic(100, every=7.137), whole_seconds(100, 3)
 DAYS_APART = traffic(10, every=86400)
 VARIED, FEW_KINDS = traffic(100), traffic(200, kinds=4)
 BUSY = [traffic(300, kinds=2, every=0.0004, seed=seed) for seed in (1, 2)]
-CASES = {
+TIMED = {
     "exports that overlap": ([PRECISE[:60], PRECISE[40:]], 100),
     "exports that share one line": ([PRECISE[:41], PRECISE[40:]], 100),
     "exports by two filters": ([PRECISE[::2], PRECISE[::3]], 67),
@@ -48,6 +49,8 @@ CASES = {
     "replicas": ([whole_seconds(90, 3, seed, kinds=5) for seed in (1, 2, 3)], 270),
     "busy replicas with precise times": (BUSY, 600),
     "a rotation within a second": ([[line(1, 0), line(7, 1)], [line(7, 1), line(2, 2)]], 4),
+}
+UNTIMED = {
     "untimed days": ([[line(first), *[line(12)] * 5] for first in (50, 70)], 12),
     "untimed days of few kinds": ([traffic(80, kinds=4, seed=seed) for seed in (1, 2, 3)], 240),
     "untimed days that meet on a common line": ([[line(1), line(2)], [line(2), line(3)]], 4),
@@ -61,35 +64,53 @@ CASES = {
 }
 
 
-def calls_after(folder, day, settings=""):
-    return run_steps(log_project(folder, settings), after(days=20 + day)).sources[0].totals.calls
+# Timed logs are compared in pairs, so their cases can share a source. For untimed ones, all the
+# lines of a source decide what is chance.
+SOURCES = {"timed": TIMED} | {name: {name: case} for name, case in UNTIMED.items()}
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_logs_that_are_read_together_in_either_order(tmp_path, name):
-    logs, calls = CASES[name]
-    for folder, ordered in (("forwards", logs), ("backwards", logs[::-1])):
-        paths = [tmp_path / folder / f"{n}.jsonl" for n in range(len(logs))]
-        for path, lines in zip(paths, ordered, strict=True):
-            append(path, *lines)
-        assert read_logs(paths).calls["call_key"].n_unique() == calls, folder
+def calls_after(folder, night, settings=""):
+    return stored_after(folder, night, settings).height
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_logs_that_arrive_on_different_nights_and_are_later_read_again(tmp_path, name):
-    logs, calls = CASES[name]
-    for night, lines in enumerate(logs):
-        append(tmp_path / "logs" / f"{9 - night}.jsonl", *lines)
-        stored = calls_after(tmp_path, night)
-    (tmp_path / "logs" / "9.jsonl").unlink()
-    assert (stored, calls_after(tmp_path, 5, REREAD)) == (calls, calls)
+def write(folder, file, name, lines):
+    """Write one log of a case, with the case's name as the model."""
+    append(folder / name / f"{file}.jsonl", *(each.replace('"m"', f'"{name}"') for each in lines))
+
+
+def by_case(calls):
+    assert calls["call_key"].is_unique().all()
+    return dict(calls["model"].value_counts().rows())
+
+
+@pytest.mark.parametrize("cases", SOURCES.values(), ids=SOURCES)
+@pytest.mark.parametrize("direction", [1, -1], ids=["forwards", "backwards"])
+def test_logs_that_are_read_together(tmp_path, cases, direction):
+    for name, (logs, _) in cases.items():
+        for number, lines in enumerate(logs[::direction]):
+            write(tmp_path, number, name, lines)
+    expected = {name: calls for name, (_, calls) in cases.items()}
+    assert by_case(read_logs([tmp_path]).calls) == expected
+
+
+@pytest.mark.parametrize("cases", SOURCES.values(), ids=SOURCES)
+def test_logs_that_arrive_on_different_nights_and_are_later_read_again(tmp_path, cases):
+    for night in range(max(len(logs) for logs, _ in cases.values())):
+        for name, (logs, _) in cases.items():
+            if night < len(logs):
+                write(tmp_path / "logs", 9 - night, name, logs[night])
+        stored = stored_after(tmp_path, night)
+    for first in tmp_path.glob("logs/*/9.jsonl"):
+        first.unlink()
+    expected = {name: calls for name, (_, calls) in cases.items()}
+    assert by_case(stored) == by_case(stored_after(tmp_path, 5, REREAD)) == expected
 
 
 @pytest.mark.parametrize(
     ("before", "later", "calls"),
     [
-        (*CASES["untimed days"][0], 12),
-        (*CASES["untimed days of few kinds"][0][:2], 160),
+        (*UNTIMED["untimed days"][0], 12),
+        (*UNTIMED["untimed days of few kinds"][0][:2], 160),
         (FEW_KINDS[:120], FEW_KINDS[80:], 200),
         (VARIED[:4], [VARIED[0], *VARIED[2:5]], 5),
         (PRECISE[:60], PRECISE[40:], 100),

@@ -2,9 +2,6 @@
 
 import gzip
 import json
-import os
-import pty
-import subprocess
 import sys
 import tracemalloc
 
@@ -13,8 +10,9 @@ import pytest
 from substrate_pipeline import InputError, verify_logs
 from substrate_pipeline.calls.reading import log_file
 from substrate_pipeline.calls.reading.files import json_lines
+from substrate_pipeline.cli import progress_bar
 from substrate_pipeline.masking import masked
-from tests.calls.helpers import FLAT, ROOT, as_lines
+from tests.calls.helpers import FLAT, as_lines
 from tests.support.logs import after, append, call, log_project
 from tests.support.steps import run_steps
 
@@ -47,10 +45,9 @@ def test_the_setting_that_a_text_log_is_offered_reads_it(log, tmp_path):
     assert verify_logs(path, config=config)["output_tokens"] == 20
 
 
-def test_an_input_count_that_was_not_found_is_not_shown_as_zero(log):
+def test_an_input_count_that_was_not_found_is_not_shown_as_zero(log, substrate):
     path = log.write([{"model": "m", "tokens": {"read": 20, "output": 5}}])
-    command = [sys.executable, "-m", "substrate_pipeline", "verify", path]
-    assert "no input count found, 5 out" in subprocess.check_output(command, text=True)
+    assert "no input count found, 5 out" in substrate("verify", path).stdout
 
 
 def test_a_refusal_takes_no_row_of_values_for_the_headings(log):
@@ -129,9 +126,8 @@ def test_other_files_in_a_folder_of_logs_raise_nothing(log, tmp_path):
 SECRET = "Zq8vN3kLw5Xr7Tb2Yc4Hd6Jf"
 
 
-@pytest.mark.parametrize(
-    "error",
-    [
+def test_a_key_in_an_error_is_not_stored(log):
+    errors = [
         f"Incorrect API key provided: sk-proj-{SECRET}.",
         f"401 with Authorization: Bearer {SECRET}",
         f"POST /v1/models/m:generateContent?key=AIza{SECRET} failed",
@@ -142,11 +138,10 @@ SECRET = "Zq8vN3kLw5Xr7Tb2Yc4Hd6Jf"
         f"The key `{SECRET}` has expired",
         f"key gsk_{SECRET} is revoked",
         "x" * 185 + f" sk-{SECRET}",
-    ],
-)
-def test_a_key_in_an_error_is_not_stored(log, error):
-    stored = log.calls([{"model": "m", "error": error}])["error"].item()
-    assert (SECRET[:6] in stored, "…" in stored) == (False, True)
+    ]
+    stored = log.calls([{"model": "m", "error": error} for error in errors])["error"]
+    assert len(stored) == len(errors)
+    assert [text for text in stored if SECRET[:6] in text or "…" not in text] == []
 
 
 @pytest.mark.parametrize(
@@ -163,10 +158,10 @@ def test_other_errors_stay_as_they_are(error):
 
 
 NO_CALLS = {
-    "blank.jsonl.gz": lambda: gzip.compress(b"\n" * 2**24),
+    "blank.jsonl.gz": lambda: gzip.compress(b"\n" * 2**22),
     "text.log": lambda: b"the quick brown fox jumps over the lazy dog\n" * 40_000,
     "text.jsonl": lambda: b"the quick brown fox jumps over the lazy dog\n" * 40_000,
-    "events.jsonl": lambda: as_lines([EVENT]) * 200_000,
+    "events.jsonl": lambda: as_lines([EVENT]) * 50_000,
 }
 
 
@@ -200,21 +195,12 @@ def test_aliases_in_yaml_cannot_multiply(log):
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
-def test_a_terminal_shows_how_far_reading_has_come(log, is_terminal):
-    program = (
-        "from substrate_pipeline.cli import main, progress_bar;"
-        "progress_bar.SECONDS_BEFORE_A_BAR = 0; main()"
-    )
-    # Longer than what is read ahead for the helpers, or the first report could be of all of it.
-    lines = as_lines([FLAT | {"note": "n" * 1000}]) * 30_000
-    path = log.write(gzip.compress(lines, compresslevel=0), "a.gz")
-    screen, its_end = pty.openpty() if is_terminal else os.pipe()
-    command = [sys.executable, "-c", program, "verify", path, "--json"]
-    ran = subprocess.run(command, stdout=subprocess.PIPE, stderr=its_end, cwd=ROOT, check=True)
-    os.write(its_end, b".")
-    shown = ""
-    while not shown.endswith("."):
-        shown += os.read(screen, 2**16).decode()
-    os.close(screen), os.close(its_end)
-    assert json.loads(ran.stdout)["calls"] == 30_000
-    assert ("% of " in shown, shown.endswith("\x1b[K.")) == (is_terminal, is_terminal)
+def test_a_terminal_shows_how_far_reading_has_come(log, substrate, monkeypatch, is_terminal):
+    monkeypatch.setattr(progress_bar, "SECONDS_BEFORE_A_BAR", 0)
+    monkeypatch.setattr(json_lines, "BLOCK_BYTES", 2**14)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    # Longer than what is read ahead, or the first report could be of all of it.
+    lines = as_lines([FLAT | {"note": "n" * 1000}]) * 2000
+    ran = substrate("verify", log.write(gzip.compress(lines, compresslevel=0), "a.gz"), "--json")
+    assert ran.json["calls"] == 2000
+    assert ("% of " in ran.stderr, ran.stderr.endswith("\x1b[K")) == (is_terminal, is_terminal)

@@ -1,5 +1,6 @@
 import tomllib
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
 
 from substrate_pipeline.calls.contracts import meaning
@@ -64,6 +65,7 @@ def calls(*rows):
     )
 
 
+@cache
 def live_calls(name="solve_history"):
     return read_logs([ROOT / "data" / "logs" / f"{name}.jsonl"]).calls
 

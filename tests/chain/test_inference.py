@@ -3,6 +3,7 @@ import pytest
 from substrate_pipeline.chain.dispatch_chain import chain_settings
 from substrate_pipeline.chain.inference import infer_chain
 from tests.chain.helpers import LIVE, ROOT, call, calls, chain, judged, live_calls
+from tests.support.steps import read_logs
 
 
 @pytest.mark.parametrize(
@@ -90,16 +91,22 @@ def test_a_rule_that_would_condemn_the_log_is_left_out(ending, budget):
     assert any("left out" in note and "8 of 20" in note for note in inferred.notes)
 
 
-@pytest.mark.slow
-def test_init_then_verify_raises_no_alarm_on_a_real_dispatcher(corpus, substrate, tmp_path):
+def test_an_inferred_chain_raises_no_alarm_on_a_real_dispatcher(corpus):
     folder = corpus / "logs/dispatchers"
     for log in (*folder.glob("*/log.jsonl"), *folder.glob("*/otlp.jsonl")):
-        for written in tmp_path.glob("*.toml"):
-            written.unlink()
-        substrate("init", "--logs", log)
-        result = substrate("verify", log, "--finished", "--json").json
-        assert result["unwaived"]["error"] == 0, log
-        assert result["production"]["as_expected"] >= 0.9 * result["calls"], log
+        is_traced = log.name == "otlp.jsonl"
+        frame = read_logs([log], request_key="trace_id" if is_traced else None).calls
+        policy = chain(infer_chain(frame, link_by_order=is_traced).toml)
+        judgement = judged(frame, policy, link_by_order=is_traced)
+        assert judgement.findings.is_empty(), log
+        assert (judgement.verdicts["production"] == "as_expected").mean() >= 0.9, log
+
+
+def test_init_then_verify_raises_no_alarm_on_a_traced_dispatcher(corpus, substrate):
+    substrate("init", "--logs", log := corpus / "logs/dispatchers/openai_otel/otlp.jsonl")
+    result = substrate("verify", log, "--finished", "--json").json
+    assert result["unwaived"]["error"] == 0
+    assert result["production"]["as_expected"] >= 0.9 * result["calls"]
 
 
 def test_a_key_that_matches_nothing_is_answered_with_those_that_would(substrate):

@@ -34,11 +34,21 @@ def ragged(chance):
     )
 
 
+@pytest.fixture(scope="module")
+def frame():
+    chance = random.Random(0)
+    return calls(*(ragged(chance) for _ in range(600)))
+
+
+@pytest.mark.parametrize("link_by_order", [False, True])
+def test_a_chain_can_be_inferred_from_any_log(frame, link_by_order):
+    assert chain(infer_chain(frame, link_by_order=link_by_order).toml).rules()
+
+
 @pytest.mark.parametrize("policy", [LIVE, POLICY, OWN], ids=["live", "every built-in", "own"])
 @pytest.mark.parametrize("link_by_order", [False, True])
-def test_any_log_can_be_judged(policy, link_by_order):
-    chance, options = random.Random(0), {"link_by_order": link_by_order}
-    frame = calls(*(ragged(chance) for _ in range(600)))
+def test_any_log_can_be_judged(frame, policy, link_by_order):
+    options = {"link_by_order": link_by_order}
     forward, backward = (
         judged(f, chain(policy), NOON, **options) for f in (frame, frame.reverse())
     )
@@ -47,4 +57,3 @@ def test_any_log_can_be_judged(policy, link_by_order):
     assert "mismatched" not in forward.verdicts["reference"]
     assert changes(frame, chain(policy), chain(), **options)["max_extra_tokens"] >= 0
     assert len(trace(link(frame, **options), chain(policy))) == frame.height
-    assert chain(infer_chain(frame, **options).toml).rules()

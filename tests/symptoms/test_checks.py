@@ -1,14 +1,20 @@
 """Each check on its fault, and on the healthy traffic that looks like it."""
 
 import json
+from datetime import datetime, timedelta
+from pathlib import Path
 
+import polars as pl
 import pytest
 
 from substrate_pipeline import InputError, verify_logs
+from substrate_pipeline.calls.prices import with_costs
 from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.pipeline import steps
+from substrate_pipeline.symptoms import observe
+from substrate_pipeline.symptoms.symptom import Linking
 from tests.support.logs import after, append, log_project
-from tests.support.steps import run_steps
+from tests.support.steps import read_logs, run_steps
 from tests.symptoms.helpers import SCHEMA, TOOLS, attempts, exchange, flat, lines, loop, pair
 
 LIMITED = {"error": "slow down", "status": 429, "retry_after": 30}
@@ -18,8 +24,6 @@ DOWN = {"error": "down", "status": 503}
 JSON_MODE = {"response_format": {"type": "json_object"}}
 STRICT = {"response_format": {"type": "json_schema", "json_schema": {"schema": SCHEMA}}}
 CUT = {"tool": ("save", '{"n'), "finish": "length", "attempt": 1}
-# A log in which every call failed has a finding of its own.
-ANSWERED = flat("other", 3600, model="o3")
 
 
 def writes(count=8, every=20, read=lambda _: 0):
@@ -96,16 +100,45 @@ HEALTHY = {
 }
 
 
-@pytest.mark.parametrize(("rule", "rows"), [(r, rows) for r in FAULTS for rows in FAULTS[r]])
-def test_a_fault_gives_one_warning(verified, rule, rows):
-    result = verified([*rows, ANSWERED])
-    assert (result["finding_counts"], result["unwaived"]["error"]) == ({rule: 1}, 0)
-    assert result["checks"][rule]["checked"]
+CASES = {f"{rule} {n}": rows for rule in FAULTS for n, rows in enumerate(FAULTS[rule])} | HEALTHY
+
+
+def set_apart(row, name, days):
+    """A case's row with ids and a day that no other case has."""
+    moved = {"ts": (datetime.fromisoformat(row["ts"]) - timedelta(days)).isoformat()}
+    moved |= {key: f"{name} {row[key]}" for key in ("request_id", "session_id") if key in row}
+    if response := row.get("response"):
+        moved["response"] = response | {"id": f"{response['id']}-{days}"}
+    return row | moved
+
+
+@pytest.fixture(scope="module")
+def all_cases(tmp_path_factory):
+    """What `verify` says of a folder with a log for each case."""
+    folder = tmp_path_factory.mktemp("cases")
+    for days, (name, rows) in enumerate(CASES.items()):
+        append(folder / f"{name}.jsonl", lines(set_apart(row, name, days) for row in rows))
+    result = verify_logs(folder)
+    assert result["calls"] == sum(map(len, CASES.values()))
+    return result
+
+
+def found_in(result, name):
+    # The cases' days differ from each other, which is drift.
+    findings = (f for f in result["findings"] if f["rule"] != "drift")
+    return [(f["rule"], f["severity"]) for f in findings if Path(f["file"]).stem == name]
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in HEALTHY])
+def test_a_fault_gives_one_warning(all_cases, name):
+    rule = name.split()[0]
+    assert found_in(all_cases, name) == [(rule, "warning")]
+    assert all_cases["checks"][rule]["checked"]
 
 
 @pytest.mark.parametrize("name", HEALTHY)
-def test_its_healthy_look_alike_gives_none(verified, name):
-    assert verified([*HEALTHY[name], ANSWERED])["finding_counts"] == {}
+def test_its_healthy_look_alike_gives_none(all_cases, name):
+    assert found_in(all_cases, name) == []
 
 
 def test_a_log_without_the_evidence_is_not_checked(verified):
@@ -181,6 +214,7 @@ def test_a_chain_can_retry_invalid_json(verified, tmp_path):
 def test_each_reported_symptom_is_found_on_its_bad_requests_only(corpus):
     folder = corpus / "logs/symptoms"
     for name, entry in json.loads((folder / "manifest.json").read_text()).items():
-        findings = verify_logs(folder / name)["findings"]
-        assert entry["rule"] in {finding["rule"] for finding in findings}, name
-        assert all(f.get("request_id", "bad").startswith("bad") for f in findings), name
+        calls = with_costs(read_logs([folder / name]).calls, ()).with_columns(is_own=True)
+        findings = pl.concat(each.findings for each in observe(calls, Linking(False, {}), ()))
+        assert entry["rule"] in findings["rule"], name
+        assert findings["request_id"].str.starts_with("bad").all(), name

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from substrate_pipeline.calls.reading.content.json_checks import outcome_of
+from tests.calls.nights import stored_after
 from tests.support.logs import append, log_project
 from tests.support.steps import read_logs, run_steps
 from tests.symptoms.helpers import SCHEMA, TOOLS, exchange, lines
@@ -88,11 +89,11 @@ def test_arguments_are_held_to_their_schema_in_any_shape(tmp_path, shape):
 @pytest.mark.parametrize("stream", [chunks, events])
 def test_a_stream_with_a_row_on_each_line_is_judged_whole_even_over_two_nights(tmp_path, stream):
     assert read(tmp_path, stream('{"n": 1}'))["tool_arguments"].to_list() == ["valid"]
-    rows, project = stream('{"n": 1'), log_project(tmp_path)
+    rows = stream('{"n": 1')
     append(tmp_path / "logs/a.jsonl", lines([*rows[:5], *[{"event": "tick"}] * 30]))
-    assert "invalid_tool_arguments" not in run_steps(project).finding_counts
+    assert stored_after(tmp_path, 0)["tool_arguments"].to_list() == [None]
     append(tmp_path / "logs/a.jsonl", lines(rows[5:]))
-    assert run_steps(project).finding_counts["invalid_tool_arguments"] == 1
+    assert stored_after(tmp_path, 1)["tool_arguments"].to_list() == ["not_json"]
 
 
 def test_a_streamed_json_answer_is_judged_only_from_its_start(tmp_path):

@@ -4,38 +4,51 @@ import json
 import random
 from datetime import UTC, datetime
 
+import polars as pl
 import pytest
 from genai_prices import Usage, calc_price
 
 from substrate_pipeline import verify_logs
+from substrate_pipeline.calls.prices import with_costs
+from substrate_pipeline.calls.usage_samples import hot_spots, usage_samples
 from tests.support.logs import CHAIN, DATA, append, log_project
-from tests.support.steps import run_steps
+from tests.support.steps import read_logs, run_steps
 from tests.symptoms.helpers import flat, lines, loop, pair
 
 DAY = 86400
 
 
-@pytest.mark.parametrize(
-    ("model", "prompt", "day"),
-    [
+def each_cost(verified, rows, config=""):
+    """Each row's cost, and whether it is unpriced. The totals must be their sums."""
+    result = verified([row | {"row": n} for n, row in enumerate(rows)], config, by="row")
+    totals = (result["by"][str(n)] for n in range(len(rows)))
+    costs = [(each["cost_usd"], each["unpriced_calls"]) for each in totals]
+    assert result["cost"]["usd"] == pytest.approx(sum(usd for usd, _ in costs))
+    assert result["cost"]["unpriced_calls"] == sum(unpriced for _, unpriced in costs)
+    return costs
+
+
+def test_a_list_price_is_that_of_its_library_at_its_date(verified):
+    rows, expected = [], []
+    for model, prompt, day in (
         ("gpt-4o", 5000, "2026-03-10"),
         ("claude-sonnet-4-5", 200_000, "2026-03-10"),
         ("claude-sonnet-4-5", 200_001, "2026-03-10"),
         ("o3", 5000, "2025-05-01"),
         ("o3", 5000, "2025-07-01"),
-    ],
-)
-def test_a_list_price_is_that_of_its_library_at_its_date(verified, model, prompt, day):
-    at = datetime.fromisoformat(day).replace(tzinfo=UTC)
-    usage = Usage(input_tokens=prompt, output_tokens=100, cache_read_tokens=2000)
-    listed = calc_price(usage, model, genai_request_timestamp=at).total_price
-    row = flat("r", 0, ts=at.isoformat(), model=model, prompt_tokens=prompt, cached_tokens=2000)
-    assert verified([row])["cost"]["usd"] == pytest.approx(float(listed))
+    ):
+        at = datetime.fromisoformat(day).replace(tzinfo=UTC)
+        usage = Usage(input_tokens=prompt, output_tokens=100, cache_read_tokens=2000)
+        listed = calc_price(usage, model, genai_request_timestamp=at).total_price
+        expected.append((pytest.approx(float(listed)), 0))
+        rows.append(
+            flat(None, 0, ts=str(at), model=model, prompt_tokens=prompt, cached_tokens=2000)
+        )
+    assert each_cost(verified, rows) == expected
 
 
-@pytest.mark.parametrize(
-    ("fields", "usd", "unpriced"),
-    [
+def test_a_call_costs_what_is_logged_or_its_price_and_never_zero(verified):
+    cases = [
         ({"cost_usd": 0.004}, 0.004, 0),
         ({"cost_usd": "$0.004"}, 0.004, 0),
         ({"cost_usd": "0,004"}, 0.004, 0),
@@ -46,19 +59,18 @@ def test_a_list_price_is_that_of_its_library_at_its_date(verified, model, prompt
         ({"model": "deepseek-r1:7b"}, 0, 1),
         ({"provider": "vllm"}, 0, 1),
         ({"error": "down", "model": "unheard-of"}, 0, 0),
-    ],
-)
-def test_a_call_costs_what_is_logged_or_its_price_and_never_zero(verified, fields, usd, unpriced):
+    ]
     own = 'prices = [{ model = "Ours-*", input = 1, output = 2 }]'
-    cost = verified([flat("r", 0, **fields)], own)["cost"]
-    assert (cost["usd"], cost["unpriced_calls"]) == (usd, unpriced)
+    costs = each_cost(verified, [flat(None, 0, **fields) for fields, *_ in cases], own)
+    assert [(fields, *cost) for (fields, *_), cost in zip(cases, costs, strict=True)] == cases
 
 
 def test_costs_equal_those_that_the_dispatchers_were_billed(corpus):
     folder = corpus / "logs/dispatchers"
     for name, entry in json.loads((folder / "manifest.json").read_text()).items():
         if "cost_usd" in entry:
-            assert round(verify_logs(folder / name)["cost"]["usd"], 6) == entry["cost_usd"], name
+            calls = with_costs(read_logs([folder / name]).calls, ())
+            assert round(calls["usd"].sum(), 6) == entry["cost_usd"], name
 
 
 def featured(count, cut):
@@ -80,10 +92,17 @@ def test_a_tag_is_kept_only_if_named_and_breaks_the_totals_down(verified):
     assert list(verified(rows, by="user")["by"]) == ["u-417"]
 
 
-def test_chance_is_no_hot_spot(verified):
-    chance = random.Random(0)
-    logs = (featured(90, lambda _: chance.random() < 0.08) for _ in range(20))
-    assert sum(bool(verified(rows, 'tags = "feature"')["hot_spots"]) for rows in logs) <= 1
+def test_chance_is_no_hot_spot(tmp_path):
+    append(tmp_path / "a.jsonl", lines(featured(90, lambda _: False)))
+    calls, chance = with_costs(read_logs([tmp_path]).calls, ()), random.Random(0)
+    tags = pl.Series(json.dumps({"feature": "abc"[n % 3]}) for n in range(90))
+
+    def has_hot_spot(is_cut):
+        ends = pl.Series("length" if is_cut(n) else "stop" for n in range(90))
+        return bool(hot_spots(usage_samples(calls.with_columns(tags=tags, finish=ends))))
+
+    assert has_hot_spot(lambda n: n % 6 == 0)
+    assert sum(has_hot_spot(lambda _: chance.random() < 0.08) for _ in range(20)) <= 1
 
 
 def test_run_breaks_stored_totals_down_too(substrate, tmp_path):

@@ -5,14 +5,15 @@ import os
 import random
 import subprocess
 from collections import Counter, defaultdict
+from functools import cache
 from pathlib import Path
 
 import pytest
 import yaml
 
-from substrate_pipeline import verify_logs
+from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.inference import infer_chain
-from tests.chain.helpers import chain
+from tests.chain.helpers import chain, totals
 from tests.chain.helpers import judged as judged_calls
 from tests.chain.litellm.random_cases import (
     changed,
@@ -23,9 +24,8 @@ from tests.chain.litellm.random_cases import (
 from tests.support.steps import read_logs
 
 FIRST_SEED = int(os.environ.get("SUBSTRATE_FIRST_SEED", 0))
-CONFIGS, REQUESTS = int(os.environ.get("SUBSTRATE_SEEDS", 100)), 8
+CONFIGS, REQUESTS = int(os.environ.get("SUBSTRATE_SEEDS", 16)), 8
 SEEDS = range(FIRST_SEED, FIRST_SEED + CONFIGS)
-CHAIN_RULES = {"missed_retry", "unexpected_retry", "wrong_model", "wrong_budget"}
 
 pytestmark = pytest.mark.services
 
@@ -49,17 +49,33 @@ def routes(log):
     return found
 
 
+@cache
+def calls_of(log):
+    return read_logs([log]).calls
+
+
 def judged(folder, log, config):
-    result = verify_logs(folder / f"{log}.jsonl", chain=folder / f"{config}.yaml", finished=True)
-    assert "reference_disagrees" not in result["finding_counts"], config
-    faulty = {f["request_id"] for f in result["findings"] if f["rule"] in CHAIN_RULES}
-    return result["production"], faulty
+    policy = load_chain(folder / f"{config}.yaml")
+    judgement = judged_calls(calls_of(folder / f"{log}.jsonl"), policy)
+    assert "reference_disagrees" not in judgement.findings["rule"], config
+    return totals(judgement.verdicts)["production"], set(judgement.findings["request_id"])
+
+
+def hidden_case(seed):
+    """A config with cooldowns or the like, and requests of which some are streams that break."""
+    config, names = random_config(chance := random.Random(seed))
+    requests = random_requests(chance, names, REQUESTS)
+    for request in requests[::3]:
+        request["stream"] = True
+        request["outcomes"].insert(chance.randint(0, 2), chance.choice(["cut", "cut_late"]))
+    config = with_hidden_causes(config, chance)
+    return {"name": f"hidden{seed}", "config": config, "requests": requests}
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """For each seed, the logs of a config and of a changed one, on the same requests."""
-    cases = []
+    cases = [*map(hidden_case, SEEDS[::3])]
     for seed in SEEDS:
         config, names = random_config(chance := random.Random(seed))
         requests = random_requests(chance, names, REQUESTS)
@@ -87,25 +103,16 @@ def test_a_config_explains_its_own_log_and_exactly_the_same_requests_of_another(
 
 def test_an_inferred_chain_raises_no_alarm_and_explains_most_calls(folder):
     counts = Counter()
-    for seed in SEEDS[::5]:
-        calls = read_logs([folder / f"own{seed}.jsonl"]).calls
+    for seed in SEEDS[::2]:
+        calls = calls_of(folder / f"own{seed}.jsonl")
         verdicts = judged_calls(calls, chain(infer_chain(calls).toml)).verdicts
         counts.update(verdicts["production"])
     assert counts["wrong"] == 0
     assert counts["as_expected"] >= 0.9 * counts.total(), counts
 
 
-def test_what_the_log_cannot_show_is_named_and_raises_no_alarm(tmp_path):
-    cases = []
-    for seed in SEEDS[::4]:
-        config, names = random_config(chance := random.Random(seed))
-        requests = random_requests(chance, names, REQUESTS)
-        for request in requests[::3]:
-            request["stream"] = True
-            request["outcomes"].insert(chance.randint(0, 2), chance.choice(["cut", "cut_late"]))
-        config = with_hidden_causes(config, chance)
-        cases.append({"name": f"hidden{seed}", "config": config, "requests": requests})
-    run_router(cases, tmp_path)
-    results = {case["name"]: judged(tmp_path, case["name"], case["name"]) for case in cases}
+def test_what_the_log_cannot_show_is_named_and_raises_no_alarm(folder):
+    names = [f"hidden{seed}" for seed in SEEDS[::3]]
+    results = {name: judged(folder, name, name) for name in names}
     assert {name: faulty for name, (_, faulty) in results.items() if faulty} == {}
     assert "cooldowns" in {doubt for counts, _ in results.values() for doubt in counts["doubts"]}

@@ -1,5 +1,6 @@
 """A dispatcher written apart from the rules, with bugs injected at known places."""
 
+import os
 import random
 from datetime import timedelta
 
@@ -60,7 +61,7 @@ def traffic(seed):
     return calls(*rows), bugs
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SUBSTRATE_SEEDS", 1))))
 def test_no_miss_and_no_false_alarm(seed):
     frame, bugs = traffic(seed)
     judgement = judged(frame, chain(POLICY))

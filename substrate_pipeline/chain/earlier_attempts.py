@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from substrate_pipeline.calls.distinct_rows import map_rows
+from substrate_pipeline.calls.error_classes import with_error_class
 from substrate_pipeline.calls.model_names import MODEL
 from substrate_pipeline.chain.chain import Chain
 from substrate_pipeline.chain.linking import at
@@ -18,7 +19,8 @@ _THIS_ERROR = pl.when(pl.col("error_class").is_not_null()).then(_ERROR)
 
 def with_earlier_attempts(chain: Chain, linked: pl.DataFrame) -> pl.DataFrame:
     """Complete `model_group` and `error_class`, and add `tries`, `first_error` and `route`."""
-    calls = linked.with_columns(
+    # A call that failed only by the user's `[[contracts]]` was stored with no class.
+    calls = with_error_class(linked, pl.lit(None)).with_columns(
         pl.col("error_class").fill_null(
             pl.when(pl.col("finish") == "filtered").then(pl.lit("content_policy"))
         ),

@@ -10,6 +10,7 @@ import pytest
 
 from substrate_pipeline import verify_logs
 from substrate_pipeline.calls import formats, logs
+from substrate_pipeline.calls.reading.recognition import Recogniser
 from substrate_pipeline.errors import InputError
 from substrate_pipeline.pipeline import lanes
 from substrate_pipeline.pipeline.report import alert_once
@@ -173,8 +174,10 @@ def test_a_fixed_reader_reaches_stored_calls_and_its_cause_is_code(
     append(log, call("a"), call("b", model="warm-up", finish_reason="eos"))
     with monkeypatch.context() as faulty:
         wrong = formats.Format(is_call=False, match=[{"model": "warm-up"}])
-        every = formats.all_formats({"wrong": wrong})
-        faulty.setattr("substrate_pipeline.calls.reading.recognition.all_formats", lambda _: every)
+        faulty.setattr(
+            "substrate_pipeline.calls.reading.log_file.Recogniser",
+            lambda _, *settings: Recogniser({"wrong": wrong}, *settings),
+        )
         assert night() == ["a"]
     assert night() == ["a"]
     release(CALL_FIXTURES.version + 1)

@@ -56,6 +56,7 @@ _SHOWN_FIRST = (
 )
 FIELDS = {name: _UNORDERED[name] for name in (*_SHOWN_FIRST, *_UNORDERED)}
 OWN_FIELDS = {
+    "attempt": "Which attempt of its request the call is, counted from 1.",
     "failed": "Whether an error was logged, or `finish` is `error`.",
     "tries": "Which try this is since the request came to the call's group.",
     "first_error": "How the first of those tries failed, as in `server 503`.",
@@ -64,7 +65,7 @@ OWN_FIELDS = {
     "next_max_tokens": "The retry's budget. Default: the call's own.",
     "next_model": "The retry's model. Default: the call's own.",
 }
-"""The meaning of each field that is not a column of `call_fixtures`."""
+"""The meaning of each field that is not simply a column of `call_fixtures`."""
 
 WRITABLE: dict[Side, tuple[str, ...]] = {
     "before": ("model", "max_tokens"),

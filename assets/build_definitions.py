@@ -27,10 +27,7 @@ def build_definitions(workspace: Workspace) -> dg.Definitions:
     selections = {
         JOBS["source"]: (calls.ASSETS, "Audit one source's logs as they are now."),
         JOBS["plan"]: (plans.ASSETS, "Audit one plan's files as they are now."),
-        REPORT_JOB: (
-            [report.audit_report, report.lane_status],
-            "Write the report and send alerts.",
-        ),
+        REPORT_JOB: ([report.report_assets], "Write the report and send alerts."),
     }
     try:
         schedules = [automation.nightly(lane, schedule) for lane in JOBS]

@@ -80,5 +80,4 @@ ASSETS = lane_assets(
         steps.PRESERVATION_AUDITS: Display(_audits, _CHECKS),
         PLAN_HISTORY: Display(_history, {"no_open_error": "Fails on an open error of any kind."}),
     },
-    together=(steps.SIGNAL_LEDGERS, steps.PLAN_GATES, steps.SOURCE_CLAIMS),
 )

@@ -1,7 +1,7 @@
 """The unpartitioned assets, whose checks speak for many sources and plans at once."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
@@ -19,15 +19,16 @@ from substrate_pipeline.pipeline.report import (
     report_page,
     send_alerts,
 )
-from substrate_pipeline.pipeline.scan import last_scan, record_scan
+from substrate_pipeline.pipeline.scan import LastScan, record_scan
+from substrate_pipeline.project import Project
 from substrate_pipeline.reports.formatting import first_few
 from substrate_pipeline.reports.markdown import code, markdown_report, prose
 from substrate_pipeline.reports.selection import worst_first
-from substrate_pipeline.results.history import STATUSES
-from substrate_pipeline.results.verdicts import Verdict, named_incidents
+from substrate_pipeline.results.history import STATUSES, Lane
+from substrate_pipeline.results.verdicts import Overview, Verdict, named_incidents
 
 _PROBLEMS_NAMED = 10
-_SPEC = dg.AssetSpec(
+_REPORT = dg.AssetSpec(
     AuditReport.table_name(),
     description=AuditReport.__doc__,
     deps=[graph.verdict_step.name for graph in GRAPHS.values()],
@@ -37,11 +38,6 @@ _SPEC = dg.AssetSpec(
     freshness_policy=dg.FreshnessPolicy.time_window(fail_window=SCAN_EXPECTED_EVERY),
     metadata={"dagster/column_schema": column_schema(AuditReport)},
 )
-_CHECKS = {
-    "no_open_error": "Fails if any source or plan has an open error.",
-    "nothing_is_stale": "Fails if a source has gone quiet, or a run did not end.",
-    "alerts_are_delivered": "Fails if the webhook did not take its alerts.",
-}
 # The graph colours a partitioned asset by its latest partition alone.
 _STATUSES = {
     lane: dg.AssetSpec(
@@ -53,18 +49,49 @@ _STATUSES = {
     )
     for lane, graph in GRAPHS.items()
 }
+_CHECKS = [
+    dg.AssetCheckSpec(name, asset=spec.key, description=f"Fails if {fault}.")
+    for spec, name, fault in (
+        (_REPORT, "no_open_error", "any source or plan has an open error"),
+        (_REPORT, "nothing_is_stale", "a source has gone quiet, or a run did not end"),
+        (_REPORT, "alerts_are_delivered", "the webhook did not take its alerts"),
+        (_STATUSES["source"], "no_open_error", "any source has an open error or is stale"),
+        (_STATUSES["plan"], "no_open_error", "any plan has an open error or is stale"),
+    )
+]
 
 
-@dg.multi_asset(
-    specs=[_SPEC],
-    check_specs=[dg.AssetCheckSpec(n, asset=_SPEC.key, description=d) for n, d in _CHECKS.items()],
-)
-def audit_report(context: dg.AssetExecutionContext, substrate: Workspace) -> Result:
-    """Write the report of all sources and plans, and send the alerts that are due."""
-    project = substrate.project()
-    latest = publish_report(project, as_of(context))
-    if scan := last_scan(project.store):
+@dg.multi_asset(specs=[_REPORT, *_STATUSES.values()], check_specs=_CHECKS, can_subset=True)
+def report_assets(
+    context: dg.AssetExecutionContext, substrate: Workspace
+) -> Iterator[Result | dg.AssetCheckResult]:
+    """Write the report, send the alerts that are due, and show the worst verdict of each lane."""
+    project, now = substrate.project(), as_of(context)
+    scan = record_scan(project, at=None)
+    checked = {check.asset_key for check in context.selected_asset_check_keys}
+    if _REPORT.key in context.selected_asset_keys | checked:
+        latest = publish_report(project, now)
         offer_only_what_exists(context.instance, scan)
+        yield from _selected(context, _report(project, latest))
+    else:
+        latest = overview(project.store, now)
+    for lane in _STATUSES:
+        yield from _selected(context, _status(lane, latest, scan))
+
+
+def _selected(
+    context: dg.AssetExecutionContext, result: Result
+) -> Sequence[Result | dg.AssetCheckResult]:
+    """Return what the run asked for of a result: an asset and each check can be launched alone."""
+    asset = result.asset_key
+    asked = {key.name for key in context.selected_asset_check_keys if key.asset_key == asset}
+    checks = [it._replace(asset_key=asset) for it in result.check_results if it.check_name in asked]
+    is_asked = asset in context.selected_asset_keys
+    return [result._replace(check_results=checks)] if is_asked else checks
+
+
+def _report(project: Project, latest: Overview) -> Result:
+    """Send the alerts, and return the result of `audit_report`."""
     undelivered = None
     try:
         send_alerts(project, latest)
@@ -73,9 +100,10 @@ def audit_report(context: dg.AssetExecutionContext, substrate: Workspace) -> Res
     stale = [f"{verdict.name}: {verdict.stale}" for verdict in latest.verdicts if verdict.stale]
     shown = [(v.name, v.status, v.headline and v.headline.as_json()) for v in latest.verdicts]
     return dg.MaterializeResult(
+        asset_key=_REPORT.key,
         data_version=dg.DataVersion(hash_of(shown)),
         check_results=[
-            _no_open_error(_SPEC, latest.verdicts),
+            _no_open_error(latest.verdicts),
             problem_check("nothing_is_stale", stale),
             dg.AssetCheckResult(
                 check_name="alerts_are_delivered",
@@ -90,54 +118,29 @@ def audit_report(context: dg.AssetExecutionContext, substrate: Workspace) -> Res
             "looked at": latest.scanned_at.isoformat(),
             "dagster/row_count": len(latest.verdicts),
             **{str(status): count for status, count in latest.statuses.items()},
-            **_SPEC.metadata,
+            **_REPORT.metadata,
         },
     )
 
 
-@dg.multi_asset(
-    specs=list(_STATUSES.values()),
-    check_specs=[
-        dg.AssetCheckSpec(
-            "no_open_error",
-            asset=spec.key,
-            description=f"Fails if any {lane} has an open error or is stale.",
-        )
-        for lane, spec in _STATUSES.items()
-    ],
-    can_subset=True,
-)
-def lane_status(
-    context: dg.AssetExecutionContext, substrate: Workspace
-) -> Iterator[Result | dg.AssetCheckResult]:
-    """Show the worst verdict of each lane. An asset and its check can each be launched alone."""
-    project = substrate.project()
-    stopped = record_scan(project, at=None).stopped
-    latest = overview(project.store, as_of(context))
-    for lane, spec in _STATUSES.items():
-        verdicts = [
-            verdict
-            for verdict in latest.verdicts
-            if (lane in stopped if verdict.name == INPUTS else verdict.lane == lane)
-        ]
-        is_asked = dg.AssetCheckKey(spec.key, "no_open_error") in context.selected_asset_check_keys
-        checks = [_no_open_error(spec, verdicts, or_stale=True)] if is_asked else []
-        if spec.key in context.selected_asset_keys:
-            statuses = Counter(verdict.status for verdict in verdicts)
-            yield dg.MaterializeResult(
-                asset_key=spec.key,
-                data_version=dg.DataVersion(hash_of([(v.name, v.status) for v in verdicts])),
-                check_results=checks,
-                # A zero is given too, or its plot would stay at the last count.
-                metadata={str(status): statuses[status] for status in STATUSES},
-            )
-        else:
-            yield from checks
+def _status(lane: Lane, latest: Overview, scan: LastScan) -> Result:
+    """Return the result of `source_status` or `plan_status`."""
+    verdicts = [
+        verdict
+        for verdict in latest.verdicts
+        if (lane in scan.stopped if verdict.name == INPUTS else verdict.lane == lane)
+    ]
+    statuses = Counter(verdict.status for verdict in verdicts)
+    return dg.MaterializeResult(
+        asset_key=_STATUSES[lane].key,
+        data_version=dg.DataVersion(hash_of([(v.name, v.status) for v in verdicts])),
+        check_results=[_no_open_error(verdicts, or_stale=True)],
+        # A zero is given too, or its plot would stay at the last count.
+        metadata={str(status): statuses[status] for status in STATUSES},
+    )
 
 
-def _no_open_error(
-    asset: dg.AssetSpec, verdicts: list[Verdict], *, or_stale: bool = False
-) -> dg.AssetCheckResult:
+def _no_open_error(verdicts: list[Verdict], *, or_stale: bool = False) -> dg.AssetCheckResult:
     """Return the result that says who fails, and why. With `or_stale`, the stale fail too."""
     failing = [verdict for verdict in worst_first(verdicts) if verdict.unwaived.error]
     stale = [verdict for verdict in verdicts if verdict.stale and or_stale]
@@ -151,7 +154,6 @@ def _no_open_error(
             f"{'Not audited yet' if unaudited else 'Stale'}: {_names(unaudited or stale)}."
         )
     return dg.AssetCheckResult(
-        asset_key=asset.key,
         check_name="no_open_error",
         passed=not (failing or stale),
         description=description,

@@ -1,6 +1,6 @@
 """A step as an asset. All that Dagster is told is read from the step and its table's model."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -73,17 +73,9 @@ class Display:
     """The description of each check that `tell` gives a result for."""
 
 
-def lane_assets(
-    lane: Lane, displays: Mapping[AnyStep, Display], together: Sequence[AnyStep] = ()
-) -> list[dg.AssetsDefinition]:
-    """Return an asset for each of a lane's steps.
-
-    `together` names steps that need nothing from each other, and that take less time than Dagster's
-    record of an op does. They share one op, and each can still be materialized alone.
-    """
-    groups = [[step] for step in GRAPHS[lane].steps if step not in together]
-    groups += [list(together)] if together else []
-    return [_op(lane, {step: displays.get(step, Display()) for step in group}) for group in groups]
+def lane_assets(lane: Lane, displays: Mapping[AnyStep, Display]) -> list[dg.AssetsDefinition]:
+    """Return an asset for each of a lane's steps."""
+    return [_asset(lane, step, displays.get(step, Display())) for step in GRAPHS[lane].steps]
 
 
 def column_schema(table: type[Table]) -> dg.TableSchema:
@@ -190,76 +182,49 @@ def verdict_metadata(partition: Partition, verdict: Verdict | None) -> dict[str,
     }
 
 
-def _op(lane: Lane, displays: Mapping[AnyStep, Display]) -> dg.AssetsDefinition:
-    specs = {step: _spec(lane, step) for step in displays}
-    check_specs = [
-        dg.AssetCheckSpec(name, asset=step.name, description=text, partitions_def=PARTITIONS[lane])
-        for step, display in displays.items()
-        for name, text in display.checks.items()
-    ]
+def _asset(lane: Lane, step: AnyStep, display: Display) -> dg.AssetsDefinition:
+    columns = _column_metadata(step)
 
-    @dg.multi_asset(
-        name="__".join(step.name for step in specs),
-        specs=list(specs.values()),
-        check_specs=check_specs,
-        can_subset=len(specs) > 1,
-    )
-    def materialize(context: dg.AssetExecutionContext, substrate: Workspace) -> Iterator[Result]:
-        project, errors = substrate.project(), list[Exception]()
-        for step, spec in specs.items():
-            if spec.key in context.selected_asset_keys:
-                try:
-                    result = _materialize(context, project, lane, step, spec, displays[step])
-                except (InputError, StoreError, OSError) as error:
-                    errors.append(dg.Failure(describe_error(error)))
-                except Exception as error:
-                    errors.append(error)
-                else:
-                    yield result
-        if errors:
-            raise errors[0]
-
-    return materialize
-
-
-def _materialize(
-    context: dg.AssetExecutionContext,
-    project: Project,
-    lane: Lane,
-    step: AnyStep,
-    spec: dg.AssetSpec,
-    display: Display,
-) -> Result:
-    now, run_id = as_of(context), context.run.run_id
-    with after_step(project, lane, context.partition_key, step, now, run_id) as partition:
-        told = display.tell(Made(context, project, partition, now))
-        return dg.MaterializeResult(
-            asset_key=spec.key,
-            data_version=dg.DataVersion(partition.version(step.table)),
-            check_results=list(told.checks),
-            metadata={
-                **told.metadata,
-                "dagster/row_count": sum(p.rows for p in partition.parts(step.table).values()),
-                "path": dg.MetadataValue.path(partition.path(step.table).parent),
-                **spec.metadata,
-            },
-        )
-
-
-def _spec(lane: Lane, step: AnyStep) -> dg.AssetSpec:
-    copied = {
-        column: [dg.TableColumnDep(dg.AssetKey(parent.table_name()), column)]
-        for parent, columns in step.copied
-        for column in columns.split()
-    }
-    return dg.AssetSpec(
-        step.name,
+    @dg.asset(
+        name=step.name,
         description=step.table.__doc__,
         deps=[parent.name for parent in GRAPHS[lane].parents[step]],
         group_name=GROUPS[lane],
         partitions_def=PARTITIONS[lane],
         code_version=step.code_version,
         kinds={"parquet"},
-        metadata={"dagster/column_schema": column_schema(step.table)}
-        | ({"dagster/column_lineage": dg.TableColumnLineage(copied)} if copied else {}),
+        metadata=columns,
+        check_specs=[
+            dg.AssetCheckSpec(
+                name, asset=step.name, description=text, partitions_def=PARTITIONS[lane]
+            )
+            for name, text in display.checks.items()
+        ],
     )
+    def materialize(context: dg.AssetExecutionContext, substrate: Workspace) -> Result:
+        project, now, run_id = substrate.project(), as_of(context), context.run.run_id
+        try:
+            with after_step(project, lane, context.partition_key, step, now, run_id) as partition:
+                told = display.tell(Made(context, project, partition, now))
+                rows = sum(part.rows for part in partition.parts(step.table).values())
+                path = dg.MetadataValue.path(partition.path(step.table).parent)
+                return dg.MaterializeResult(
+                    data_version=dg.DataVersion(partition.version(step.table)),
+                    check_results=told.checks,
+                    metadata={**told.metadata, "dagster/row_count": rows, "path": path, **columns},
+                )
+        except (InputError, StoreError, OSError) as error:
+            raise dg.Failure(describe_error(error)) from None
+
+    return materialize
+
+
+def _column_metadata(step: AnyStep) -> dict[str, Any]:
+    """Return the columns of a step's table, and the tables that any of them are copied from."""
+    copied = {
+        column: [dg.TableColumnDep(dg.AssetKey(parent.table_name()), column)]
+        for parent, columns in step.copied
+        for column in columns.split()
+    }
+    lineage = {"dagster/column_lineage": dg.TableColumnLineage(copied)} if copied else {}
+    return {"dagster/column_schema": column_schema(step.table), **lineage}

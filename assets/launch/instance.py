@@ -6,9 +6,6 @@ Celery and the servers' drivers are imported only once the config has asked for 
 import math
 import os
 import shutil
-import sqlite3
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -77,22 +74,6 @@ def open_instance(project: Project) -> dg.DagsterInstance:
         if home == project.store.root / "dagster" or not (home / "dagster.yaml").exists():
             replace_file(home / "dagster.yaml", settings)
         return _instance_in(home)
-
-
-@contextmanager
-def databases_held_open(project: Project) -> Iterator[None]:
-    """Keep an idle connection to each SQLite file that all runs share, which makes runs quicker.
-
-    Dagster connects anew for each event, and SQLite syncs and deletes its write-ahead log whenever
-    the last connection closes.
-    """
-    history = dagster_home(project) / "history"
-    with ExitStack() as stack:
-        for file in filter(Path.exists, (history / "runs.db", history / "runs" / "index.db")):
-            # Dagster's own use of a file that cannot be opened says what is wrong with it.
-            with suppress(sqlite3.Error):
-                stack.enter_context(closing(sqlite3.connect(file))).execute("PRAGMA schema_version")
-        yield
 
 
 def child_environment(project: Project) -> dict[str, str]:

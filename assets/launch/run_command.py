@@ -20,7 +20,6 @@ from substrate_assets.build_definitions import build_definitions
 from substrate_assets.launch.cluster_queue import ClusterQueue
 from substrate_assets.launch.instance import (
     dagster_home,
-    databases_held_open,
     first_cause,
     open_instance,
 )
@@ -126,11 +125,7 @@ def _quiet_instance(project: Project) -> Iterator[dg.DagsterInstance]:
     # Without a handler, each retry of a lost connection is printed.
     logging.root.addHandler(silence := logging.NullHandler())
     try:
-        with (
-            warnings.catch_warnings(),
-            open_instance(project) as instance,
-            databases_held_open(project),
-        ):
+        with warnings.catch_warnings(), open_instance(project) as instance:
             warnings.simplefilter("ignore", dg.PreviewWarning)
             yield instance
     except SQLAlchemyError as error:

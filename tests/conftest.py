@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.quick_dagster import keep_dagsters_records_in_memory
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -29,13 +31,18 @@ def corpus():
 
 @pytest.fixture
 def substrate(tmp_path, monkeypatch, capsys):
-    """Run the command in this process, in an empty folder."""
+    """Run the command in this process, in an empty folder.
+
+    `run` writes Dagster's records to disk only while the test has set DAGSTER_HOME.
+    """
     from substrate_pipeline.cli import main
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("DAGSTER_HOME", raising=False)
 
     def run(*arguments):
+        if arguments[:1] == ("run",) and "DAGSTER_HOME" not in os.environ:
+            keep_dagsters_records_in_memory(monkeypatch)
         monkeypatch.setattr(sys, "argv", ["substrate", *map(str, arguments)])
         capsys.readouterr()
         with pytest.raises(SystemExit) as ended:

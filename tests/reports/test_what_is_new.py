@@ -105,8 +105,10 @@ def test_a_comparison_leads_with_its_incidents_in_its_own_terms(tmp_path, substr
 
 
 @pytest.mark.slow
-def test_every_view_agrees_on_what_is_open_and_what_is_new(tmp_path, substrate):
+def test_every_view_agrees_on_what_is_open_and_what_is_new(tmp_path, substrate, monkeypatch):
     import dagster as dg
+
+    monkeypatch.setenv("DAGSTER_HOME", home := str(tmp_path / ".substrate/dagster"))
 
     def night(day, *options):
         return substrate("run", "--as-of", after(days=day), *options)
@@ -123,7 +125,6 @@ def test_every_view_agrees_on_what_is_open_and_what_is_new(tmp_path, substrate):
     assert (result["unwaived"]["error"], result["since_last_run"]["new"]["error"]) == (3, 2)
     assert [(it["count"], it["new"]) for it in result["incidents"]] == [(3, 2)]
     assert b"2 new errors" in hook.received[-1][1]
-    home = str(tmp_path / ".substrate/dagster")
     with dg.DagsterInstance.from_config(home) as instance:
         key = dg.AssetCheckKey(dg.AssetKey("source_status"), "no_open_error")
         shown = instance.get_latest_asset_check_evaluation_record(key).evaluation.metadata

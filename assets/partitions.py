@@ -1,4 +1,4 @@
-"""Keeping Dagster's partitions in step with the sources and plans that exist."""
+"""Keeps Dagster's partitions in step with the sources and plans that exist."""
 
 import dagster as dg
 
@@ -28,8 +28,9 @@ def offer_only_what_exists(instance: dg.DagsterInstance, scan: LastScan) -> None
 
 
 def _withdraw_checks(instance: dg.DagsterInstance, lane: Lane, name: str) -> None:
-    told = f"The {lane} that ran last does not exist. `{lane}_status` speaks for those that do."
+    """Clear the checks of a partition that is about to be deleted."""
+    text = f"The {lane} that ran last does not exist. `{lane}_status` speaks for those that do."
     for key in (key for asset in _ASSETS[lane] for key in asset.check_keys):
         instance.report_runless_asset_event(
-            dg.AssetCheckEvaluation(key.asset_key, key.name, True, description=told, partition=name)
+            dg.AssetCheckEvaluation(key.asset_key, key.name, True, description=text, partition=name)
         )

@@ -2,10 +2,10 @@
 
 import dagster as dg
 
-from substrate_assets.tables import (
-    Display,
+from substrate_assets.steps import (
     Made,
-    Told,
+    Shown,
+    display,
     file_table,
     finding_check,
     lane_assets,
@@ -24,23 +24,33 @@ from substrate_pipeline.project import plans_of
 from substrate_pipeline.reports.markdown import plan_markdown
 
 
-def _files(made: Made) -> Told:
+@display(
+    steps.PLAN_FILES_STEP,
+    newest_files_can_be_read="Fails if a file of the newest version cannot be used.",
+)
+def _files(made: Made) -> Shown:
     files = made.partition.read(PlanFiles).select("version", "file", "problem", "problem_line")
     # A broken version that a readable one has replaced is listed, but is no longer a failure.
     newest = files.filter(version=max(files["version"], key=natural_order))
     problems = [
         str(InputError(problem, file, line))
         for _, file, problem, line in newest.drop_nulls("problem").rows()
-        # That is a finding, which a waiver may accept.
+        # A missing file is a finding instead, which a waiver may accept.
         if problem != MISSING
     ]
     listed = file_table(files.reverse().sort("problem", nulls_last=True, maintain_order=True))
-    return Told([problem_check("newest_files_can_be_read", problems)], listed)
+    return Shown([problem_check("newest_files_can_be_read", problems)], listed)
 
 
-def _audits(made: Made) -> Told:
+@display(
+    steps.PRESERVATION_AUDITS,
+    signals_are_preserved="Fails if the latest version has an open error.",
+    files_are_current="Fails if the files have changed since they were read.",
+)
+def _audits(made: Made) -> Shown:
     partition = made.partition
     latest = need(partition, steps.Audits).latest
+    # This asset can be materialized alone, so it cannot wait for the verdict to say what is open.
     found = made.totals(open_findings(partition, subject_of(made.project, partition.name)))
     listed = need(partition, steps.ListedFiles)
     edited = steps.edited_files(partition.name, plans_of(made.project.config), listed)
@@ -54,30 +64,17 @@ def _audits(made: Made) -> Told:
         "warnings": found.unwaived.warning,
         **(latest.fates if latest else {}),
     }
-    return Told([finding_check("signals_are_preserved", found), current], metadata)
+    return Shown([finding_check("signals_are_preserved", found), current], metadata)
 
 
-def _history(made: Made) -> Told:
+@display(PLAN_HISTORY, no_open_error="Fails on an open error of any kind.")
+def _history(made: Made) -> Shown:
     verdict = made.partition.load(SavedPlanVerdict)
     metadata = verdict_metadata(made.partition, verdict)
     # People look for the cause on the audit's own page.
     audit, plan = steps.PRESERVATION_AUDITS.name, made.partition.name
     made.context.log_event(dg.AssetObservation(audit, partition=plan, metadata=metadata))
-    return Told([verdict_check(made, verdict)], metadata)
+    return Shown([verdict_check(made, verdict)], metadata)
 
 
-_CHECKS = {
-    "signals_are_preserved": "Fails if the latest version has an open error.",
-    "files_are_current": "Fails if the files have changed since they were read.",
-}
-ASSETS = lane_assets(
-    "plan",
-    {
-        steps.PLAN_FILES_STEP: Display(
-            _files,
-            {"newest_files_can_be_read": "Fails if a file of the newest version cannot be used."},
-        ),
-        steps.PRESERVATION_AUDITS: Display(_audits, _CHECKS),
-        PLAN_HISTORY: Display(_history, {"no_open_error": "Fails on an open error of any kind."}),
-    },
-)
+ASSETS = lane_assets("plan", [_files, _audits, _history])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import dagster as dg
 
 from substrate_assets.partitions import offer_only_what_exists
-from substrate_assets.tables import GROUPS, Result, column_schema, incident_table, problem_check
+from substrate_assets.steps import GROUPS, Result, column_schema, incident_table, problem_check
 from substrate_assets.workspace import Workspace, as_of
 from substrate_pipeline.alerts.webhook import WebhookError
 from substrate_pipeline.hashes import hash_of

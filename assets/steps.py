@@ -1,4 +1,4 @@
-"""A step as an asset. All that Dagster is told is read from the step and its table's model."""
+"""Makes an asset of each step, and the check results and metadata that the assets share."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ from substrate_pipeline.results.verdicts import Verdict
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.tables import Table
 
-# Dagster takes the subscripted form for the type of one output, and refuses it beside checks.
+# mypy needs the type's argument, but with it Dagster refuses an asset that has checks.
 if TYPE_CHECKING:
     Result = dg.MaterializeResult[None]
 else:
@@ -57,7 +57,7 @@ class Made:
 
 
 @dataclass(frozen=True)
-class Told:
+class Shown:
     """What the UI shows of one materialization."""
 
     checks: Sequence[dg.AssetCheckResult] = ()
@@ -66,16 +66,22 @@ class Told:
 
 @dataclass(frozen=True)
 class Display:
-    """What one step's asset has beyond its table."""
+    """What one step's asset shows beyond its table."""
 
-    tell: Callable[[Made], Told] = lambda _: Told()
+    step: AnyStep
+    describe: Callable[[Made], Shown] = lambda _: Shown()
     checks: Mapping[str, str] = field(default_factory=dict)
-    """The description of each check that `tell` gives a result for."""
 
 
-def lane_assets(lane: Lane, displays: Mapping[AnyStep, Display]) -> list[dg.AssetsDefinition]:
-    """Return an asset for each of a lane's steps."""
-    return [_asset(lane, step, displays.get(step, Display())) for step in GRAPHS[lane].steps]
+def display(step: AnyStep, **checks: str) -> Callable[[Callable[[Made], Shown]], Display]:
+    """Let a function describe a step's asset. `checks` says what each of its checks is for."""
+    return lambda describe: Display(step, describe, checks)
+
+
+def lane_assets(lane: Lane, displays: Sequence[Display]) -> list[dg.AssetsDefinition]:
+    """Return an asset for each of a lane's steps, whether or not it has a display."""
+    by_step = {it.step: it for it in displays}
+    return [_asset(lane, by_step.get(step, Display(step))) for step in GRAPHS[lane].steps]
 
 
 def column_schema(table: type[Table]) -> dg.TableSchema:
@@ -156,7 +162,7 @@ def _as_record(incident: Incident) -> dg.TableRecord:
 
 
 def _record(cells: Mapping[str, Any]) -> dg.TableRecord:
-    """A table's cell is plain text, where the marks of code would show as they are."""
+    """Return a row without its backticks, since the UI shows a table's cells as plain text."""
     return dg.TableRecord(
         {
             name: IN_BACKTICKS.sub(r"\1", it) if isinstance(it, str) else it
@@ -182,8 +188,8 @@ def verdict_metadata(partition: Partition, verdict: Verdict | None) -> dict[str,
     }
 
 
-def _asset(lane: Lane, step: AnyStep, display: Display) -> dg.AssetsDefinition:
-    columns = _column_metadata(step)
+def _asset(lane: Lane, display: Display) -> dg.AssetsDefinition:
+    step, columns = display.step, _column_metadata(display.step)
 
     @dg.asset(
         name=step.name,
@@ -205,13 +211,13 @@ def _asset(lane: Lane, step: AnyStep, display: Display) -> dg.AssetsDefinition:
         project, now, run_id = substrate.project(), as_of(context), context.run.run_id
         try:
             with after_step(project, lane, context.partition_key, step, now, run_id) as partition:
-                told = display.tell(Made(context, project, partition, now))
+                shown = display.describe(Made(context, project, partition, now))
                 rows = sum(part.rows for part in partition.parts(step.table).values())
                 path = dg.MetadataValue.path(partition.path(step.table).parent)
                 return dg.MaterializeResult(
                     data_version=dg.DataVersion(partition.version(step.table)),
-                    check_results=told.checks,
-                    metadata={**told.metadata, "dagster/row_count": rows, "path": path, **columns},
+                    check_results=shown.checks,
+                    metadata={**shown.metadata, "dagster/row_count": rows, "path": path, **columns},
                 )
         except (InputError, StoreError, OSError) as error:
             raise dg.Failure(describe_error(error)) from None

@@ -1,4 +1,4 @@
-"""What Dagster's daemon starts by itself: the nightly schedules and the sensors."""
+"""What Dagster's daemon starts by itself: the nightly schedules and the report's sensor."""
 
 import time
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 
 import dagster as dg
 
-from substrate_assets.launch.presence import CLI_TAG, Presence
+from substrate_assets.launch.process_locks import CLI_TAG, ProcessLocks, is_held
 from substrate_assets.launch.run_records import (
     JOBS,
     OPEN,
@@ -25,7 +25,6 @@ from substrate_pipeline.pipeline.lanes import mark_unfinished
 from substrate_pipeline.pipeline.report import publish_report
 from substrate_pipeline.pipeline.scan import record_scan, scan, settings_problem
 from substrate_pipeline.results.history import Lane
-from substrate_pipeline.store.store import Store
 
 NIGHT_TAG = "substrate/night"
 # What Dagster calls a run that is launched from the graph or from an asset's page.
@@ -36,10 +35,12 @@ _PATIENCE_SECONDS = 600
 
 
 class _Tick(NamedTuple):
-    """What one tick of a schedule found. Dagster keeps it as an observation of the report."""
+    """One evaluation of a lane's schedule, from which the sensor knows what to wait for."""
 
     night: str
+    """The time that it was scheduled for, which both lanes share."""
     runs: int
+    """How many runs it requested."""
     timestamp: float
 
 
@@ -65,7 +66,7 @@ def nightly(lane: Lane, settings: Schedule) -> dg.ScheduleDefinition:
                 raise problem
             found = scan(project, lane, now)
         except InputError as error:
-            # The sensor has reported it, unless that is stopped.
+            # The sensor reports broken settings too, but the user may have stopped it.
             publish_report(project, now)
             raise dg.Failure(str(error)) from None
         register(instance, lane, found.names)
@@ -77,7 +78,8 @@ def nightly(lane: Lane, settings: Schedule) -> dg.ScheduleDefinition:
         _record_tick(instance, lane, night, len(due))
         ticks = _latest_ticks(instance)
         if [each.night for each in ticks] == [night] * len(JOBS):
-            # The runs of the lane that came first may have begun, and their findings are new.
+            # Both lanes are now scanned. A finding is new if it opens after the time saved here,
+            # so that is the time of the earlier lane's tick, whose runs may already have ended.
             record_scan(project, min(now, datetime.fromtimestamp(ticks[-1].timestamp, UTC)))
         for name in due:
             yield dg.RunRequest(name, partition_key=name, tags={NIGHT_TAG: night})
@@ -104,39 +106,30 @@ def report_when_done(
     cancelled run, and can miss a partition's second failure in a row.
     """
     project, instance = substrate.project(), context.instance
-    store, problem = project.store, settings_problem(project)
-    if not store.exists:
+    if not project.store.exists:
         return dg.SkipReason("Nothing has been audited yet.")
-    # Read first: a run that ends after this changes it again.
-    ticks = _latest_ticks(instance)
+    # The report would otherwise wait for a dead worker's run until that times out.
+    fail_lost_runs(project, instance)
+    # These are read before the open runs, so that a run which ends in between is not missed.
+    ticks, problem = _latest_ticks(instance), settings_problem(project)
     latest = hash_of([each.timestamp for each in ticks], _latest_results(instance), str(problem))
     if latest == context.cursor:
         return dg.SkipReason("The report is up to date.")
-    if _night_is_starting(instance, ticks) or _runs_remain(store, instance):
+    command_is_running = is_held(ProcessLocks(project.store).run)
+    if _night_is_starting(instance, ticks) or command_is_running or _open_runs(instance):
         return dg.SkipReason("Waiting for the sources and plans to finish.")
     context.update_cursor(latest)
     return dg.RunRequest()
 
 
-@dg.sensor(
-    minimum_interval_seconds=15,
-    default_status=dg.DefaultSensorStatus.RUNNING,
-    description="Fails the runs whose worker died, so that the report does not wait for them.",
-)
-def watch_workers(context: dg.SensorEvaluationContext, substrate: Workspace) -> dg.SkipReason:
-    """Fail the runs whose worker died. This sensor never requests a run."""
-    lost = fail_lost_runs(substrate.project(), context.instance)
-    return dg.SkipReason(f"Runs that lost their worker: {lost}.")
-
-
 def _record_tick(instance: dg.DagsterInstance, lane: Lane, night: str, runs: int) -> None:
-    # Dagster's own record of ticks can be read only through its web server.
+    """Keep a tick as an observation: the public API cannot read Dagster's own record of it."""
     found: dict[str, str | int] = {"scanned": f"{lane}s", "night": night, "runs": runs}
     instance.report_runless_asset_event(dg.AssetObservation(_REPORT_ASSET, metadata=found))
 
 
 def _latest_ticks(instance: dg.DagsterInstance) -> list[_Tick]:
-    """Return the latest scan of each lane that was scanned lately, the newest first."""
+    """Return each lane's latest tick, unless that is long past, with the newest first."""
     ticks: dict[object, _Tick] = {}
     for record in instance.fetch_observations(_REPORT_ASSET, limit=10).records:
         observation = cast(dg.AssetObservation, record.asset_observation)
@@ -152,17 +145,13 @@ def _night_is_starting(instance: dg.DagsterInstance, ticks: list[_Tick]) -> bool
     if not ticks or time.time() > ticks[0].timestamp + _PATIENCE_SECONDS:
         return False
     tonight = [each for each in ticks if each.night == ticks[0].night]
-    created = find_runs(instance, dg.RunsFilter(tags={NIGHT_TAG: ticks[0].night}))
+    created = find_runs(instance, tags={NIGHT_TAG: ticks[0].night})
     return len(tonight) < len(JOBS) or len(created) < sum(each.runs for each in tonight)
-
-
-def _runs_remain(store: Store, instance: dg.DagsterInstance) -> bool:
-    return Presence(store).is_running("run") or bool(_open_runs(instance))
 
 
 def _open_runs(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
     """Return the audits still to end. A command's are left out: they may have died with it."""
-    runs = find_runs(instance, dg.RunsFilter(statuses=OPEN))
+    runs = find_runs(instance, statuses=OPEN)
     return [run for run in runs if run.job_name in JOBS.values() and CLI_TAG not in run.tags]
 
 

@@ -16,12 +16,11 @@ with warnings.catch_warnings():
 
 
 def build_definitions(workspace: Workspace) -> dg.Definitions:
-    """Return the assets, jobs, schedules and sensors that the workspace's config asks for.
+    """Return the assets, jobs, schedules and sensor that the workspace's config asks for.
 
     They load even if it is broken, since it takes a run to report that.
     """
-    config = workspace.project().config_to_report_with
-    schedule = config.schedule
+    schedule = workspace.project().config_to_report_with.schedule
     # A step takes less time than starting a process for it would.
     executor = dg.in_process_executor
     selections = {
@@ -33,7 +32,6 @@ def build_definitions(workspace: Workspace) -> dg.Definitions:
         schedules = [automation.nightly(lane, schedule) for lane in JOBS]
     except dg.DagsterInvalidDefinitionError:
         raise InputError(f"schedule.cron: `{schedule.cron}` is not a cron expression") from None
-    cluster_sensors = [automation.watch_workers] if config.cluster else []
     return dg.Definitions(
         assets=[asset for assets, _ in selections.values() for asset in assets],
         jobs=[
@@ -41,6 +39,6 @@ def build_definitions(workspace: Workspace) -> dg.Definitions:
             for name, (assets, description) in selections.items()
         ],
         schedules=schedules,
-        sensors=[automation.report_when_done, *cluster_sensors],
+        sensors=[automation.report_when_done],
         resources={"substrate": workspace},
     )

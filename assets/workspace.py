@@ -36,7 +36,4 @@ def as_of(context: dg.AssetExecutionContext) -> datetime:
 
 def register(instance: dg.DagsterInstance, lane: Lane, names: Sequence[str]) -> None:
     """Add a partition for each source or plan that Dagster does not know yet."""
-    key = str(PARTITIONS[lane].name)
-    known = set(instance.get_dynamic_partitions(key))
-    if new := [name for name in names if name not in known]:
-        instance.add_dynamic_partitions(key, new)
+    instance.add_dynamic_partitions(str(PARTITIONS[lane].name), names)

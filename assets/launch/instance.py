@@ -29,6 +29,8 @@ _HEADER = "# Written by Substrate on every start. To use settings of your own, s
 _EMBEDDED = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
+    # The UI shows every event of a run, so only its failures need to be printed.
+    "python_logs": {"python_log_level": "WARNING"},
     "compute_logs": {
         "module": "dagster._core.storage.noop_compute_log_manager",
         "class": "NoOpComputeLogManager",
@@ -117,7 +119,7 @@ def _create_databases(home: Path, settings: bytes) -> None:
     with _instance_in(draft) as instance:
         instance.get_run_records(limit=1)
         instance.get_asset_keys(limit=1)
-    # What a cluster, which keeps its history in Postgres, has left there.
+    # A store that was on a cluster has a folder there already, with no history in it.
     shutil.rmtree(home, ignore_errors=True)
     draft.rename(home)
 

@@ -2,13 +2,13 @@
 
 import os
 import signal
-import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import IO
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+from typing import TextIO
 
 import yaml
 
@@ -20,40 +20,51 @@ from substrate_pipeline.store.atomic import replace_file
 DEFINITIONS = "substrate_assets.definitions"
 LOCATION = "substrate"
 _GRACE_SECONDS = 8
-# The pipe on its input closes when we end, even by SIGKILL. It then kills its process group.
+# A shell that reads a pipe from us. When we end, even by SIGKILL, it kills its process group.
 _WATCHDOG = "trap '' HUP INT TERM; read line; kill -s KILL 0"
 
 
-class Program:
+class Program(AbstractContextManager["Program"]):
     """One of Dagster's programs, running on a project's instance in a process group of its own."""
 
     def __init__(
-        self, project: Project, name: str, *arguments: str | Path, log: IO[bytes] | int
+        self, project: Project, name: str, *arguments: str | Path, log: TextIO | int = DEVNULL
     ) -> None:
         """Start the console script `name`, with all that it prints going to `log`."""
-        self.name = name
-        self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG], stdin=subprocess.PIPE, process_group=0
-        )
-        self._process = subprocess.Popen(
+        self._name = name
+        self._watchdog = Popen(["/bin/sh", "-c", _WATCHDOG], stdin=PIPE, process_group=0)
+        self._process = Popen(
             [*_console_script(name), *arguments],
             cwd=dagster_home(project),
             env=child_environment(project),
-            stdin=subprocess.DEVNULL,
+            stdin=DEVNULL,
             stdout=log,
             stderr=log,
             process_group=self._watchdog.pid,
         )
 
-    @property
-    def exit_status(self) -> int | None:
-        """The program's exit status, or None while it runs."""
-        return self._process.poll()
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def wait(self) -> None:
+        """Wait until the program has ended, and raise a StoreError if it failed."""
+        # Unlike Popen.wait, this holds no lock that `kill` would need after a signal.
+        while self._process.poll() is None:
+            time.sleep(0.1)
+        if self._process.returncode:
+            self.require_running()
 
     def require_running(self) -> None:
         """Raise a StoreError if the program has ended."""
-        if (status := self.exit_status) is not None:
-            raise StoreError(f"Dagster stopped by itself: {self.name} ended with status {status}")
+        if (status := self._process.poll()) is not None:
+            raise StoreError(f"Dagster stopped by itself: {self._name} ended with status {status}")
+
+    def stop(self) -> None:
+        """Interrupt the program, give it a few seconds to end, and kill whatever is left."""
+        self._process.send_signal(signal.SIGINT)
+        with suppress(TimeoutExpired):
+            self._process.wait(_GRACE_SECONDS)
+        self.kill()
 
     def kill(self) -> None:
         """Kill the program and every process that it started. A second call does nothing."""
@@ -62,17 +73,6 @@ class Program:
                 os.killpg(self._watchdog.pid, signal.SIGKILL)
             self._watchdog.communicate()
             self._process.wait()
-
-    @staticmethod
-    def stop(*programs: "Program") -> None:
-        """Interrupt the programs, give them a few seconds to end, and kill whatever is left."""
-        deadline = time.monotonic() + _GRACE_SECONDS
-        for program in programs:
-            program._process.send_signal(signal.SIGINT)
-        for program in programs:
-            with suppress(subprocess.TimeoutExpired):
-                program._process.wait(max(0, deadline - time.monotonic()))
-            program.kill()
 
 
 def write_workspace(file: Path, kind: str, **settings: str) -> Path:

@@ -23,15 +23,14 @@ from substrate_assets.launch.instance import (
     first_cause,
     open_instance,
 )
-from substrate_assets.launch.presence import CLI_TAG, Presence
+from substrate_assets.launch.process_locks import CLI_TAG, ProcessLocks
 from substrate_assets.launch.run_records import (
     JOBS,
-    QUIET,
     REPORT_JOB,
     Due,
     Ended,
     cancel_command_runs,
-    first_problem,
+    problem_of,
 )
 from substrate_assets.workspace import AS_OF_TAG, Workspace, register
 from substrate_pipeline.errors import StoreError
@@ -41,6 +40,8 @@ from substrate_pipeline.project import Project
 
 Progress = Callable[[str], None]
 _TIDY_SECONDS = 3
+# The command tells of a failure itself, in one line.
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @dataclass
@@ -67,7 +68,7 @@ def run_changed(
         with _exit_on_signal(runner.cancel):
             due = _find_due(project, instance, only_plan, pretended or datetime.now(UTC))
             ran = _audit(project, runner, due, progress)
-            # Never on a worker, so that it is written even if every worker has died.
+            # The report is made here, so that it is written even if every worker has died.
             _report(here, progress)
             return ran
 
@@ -85,14 +86,15 @@ class _ThisProcess:
         for partition in due:
             on_start(partition)
             result = self.execute(JOBS[partition.lane], partition.name)
-            yield Ended(partition, None if result.success else first_problem(result.all_events))
+            yield Ended(partition, problem_of(self.instance, result.dagster_run))
 
     def execute(self, job: str, key: str | None = None) -> dg.ExecuteInProcessResult:
         # On the main thread, Dagster would take over Ctrl-C and SIGTERM.
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(
                 self.definitions.resolve_job_def(job).execute_in_process,
-                *(QUIET, self.instance),
+                run_config=_QUIET,
+                instance=self.instance,
                 partition_key=key,
                 tags=self.tags,
                 raise_on_error=False,
@@ -106,7 +108,7 @@ class _ThisProcess:
 def _turn(project: Project, progress: Progress) -> Iterator[None]:
     """Wait until no other `substrate run` is at work on the store, and keep others waiting."""
     project.store.create()
-    lock = Presence(project.store).command_lock("run")
+    lock = ProcessLocks(project.store).run
     try:
         lock.acquire(blocking=False)
     except Timeout:
@@ -147,7 +149,7 @@ def _exit_on_signal(tidy: Callable[[], None]) -> Iterator[None]:
             tidy()
 
     def leave(number: int, _: object) -> None:
-        # In a thread, because it may need a lock that the interrupted code holds.
+        # It gets a thread, because it may wait for a lock that the interrupted code holds.
         tidying = threading.Thread(target=try_to_tidy)
         tidying.start()
         tidying.join(_TIDY_SECONDS)
@@ -193,7 +195,7 @@ def _audit(
         if problem:
             with suppress(OSError):
                 mark_unfinished(project.partition(*partition), problem)
-    # In the order of `due`, whichever ended first.
+    # The results keep the order of `due`, whichever run ended first.
     for partition in due:
         if problem := problems[partition]:
             ran.failures.append(f"{partition.lane} {partition.name}: {problem}")
@@ -204,8 +206,8 @@ def _audit(
 
 def _report(here: _ThisProcess, progress: Progress) -> None:
     reported = here.execute(REPORT_JOB)
-    if not reported.success:
-        raise StoreError(f"the report failed: {first_problem(reported.all_events)}")
+    if problem := problem_of(here.instance, reported.dagster_run):
+        raise StoreError(f"the report failed: {problem}")
     for check in reported.get_asset_check_evaluations():
         if check.check_name == "alerts_are_delivered" and check.description:
             progress(check.description)

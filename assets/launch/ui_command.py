@@ -1,13 +1,15 @@
-"""`substrate ui`: runs Dagster's web server and daemon, and the code server that they share."""
+"""`substrate ui`: runs Dagster's web server and daemon, and the code server that they share.
 
-import os
+`dagster dev` starts the same three, but it is superseded, and is not meant to run as a service.
+"""
+
 import signal
 import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from filelock import Timeout
 
 from substrate_assets.build_definitions import build_definitions
 from substrate_assets.launch.instance import open_instance, owns_instance
-from substrate_assets.launch.presence import Presence
+from substrate_assets.launch.process_locks import ProcessLocks
 from substrate_assets.launch.programs import DEFINITIONS, LOCATION, Program, write_workspace
 from substrate_assets.launch.run_records import JOBS, fail_orphaned_runs
 from substrate_assets.workspace import Workspace, register
@@ -37,7 +39,7 @@ def serve(project: Project, host: str, port: int, progress: Callable[[str], None
     url = f"http://{host}:{port}"
     try:
         # `substrate run` takes this lock for an instant, to see whether a UI holds it.
-        lock = Presence(project.store).command_lock("ui").acquire(timeout=1)
+        lock = ProcessLocks(project.store).ui.acquire(timeout=1)
     except Timeout:
         running = project.store.state.load("ui")
         raise StoreError(f"{project.store.root}: its UI is already running, at {running}") from None
@@ -63,9 +65,8 @@ def _supervise(project: Project, host: str, port: int, on_ready: Callable[[], No
         signal.signal(number, lambda *_: stop.set())
     programs: list[Program] = []
 
-    def start(name: str, *arguments: str | Path) -> Program:
-        programs.append(Program(project, name, *arguments, log=log))
-        return programs[-1]
+    def start(name: str, *arguments: str | Path) -> None:
+        programs.append(stack.enter_context(Program(project, name, *arguments, log=sys.stderr)))
 
     def watch_until(condition: Callable[[], bool]) -> bool:
         """Return True once the condition holds, or False if a signal comes first."""
@@ -76,52 +77,28 @@ def _supervise(project: Project, host: str, port: int, on_ready: Callable[[], No
                 return True
         return False
 
+    # The programs stop in reverse order, so that none reports the loss of the code server.
     with ExitStack() as stack:
-        log = stack.enter_context(_quiet_log())
         # A socket's path must be short, which the store's need not be.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="substrate-")))
         address = folder / "code"
         # Given the module instead, the daemon would load it in a new process every minute.
-        code_server = start(
+        start(
             *("dagster", "code-server", "start", "--socket", address, "--log-level", "warning"),
             *("--module-name", DEFINITIONS, "--location-name", LOCATION),
             "--use-python-environment-entry-point",
         )
-        stack.callback(Program.stop, code_server)
         if not watch_until(address.exists):
             return
         workspace = write_workspace(folder / "workspace.yaml", "grpc_server", socket=str(address))
-        daemon = start("dagster-daemon", "run", "--workspace", workspace, "--log-level", "warning")
-        web_server = start(
+        start("dagster-daemon", "run", "--workspace", workspace, "--log-level", "warning")
+        start(
             *("dagster-webserver", "--workspace", workspace, "--host", host, "--port", str(port)),
             *("--dagster-log-level", "warning"),
         )
-        # These two stop first, or they would report the loss of the code server.
-        stack.callback(Program.stop, daemon, web_server)
         if watch_until(lambda: _answers(host, port)):
             on_ready()
             watch_until(lambda: False)
-
-
-@contextmanager
-def _quiet_log() -> Iterator[int]:
-    """Yield a pipe that is copied to stderr, less the runs' events, which the UI shows anyway."""
-    reading, writing = os.pipe()
-
-    def relay() -> None:
-        with os.fdopen(reading, "rb") as lines:
-            for line in lines:
-                if b" - dagster - DEBUG - " not in line:
-                    os.write(sys.stderr.fileno(), line)
-
-    copying = threading.Thread(target=relay, daemon=True)
-    copying.start()
-    try:
-        yield writing
-    finally:
-        os.close(writing)
-        # The last lines say why a program died.
-        copying.join(1)
 
 
 def _answers(host: str, port: int) -> bool:

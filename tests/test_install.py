@@ -25,22 +25,17 @@ def files(folder):
     return {path.relative_to(folder) for path in found}
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_package_runs_the_sample(tmp_path, origin):
+def test_an_installed_package_runs_the_sample(tmp_path):
     copy, site = tmp_path / "copy", tmp_path / "site"
     for name in SOURCES:
         shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, copy)
-    if origin == "wheel":
-        run(*PIP, "wheel", "--no-deps", "--wheel-dir", tmp_path, copy)
-        [package] = tmp_path.glob("*.whl")
-    else:
-        author = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
-        for command in (("init", "-q"), ("add", "."), (*author, "commit", "-qm", "Copy")):
-            run("git", *command, cwd=copy)
-        package = f"git+{copy.as_uri()}"
-    run(*PIP, "install", "--no-deps", "--target", site, package)
+    author = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for command in (("init", "-q"), ("add", "."), (*author, "commit", "-qm", "Copy")):
+        run("git", *command, cwd=copy)
+    # Pip builds a wheel from the repository and installs that, so this tests both.
+    run(*PIP, "install", "--no-deps", "--target", site, f"git+{copy.as_uri()}")
 
     packages = {path.name for path in site.iterdir() if path.suffix != ".dist-info"} - {"bin"}
     assert packages == {"substrate_pipeline", "substrate_assets"}

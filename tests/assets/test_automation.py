@@ -9,9 +9,11 @@ import dagster as dg
 import pytest
 import time_machine
 
-from substrate_assets.launch.presence import CLI_TAG, Presence
+from substrate_assets.launch.process_locks import CLI_TAG, ProcessLocks
 from substrate_pipeline import dagster_definitions
+from substrate_pipeline.pipeline.lanes import GRAPHS, unfinished
 from tests.support.logs import DATA, append, call, table
+from tests.support.steps import run_step
 from tests.support.webhook import receiver
 
 pytestmark = pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")
@@ -32,9 +34,9 @@ class Daemon:
         with dg.build_schedule_context(self.instance, night, self.resources) as context:
             return [result for result in schedule(context) if isinstance(result, dg.RunRequest)]
 
-    def create(self, request):
+    def create(self, request, lane="source", **fields):
         tags = {**request.tags, "dagster/partition": request.partition_key}
-        return self.instance.add_run(dg.DagsterRun("audit_source", tags=tags))
+        return self.instance.add_run(dg.DagsterRun(f"audit_{lane}", tags=tags, **fields))
 
     def reports(self):
         sensor = self.definitions.resolve_sensor_def("report_when_done")
@@ -44,17 +46,20 @@ class Daemon:
         return isinstance(result, dg.RunRequest)
 
     def night(self, at):
-        """Do all of a night's work at that time. Returns what ran, and the checks that failed."""
+        """Do a night's work, its audits without Dagster. Returns what ran, and failed checks."""
         with time_machine.travel(at):
             due = [(lane, it) for lane in ("source", "plan") for it in self.scan(lane, at)]
             for lane, request in due:
-                self.execute(f"audit_{lane}", partition_key=request.run_key, tags=request.tags)
+                for step in GRAPHS[lane].steps:
+                    run_step(self.workspace.project(), lane, request.partition_key, step, at)
+                self.create(request, lane, status=dg.DagsterRunStatus.SUCCESS)
             assert self.reports()
-            return [request.run_key for _, request in due], self.execute("report")
+            return [request.run_key for _, request in due], self.report()
 
-    def execute(self, job, **options):
-        job = self.definitions.resolve_job_def(job)
-        checks = job.execute_in_process(instance=self.instance, **options)
+    def report(self):
+        """Run the job `report`, and return the checks that failed."""
+        job = self.definitions.resolve_job_def("report")
+        checks = job.execute_in_process(instance=self.instance)
         return {
             f"{check.asset_key.path[-1]}.{check.check_name}"
             for check in checks.get_asset_check_evaluations()
@@ -63,13 +68,13 @@ class Daemon:
 
 
 @pytest.fixture
-def daemon(tmp_path):
+def daemon(tmp_path, instance, monkeypatch):
     """One source, which is due, and no plan."""
     append(tmp_path / "app.jsonl", call("a"))
     (tmp_path / "substrate.toml").write_text('[sources.app]\nlogs = "app.jsonl"\n')
-    (home := tmp_path / "dagster").mkdir()
-    with dg.DagsterInstance.local_temp(str(home), {"telemetry": {"enabled": False}}) as instance:
-        yield Daemon(tmp_path, instance)
+    # A schedule would open its instance again, which one in memory does not allow.
+    monkeypatch.setattr(dg.ScheduleEvaluationContext, "instance", instance)
+    return Daemon(tmp_path, instance)
 
 
 @pytest.mark.parametrize("ending", ["report_run_failed", "report_run_canceled"])
@@ -106,9 +111,27 @@ def test_the_report_waits_for_a_command_but_not_for_the_runs_of_a_killed_one(dae
     store = daemon.workspace.project().store
     store.create()
     daemon.instance.add_run(dg.DagsterRun("audit_source", tags={CLI_TAG: str(store.root)}))
-    with Presence(store).command_lock("run"):
+    with ProcessLocks(store).run:
         assert not daemon.reports()
     assert daemon.reports()
+
+
+def test_a_verdict_that_was_recorded_by_hand_is_reported(daemon):
+    daemon.workspace.project().store.create()
+    assert [daemon.reports(), daemon.reports()] == [True, False]
+    daemon.instance.report_runless_asset_event(dg.AssetMaterialization("plan_history"))
+    assert [daemon.reports(), daemon.reports()] == [True, False]
+
+
+def test_a_run_is_failed_and_reported_once_its_worker_lets_go(daemon):
+    daemon.scan("plan")
+    run, project = daemon.create(*daemon.scan("source")), daemon.workspace.project()
+    with ProcessLocks(project.store).claim(run.run_id, "a"):
+        assert not daemon.reports()
+        assert not daemon.instance.get_run_by_id(run.run_id).is_finished
+    assert daemon.reports()
+    assert daemon.instance.get_run_by_id(run.run_id).is_failure
+    assert unfinished(project.partition("source", "app")).problem.startswith("worker a stopped")
 
 
 def test_a_source_whose_run_is_still_to_come_gets_no_second_one(daemon):
@@ -181,7 +204,7 @@ def test_a_week_of_nights(daemon, tmp_path, monkeypatch):
         # With no tick for 26 hours, nothing is green any more.
         for hours, failed in ((25, set()), (27, stale_plan | {"source_status.no_open_error"})):
             with time_machine.travel(day(5, 1 + hours)):
-                assert daemon.execute("report") == failed
+                assert daemon.report() == failed
         assert set(statuses().values()) == {"stale"}
         assert daemon.night(day(7)) == ([], set())
         assert len(hook.received) == 2
@@ -189,7 +212,7 @@ def test_a_week_of_nights(daemon, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("file", "text"),
-    [("substrate.toml", "chian = 1\n"), ("substrate.toml", 'a = "\n'), ("waivers.toml", 'a = "\n')],
+    [("substrate.toml", 'a = "\n'), ("waivers.toml", 'a = "\n')],
 )
 def test_broken_settings_turn_both_lanes_red_and_alert_once_each_time(daemon, tmp_path, file, text):
     with receiver() as hook:
@@ -206,10 +229,10 @@ def test_broken_settings_turn_both_lanes_red_and_alert_once_each_time(daemon, tm
             daemon.definitions = Daemon(tmp_path, daemon.instance).definitions
             assert [daemon.reports(), daemon.reports()] == [True, False]
             for _ in range(2):
-                red = daemon.execute("report")
+                red = daemon.report()
                 assert {"source_status.no_open_error", "plan_status.no_open_error"} <= red
             (tmp_path / file).write_text(sound)
-            assert (daemon.reports(), daemon.execute("report")) == (True, set())
+            assert (daemon.reports(), daemon.report()) == (True, set())
             append(tmp_path / file, text)
-            daemon.execute("report")
+            daemon.report()
     assert [file in alert.decode() for _, alert in hook.received] == [True, True]

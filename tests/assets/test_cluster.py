@@ -1,11 +1,16 @@
-"""The same jobs on Celery workers, with a real Postgres and Redis on this machine."""
+"""The same jobs on Celery workers, with a real Postgres and Redis on this machine.
+
+A command takes many seconds to reach the workers, so each test follows one through several events.
+"""
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import time
 import uuid
 from contextlib import ExitStack
 from functools import cache
@@ -16,22 +21,57 @@ import dagster as dg
 import psutil
 import pytest
 
-from substrate_assets.automation import watch_workers
-from substrate_assets.launch.presence import Presence
+from substrate_assets.launch import cluster_queue
+from substrate_assets.launch.instance import with_certificate_check
+from substrate_assets.launch.process_locks import ProcessLocks
 from substrate_assets.launch.run_records import CELERY_TASK_TAG
-from substrate_assets.workspace import Workspace
 from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.pipeline.lanes import unfinished
+from substrate_pipeline.store.partition import Partition
+from substrate_pipeline.store.store import Store
 from tests.support import services
 from tests.support.gated import PLANS, SOURCES, GatedProject, tables
-from tests.support.services import PASSWORD, command, ended, programs_on, run_command, wait_for
+from tests.support.logs import table
+from tests.support.services import PASSWORD, command, ended, programs_on, wait_for
 
 pytestmark = pytest.mark.services
 FROM_ENVIRONMENT = '[cluster]\npostgres_env = "TEST_POSTGRES"\nredis_env = "TEST_REDIS"\n'
 ONE_AT_A_TIME = f"{FROM_ENVIRONMENT}parallel = 1\n"
+TWO_AT_A_TIME = f"{FROM_ENVIRONMENT}parallel = 2\n"
 PROGRESS = [
     *("[1/4] source east", "[2/4] source west"),
     *("[3/4] plan harbour_ferry", "[4/4] plan library_solar"),
 ]
+# The command, with a file that says how far the queue's clock is ahead.
+WITH_A_CLOCK = """
+import pathlib, sys, time, types
+from substrate_assets.launch import cluster_queue
+from substrate_pipeline.cli import main
+
+ahead = pathlib.Path(sys.argv.pop(1))
+now = lambda: time.monotonic() + ahead.stat().st_size
+cluster_queue.time = types.SimpleNamespace(monotonic=now, sleep=time.sleep)
+main()
+"""
+
+
+class Clock:
+    """Lets a test skip the command's waits, which stay long enough for a busy machine."""
+
+    def __init__(self, file):
+        file.touch()
+        self._file, self.program = file, ("-c", WITH_A_CLOCK, file)
+
+    def skip(self, seconds):
+        os.truncate(self._file, self._file.stat().st_size + seconds)
+
+    def hurry_until(self, condition, what):
+        wait_for(lambda: condition() or self.skip(1), what)
+
+
+@pytest.fixture
+def clock(tmp_path):
+    return Clock(tmp_path / "clock")
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +95,9 @@ def project(servers, tmp_path, monkeypatch):
     subprocess.run([*psql, "--command", f"CREATE DATABASE {database}"], check=True)
     monkeypatch.setenv("TEST_POSTGRES", f"{postgres}/{database}")
     monkeypatch.setenv("TEST_REDIS", redis)
+    # A command in this process sets these, and they must not outlast the test.
+    monkeypatch.setenv("SUBSTRATE_POSTGRES_URL", "")
+    monkeypatch.setenv("SUBSTRATE_REDIS_URL", "")
     return GatedProject(tmp_path / "project", FROM_ENVIRONMENT)
 
 
@@ -103,54 +146,58 @@ def statuses(instance):
     return [record.dagster_run.status.value for record in audits(instance)]
 
 
-def wait_for_a_full_queue(project, instance):
-    wait_for(project.held, "the first source")
-    wait_for(lambda: statuses(instance) == ["STARTED", *["QUEUED"] * 3], "three runs to queue")
+def wait_for_statuses(instance, *wanted):
+    def has_them():
+        time.sleep(0.2)
+        return statuses(instance) == [*wanted]
+
+    wait_for(has_them, f"the runs to be {wanted}")
 
 
-@pytest.fixture
-def embedded(project, substrate, tmp_path):
-    """What one machine makes of the same files."""
-    ran = substrate(*project.run(tmp_path / "embedded", project.configure("embedded.toml", "")))
-    assert ran.returncode == 0
-    return ran.json, tables(tmp_path / "embedded")
-
-
-def test_two_workers_share_the_work_and_match_one_machine(project, store, start_workers, embedded):
+def test_two_workers_share_the_work_and_a_killed_one_loses_nothing(
+    project, store, start_workers, instance, substrate, tmp_path
+):
     workers = start_workers("a", "b")
     project.close_gate()
     with command(*project.run(store)) as process:
         wait_for(lambda: len(project.held()) == 2, "both sources to be in progress at once")
-        parents = {psutil.Process(pid).ppid() for pid in project.held()}
+        held = [psutil.Process(pid) for pid in project.held()]
+        assert {child.ppid() for child in held} == {worker.pid for worker in workers.values()}
+        pool = psutil.Process(workers["a"].pid).children()
+        workers["a"].kill()
+        wait_for(lambda: not any(map(is_alive, pool)), "its pool to die with it")
         project.open_gate()
         ran = ended(process)
-    assert parents == {worker.pid for worker in workers.values()}
-    assert ran.returncode == 0
-    assert [line[:5] for line in ran.stderr.splitlines()] == ["[1/4]", "[2/4]", "[3/4]", "[4/4]"]
-    assert (json.loads(ran.stdout), tables(store)) == embedded
-    written = [path for path in store.parent.rglob("*") if path.is_file()]
-    assert not [path for path in written if PASSWORD.encode() in path.read_bytes()]
+    finished, (*progress, failure) = json.loads(ran.stdout)["materialized"], ran.stderr.splitlines()
+    (lost,) = set(SOURCES) - set(finished["sources"])
+    assert (ran.returncode, finished["plans"]) == (2, PLANS)
+    assert [line[:5] for line in progress] == ["[1/4]", "[2/4]", "[3/4]", "[4/4]"]
+    assert f"source {lost}: worker a stopped" in failure
+    assert "worker a stopped" in (store / "report.html").read_text()
 
-
-def test_runs_wait_in_dagsters_queue_for_their_turn(project, store, start_workers, instance):
-    project.configure("substrate.toml", ONE_AT_A_TIME)
-    start_workers("a", "b")
-    project.close_gate()
-    with command(*project.run(store)) as process:
-        wait_for_a_full_queue(project, instance)
-        project.open_gate()
-        ran = ended(process)
-    assert (ran.returncode, ran.stderr.splitlines()) == (0, PROGRESS)
-    runs = audits(instance)
-    queued = instance().fetch_run_status_changes(dg.DagsterEventType.RUN_ENQUEUED, 10).records
-    assert {event.run_id for event in queued} == {run.dagster_run.run_id for run in runs}
-    assert all(earlier.end_time <= later.start_time for earlier, later in pairwise(runs))
+    retried = run_here(substrate, store, *project.run(store))
+    alone = substrate(*project.run(tmp_path / "alone", project.configure("alone.toml", "")))
+    assert (retried.returncode, retried.json["materialized"]) == (
+        0,
+        {"sources": [lost], "plans": []},
+    )
+    assert retried.json | {"materialized": None} == alone.json | {"materialized": None}
+    assert tables(store) == tables(tmp_path / "alone")
     # A daemon records each schedule and sensor that it sees, before it ticks any.
     assert not instance().all_instigator_state()
     assert not programs_on(store, "dagster-daemon")
+    written = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert not [path for path in written if PASSWORD.encode() in path.read_bytes()]
 
 
-def test_the_uis_daemon_serves_the_queue_while_it_runs(
+def run_here(substrate, store, *arguments):
+    """Run the command in this process, on the cluster's instance."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DAGSTER_HOME", str(store / "dagster"))
+        return substrate(*arguments)
+
+
+def test_runs_take_turns_in_dagsters_queue_which_the_uis_daemon_serves_while_it_runs(
     project, store, start_workers, instance, tmp_path
 ):
     project.configure("substrate.toml", f"{ONE_AT_A_TIME}[schedule]\ncron = '0 0 29 2 *'\n")
@@ -158,157 +205,132 @@ def test_the_uis_daemon_serves_the_queue_while_it_runs(
     project.close_gate()
     where = "--config", project.config, "--store", store
     with services.ui(tmp_path / "ui.log", *where) as (ui, _), command(*project.run(store)) as run:
-        wait_for_a_full_queue(project, instance)
+        wait_for_statuses(instance, "STARTED", *["QUEUED"] * 3)
         assert [daemon.ppid() for daemon in programs_on(store, "dagster-daemon")] == [ui.pid]
-        wait_for(lambda: len(instance().all_instigator_state()) == 4, "the schedules and sensors")
+        wait_for(lambda: len(instance().all_instigator_state()) == 3, "the schedules and sensor")
         ui.terminate()
         assert ui.wait(60) == 0
         project.open_gate()
         ran = ended(run)
     assert (ran.returncode, ran.stderr.splitlines()) == (0, PROGRESS)
+    runs = audits(instance)
+    queued = instance().fetch_run_status_changes(dg.DagsterEventType.RUN_ENQUEUED, 10).records
+    queued = [event for event in queued if event.event_log_entry.job_name != "report"]
+    assert {event.run_id for event in queued} == {run.dagster_run.run_id for run in runs}
+    assert all(earlier.end_time <= later.start_time for earlier, later in pairwise(runs))
     # The command's own daemon, which took over, has forgotten none of them.
-    assert len(instance().all_instigator_state()) == 4
+    assert len(instance().all_instigator_state()) == 3
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_an_ended_command_leaves_no_daemon_and_its_runs_are_cancelled(
-    project, store, start_workers, instance, number
+def test_the_runs_of_a_killed_or_interrupted_command_are_cancelled(
+    project, store, start_workers, instance
 ):
-    project.configure("substrate.toml", ONE_AT_A_TIME)
+    project.configure("substrate.toml", TWO_AT_A_TIME)
     start_workers("a")
     project.close_gate()
     with command(*project.run(store)) as process:
-        wait_for_a_full_queue(project, instance)
+        wait_for_statuses(instance, "STARTED", "STARTING", "QUEUED", "QUEUED")
+        wait_for(lambda: CELERY_TASK_TAG in audits(instance)[1].dagster_run.tags, "it to be sent")
         assert programs_on(store, "dagster-daemon")
-        process.send_signal(number)
-        ran = ended(process)
-    wait_for(lambda: not programs_on(store, "dagster-daemon"), "its daemon to end")
-    if number == signal.SIGINT:
-        assert (ran.returncode, statuses(instance)) == (130, ["CANCELED"] * 4)
-    with command(*project.run(store)) as process:
-        wait_for(lambda: len(statuses(instance)) > 4, "the next command's runs")
-        project.open_gate()
-        assert ended(process).returncode == 0
-    assert statuses(instance) == ["CANCELED"] * 4 + ["SUCCESS"] * 4
+        process.kill()
+        wait_for(lambda: not programs_on(store, "dagster-daemon"), "its daemon to end")
+    # The worker finishes what it has begun, and begins nothing more.
+    project.open_gate()
+    wait_for_statuses(instance, "SUCCESS", "CANCELED", "QUEUED", "QUEUED")
 
-
-def test_no_worker_begins_the_runs_of_a_killed_command(project, store, start_workers, instance):
-    start_workers("a")
     project.close_gate()
     with command(*project.run(store)) as process:
-        wait_for(lambda: statuses(instance) == ["STARTED", *["STARTING"] * 3], "all to be sent")
-        wait_for(lambda: CELERY_TASK_TAG in audits(instance)[-1].dagster_run.tags, "the last one")
-        process.kill()
-    project.open_gate()
-    wait_for(lambda: all(run.dagster_run.is_finished for run in audits(instance)), "them to end")
-    assert statuses(instance) == ["SUCCESS", *["CANCELED"] * 3]
+        wait_for_statuses(instance, "SUCCESS", *["CANCELED"] * 3, "STARTED", "STARTING", "QUEUED")
+        process.send_signal(signal.SIGINT)
+        assert ended(process).returncode == 130
+    assert statuses(instance) == ["SUCCESS", *["CANCELED"] * 6]
+    wait_for(lambda: not programs_on(store, "dagster-daemon"), "its daemon to end")
 
 
-def test_a_dagster_home_of_the_users_with_no_daemon_gets_one(project, store, start_workers):
-    start_workers("a")
-    home = shutil.copytree(store / "dagster", project.folder / "home")
-    ran = run_command(*project.run(store), "--plan", PLANS[1], env={"DAGSTER_HOME": str(home)})
-    assert (ran.returncode, ran.stderr) == (0, f"[1/1] plan {PLANS[1]}\n")
-
-
-def test_the_report_is_written_when_every_worker_dies(project, store, start_workers, instance):
-    project.configure("substrate.toml", ONE_AT_A_TIME)
+def test_a_run_that_hangs_times_out_and_the_report_is_written_when_every_worker_dies(
+    project, store, start_workers, instance, clock
+):
+    project.configure("substrate.toml", f"{ONE_AT_A_TIME}timeout_minutes = 60\n")
     workers = start_workers("a")
     project.close_gate()
-    with command(*project.run(store)) as process:
-        wait_for_a_full_queue(project, instance)
+    with command(*project.run(store), program=clock.program) as process:
+        assert process.stderr.readline() == f"{PROGRESS[0]}\n"
+        wait_for(project.held, "the first source")
+        clock.skip(3601)
+        # The worker is free for the next source, whose wait for its turn does not count.
+        wait_for_statuses(instance, "FAILURE", "STARTED", "QUEUED", "QUEUED")
         workers["a"].kill()
+        clock.hurry_until(lambda: (store / "report.html").exists(), "the report")
         ran = ended(process)
     assert (ran.returncode, statuses(instance)) == (2, ["FAILURE"] * 4)
-    assert "source east: worker a stopped" in ran.stderr.splitlines()[-1]
-    assert "no worker is running" in (store / "report.html").read_text()
+    assert ran.stderr.endswith("source east: it took longer than cluster.timeout_minutes (60)\n")
+    report = (store / "report.html").read_text()
+    assert "worker a stopped" in report
+    assert "no worker is running" in report
 
 
-def test_a_run_that_hangs_times_out_and_the_wait_for_a_turn_does_not_count(
-    project, store, start_workers, tmp_path
+def test_a_run_that_redis_loses_fails_and_a_redis_that_goes_down_is_one_line(
+    project, store, start_workers, instance, clock, monkeypatch
 ):
-    log = tmp_path / "a.log"
-    project.configure("substrate.toml", f"{ONE_AT_A_TIME}timeout_minutes = 0.9\n")
-    start_workers("a")
-    project.close_gate()
-    with command(*project.run(store)) as process:
-        wait_for(lambda: "'west'" in log.read_text(), "the worker to be freed for the next source")
-        project.open_gate()
-        ran = ended(process)
-    assert ran.returncode == 2
-    assert ran.stderr.endswith("source east: it took longer than cluster.timeout_minutes (0.9)\n")
-    assert json.loads(ran.stdout)["materialized"] == {"sources": ["west"], "plans": PLANS}
-
-
-def test_a_run_that_redis_loses_fails(project, store, start_workers, instance):
     from redis import Redis
 
-    start_workers("a")
-    project.close_gate()
-    with command(*project.run(store)) as process, Redis.from_url(os.environ["TEST_REDIS"]) as redis:
-        wait_for(project.held, "the first source")
-        [queue] = wait_for(lambda: redis.keys(f"substrate-{hash_of(str(store))[:12]}*"), "a queue")
-        wait_for(lambda: redis.llen(queue) == 3, "three runs to wait in Redis")
-        redis.delete(queue)
-        project.open_gate()
-        ran = ended(process)
-    assert (ran.returncode, statuses(instance)) == (2, ["SUCCESS", *["FAILURE"] * 3])
-    assert "source west: it left the queue, but no worker took it" in ran.stderr
-
-
-@pytest.mark.parametrize("server", ["Postgres", "Redis"])
-def test_a_server_that_goes_down_is_one_line(project, store, start_workers, monkeypatch, server):
-    project.configure("substrate.toml", ONE_AT_A_TIME)
-    with ExitStack() as servers:
-        if server == "Redis":
-            monkeypatch.setenv("TEST_REDIS", servers.enter_context(services.redis()))
-        else:
-            url = servers.enter_context(services.postgres())
-            monkeypatch.setenv("TEST_POSTGRES", f"{url}/postgres")
+    with ExitStack() as server:
+        monkeypatch.setenv("TEST_REDIS", url := server.enter_context(services.redis()))
         start_workers("a")
         project.close_gate()
-        with command(*project.run(store)) as process:
-            assert process.stderr.readline() == f"{PROGRESS[0]}\n"
-            servers.close()
-            assert server in refusal(ended(process))
+        with command(*project.run(store), program=clock.program) as process:
+            assert [process.stderr.readline().strip() for _ in PROGRESS] == PROGRESS
+            wait_for(project.held, "the first source")
+            with Redis.from_url(url) as redis:
+                queue = f"substrate-{hash_of(str(store))[:12]}"
+                wait_for(lambda: redis.llen(queue) == 3, "three runs to wait in Redis")
+                redis.delete(queue)
+            marks = [Partition(Store(store), "plan", name) for name in PLANS]
+            clock.hurry_until(lambda: all(unfinished(it).problem for it in marks), "them to fail")
+            assert statuses(instance) == ["STARTED", *["FAILURE"] * 3]
+            assert "it left the queue, but no worker took it" in unfinished(marks[0]).problem
+            server.close()
+            assert "Redis" in refusal(ended(process))
     assert not (store / "report.html").exists()
     assert not programs_on(store, "dagster-daemon")
 
 
-def test_a_failed_step_is_named_and_odd_names_are_queued(project, store, start_workers):
-    names = ["a...b", "line\nbreak", 'x|"y\\', "[0] \N{GRINNING FACE}"]
-    for name in names:
-        shutil.copytree(project.folder / "plans/v3" / PLANS[1], project.folder / "plans/v3" / name)
+def test_a_postgres_that_goes_down_is_one_line(project, store, monkeypatch):
+    project.configure("substrate.toml", ONE_AT_A_TIME)
+    with ExitStack() as server, ProcessLocks(Store(store)).worker("idle"):
+        monkeypatch.setenv("TEST_POSTGRES", f"{server.enter_context(services.postgres())}/postgres")
+        with command(*project.run(store)) as process:
+            assert process.stderr.readline() == f"{PROGRESS[0]}\n"
+            server.close()
+            assert "Postgres" in refusal(ended(process))
+    assert not (store / "report.html").exists()
+    assert not programs_on(store, "dagster-daemon")
+
+
+def test_a_dagster_home_of_the_users_gets_a_daemon_and_a_failed_step_is_named(
+    project, store, start_workers, substrate, monkeypatch
+):
+    name = 'a...b\nx|"y\\[0] \N{GRINNING FACE}'
+    shutil.copytree(project.folder / "plans/v3" / PLANS[1], project.folder / "plans/v3" / name)
     start_workers("a")
-    first = run_command(*project.run(store))
-    assert json.loads(first.stdout)["materialized"]["plans"] == sorted(PLANS + names)
-    damaged = next((store / "call_fixtures" / "east").glob("*.parquet"))
-    damaged.write_bytes(damaged.read_bytes()[:100])
-    ran = run_command(*project.run(store))
+    # The step cannot write its table where a file is in the way.
+    (store / "plan_gates").touch()
+    home = shutil.copytree(store / "dagster", project.folder / "home")
+    monkeypatch.setenv("DAGSTER_HOME", str(home))
+    ran = substrate(*project.run(store), "--plan", name)
     assert ran.returncode == 2
-    assert ran.stderr.splitlines()[-1].startswith(f"substrate: source east: {damaged}")
+    assert str(store / "plan_gates") in ran.stderr.splitlines()[-1]
+    assert table(store, "plan_files")["plan"].unique().to_list() == [name]
 
 
-def test_a_killed_worker_loses_nothing_once_retried(project, store, start_workers, embedded):
-    workers = start_workers("a", "b")
-    project.close_gate()
-    with command(*project.run(store)) as process:
-        wait_for(lambda: len(project.held()) == 2, "both workers to be in a step")
-        children = psutil.Process(workers["a"].pid).children()
-        workers["a"].kill()
-        wait_for(lambda: not any(map(is_alive, children)), "its pool to die with it")
-        project.open_gate()
-        ran = ended(process)
-    finished = json.loads(ran.stdout)["materialized"]
-    (lost,) = set(SOURCES) - set(finished["sources"])
-    assert (ran.returncode, finished["plans"]) == (2, PLANS)
-    assert f"source {lost}: worker a stopped" in ran.stderr.splitlines()[-1]
-    assert "worker a stopped" in (store / "report.html").read_text()
-
-    retried = run_command(*project.run(store))
-    assert retried.returncode == 0
-    assert json.loads(retried.stdout)["materialized"] == {"sources": [lost], "plans": []}
-    assert tables(store) == embedded[1]
+def test_no_worker_or_a_queue_that_stands_still_is_one_line(project, store, substrate, monkeypatch):
+    monkeypatch.setattr(cluster_queue, "_GRACE_SECONDS", 0)
+    monkeypatch.setattr(cluster_queue, "_STALL_SECONDS", 0)
+    assert "no worker is running" in refusal(run_here(substrate, store, *project.run(store)))
+    locks = ProcessLocks(Store(store))
+    with locks.worker("idle"), locks.ui:
+        ran = run_here(substrate, store, *project.run(store), "--plan", PLANS[0])
+    assert "launches none of the queued runs" in refusal(ran)
 
 
 def is_alive(process):
@@ -318,30 +340,11 @@ def is_alive(process):
         return False
 
 
-def test_the_sensor_fails_a_run_once_its_worker_lets_go(tmp_path, store):
-    workspace = Workspace(store=str(store), config_file=str(GatedProject(tmp_path).config))
-    project = workspace.project()
-    with dg.DagsterInstance.ephemeral() as instance:
-        run = instance.add_run(dg.DagsterRun("audit_source", tags={"dagster/partition": "east"}))
-        with dg.build_sensor_context(instance, resources={"substrate": workspace}) as context:
-            with Presence(project.store).claim(run.run_id, "a"):
-                watch_workers(context)
-                assert not instance.get_run_by_id(run.run_id).is_finished
-            watch_workers(context)
-            assert instance.get_run_by_id(run.run_id).is_failure
-    unfinished = project.partition("source", "east").state.load("unfinished")
-    assert unfinished["problem"].startswith("worker a stopped")
-
-
 def refusal(ran):
     assert (ran.returncode, ran.stdout) == (2, "")
     assert PASSWORD not in ran.stderr
     (line,) = ran.stderr.splitlines()
     return line
-
-
-def test_no_worker_is_one_line(project, store):
-    assert "no worker is running" in refusal(run_command(*project.run(store)))
 
 
 @pytest.mark.parametrize(
@@ -358,6 +361,25 @@ def test_a_bad_server_is_one_line(project, store, substrate, monkeypatch, variab
     monkeypatch.setenv(variable, url.format(password=PASSWORD, port=services.free_port()))
     assert expected in refusal(substrate(*project.run(store)))
     assert expected in refusal(substrate("worker", "--config", project.config, "--store", store))
+
+
+def test_a_run_that_dagster_refuses_is_named_in_the_report(project, store, substrate, monkeypatch):
+    monkeypatch.setattr(cluster_queue, "JOBS", {"plan": "no_such_job"})
+    locks = ProcessLocks(Store(store))
+    with locks.worker("idle"), locks.ui:
+        ran = run_here(substrate, store, *project.run(store), "--plan", PLANS[0])
+    assert ran.returncode == 2
+    assert re.search(f"plan {PLANS[0]}: Dagster did not queue it: .*no_such_job", ran.stderr)
+    assert "Dagster did not queue it" in (store / "report.html").read_text()
+
+
+@pytest.mark.parametrize("query", ["", "?socket_timeout=5", "?ssl_cert_reqs=required"])
+def test_celery_takes_a_redis_url_with_tls_and_checks_its_certificate(query):
+    import celery
+
+    url = with_certificate_check(f"rediss://127.0.0.1:1/0{query}")
+    settings = celery.Celery(backend=url, set_as_current=False).backend.connparams
+    assert settings["ssl_cert_reqs"].name == "CERT_REQUIRED"
 
 
 def test_a_missing_extra_is_one_line(tmp_path, store, substrate, monkeypatch):

@@ -10,7 +10,7 @@ from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.plans.api import PlanGates
 from substrate_pipeline.project import Project
 from tests.support.logs import DATA, append, call, table, truncated
-from tests.support.steps import run_steps
+from tests.support.steps import run_step
 
 pytestmark = pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")
 
@@ -29,9 +29,20 @@ def definitions(folder):
 
 
 @pytest.fixture
-def instance():
-    with dg.DagsterInstance.ephemeral() as instance:
-        yield instance
+def project(folder):
+    return Project.open(folder / "store", folder / "substrate.toml")
+
+
+@pytest.fixture
+def audit(project):
+    """Runs one source's or plan's steps without Dagster, which is quicker."""
+
+    def run(lane, *names):
+        for name in names:
+            for step in GRAPHS[lane].steps:
+                run_step(project, lane, name, step, datetime.now(UTC))
+
+    return run
 
 
 @pytest.fixture
@@ -39,8 +50,9 @@ def launch(definitions, instance):
     instance.add_dynamic_partitions("sources", ["dispatcher", "dispatcher_buggy"])
     instance.add_dynamic_partitions("plans", ["harbour_ferry", "library_solar"])
 
-    def run(job, key=None, **options):
+    def run(job, key=None, *assets, **options):
         job = definitions.resolve_job_def(job)
+        options["asset_selection"] = [*map(dg.AssetKey, assets)] or None
         return job.execute_in_process(instance=instance, partition_key=key, **options)
 
     return run
@@ -87,43 +99,38 @@ def written(store):
     return {path: path.stat().st_mtime_ns for path in store.rglob("*.parquet")}
 
 
-@pytest.mark.parametrize(
-    ("job", "key", "lane"),
-    [("audit_source", "dispatcher", "source"), ("audit_plan", "harbour_ferry", "plan")],
-)
-def test_an_asset_alone_writes_only_its_own_table(folder, launch, job, key, lane):
-    launch(job, key)
+@pytest.mark.parametrize(("lane", "key"), [("source", "dispatcher"), ("plan", "library_solar")])
+def test_an_asset_alone_writes_only_its_own_table(folder, project, audit, launch, lane, key):
+    audit(lane, key)
     append(folder / "logs/solve_history.jsonl", truncated("x", LIVE_DAY - timedelta(1)), "{oops\n")
     (folder / "chain.toml").write_text((folder / "chain.toml").read_text().replace("4", "2"))
-    shutil.copytree(folder / "plans/v1/harbour_ferry", folder / "plans/v4/harbour_ferry")
+    shutil.copytree(folder / "plans/v1/library_solar", folder / "plans/v4/library_solar")
 
-    def tables_written_by(step):
-        before = written(folder / "store")
-        result = launch(job, key, asset_selection=[dg.AssetKey(step.name)])
-        assert versions(result).keys() == {step.name}
-        return {path.parts[-3] for path, _ in before.items() ^ written(folder / "store").items()}
-
-    # No asset sees the edits before those above it have.
+    # No step sees the edits before those above it have.
+    before = written(folder / "store")
     for step in reversed(GRAPHS[lane].steps):
-        assert not step.inputs or tables_written_by(step) == set()
+        if step.inputs:
+            run_step(project, lane, key, step, datetime.now(UTC))
+    assert written(folder / "store") == before
+
     for step in GRAPHS[lane].steps:
-        assert tables_written_by(step) == {step.name}
+        before = written(folder / "store").items()
+        assert versions(launch(f"audit_{lane}", key, step.name)).keys() == {step.name}
+        changed = before ^ written(folder / "store").items()
+        assert {path.parts[-3] for path, _ in changed} == {step.name}
 
 
-def test_no_verdict_is_recorded_over_tables_that_are_behind(folder, launch):
-    launch("audit_source", "dispatcher")
+def test_no_verdict_is_recorded_over_tables_that_are_behind(folder, audit, launch):
+    audit("source", "dispatcher")
     append(folder / "logs/solve_history.jsonl", truncated("x", LIVE_DAY - timedelta(1)))
-    keys = [dg.AssetKey(name) for name in ("raw_logs", "call_fixtures")]
-    launch("audit_source", "dispatcher", asset_selection=keys)
-    alone = launch("audit_source", "dispatcher", asset_selection=[dg.AssetKey("source_history")])
-    assert failed_checks(alone) == {NO_ERROR}
+    launch("audit_source", "dispatcher", "raw_logs", "call_fixtures")
+    assert failed_checks(launch("audit_source", "dispatcher", "source_history")) == {NO_ERROR}
     assert table(folder / "store", "source_history")["change"].max() == 1
 
 
 def test_an_asset_whose_parent_was_never_made_points_to_its_job(launch):
-    key = [dg.AssetKey("contract_drift")]
     with pytest.raises(dg.Failure, match=r"needs contract_samples.*launch the job audit_source"):
-        launch("audit_source", "dispatcher", asset_selection=key)
+        launch("audit_source", "dispatcher", "contract_drift")
 
 
 def test_the_schedule_is_on_and_follows_the_config(folder):
@@ -145,33 +152,30 @@ def drifting():
 @pytest.mark.parametrize(
     ("lines", "checks"),
     [
-        ([], set()),
-        (["{oops\n"], {"rejected_lines.every_line_is_read"}),
-        (drifting(), {"contract_drift.no_drift"}),
-        ([call("x", LIVE_DAY, **OVERCHARGED)], {"call_symptoms.no_symptom"}),
-        ([call("x", LIVE_DAY, finish_reason="eos")], {IN_CONTRACT, NO_ERROR}),
-        ([truncated("x", LIVE_DAY)], {"chain_verdicts.decisions_follow_the_chain", NO_ERROR}),
         (
-            None,
-            {
-                "raw_logs.logs_can_be_opened",
-                "call_fixtures.every_file_is_read",
-                IN_CONTRACT,
-                NO_ERROR,
-            },
+            ["{oops\n", call("x", LIVE_DAY, finish_reason="eos")],
+            {"rejected_lines.every_line_is_read", IN_CONTRACT, NO_ERROR},
+        ),
+        (
+            [truncated("x", LIVE_DAY)],
+            {"chain_verdicts.decisions_follow_the_chain", NO_ERROR},
+        ),
+        (
+            [*drifting(), call("x", LIVE_DAY, **OVERCHARGED)],
+            {"contract_drift.no_drift", "call_symptoms.no_symptom"},
         ),
     ],
 )
 def test_a_finding_fails_its_check_and_the_assets_still_materialize(folder, launch, lines, checks):
-    log = folder / "logs/solve_history.jsonl"
-    log.unlink() if lines is None else append(log, *lines)
+    append(folder / "logs/solve_history.jsonl", *lines)
     result = launch("audit_source", "dispatcher", tags={"substrate/as_of": "2026-12-26T00:00Z"})
     assert (len(versions(result)), failed_checks(result)) == (11, checks)
 
 
 def test_a_broken_chain_is_red_at_its_root(folder, launch):
     (folder / "chain.toml").write_text("oops")
-    assert "dispatch_chain.chain_can_be_read" in failed_checks(launch("audit_source", "dispatcher"))
+    result = launch("audit_source", "dispatcher", "dispatch_chain")
+    assert failed_checks(result) == {"dispatch_chain.chain_can_be_read"}
 
 
 def listed_files(result, asset):
@@ -179,27 +183,34 @@ def listed_files(result, asset):
     return {row.data["file"]: row.data["problem"] for row in made.metadata["files"].records}
 
 
-def test_a_missing_log_is_named_at_its_root(folder, launch):
+def test_a_missing_log_is_named_at_its_root_and_the_assets_still_materialize(folder, launch):
     (log := folder / "logs/solve_history.jsonl").unlink()
-    assert listed_files(launch("audit_source", "dispatcher"), "raw_logs")[str(log)]
+    result = launch("audit_source", "dispatcher")
+    assert listed_files(result, "raw_logs")[str(log)]
+    unread = {"raw_logs.logs_can_be_opened", "call_fixtures.every_file_is_read"}
+    assert (len(versions(result)), failed_checks(result)) == (11, {*unread, IN_CONTRACT, NO_ERROR})
 
 
 @pytest.mark.parametrize(("version", "is_red"), [("v1", False), ("v3", True)])
 def test_a_broken_plan_is_listed_at_its_root_and_red_if_newest(folder, launch, version, is_red):
     (file := folder / "plans" / version / "library_solar/parameters.json").write_text("{oops")
-    result = launch("audit_plan", "library_solar")
+    result = launch("audit_plan", "library_solar", "plan_files")
     assert ("plan_files.newest_files_can_be_read" in failed_checks(result)) == is_red
     files = listed_files(result, "plan_files")
     assert [name for name in files if files[name]] == [str(file)] == [*files][:1]
 
 
-def test_each_lane_stays_red_after_a_clean_run_and_says_who_fails(launch):
-    launch("audit_plan", "harbour_ferry")
-    launch("audit_plan", "library_solar")
-    assert status(launch("report"), "source").description.startswith("Not audited yet")
-    launch("audit_source", "dispatcher_buggy")
-    launch("audit_source", "dispatcher")
-    checks = launch("report").get_asset_check_evaluations()
+def test_the_reports_checks_speak_for_every_partition_and_say_who_fails(folder, audit, launch):
+    append(folder / "substrate.toml", '[webhook]\nurl_env = "AN_UNSET_VARIABLE"\n')
+    statuses = {"source_status.no_open_error", "plan_status.no_open_error"}
+    audit("plan", "library_solar")
+    assert failed_checks(launch("report")) == {"audit_report.nothing_is_stale", *statuses}
+    audit("plan", "harbour_ferry")
+    audit("source", "dispatcher_buggy", "dispatcher")
+    report = launch("report")
+    ours = {"no_open_error", "nothing_is_stale", "alerts_are_delivered"}
+    assert failed_checks(report) == {f"audit_report.{name}" for name in ours} | statuses
+    checks = report.get_asset_check_evaluations()
     assert {
         c.asset_key.path[-1]: c.description for c in checks if c.check_name == "no_open_error"
     } == {
@@ -230,51 +241,29 @@ def test_a_table_that_breaks_its_model_is_not_published_and_blocks_the_rest(
 
 
 def test_data_versions_follow_content(folder, launch):
-    first = versions(launch("audit_plan", "library_solar"))
-    assert versions(launch("audit_plan", "library_solar")) == first
+    def extract():
+        assets = "plan_files", "signal_ledgers", "plan_gates"
+        return versions(launch("audit_plan", "library_solar", *assets))
+
+    first = extract()
+    assert extract() == first
     file = folder / "plans/v3/library_solar/parameters.json"
     plan = json.loads(file.read_text())
     plan["key_values"][0]["label"] += " (revised)"
     file.write_text(json.dumps(plan))
-    second = versions(launch("audit_plan", "library_solar"))
-    assert {"plan_files", "signal_ledgers"} <= {
-        name for name in first if first[name] != second[name]
+    assert {name for name, _ in first.items() - extract().items()} == {
+        "plan_files",
+        "signal_ledgers",
     }
-    assert first["plan_gates"] == second["plan_gates"]
 
 
 def test_an_audit_alone_on_changed_files_points_to_its_job(folder, launch):
-    assert failed_checks(launch("audit_plan", "library_solar")) == set()
+    result = launch("audit_plan", "library_solar")
+    assert (len(versions(result)), failed_checks(result)) == (7, set())
     append(folder / "plans/v3/library_solar/parameters.json", " ")
-    alone = launch(
-        "audit_plan", "library_solar", asset_selection=[dg.AssetKey("preservation_audits")]
-    )
+    alone = launch("audit_plan", "library_solar", "preservation_audits")
     [failed] = [check for check in alone.get_asset_check_evaluations() if not check.passed]
     assert "v3/library_solar/parameters.json. Launch the job audit_plan" in failed.description
-
-
-def test_the_reports_checks_speak_for_every_partition(folder, launch):
-    append(folder / "substrate.toml", '[webhook]\nurl_env = "AN_UNSET_VARIABLE"\n')
-    launch("audit_plan", "library_solar")
-    assert failed_checks(launch("report")) == {
-        "audit_report.nothing_is_stale",
-        "source_status.no_open_error",
-        "plan_status.no_open_error",
-    }
-    audit = launch("audit_plan", "harbour_ferry")
-    assert failed_checks(audit) == {
-        "preservation_audits.signals_are_preserved",
-        "plan_history.no_open_error",
-    }
-    launch("audit_plan", "library_solar")
-    report = launch("report")
-    assert {
-        "audit_report.no_open_error",
-        "plan_status.no_open_error",
-        "audit_report.alerts_are_delivered",
-    } <= failed_checks(report)
-    told = {check.description for check in report.get_asset_check_evaluations()}
-    assert "Open errors in `harbour_ferry`." in told
 
 
 def status(result, lane):
@@ -283,46 +272,46 @@ def status(result, lane):
     return check
 
 
-@pytest.mark.parametrize("lane", ["source", "plan"])
-def test_before_any_run_no_status_is_green(launch, lane):
-    check = status(launch("report"), lane)
-    assert (check.passed, check.severity) == (False, dg.AssetCheckSeverity.ERROR)
-    assert check.description.startswith("Not audited yet: ")
+def test_before_any_run_no_status_is_green_and_each_plots_its_zeros(launch):
+    report = launch("report")
+    for lane in GRAPHS:
+        check = status(report, lane)
+        assert (check.passed, check.severity) == (False, dg.AssetCheckSeverity.ERROR)
+        assert check.description.startswith("Not audited yet: ")
+    made = report.get_asset_materialization_events()
+    [plans] = [it.materialization for it in made if it.asset_key.path[-1] == "plan_status"]
+    counts = {name: entry.value for name, entry in plans.metadata.items()}
+    assert counts == {"error": 0, "stale": 3, "warning": 0, "clean": 0}
 
 
-def test_a_status_check_is_evaluated_alone(definitions, instance, launch):
-    launch("audit_plan", "harbour_ferry")
+def test_a_status_or_its_check_is_launched_alone_and_writes_no_report(
+    folder, definitions, instance, launch
+):
     key = dg.AssetCheckKey(dg.AssetKey("plan_status"), "no_open_error")
     job = definitions.resolve_job_def("report").get_subset(
         asset_selection=set(), asset_check_selection={key}
     )
     alone = job.execute_in_process(instance=instance)
     assert (failed_checks(alone), versions(alone)) == ({"plan_status.no_open_error"}, {})
+    assert versions(launch("report", None, "source_status")).keys() == {"source_status"}
+    assert not (folder / "store/report.html").exists()
 
 
-def test_a_status_plots_its_zeros(launch):
-    made = launch("report").get_asset_materialization_events()
-    [plans] = [it.materialization for it in made if it.asset_key.path[-1] == "plan_status"]
-    counts = {name: entry.value for name, entry in plans.metadata.items()}
-    assert counts == {"error": 0, "stale": 3, "warning": 0, "clean": 0}
-
-
-def test_each_failing_plan_has_a_row_before_any_has_two(folder, launch, instance):
-    shutil.rmtree(folder / "plans/v1")
-    for number in range(12):
-        for version in ("v2", "v3"):
-            plans = folder / "plans" / version
-            shutil.copytree(plans / "harbour_ferry", plans / f"ferry_{number}")
-    run_steps(Project.open(folder / "store", folder / "substrate.toml"))
+def test_each_failing_plan_has_a_row_before_any_has_two(folder, audit, launch, monkeypatch):
+    monkeypatch.setattr("substrate_assets.steps._FINDINGS_SHOWN", 3)
+    for version in ("v2", "v3"):
+        plans = folder / "plans" / version
+        shutil.copytree(plans / "harbour_ferry", plans / "twin")
+    audit("plan", "harbour_ferry", "twin")
     shown = status(launch("report"), "plan").metadata
     rows = [record.data for record in shown["incidents"].records]
-    assert len({row["name"] for row in rows[:13]}) == 13
+    assert {row["name"] for row in rows[:2]} == {"harbour_ferry", "twin"}
     assert "`" not in str(rows)
     assert shown["further incidents"].value.endswith("more are in the report.")
 
 
-def test_an_error_that_is_kept_open_fails_the_audits_check_too(folder, launch):
-    launch("audit_plan", "harbour_ferry")
+def test_an_error_that_is_kept_open_fails_the_audits_check_too(folder, audit, launch):
+    audit("plan", "harbour_ferry")
     shutil.copytree(folder / "plans/v3", folder / "plans/v2b")
     assert failed_checks(launch("audit_plan", "harbour_ferry")) == {
         "preservation_audits.signals_are_preserved",
@@ -331,10 +320,12 @@ def test_an_error_that_is_kept_open_fails_the_audits_check_too(folder, launch):
 
 
 @pytest.mark.parametrize("last", ["typo", "harbour_ferry"])
-def test_a_partition_that_does_not_exist_leaves_with_its_colour(folder, launch, instance, last):
+def test_a_partition_that_does_not_exist_leaves_with_its_colour(audit, launch, instance, last):
+    audit("plan", "harbour_ferry")
     instance.add_dynamic_partitions("plans", ["typo"])
-    for name in ("typo", "harbour_ferry", last):
-        launch("audit_plan", name, raise_on_error=False)
+    launch("audit_plan", "typo", raise_on_error=False)
+    if last == "harbour_ferry":
+        launch("audit_plan", last, "plan_history")
     launch("report")
     assert "typo" not in instance.get_dynamic_partitions("plans")
     key = dg.AssetCheckKey(dg.AssetKey("plan_history"), "no_open_error")

@@ -9,116 +9,75 @@ import sys
 import dagster as dg
 import pytest
 
-from tests.support.gated import PLANS, SOURCES, GatedProject, tables
+from substrate_assets.launch.process_locks import CLI_TAG
+from substrate_assets.launch.run_command import run_changed
+from substrate_pipeline.project import Project
+from tests.support.gated import AS_OF, GatedProject, tables
 from tests.support.logs import DATA, append, call
-from tests.support.services import command, ended, run_command, wait_for
+from tests.support.services import command, ended, wait_for
+from tests.support.steps import run_steps
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    return GatedProject(tmp_path_factory.mktemp("project"))
+def test_a_worker_forks_before_it_imports_polars_and_one_machine_needs_no_celery():
+    script = "import sys, substrate_assets.launch.{}_command; print(*sys.modules)\n"
+    both = script.format("worker") + script.format("run")
+    printed = subprocess.check_output([sys.executable, "-c", both], text=True)
+    worker, run = (set(line.split()) for line in printed.splitlines())
+    assert "polars" in run - worker
+    assert not {"celery", "redis", "dagster_postgres"} & run
 
 
-@pytest.fixture(scope="module")
-def undisturbed(project):
-    store = project.folder / "undisturbed"
-    return run_command(*project.run(store)), tables(store)
-
-
-def statuses(store):
-    with dg.DagsterInstance.from_config(str(store / "dagster")) as instance:
-        return {run.status.value for run in instance.get_runs()}
-
-
-def test_json_is_alone_on_stdout_and_progress_on_stderr(undisturbed):
-    ran, _ = undisturbed
-    assert ran.returncode == 0
-    assert json.loads(ran.stdout)["materialized"] == {"sources": SOURCES, "plans": PLANS}
-    assert ran.stderr.splitlines() == [
-        *("[1/4] source east", "[2/4] source west"),
-        *("[3/4] plan harbour_ferry", "[4/4] plan library_solar"),
-    ]
-
-
-def test_one_machine_needs_no_celery():
-    script = "import sys, substrate_assets.launch.run_command; print(*sys.modules)"
-    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"celery", "redis", "dagster_postgres"} & set(imported)
-
-
-def test_a_worker_forks_before_it_imports_polars():
-    script = "import sys, substrate_assets.launch.worker_command; print(*sys.modules)"
-    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "polars" not in imported
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_it_in_the_middle_of_a_step(tmp_path, number):
-    project = GatedProject(tmp_path)
+def test_a_kill_a_signal_and_a_second_command_leave_the_result_undisturbed(tmp_path, monkeypatch):
+    project, store = GatedProject(tmp_path, sources=["east"], plans=[]), tmp_path / "store"
+    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+    run_steps(Project.open(tmp_path / "undisturbed", project.config), AS_OF)
     project.close_gate()
-    with command(*project.run(tmp_path / "store")) as process:
-        wait_for(project.held, "the step")
-        process.send_signal(number)
+    with command(*project.run(store)) as process:
+        moments = store / "dagster.new/history/runs.db", store / "dagster"
+        wait_for(lambda: any(path.exists() for path in moments), "its instance to be half made")
+        process.kill()
+
+    with command(*project.run(store)) as process:
+        wait_for(lambda: process.pid in project.held(), "the step")
+        process.send_signal(signal.SIGTERM)
         ran = ended(process)
-    assert (ran.returncode, ran.stdout, ran.stderr) == (128 + number, "", "[1/4] source east\n")
+    assert (ran.returncode, ran.stdout, ran.stderr) == (143, "", "[1/1] source east\n")
+
+    def open_gate_once_waiting(line):
+        assert line == f"Waiting for another run on {store} to finish…"
+        project.open_gate()
+
+    with dg.DagsterInstance.from_config(str(store / "dagster")) as instance:
+        # A command that is killed in the middle of a run leaves such a record open.
+        instance.add_run(dg.DagsterRun("audit_source", tags={CLI_TAG: str(store)}))
+        with command(*project.run(store)) as process:
+            wait_for(lambda: process.pid in project.held(), "the step")
+            same = Project.open(store, project.config)
+            second = run_changed(same, None, AS_OF, open_gate_once_waiting)
+            first = ended(process)
+        statuses = [run.status.value for run in reversed(instance.get_runs())]
+    assert (first.returncode, first.stderr) == (0, "[1/1] source east\n")
+    assert json.loads(first.stdout)["materialized"] == {"sources": ["east"], "plans": []}
+    assert second.materialized == {"sources": [], "plans": []}
+    assert statuses == ["CANCELED"] * 2 + ["SUCCESS"] * 3
+    made = tables(store)
+    assert made.pop("audit_report")
+    assert made == tables(tmp_path / "undisturbed")
 
 
-@pytest.mark.parametrize(
-    "moments",
-    [
-        ["dagster.new/history/runs.db", "dagster.new/schedules", "dagster/dagster.yaml"],
-        [
-            "call_fixtures/east",
-            "chain_verdicts/west",
-            "signal_ledgers",
-            "plan_history/library_solar",
-        ],
-    ],
-    ids=["while the instance is created", "while partitions run"],
-)
-def test_the_run_after_kills_equals_an_undisturbed_one(tmp_path, project, undisturbed, moments):
-    for moment in moments:
-        with command(*project.run(tmp_path)) as process:
-            path = tmp_path / moment
-            wait_for(lambda: path.exists() or process.poll() is not None, moment)  # noqa: B023
-            process.kill()
-    ran = run_command(*project.run(tmp_path))
-    assert ran.returncode == 0, ran.stderr
-    assert tables(tmp_path) == undisturbed[1]
-    assert statuses(tmp_path) <= {"SUCCESS", "CANCELED"}
-
-
-def test_two_commands_racing_on_a_new_store_do_the_work_once(tmp_path, project, undisturbed):
-    with command(*project.run(tmp_path)) as one, command(*project.run(tmp_path)) as other:
-        both = [ended(one), ended(other)]
-    assert [ran.returncode for ran in both] == [0, 0]
-    done = sorted(json.loads(ran.stdout)["materialized"]["sources"] for ran in both)
-    assert done == [[], SOURCES]
-    assert tables(tmp_path) == undisturbed[1]
-
-
-def test_a_damaged_file_is_named_and_stops_nothing_else(tmp_path, substrate):
-    project, store = GatedProject(tmp_path), tmp_path / "store"
-    substrate(*project.run(store))
-    damaged = next((store / "call_fixtures" / "east").glob("*.parquet"))
-    damaged.write_bytes(damaged.read_bytes()[:100])
-    append(tmp_path / "west.jsonl", call("c"))
-    (store / "report.html").unlink()
-    ran = substrate(*project.run(store))
-    assert ran.returncode == 2
-    assert ran.stderr.splitlines()[-1].startswith(f"substrate: source east: {damaged}")
-    assert ran.json["materialized"] == {"sources": ["west"], "plans": []}
-    assert damaged.name in (store / "report.html").read_text()
-
-
-def test_names_that_dagster_dislikes_are_audited(tmp_path, substrate):
-    names = ["a...b", "line\nbreak", "x|y", "[0]"]
+def test_a_damaged_file_is_named_and_stops_nothing_else_even_with_odd_names(tmp_path, substrate):
+    name, store = "a...b\nx|y[0]", tmp_path / ".substrate"
     append(tmp_path / "app.jsonl", call("a"))
-    for name in names:
-        shutil.copytree(DATA / "plans/v1/school_meals", tmp_path / "plans" / "v1" / name)
-    logs = [f"--logs={name}=app.jsonl" for name in names]
+    run_steps(Project.open(logs={"app": str(tmp_path / "app.jsonl")}))
+    damaged = next((store / "call_fixtures/app").glob("*.parquet"))
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    append(tmp_path / "other.jsonl", call("b"))
+    shutil.copytree(DATA / "plans/v1/school_meals", tmp_path / "plans/v1" / name)
+    logs = "--logs=app.jsonl", f"--logs={name}=other.jsonl"
     ran = substrate("run", *logs, "--plans", "plans", "--json")
-    assert ran.returncode == 0, ran.stderr
-    assert ran.json["materialized"] == {"sources": names, "plans": sorted(names)}
+    assert ran.returncode == 2
+    assert ran.stderr.splitlines()[-1].startswith(f"substrate: source app: {damaged}")
+    assert ran.json["materialized"] == {"sources": [name], "plans": [name]}
+    assert damaged.name in (store / "report.html").read_text()

@@ -4,7 +4,7 @@ import shutil
 
 from tests.support.logs import CHAIN, DATA, after, append, call, table, truncated
 
-AS_OF = ("--as-of", after(hours=1).isoformat())
+AS_OF = after(hours=1)
 SOURCES = ["east", "west"]
 PLANS = ["harbour_ferry", "library_solar"]
 _REFERENCE = """
@@ -26,13 +26,15 @@ def decide(call):
 
 
 class GatedProject:
-    """Two sources and two plans, all named by relative paths."""
+    """Some sources and plans, all named by relative paths."""
 
-    def __init__(self, folder, settings=""):
+    def __init__(self, folder, settings="", sources=SOURCES, plans=PLANS):
         self.folder, self.gate = folder, folder / "gate"
-        for name in SOURCES:
+        self._inputs = 'plans = "plans"\n' if plans else ""
+        for name in sources:
+            self._inputs += f'[sources.{name}]\nlogs = "{name}.jsonl"\nchain = "chain.toml"\n'
             append(folder / f"{name}.jsonl", call("a"), truncated("b"), "{oops\n")
-        for plan in PLANS:
+        for plan in plans:
             for version in ("v2", "v3"):
                 shutil.copytree(DATA / "plans" / version / plan, folder / "plans" / version / plan)
         (folder / "dispatch.py").write_text(_REFERENCE)
@@ -41,13 +43,21 @@ class GatedProject:
         self.config = self.configure("substrate.toml", settings)
 
     def configure(self, file, settings):
-        sources = (f'[sources.{n}]\nlogs = "{n}.jsonl"\nchain = "chain.toml"\n' for n in SOURCES)
-        (self.folder / file).write_text(f'plans = "plans"\n{"".join(sources)}{settings}')
+        (self.folder / file).write_text(self._inputs + settings)
         return self.folder / file
 
     def run(self, store, config=None):
         """The command's arguments."""
-        return "run", "--config", config or self.config, "--store", store, "--json", *AS_OF
+        return (
+            "run",
+            "--config",
+            config or self.config,
+            "--store",
+            store,
+            "--json",
+            "--as-of",
+            AS_OF,
+        )
 
     def close_gate(self):
         self.gate.mkdir()

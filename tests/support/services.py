@@ -45,11 +45,11 @@ def started(command, **options):
                 process.kill()
 
 
-def command(*arguments, env=None, **options):
+def command(*arguments, env=None, program=("-m", "substrate_pipeline"), **options):
     """`substrate`, as a process of its own."""
     environment = {name: value for name, value in os.environ.items() if name != "DAGSTER_HOME"}
     return started(
-        [sys.executable, "-P", "-m", "substrate_pipeline", *arguments],
+        [sys.executable, "-P", *program, *arguments],
         env=environment | (env or {}),
         **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options,
     )
@@ -58,11 +58,6 @@ def command(*arguments, env=None, **options):
 def ended(process):
     output = process.communicate(timeout=PATIENCE_SECONDS)
     return subprocess.CompletedProcess(process.args, process.returncode, *output)
-
-
-def run_command(*arguments, **options):
-    with command(*arguments, **options) as process:
-        return ended(process)
 
 
 def processes_on(store):

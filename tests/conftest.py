@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.quick_dagster import keep_dagsters_records_in_memory
+from tests.support.validation import validate_each_column_once
 
 settings.register_profile(
     "seeded",
@@ -18,6 +20,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+validate_each_column_once()
+# No test cuts the power, so none needs to wait for the disk.
+os.fsync = lambda descriptor: None
+# As the command does, for speed.
+gc.set_threshold(100_000)
+os.environ.setdefault("POLARS_ENGINE_AFFINITY", "in-memory")
 
 
 @pytest.fixture(scope="session")

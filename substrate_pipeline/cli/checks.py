@@ -1,10 +1,7 @@
 """The commands that need no store."""
 
-import gc
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -48,12 +45,12 @@ def verify(
     """Check logs against each provider's contract and your chain."""
     from substrate_pipeline.calls.reading.files.helper_process import standing_by
 
+    # The processes that help to read a large log start while this one imports.
     with standing_by(logs):
-        with _importing():
-            from substrate_pipeline.config import find_config, load_config
-            from substrate_pipeline.findings.baseline import WaiverFiles
-            from substrate_pipeline.pipeline.verify import verify as verify_logs
-            from substrate_pipeline.reports.text.calls import verify_lines
+        from substrate_pipeline.config import find_config, load_config
+        from substrate_pipeline.findings.baseline import WaiverFiles
+        from substrate_pipeline.pipeline.verify import verify as verify_logs
+        from substrate_pipeline.reports.text.calls import verify_lines
 
         settings, now = load_config(find_config(config)), o.moment(as_of)
         waiver_files = WaiverFiles(waivers or settings.waivers, write_baseline)
@@ -62,7 +59,7 @@ def verify(
                 logs, settings, now, waiver_files, chain, against, finished=finished, by=by
             )
     _announce_baseline(waiver_files)
-    o.show(result, as_json, lambda: verify_lines(result, verbose=verbose))
+    o.show(result, as_json, verify_lines(result, verbose=verbose))
     o.exit_on_findings(result.unwaived, strict, fail_on)
 
 
@@ -103,9 +100,8 @@ def audit(
     result = audit_pair(prior, current, digest, waiver_files, o.moment(as_of).date(), levels)
     _announce_baseline(waiver_files)
     if report_json:
-        report_json.parent.mkdir(parents=True, exist_ok=True)
-        report_json.write_text(json.dumps(result.as_json(), indent=2) + "\n", encoding="utf-8")
-    o.show(result, as_json, lambda: audit_lines(result, verbose=verbose))
+        o.write_report(report_json, json.dumps(result.as_json(), indent=2) + "\n")
+    o.show(result, as_json, audit_lines(result, verbose=verbose))
     o.exit_on_findings(result.unwaived, strict, fail_on)
 
 
@@ -132,7 +128,6 @@ def compare(
 ) -> None:
     """Say whether regenerated JSON, YAML or plans got better or worse."""
     formats = {file: o.report_format(file) for file in out or ()}
-    _import_pandera_alone()
     from substrate_pipeline.config import find_config
     from substrate_pipeline.pipeline.compare import compare as compare_versions
     from substrate_pipeline.reports.text.comparison import compare_lines
@@ -143,10 +138,8 @@ def compare(
         from substrate_pipeline.reports import html, junit, markdown
 
         renderers = {"html": html.compare_html, "junit": junit.compare_junit}
-        text = renderers.get(chosen, markdown.compare_markdown)(result)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(text.encode(errors="replace"))
-    o.show(result, as_json, lambda: compare_lines(result, verbose=verbose))
+        o.write_report(file, renderers.get(chosen, markdown.compare_markdown)(result))
+    o.show(result, as_json, compare_lines(result, verbose=verbose))
     o.exit_on_findings(result.unwaived, strict, fail_on)
 
 
@@ -163,17 +156,17 @@ def ledger(
 ) -> None:
     """Write the Prior Signal Ledger of a plan's version, or of a JSON or YAML file."""
     from substrate_pipeline.config import find_config, load_config
-    from substrate_pipeline.plans.api import ledger_claims, ledger_records
-    from substrate_pipeline.plans.discovery import Choice, file_item, is_another_layout
-    from substrate_pipeline.reports.ledger import ledger_markdown, paths_ledger, with_ledger
+    from substrate_pipeline.pipeline.ledger import ledger_markdown, paths_ledger, with_ledger
+    from substrate_pipeline.plans.discovery import Choice, is_another_layout
+    from substrate_pipeline.plans.reading import read_claims, read_paths, read_version
     from substrate_pipeline.store.atomic import replace_file
 
     if not digest and prior.is_file() and is_another_layout(prior):
         layout = Choice.of(load_config(find_config(None)).profile).layout
-        signals = ledger_records(prior, profile=file_item(prior.name, layout).profile)
-        markdown = paths_ledger(signal.name for signal in signals)
+        markdown = paths_ledger(read_paths(prior, layout))
     else:
-        markdown = ledger_markdown(ledger_records(prior), ledger_claims(digest) if digest else ())
+        signals = read_version(prior).signals
+        markdown = ledger_markdown(signals, read_claims(digest) if digest else ())
     if append_to and append_to.suffix.lower() in (".json", ".yaml", ".yml"):
         raise InputError("the ledger goes at the end of the digest, which is Markdown", append_to)
     if append_to:
@@ -202,7 +195,7 @@ def prove(
     proved = proof.prove(load_chain(chain))
     policy = Policy(levels_of(load_config(find_config(None))))
     result = proved.result(totals_of(policy.applied(as_table(proved.findings))))
-    o.show(result, as_json, lambda: proof_lines(result))
+    o.show(result, as_json, proof_lines(result))
     o.exit_on_findings(result.unwaived, strict, fail_on)
 
 
@@ -213,32 +206,9 @@ def print_chain(
     ],
 ) -> None:
     """Print a LiteLLM config as the chain that it stands for."""
-    from substrate_pipeline.chain.chain_file import load_chain
-    from substrate_pipeline.chain.chain_text import as_toml
+    from substrate_pipeline.chain.chain_file import as_toml, load_chain
 
     print(as_toml(load_chain(file)), end="")
-
-
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Spare what is imported from the garbage collector, which would find nothing in it."""
-    gc.disable()
-    try:
-        _import_pandera_alone()
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-def _import_pandera_alone() -> None:
-    """Keep pandera from importing Hypothesis, which takes longer than a small log does."""
-    if "hypothesis" not in sys.modules:
-        sys.modules["hypothesis"] = None  # type: ignore[assignment]
-        try:
-            import pandera.backends.polars.builtin_checks  # noqa: F401
-        finally:
-            del sys.modules["hypothesis"]
 
 
 def _announce_baseline(files: "WaiverFiles") -> None:

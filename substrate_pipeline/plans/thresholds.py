@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from substrate_pipeline.comparing.rules import VALUE_CHANGED
-from substrate_pipeline.comparing.text.amounts import parse_unit, same_amount
+from substrate_pipeline.comparing.text.units import parse_unit, same_amount
 from substrate_pipeline.comparing.text.words import SHORTFALL_WORDS, words
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.plans.changes import FORMULA_CHANGED, Changes
 from substrate_pipeline.plans.model import Gate
+from substrate_pipeline.plans.planexe.files import SIMULATION
 from substrate_pipeline.plans.quantities import Quantity
 from substrate_pipeline.plans.text.formatting import figure, listed, plain, with_unit
 
@@ -75,7 +76,7 @@ class Thresholds:
                     before=plain(old.threshold),
                     after=plain(new.threshold),
                     brief=brief,
-                    **current.place(new.name, file=current.profile.gates_file),
+                    **current.place(new.name, file=SIMULATION),
                 )
 
     def _in_values(self) -> Iterator[Finding]:
@@ -142,7 +143,7 @@ class Thresholds:
         return quantity.role == "margin" and not SHORTFALL_WORDS.intersection(words(name))
 
     def _is_threshold(self, quantity: Quantity) -> bool:
-        """Return whether it is called a limit, or alone faces what is uncertain in a margin."""
+        """Return whether it is called a limit, or is all that a margin sets against an estimate."""
         prior = self.changes.prior
         graph = prior.graph
         if quantity.role != "value":

@@ -68,20 +68,13 @@ _FEWEST_DAYS_FOR_A_TREND = 3
 
 
 @dataclass(frozen=True, slots=True)
-class _Row:
-    verdict: Verdict
-    anchor: str
-    groups: list[selection.FindingGroup] | None
-    """None if the verdict gets only its one line, for lack of room."""
-
-
-@dataclass(frozen=True, slots=True)
 class _Section:
-    """The sources or the plans, worst first."""
+    """The sources or the plans that have a row, worst first."""
 
     lane: Lane
-    rows: list[_Row]
-    most_in_full: int
+    rows: list[Verdict]
+    in_full: set[str]
+    """The names of those that open in full. The others get only their row, for lack of room."""
     left_out: int
 
 
@@ -100,63 +93,59 @@ def html_report(overview: Overview) -> str:
         _section("source", overview.sources, changes, MOST.sources_in_full),
         _section("plan", overview.plans, changes, MOST.plans_in_full),
     ]
-    rows = [row for section in sections for row in section.rows]
-    groups = [group for row in rows for group in row.groups or ()]
-    worst = selection.worst_first(row.verdict for row in rows)
+    in_full = [it for section in sections for it in section.rows if it.name in section.in_full]
+    groups = [group.findings for it in in_full for group in selection.finding_groups(it)]
+    worst = selection.worst_first(verdict for section in sections for verdict in section.rows)
+    anchors = {(v.lane, v.name): f"{v.lane}-{n}" for s in sections for n, v in enumerate(s.rows)}
     ui_url = overview.ui_url or ""
-    unwaived = [incident for incident in overview.incidents if not incident.waived]
-    incidents, further = selection.leading(unwaived, MOST.incidents, MOST.further_incidents)
-    # New errors that find no room are left to the lists, and never folded away.
-    folded = [incident for incident in further if not incident.new_errors][: MOST.further_incidents]
-    page = templates().get_template("report.html")
-    return page.render(
+    return _page(
+        "report.html",
         overview=overview,
+        folder=overview.folder,
         changes=changes,
         tiles=_recent_tiles(overview.since_last_run) | _spend_tiles(overview),
-        incidents=incidents,
-        folded=folded,
-        incidents_left_out=len(further) - len(folded),
-        trends=[row.verdict for row in sections[0].rows if _has_a_trend(row)][: MOST.trends],
+        incidents=[incident for incident in overview.incidents if not incident.waived],
+        trends=[verdict for verdict in in_full if _has_a_trend(verdict)][: MOST.trends],
         sections=[section for section in sections if section.rows],
         worst=worst,
         not_up_to_date=[verdict for verdict in worst if verdict.stale or verdict.failed],
-        anchors={(row.verdict.lane, row.verdict.name): row.anchor for row in rows},
-        findings_per_group=selection.fair_share(groups, MOST.findings),
-        most=MOST,
+        anchors=anchors,
+        share=selection.largest_share(groups, MOST.findings),
         rules=all_rules(),
         ui_url=ui_url if ui_url.startswith(("http://", "https://")) else None,
-        style=_inline("report.css"),
         script=_inline("report.js"),
     )
 
 
 def compare_html(result: CompareResult) -> str:
     """Return a comparison as a page of its own."""
-    groups = selection.finding_groups(result)
-    share = selection.fair_share(groups, MOST.findings)
+    groups = [group.findings for group in selection.finding_groups(result)]
+    share = selection.largest_share(groups, MOST.findings)
     stale = [f"Stale waiver: {wording.waiver_text(it)}" for it in result.stale_waivers]
     notes = [*comparison.not_checked_lines(result), *wording.turned_off(result.rules_off)]
-    page = templates().get_template("compare.html")
-    return page.render(
+    return _page(
+        "compare.html",
         result=result,
+        folder="",
+        script=None,
         status=status_of(result.unwaived, None),
         notes=notes + stale[: MOST.waivers],
-        findings=[finding for group in groups for finding in group.findings[:share]],
-        most=MOST,
-        style=_inline("report.css"),
+        findings=[finding for group in groups for finding in share.of(group)],
     )
+
+
+def _page(template: str, **context: object) -> str:
+    page = templates().get_template(template)
+    return page.render(most=MOST, style=_inline("report.css"), **context)
 
 
 def _section(
     lane: Lane, verdicts: Sequence[Verdict], changes: Sequence[NamedChange], most_in_full: int
 ) -> _Section:
     in_full = selection.worst_and_changed(verdicts, changes, most_in_full)
-    rows = [
-        _Row(v, f"{lane}-{index}", selection.finding_groups(v) if v.name in in_full else None)
-        for index, v in enumerate(selection.worst_first(verdicts))
-        if index < MOST.rows or v.name in in_full
-    ]
-    return _Section(lane, rows, most_in_full, len(verdicts) - len(rows))
+    worst = selection.worst_first(verdicts)
+    rows = [verdict for n, verdict in enumerate(worst) if n < MOST.rows or verdict.name in in_full]
+    return _Section(lane, rows, in_full, len(verdicts) - len(rows))
 
 
 @cache
@@ -218,9 +207,8 @@ def _spend_tiles(overview: Overview) -> dict[str, str]:
     }
 
 
-def _has_a_trend(row: _Row) -> bool:
-    days = row.verdict.days if isinstance(row.verdict, SourceVerdict) else []
-    return row.groups is not None and len(days) >= _FEWEST_DAYS_FOR_A_TREND
+def _has_a_trend(verdict: Verdict) -> bool:
+    return isinstance(verdict, SourceVerdict) and len(verdict.days) >= _FEWEST_DAYS_FOR_A_TREND
 
 
 def _prose(text: str) -> Markup:

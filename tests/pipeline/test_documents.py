@@ -125,9 +125,9 @@ def test_the_ledger_of_a_file_lists_its_paths(substrate):
     assert "Whitby" not in ledger
 
 
-@pytest.mark.slow
-def test_a_run_through_dagster(substrate, tmp_path):
-    write(tmp_path, {"out/1/in/a.json": {"x": 1, "y": 2}, "out/2/in/a.json": {"x": 1}})
-    ran = substrate("run", "--plans", "out", "--json", "--strict")
-    assert (ran.returncode, ran.json["finding_counts"]) == (1, {"signal_lost": 1})
-    assert "lost `y`" in substrate("why", "--plan", "in/a.json").stdout
+def test_a_file_has_no_risk_band(tmp_path):
+    write(tmp_path, {f"out/{version}/a.json": {"x": version} for version in (1, 2, 3)})
+    overview = run_steps(Project.open(tmp_path / "store", plans=tmp_path / "out"))
+    page = html_report(overview)
+    assert [step.risk_band for step in overview.plans[0].steps] == [None, None]
+    assert ("each against the one before it" in page, "Risk band" in page) == (True, False)

@@ -18,7 +18,7 @@ from substrate_pipeline.calls.usage_samples import UsageSamples, traffic_of
 from substrate_pipeline.chain.linking import LINKED_DAYS
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.config import CONFIG_NAME
-from substrate_pipeline.findings.incidents import TALLIES
+from substrate_pipeline.findings.incidents import COUNTED
 from substrate_pipeline.findings.levels import Levels
 from substrate_pipeline.findings.totals import Count, RunningTotals, listed_columns
 from substrate_pipeline.findings.waivers import Policy, hash_of_waivers
@@ -35,6 +35,9 @@ from substrate_pipeline.pipeline.source.changes import (
     call_changes,
     late_findings,
 )
+from substrate_pipeline.pipeline.source.days import (
+    batches_of,
+)
 from substrate_pipeline.pipeline.source.decisions import ChainFile, Decisions
 from substrate_pipeline.pipeline.source.evidence import source_evidence
 from substrate_pipeline.pipeline.source.findings import (
@@ -49,7 +52,7 @@ from substrate_pipeline.pipeline.source.findings import (
 )
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.source.places import relocated, relocated_change
-from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, batches_of, need
+from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need
 from substrate_pipeline.pipeline.verdict import (
     SavedVerdict,
     policy_of,
@@ -68,7 +71,7 @@ _REQUESTS_PER_RULE = 25
 _ATTEMPTS_PER_REQUEST = 20
 LISTED_CLOSED = WorkTable("listed_closed", listed_columns())
 """The first closed findings of each rule, among those that `Closed` counts."""
-CLOSED_TALLIES = WorkTable("closed_tallies", TALLIES)
+CLOSED_TALLIES = WorkTable("closed_tallies", COUNTED)
 """What the incidents of those findings are made from."""
 
 
@@ -176,7 +179,7 @@ def _all_findings(
     old_drift = io.read(SourceFindings, [DRIFT_PART]).filter(pl.col("day") < since)
     undated = pl.concat([bad_lines(io, since, is_open=False), old_drift])
     totals.add(policy.applied(undated), is_open=False)
-    totals = RunningTotals(relocated(totals.tallies, reading), relocated(totals.listed, reading))
+    totals = RunningTotals(relocated(totals.counted, reading), relocated(totals.listed, reading))
     return totals.result(traffic_of(io.read(UsageSamples)))
 
 
@@ -193,10 +196,10 @@ def _closed_days(io: StepIO, since: date, policy: Policy) -> RunningTotals:
         and saved.waivers == _hash_in_force(policy, saved.counts)
     ):
         totals, counted = RunningTotals(io.read(CLOSED_TALLIES), io.read(LISTED_CLOSED)), saved.days
-    for batch in batches_of(io, SourceFindings, days.keys() - counted.keys()):
+    for batch in batches_of(io, days.keys() - counted.keys(), SourceFindings):
         totals.add(policy.applied(io.read(SourceFindings, batch)), is_open=False)
     io.publish(LISTED_CLOSED, totals.listed)
-    io.publish(CLOSED_TALLIES, totals.tallies)
+    io.publish(CLOSED_TALLIES, totals.counted)
     io.save(Closed(days=days, counts=totals.counts, waivers=_hash_in_force(policy, totals.counts)))
     return totals
 

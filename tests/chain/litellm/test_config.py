@@ -5,8 +5,7 @@ import codecs
 import pytest
 
 from substrate_pipeline import InputError, verify_logs
-from substrate_pipeline.chain.chain_file import load_chain
-from substrate_pipeline.chain.chain_text import as_toml
+from substrate_pipeline.chain.chain_file import as_toml, load_chain
 from tests.support.logs import DATA
 
 LOG, CONFIG = DATA / "logs/litellm_router.jsonl", DATA / "litellm.yaml"
@@ -70,6 +69,12 @@ def test_what_no_log_shows_is_named_and_never_resolved(tmp_path, monkeypatch, se
     assert name in {rule.name for rule in chain.rules() if rule.kind == "cannot_tell"}
     assert KEY not in as_toml(chain)
     assert "778" not in as_toml(chain)
+
+
+def test_rules_come_in_one_order_so_that_the_hash_is_the_same_in_every_process(tmp_path):
+    names = ["enable_weighted_failover", "routing_groups", "model_alias_map"]
+    chain = loaded(tmp_path, f"{MODELS % 1}router_settings: {dict.fromkeys(sorted(names), 1)}")
+    assert [rule.name for rule in chain.rules()][-3:] == names
 
 
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))

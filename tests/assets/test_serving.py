@@ -92,7 +92,10 @@ def test_the_graph_shows_a_red_lane_and_one_plan_is_run_again_from_the_browser(
     (folder / "plans/v2/broken/parameters.json").write_text("{oops")
     monkeypatch.setenv("DAGSTER_HOME", str(store / "dagster"))
     ran = substrate("run", "--json").json["materialized"]
-    assert ran == {"sources": ["bad", "good"], "plans": ["broken", "harbour_ferry", "library_solar"]}
+    assert ran == {
+        "sources": ["bad", "good"],
+        "plans": ["broken", "harbour_ferry", "library_solar"],
+    }
 
     file = folder / "plans/v2/harbour_ferry/parameters.json"
     plan = json.loads(file.read_text())

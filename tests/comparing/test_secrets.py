@@ -89,7 +89,9 @@ def test_what_only_speaks_of_a_secret_stays(text):
 
 
 @pytest.mark.slow
-def test_a_run_through_dagster_stores_reports_and_posts_no_secret(substrate, tmp_path):
+def test_a_run_through_dagster_stores_reports_and_posts_no_secret(substrate, tmp_path, monkeypatch):
+    # Dagster's records must be on disk, to be searched too.
+    monkeypatch.setenv("DAGSTER_HOME", str(tmp_path / ".substrate/dagster"))
     for version, secret in (("v1", ONE), ("v2", OTHER), ("v3", "***")):
         (folder := tmp_path / "plans" / version / "in").mkdir(parents=True)
         (folder / "mail.json").write_text(json.dumps({"password": secret, "retries": 3}))

@@ -48,16 +48,8 @@ class GatedProject:
 
     def run(self, store, config=None):
         """The command's arguments."""
-        return (
-            "run",
-            "--config",
-            config or self.config,
-            "--store",
-            store,
-            "--json",
-            "--as-of",
-            AS_OF,
-        )
+        where = "--config", config or self.config, "--store", store
+        return "run", *where, "--json", "--as-of", AS_OF
 
     def close_gate(self):
         self.gate.mkdir()

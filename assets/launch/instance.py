@@ -6,9 +6,6 @@ Celery and the servers' drivers are imported only once the config has asked for 
 import math
 import os
 import shutil
-import sqlite3
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,6 +29,8 @@ _HEADER = "# Written by Substrate on every start. To use settings of your own, s
 _EMBEDDED = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
+    # The UI shows every event of a run, so only its failures need to be printed.
+    "python_logs": {"python_log_level": "WARNING"},
     "compute_logs": {
         "module": "dagster._core.storage.noop_compute_log_manager",
         "class": "NoOpComputeLogManager",
@@ -79,22 +78,6 @@ def open_instance(project: Project) -> dg.DagsterInstance:
         return _instance_in(home)
 
 
-@contextmanager
-def databases_held_open(project: Project) -> Iterator[None]:
-    """Keep an idle connection to each SQLite file that all runs share, which makes runs quicker.
-
-    Dagster connects anew for each event, and SQLite syncs and deletes its write-ahead log whenever
-    the last connection closes.
-    """
-    history = dagster_home(project) / "history"
-    with ExitStack() as stack:
-        for file in filter(Path.exists, (history / "runs.db", history / "runs" / "index.db")):
-            # Dagster's own use of a file that cannot be opened says what is wrong with it.
-            with suppress(sqlite3.Error):
-                stack.enter_context(closing(sqlite3.connect(file))).execute("PRAGMA schema_version")
-        yield
-
-
 def child_environment(project: Project) -> dict[str, str]:
     """Return the variables under which another process finds this instance and these inputs."""
     # Without SUBSTRATE_CONFIG, the definitions audit the inputs that the store remembers.
@@ -136,7 +119,7 @@ def _create_databases(home: Path, settings: bytes) -> None:
     with _instance_in(draft) as instance:
         instance.get_run_records(limit=1)
         instance.get_asset_keys(limit=1)
-    # What a cluster, which keeps its history in Postgres, has left there.
+    # A store that was on a cluster has a folder there already, with no history in it.
     shutil.rmtree(home, ignore_errors=True)
     draft.rename(home)
 

@@ -98,9 +98,11 @@ def test_a_comparison_leads_with_its_incidents_in_its_own_terms(
 
 @pytest.mark.slow
 def test_every_view_agrees_on_what_is_open_and_what_is_new_and_it_is_posted_once(
-    tmp_path, substrate
+    tmp_path, substrate, monkeypatch
 ):
     import dagster as dg
+
+    monkeypatch.setenv("DAGSTER_HOME", home := str(tmp_path / ".substrate/dagster"))
 
     def night(day, *options):
         return substrate("run", "--as-of", after(days=day), *options)
@@ -121,7 +123,6 @@ def test_every_view_agrees_on_what_is_open_and_what_is_new_and_it_is_posted_once
     assert result["materialized"] == {"sources": ["app"], "plans": []}
     [(_, post)] = hook.received
     assert all(it in post for it in (b"2 new errors", b"undocumented_finish_reason"))
-    home = str(tmp_path / ".substrate/dagster")
     with dg.DagsterInstance.from_config(home) as instance:
         key = dg.AssetCheckKey(dg.AssetKey("source_status"), "no_open_error")
         shown = instance.get_latest_asset_check_evaluation_record(key).evaluation.metadata

@@ -17,9 +17,9 @@ from substrate_assets.launch.run_records import (
     partition_of,
 )
 from substrate_assets.workspace import Workspace, register
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.hashes import hash_of
 from substrate_pipeline.config import Schedule
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.history import HISTORY
 from substrate_pipeline.pipeline.lanes import mark_unfinished
 from substrate_pipeline.pipeline.report import publish_report

@@ -6,7 +6,7 @@ import dagster as dg
 
 from substrate_assets.launch.run_records import JOBS, REPORT_JOB
 from substrate_assets.workspace import Workspace
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.base.errors import InputError
 
 with warnings.catch_warnings():
     # Checks with partitions are a preview, on which the pinned range of Dagster is tested.

@@ -13,8 +13,8 @@ from substrate_assets.steps import (
     verdict_check,
     verdict_metadata,
 )
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.comparing.files import MISSING, natural_order
-from substrate_pipeline.errors import InputError
 from substrate_pipeline.pipeline.lanes import subject_of
 from substrate_pipeline.pipeline.plan import steps
 from substrate_pipeline.pipeline.plan.verdict import PLAN_HISTORY, SavedPlanVerdict, open_findings

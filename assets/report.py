@@ -9,7 +9,7 @@ from substrate_assets.partitions import offer_only_what_exists
 from substrate_assets.steps import GROUPS, Result, column_schema, incident_table, problem_check
 from substrate_assets.workspace import Workspace, as_of
 from substrate_pipeline.alerts.webhook import WebhookError
-from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.base.hashes import hash_of
 from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.pipeline.overview import INPUTS, NOT_AUDITED, SCAN_EXPECTED_EVERY, overview
 from substrate_pipeline.pipeline.report import (

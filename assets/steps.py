@@ -9,7 +9,8 @@ import dagster as dg
 import polars as pl
 
 from substrate_assets.workspace import PARTITIONS, Workspace, as_of
-from substrate_pipeline.errors import InputError, StoreError, describe_error
+from substrate_pipeline.base.errors import InputError, StoreError, describe_error
+from substrate_pipeline.base.tables import Table
 from substrate_pipeline.findings.totals import totals_of
 from substrate_pipeline.pipeline.history import changes, describe
 from substrate_pipeline.pipeline.lanes import GRAPHS, after_step, unfinished
@@ -25,7 +26,6 @@ from substrate_pipeline.results.findings import FindingTotals, Incident, Severit
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.results.verdicts import Verdict
 from substrate_pipeline.store.partition import Partition
-from substrate_pipeline.tables import Table
 
 # mypy needs the type's argument, but with it Dagster refuses an asset that has checks.
 if TYPE_CHECKING:

@@ -13,6 +13,8 @@ import typer
 from pydantic.fields import FieldInfo
 
 from substrate_pipeline import config
+from substrate_pipeline.base.records import Record
+from substrate_pipeline.base.settings import Settings
 from substrate_pipeline.calls import formats as built_in_formats
 from substrate_pipeline.calls.contracts import ModelContract
 from substrate_pipeline.calls.fields import LOGGED, STORED
@@ -28,13 +30,11 @@ from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.findings.waivers import Waiver
 from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.pipeline.report import AuditReport
-from substrate_pipeline.records import Record
 from substrate_pipeline.results.calls import ProofResult, VerifyResult
 from substrate_pipeline.results.comparison import CompareResult
 from substrate_pipeline.results.history import OpenFindings, WhyResult
 from substrate_pipeline.results.plans import AuditResult
 from substrate_pipeline.results.verdicts import RunResult
-from substrate_pipeline.settings import Settings
 from substrate_pipeline.store.store import FORMAT
 from substrate_pipeline.symptoms.own_checks import OwnCheck
 

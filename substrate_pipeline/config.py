@@ -11,14 +11,14 @@ from zoneinfo import ZoneInfo
 import pydantic
 from pydantic import Field
 
+from substrate_pipeline.base.errors import InputError, did_you_mean
+from substrate_pipeline.base.files import read_text, read_toml
+from substrate_pipeline.base.settings import Settings, Several
 from substrate_pipeline.calls.contracts import ModelContract, Provider
 from substrate_pipeline.calls.formats import UserFormat
 from substrate_pipeline.calls.logs import is_url, require_local
 from substrate_pipeline.calls.prices import Price
-from substrate_pipeline.errors import InputError, did_you_mean
-from substrate_pipeline.files import read_text, read_toml
 from substrate_pipeline.findings.levels import WrittenLevels
-from substrate_pipeline.settings import Settings, Several
 from substrate_pipeline.symptoms.own_checks import OwnCheck
 
 CONFIG_NAME = "substrate.toml"

@@ -2,8 +2,8 @@ from datetime import time
 
 import pytest
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.config import load_config
-from substrate_pipeline.errors import InputError
 
 TEXT = 'provider = "vLLM"\nopen_days = 3\n[sources.app]\nlogs = "logs/*.jsonl"\n'
 

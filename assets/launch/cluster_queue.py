@@ -28,8 +28,8 @@ from substrate_assets.launch.run_records import (
     problem_of,
     stop_on_worker,
 )
+from substrate_pipeline.base.errors import StoreError
 from substrate_pipeline.config import Cluster
-from substrate_pipeline.errors import StoreError
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.atomic import replace_file
 

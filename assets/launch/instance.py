@@ -15,9 +15,9 @@ import dagster as dg
 import sqlalchemy
 import yaml
 
+from substrate_pipeline.base.errors import InputError, StoreError
+from substrate_pipeline.base.hashes import hash_of
 from substrate_pipeline.config import Cluster
-from substrate_pipeline.errors import InputError, StoreError
-from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.lanes import open_for_writing
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.atomic import replace_file

@@ -13,7 +13,7 @@ from typing import TextIO
 import yaml
 
 from substrate_assets.launch.instance import child_environment, dagster_home
-from substrate_pipeline.errors import StoreError
+from substrate_pipeline.base.errors import StoreError
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.atomic import replace_file
 

@@ -33,7 +33,7 @@ from substrate_assets.launch.run_records import (
     problem_of,
 )
 from substrate_assets.workspace import AS_OF_TAG, Workspace, register
-from substrate_pipeline.errors import StoreError
+from substrate_pipeline.base.errors import StoreError
 from substrate_pipeline.pipeline.lanes import mark_unfinished
 from substrate_pipeline.pipeline.scan import record_scan, scan
 from substrate_pipeline.project import Project

@@ -21,7 +21,7 @@ from substrate_assets.launch.process_locks import ProcessLocks
 from substrate_assets.launch.programs import DEFINITIONS, LOCATION, Program, write_workspace
 from substrate_assets.launch.run_records import JOBS, fail_orphaned_runs
 from substrate_assets.workspace import Workspace, register
-from substrate_pipeline.errors import InputError, StoreError, describe_os_error
+from substrate_pipeline.base.errors import InputError, StoreError, describe_os_error
 from substrate_pipeline.pipeline.scan import scan
 from substrate_pipeline.project import Project
 

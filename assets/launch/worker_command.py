@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 import dagster as dg
 
 from substrate_assets.launch.process_locks import CLI_TAG, ProcessLocks, is_held
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.store.store import Store
 
 if TYPE_CHECKING:

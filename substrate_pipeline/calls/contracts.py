@@ -9,9 +9,9 @@ from typing import Annotated, Literal
 import polars as pl
 import pydantic
 
+from substrate_pipeline.base.errors import did_you_mean
+from substrate_pipeline.base.settings import Settings, Several
 from substrate_pipeline.calls.model_names import fits_any
-from substrate_pipeline.errors import did_you_mean
-from substrate_pipeline.settings import Settings, Several
 
 Finish = Literal["stop", "length", "tool_call", "filtered", "error", "other"]
 Counted = Literal["inside", "added", "usually_inside", "usually_added"]

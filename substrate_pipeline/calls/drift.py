@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.base.tables import Table, holds
 from substrate_pipeline.findings.finding import Rule
 from substrate_pipeline.results.calls import DriftCounts
-from substrate_pipeline.tables import Table, holds
 
 BASELINE = timedelta(days=28)
 LONGEST_PAUSE = timedelta(days=7)

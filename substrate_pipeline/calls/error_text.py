@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from http import HTTPStatus
 from pathlib import Path
 
-from substrate_pipeline.masking import MASK, masked
+from substrate_pipeline.base.masking import MASK, masked
 
 LONGEST_ERROR = 200
 GAP = "…"

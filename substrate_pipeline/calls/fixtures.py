@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.base.tables import Table, holds
 from substrate_pipeline.calls.fields import STORED, Field
-from substrate_pipeline.tables import Table, holds
 
 
 def _column(field: Field) -> Any:

@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Protocol
 from urllib.parse import quote, unquote_to_bytes
 
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.files import file_signature, path_text, signature_of
+from substrate_pipeline.base.records import Record
 from substrate_pipeline.calls import s3
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import file_signature, path_text, signature_of
-from substrate_pipeline.records import Record
 
 _COMPRESSED = r"\.(?:gz|xz|bz2|zstd?)"
 _ROTATED = rf"([.-]\d[\d_.-]*)?({_COMPRESSED})?"

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import polars as pl
 import pydantic
 
+from substrate_pipeline.base.errors import did_you_mean
+from substrate_pipeline.base.settings import Settings
 from substrate_pipeline.calls.error_classes import HAS_FAILED
 from substrate_pipeline.calls.model_names import fits
 from substrate_pipeline.calls.price_list import Route, Terms, list_price
 from substrate_pipeline.calls.reading.listed_counts import STEP_SUMS
-from substrate_pipeline.errors import did_you_mean
-from substrate_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice

@@ -8,15 +8,15 @@ from pathlib import Path
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.tables import Table, holds
 from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.calls.logs import kind_suffix
 from substrate_pipeline.calls.reading.batch import LINE_KINDS
 from substrate_pipeline.calls.reading.log_file import MOST_REJECTS, FileReading
 from substrate_pipeline.calls.reading.other_rows import OtherRowsSeen
-from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.results.calls import LineCounts
-from substrate_pipeline.tables import Table, holds
 
 UNREADABLE_LINE = Rule(
     "unreadable_line",

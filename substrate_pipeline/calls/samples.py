@@ -6,12 +6,12 @@ from typing import Annotated
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.base.tables import Table, Timestamp, holds
 from substrate_pipeline.calls.checks import CHECKS
 from substrate_pipeline.calls.model_names import MODEL
 from substrate_pipeline.calls.values import FINISHES
 from substrate_pipeline.findings.totals import commonest_first
 from substrate_pipeline.results.calls import CallTotals, CheckCounts, ContractCounts
-from substrate_pipeline.tables import Table, Timestamp, holds
 
 MODEL_OR_UNNAMED = MODEL.fill_null("(unnamed)")
 BIN = ("day", "model", "served_model", "contract", "finish_reason", "finish", "failed")

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from substrate_pipeline.base.masking import masked
 from substrate_pipeline.calls.distinct_rows import map_rows
 from substrate_pipeline.calls.fields import TAG
-from substrate_pipeline.masking import masked
 
 _HOLDERS = (
     *("", "metadata.", "tags.", "labels.", "extra.", "extra.metadata.", "request."),

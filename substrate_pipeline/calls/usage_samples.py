@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.base.tables import Table, holds
 from substrate_pipeline.calls.distinct_rows import map_rows
 from substrate_pipeline.calls.samples import MODEL_OR_UNNAMED, log_sums
 from substrate_pipeline.findings.concentration import Traffic, by_facet, concentration, facets
 from substrate_pipeline.findings.totals import commonest_first
 from substrate_pipeline.results.calls import Breakdown, HotSpot
-from substrate_pipeline.tables import Table, holds
 
 BIN = ("day", "model", "tags", "finish_reason", "ending")
 UNTAGGED = "(none)"

@@ -11,10 +11,10 @@ from typing import get_args
 import polars as pl
 import xxhash
 
+from substrate_pipeline.base.dates import parse_moment
 from substrate_pipeline.calls.contracts import Finish
 from substrate_pipeline.calls.error_classes import ERROR_CLASSES
 from substrate_pipeline.calls.error_text import GAP
-from substrate_pipeline.dates import parse_moment
 
 FINISHES: tuple[str, ...] = get_args(Finish)
 MAX_COUNT = 10**12

@@ -9,11 +9,11 @@ from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
+from substrate_pipeline.base.errors import did_you_mean
 from substrate_pipeline.chain.fields import FIELDS, WRITABLE, Side
 from substrate_pipeline.chain.groups import NO_GROUPS, Groups
 from substrate_pipeline.chain.rules.base import BuiltIn, ChainRule
 from substrate_pipeline.chain.user_function import UserFunction
-from substrate_pipeline.errors import did_you_mean
 
 Step = tuple[ChainRule, ...]
 """Rules that see the same input. Most steps hold one."""

@@ -8,6 +8,9 @@ from typing import Any
 import pydantic
 import tomli_w
 
+from substrate_pipeline.base.errors import InputError, did_you_mean
+from substrate_pipeline.base.files import read_toml
+from substrate_pipeline.base.settings import Settings
 from substrate_pipeline.chain.chain import Chain, Step, type_errors
 from substrate_pipeline.chain.fields import WRITABLE, Side
 from substrate_pipeline.chain.groups import Groups
@@ -15,9 +18,6 @@ from substrate_pipeline.chain.rules import built_ins
 from substrate_pipeline.chain.rules.base import ChainRule, Text, Texts
 from substrate_pipeline.chain.rules.custom import NO_BOUND, CustomRule
 from substrate_pipeline.chain.user_function import load_function
-from substrate_pipeline.errors import InputError, did_you_mean
-from substrate_pipeline.files import read_toml
-from substrate_pipeline.settings import Settings
 
 Tables = list[dict[str, Any]]
 

@@ -8,12 +8,12 @@ from typing import Any
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.base.tables import Table, holds
 from substrate_pipeline.chain.chain import Chain, short_hash
 from substrate_pipeline.chain.chain_file import parse_chain
 from substrate_pipeline.chain.fields import FIELDS, WRITABLE
 from substrate_pipeline.chain.rules import built_ins
 from substrate_pipeline.chain.rules.custom import CustomRule
-from substrate_pipeline.tables import Table, holds
 
 # The prefix of a group's key in `chain_settings`. It cannot clash, as rules' names are lower case.
 _GROUP = "Group "

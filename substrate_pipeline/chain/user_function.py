@@ -11,8 +11,8 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
+from substrate_pipeline.base.errors import InputError, did_you_mean
 from substrate_pipeline.chain.fields import Call
-from substrate_pipeline.errors import InputError, did_you_mean
 
 
 @dataclass(frozen=True)

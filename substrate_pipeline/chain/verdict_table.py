@@ -5,8 +5,8 @@ from typing import Any
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.base.tables import Table, Timestamp, holds
 from substrate_pipeline.chain.fields import DECISIONS, MAX_BUDGET
-from substrate_pipeline.tables import Table, Timestamp, holds
 
 COMPARISONS = ("matched", "mismatched", "not_checked")
 OUTCOME_MEANINGS = {

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.files import read_text
 from substrate_pipeline.cli import options as o
 from substrate_pipeline.cli.progress_bar import progress_bar
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import read_text
 from substrate_pipeline.reports.formatting import counted, printable
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from substrate_pipeline.base.errors import InputError, StoreError, describe_error
 from substrate_pipeline.cli import checks, pipeline
-from substrate_pipeline.errors import InputError, StoreError, describe_error
 from substrate_pipeline.reports.formatting import printable
 
 app = typer.Typer(

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.reports.formatting import printable
 
 if TYPE_CHECKING:
-    from substrate_pipeline.records import Record
+    from substrate_pipeline.base.records import Record
     from substrate_pipeline.results.findings import Unwaived
 
 REPORT_ENDINGS = {".html": "html", ".htm": "html", ".md": "markdown", ".xml": "junit"}
@@ -107,7 +107,7 @@ def exit_on_findings(
 
 def moment(as_of: str | None) -> datetime:
     """Return the time that `--as-of` names, or now."""
-    from substrate_pipeline.dates import parse_moment
+    from substrate_pipeline.base.dates import parse_moment
 
     try:
         at = parse_moment(as_of) if as_of else datetime.now(UTC)

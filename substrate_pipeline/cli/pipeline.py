@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from substrate_pipeline.base.errors import InputError, StoreError
 from substrate_pipeline.cli import options as o
 from substrate_pipeline.cli.progress_bar import progress_bar
-from substrate_pipeline.errors import InputError, StoreError
 from substrate_pipeline.reports.formatting import counted, printable
 
 if TYPE_CHECKING:

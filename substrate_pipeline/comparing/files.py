@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.comparing.rules import FILE_MISSING
-from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import Finding
 
 MISSING = "it is missing from this version"

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 import pydantic
 from pydantic import Field
 
-from substrate_pipeline.settings import Settings, Several
+from substrate_pipeline.base.settings import Settings, Several
 
 _WILDCARDS = {"**.": r"(?:.*\.)?", "**": ".*", "*": r"[^.\[\]]*"}
 _WILDCARDS |= dict.fromkeys(("[*]", "[]"), r"\[[^\]]*\]")

@@ -10,11 +10,11 @@ from typing import Any
 
 import yaml
 
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.files import parse_json
+from substrate_pipeline.base.yaml_trees import Build, Limit, Node, yaml_documents
 from substrate_pipeline.comparing.text.json_lines import JsonPath, json_lines
 from substrate_pipeline.comparing.values import Number, levels, value_at
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import parse_json
-from substrate_pipeline.yaml_trees import Build, Limit, Node, yaml_documents
 
 ENDINGS = (".json", ".yaml", ".yml")
 MAX_CHARACTERS = 16_000_000

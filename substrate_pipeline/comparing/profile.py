@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.comparing.files import File, Parser, VersionFiles, checked_file
 from substrate_pipeline.comparing.secrets import sealed
-from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.results.comparison import Measure, PairTally, ValueDifference
 

@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import polars as pl
 import yaml
 
+from substrate_pipeline.base.masking import may_hold_a_secret, with_secrets_replaced
+from substrate_pipeline.base.yaml_trees import Node
 from substrate_pipeline.comparing.embedded import has_a_mask, is_a_mask, is_a_placeholder
 from substrate_pipeline.comparing.files import File
 from substrate_pipeline.comparing.parsing import is_json, yaml_nodes
 from substrate_pipeline.comparing.text.json_lines import JSON_TOKEN
 from substrate_pipeline.comparing.values import ID_WORDS, is_empty, is_random_id, name_words
-from substrate_pipeline.masking import may_hold_a_secret, with_secrets_replaced
-from substrate_pipeline.yaml_trees import Node
 
 _SEAL = re.compile(r"‹secret-(\d+)›")
 SEALED_APART = "‹secret-0"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.comparing.document import Document
 from substrate_pipeline.comparing.prose import is_prose
 from substrate_pipeline.comparing.text.json_lines import JsonPath
@@ -20,7 +21,6 @@ from substrate_pipeline.comparing.values import (
     leaves,
     meaning,
 )
-from substrate_pipeline.errors import InputError
 
 MAX_SOURCE_CHARACTERS = 2_000_000
 # The share of its subject that a source must repeat of prose, which may be a paraphrase.

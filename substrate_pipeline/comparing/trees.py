@@ -9,8 +9,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from substrate_pipeline.errors import InputError, describe_os_error
-from substrate_pipeline.files import (
+from substrate_pipeline.base.errors import InputError, describe_os_error
+from substrate_pipeline.base.files import (
     MAX_FILE_BYTES,
     TOO_LARGE,
     as_text,

@@ -11,10 +11,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
+from substrate_pipeline.base.dates import readings
 from substrate_pipeline.comparing.text.json_lines import JsonPath
 from substrate_pipeline.comparing.text.numbers import exact_amount
 from substrate_pipeline.comparing.text.words import words
-from substrate_pipeline.dates import readings
 
 
 class Number(str):

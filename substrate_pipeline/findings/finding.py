@@ -8,8 +8,8 @@ from typing import Any, Literal
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.base.tables import Table, holds
 from substrate_pipeline.results.findings import Severity
-from substrate_pipeline.tables import Table, holds
 
 Repair = Literal["subject", "carrier", "file", "nothing"]
 """The signal that a finding is about, a signal that carries its claim, the file that it misses, or

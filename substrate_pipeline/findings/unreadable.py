@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.findings.finding import Finding, Rule
 
 UNREADABLE_INPUT = Rule(

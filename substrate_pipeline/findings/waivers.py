@@ -10,12 +10,12 @@ from typing import Annotated, Any
 import polars as pl
 import pydantic
 
-from substrate_pipeline.files import file_signature, read_toml
+from substrate_pipeline.base.files import file_signature, read_toml
+from substrate_pipeline.base.hashes import hash_of
+from substrate_pipeline.base.settings import Day, Settings
 from substrate_pipeline.findings.finding import as_json
 from substrate_pipeline.findings.levels import Levels, leveled
-from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.results.findings import StaleWaiver
-from substrate_pipeline.settings import Day, Settings
 
 _Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
 _MATCH = dict.fromkeys(

@@ -3,9 +3,9 @@
 from datetime import date
 from pathlib import Path
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.catalog import is_for
 from substrate_pipeline.config import load_config
-from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.baseline import WaiverFiles
 from substrate_pipeline.findings.finding import as_table
 from substrate_pipeline.findings.levels import Levels, turned_off

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from substrate_pipeline.errors import StoreError
+from substrate_pipeline.base.errors import StoreError
 from substrate_pipeline.pipeline.lanes import GRAPHS, unfinished
 from substrate_pipeline.pipeline.receipts import Receipts
 from substrate_pipeline.pipeline.report import alerts_sent

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import polars as pl
 
+from substrate_pipeline.base.tables import with_all_columns
 from substrate_pipeline.findings.finding import Findings
 from substrate_pipeline.findings.incidents import OPENED
 from substrate_pipeline.findings.levels import Levels, leveled, turned_off
 from substrate_pipeline.pipeline.history import HISTORY, NOT_CHECKED, SUPERSEDED
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store.products import Readable, WorkTable
-from substrate_pipeline.tables import with_all_columns
 
 REPAIRED = "repaired"
 KEPT_OPEN = " (kept open: nothing shows that it was repaired)"

@@ -6,9 +6,9 @@ from typing import Annotated
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.base.tables import Table, Timestamp, holds, with_all_columns
 from substrate_pipeline.results.history import Change, ChangeCounts, ChangeItem, Headline, Lane
 from substrate_pipeline.store.partition import Partition
-from substrate_pipeline.tables import Table, Timestamp, holds, with_all_columns
 
 LEVELS = ("verdict", "finding", "call", "signal")
 CLOSED, SUPERSEDED, NOT_CHECKED = ENDINGS = ("closed", "superseded", "not checked")

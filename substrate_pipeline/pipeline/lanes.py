@@ -6,7 +6,8 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from substrate_pipeline.errors import InputError, describe_error
+from substrate_pipeline.base.errors import InputError, describe_error
+from substrate_pipeline.base.records import Record
 from substrate_pipeline.pipeline.plan import steps as plan
 from substrate_pipeline.pipeline.plan.verdict import PLAN_HISTORY
 from substrate_pipeline.pipeline.receipts import outdated_steps, run_step
@@ -15,7 +16,6 @@ from substrate_pipeline.pipeline.source.ingest import error_words
 from substrate_pipeline.pipeline.source.verdict import SOURCE_HISTORY
 from substrate_pipeline.pipeline.steps import AnyStep, Graph, Subject
 from substrate_pipeline.project import Project
-from substrate_pipeline.records import Record
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store.migrations import upgrade, upgraded_copy
 from substrate_pipeline.store.partition import Partition

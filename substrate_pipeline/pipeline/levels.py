@@ -1,8 +1,8 @@
 """The config's `[rules]`, checked against the rules that exist."""
 
+from substrate_pipeline.base.errors import InputError, did_you_mean
 from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.config import CONFIG_NAME, Config
-from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.findings.levels import Levels
 
 

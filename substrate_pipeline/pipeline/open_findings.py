@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from substrate_pipeline.base.errors import InputError, did_you_mean
 from substrate_pipeline.catalog import all_rules
-from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.findings.totals import as_listed
 from substrate_pipeline.pipeline.endings import seen
 from substrate_pipeline.pipeline.overview import new_marked

@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from substrate_pipeline.errors import StoreError
+from substrate_pipeline.base.errors import StoreError
 from substrate_pipeline.findings.baseline import baseline
 from substrate_pipeline.findings.totals import commonest_first
 from substrate_pipeline.findings.unreadable import UNREADABLE_INPUT

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 from pydantic import Field
 
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.hashes import hash_of
+from substrate_pipeline.base.records import Moment, Record
 from substrate_pipeline.pipeline.steps import AnyStep, Graph, Occasion, StepIO, Subject
-from substrate_pipeline.records import Moment, Record
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.products import Saved
 

@@ -9,6 +9,7 @@ import pandera.polars as pa
 import polars as pl
 
 from substrate_pipeline.alerts.webhook import WebhookError, post_changes
+from substrate_pipeline.base.tables import Table, holds
 from substrate_pipeline.pipeline.overview import overview
 from substrate_pipeline.pipeline.scan import record_scan
 from substrate_pipeline.pipeline.source.changes import CHAIN, CONTRACT
@@ -27,7 +28,6 @@ from substrate_pipeline.results.verdicts import Overview, Verdict
 from substrate_pipeline.store import parquet
 from substrate_pipeline.store.atomic import replace_file
 from substrate_pipeline.store.store import Store
-from substrate_pipeline.tables import Table, holds
 
 REPORT_VERSION = 1
 

@@ -7,16 +7,16 @@ from typing import Any
 
 from pydantic import Field
 
+from substrate_pipeline.base.errors import InputError, StoreError
+from substrate_pipeline.base.records import Moment, Record
 from substrate_pipeline.comparing.files import natural_order
 from substrate_pipeline.comparing.rules import FILE_MISSING
-from substrate_pipeline.errors import InputError, StoreError
 from substrate_pipeline.findings.waivers import Waiver, read_waivers
 from substrate_pipeline.pipeline.lanes import GRAPHS, subject_of, unfinished
 from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.pipeline.plan.verdict import SavedPlanVerdict
 from substrate_pipeline.pipeline.receipts import outdated_steps
 from substrate_pipeline.project import Project, plans_of
-from substrate_pipeline.records import Moment, Record
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Store

@@ -10,9 +10,10 @@ from typing import Any, Generic, TypeVar, cast
 
 import polars as pl
 
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.hashes import hash_of
+from substrate_pipeline.base.tables import InvalidTableError, Table
 from substrate_pipeline.config import Config, Source
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.store.parquet import Part
 from substrate_pipeline.store.products import (
     WHOLE,
@@ -25,7 +26,6 @@ from substrate_pipeline.store.products import (
     Writable,
     name_of,
 )
-from substrate_pipeline.tables import InvalidTableError, Table
 
 S = TypeVar("S")
 

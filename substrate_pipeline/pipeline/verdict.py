@@ -10,6 +10,8 @@ from typing import Any
 import polars as pl
 from pydantic import Field
 
+from substrate_pipeline.base.hashes import hash_of
+from substrate_pipeline.base.records import Moment
 from substrate_pipeline.findings.concentration import Traffic
 from substrate_pipeline.findings.levels import Levels, turned_off
 from substrate_pipeline.findings.totals import totals_of
@@ -19,11 +21,9 @@ from substrate_pipeline.findings.waivers import (
     hash_of_waivers,
     read_waivers,
 )
-from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.endings import SEEN_FINDINGS, Evidence, settle
 from substrate_pipeline.pipeline.history import HISTORY, History, as_rows, describe
 from substrate_pipeline.pipeline.steps import StepIO
-from substrate_pipeline.records import Moment
 from substrate_pipeline.reports.formatting import counted
 from substrate_pipeline.results.findings import FindingTotals
 from substrate_pipeline.results.history import Cause, Headline, Lane

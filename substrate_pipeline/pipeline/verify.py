@@ -8,6 +8,8 @@ from datetime import date, datetime
 from functools import partial
 from pathlib import Path
 
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.files import path_text
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.logs import find_logs, source_name, storage_of
 from substrate_pipeline.calls.tags import name_of
@@ -16,8 +18,6 @@ from substrate_pipeline.catalog import is_for
 from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.what_if import what_if
 from substrate_pipeline.config import Config, Source
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import path_text
 from substrate_pipeline.findings.baseline import WaiverFiles
 from substrate_pipeline.findings.levels import turned_off
 from substrate_pipeline.findings.totals import RunningTotals

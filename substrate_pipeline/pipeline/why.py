@@ -4,13 +4,13 @@ from datetime import date
 
 import polars as pl
 
+from substrate_pipeline.base.errors import InputError, did_you_mean
 from substrate_pipeline.calls.checks import with_extensions
 from substrate_pipeline.calls.fixtures import CallFixtures, call_subject
 from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.linking import link_days
 from substrate_pipeline.chain.trace import trace
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
-from substrate_pipeline.errors import InputError, did_you_mean
 from substrate_pipeline.findings.totals import as_listed
 from substrate_pipeline.pipeline.history import changes, describe
 from substrate_pipeline.pipeline.lanes import subject_of

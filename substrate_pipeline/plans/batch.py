@@ -4,14 +4,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from posixpath import dirname
 
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.files import path_text, read_text
 from substrate_pipeline.comparing.causes import with_causes
 from substrate_pipeline.comparing.files import file_missing
 from substrate_pipeline.comparing.generic import Generic
 from substrate_pipeline.comparing.profile import Compared, Profile, Texts
 from substrate_pipeline.comparing.support import parse_source
 from substrate_pipeline.comparing.trees import Target, open_target
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import path_text, read_text
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import unreadable, unreadable_file
 from substrate_pipeline.plans.discovery import (

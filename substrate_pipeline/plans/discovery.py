@@ -8,13 +8,13 @@ from pathlib import Path, PurePosixPath
 from posixpath import basename, dirname, join
 from typing import NamedTuple
 
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.files import path_text, read_text, read_toml
 from substrate_pipeline.comparing.generic import Generic
 from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.comparing.parsing import ENDINGS, parse_document
 from substrate_pipeline.comparing.profile import Profile, Texts
 from substrate_pipeline.comparing.trees import Folder, Target, Tree
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import path_text, read_text, read_toml
 from substrate_pipeline.plans.planexe.files import SECTIONS, parse_parameters
 from substrate_pipeline.plans.profile import PLANEXE, PlanExe
 

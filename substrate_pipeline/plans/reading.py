@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
+from substrate_pipeline.base.files import path_text, read_text
 from substrate_pipeline.comparing.generic import Generic
 from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.comparing.profile import Profile, Texts
 from substrate_pipeline.comparing.trees import Folder
-from substrate_pipeline.files import path_text, read_text
 from substrate_pipeline.plans.audit import PairAudit, audit_pair
 from substrate_pipeline.plans.discovery import Item, read_items
 from substrate_pipeline.plans.plan_version import PlanVersion

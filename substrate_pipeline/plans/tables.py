@@ -3,8 +3,8 @@
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.base.tables import Table, holds
 from substrate_pipeline.plans.model import BAND_FLOORS, FATES, KINDS, STATUSES
-from substrate_pipeline.tables import Table, holds
 
 _NOT_EMPTY = {"min_value": 1}
 

@@ -9,6 +9,9 @@ from posixpath import basename
 
 import polars as pl
 
+from substrate_pipeline.base.errors import InputError, describe_os_error
+from substrate_pipeline.base.files import path_text
+from substrate_pipeline.base.hashes import hash_of
 from substrate_pipeline.comparing.files import MISSING, File, natural_order
 from substrate_pipeline.comparing.generic import Generic
 from substrate_pipeline.comparing.layout import Layout
@@ -16,9 +19,6 @@ from substrate_pipeline.comparing.parsing import ENDINGS
 from substrate_pipeline.comparing.profile import Profile
 from substrate_pipeline.comparing.secrets import sealed
 from substrate_pipeline.comparing.trees import Folder, Target, Tree, history
-from substrate_pipeline.errors import InputError, describe_os_error
-from substrate_pipeline.files import path_text
-from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.plans.discovery import (
     Choice,
     Item,

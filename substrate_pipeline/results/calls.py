@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from substrate_pipeline.records import Record
+from substrate_pipeline.base.records import Record
 from substrate_pipeline.results.findings import FindingTotals, StaleWaiver
 
 

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, JsonValue
 
-from substrate_pipeline.records import Moment, Record
+from substrate_pipeline.base.records import Moment, Record
 
 Severity = Literal["error", "warning"]
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from substrate_pipeline.records import Moment, Record
+from substrate_pipeline.base.records import Moment, Record
 from substrate_pipeline.results.findings import Incident, ListedFinding, Severity
 
 Lane = Literal["source", "plan"]

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from substrate_pipeline.records import Record
+from substrate_pipeline.base.records import Record
 from substrate_pipeline.results.findings import FindingTotals, StaleWaiver
 
 BANDS = ("doom", "fragile", "marginal", "viable")

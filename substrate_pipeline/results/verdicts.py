@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from substrate_pipeline.records import Moment, Record
+from substrate_pipeline.base.records import Moment, Record
 from substrate_pipeline.results.calls import SourceTotals
 from substrate_pipeline.results.comparison import Comparison, PairTally
 from substrate_pipeline.results.findings import FindingTotals, Incident, StaleWaiver, Unwaived

@@ -8,10 +8,10 @@ from typing import cast
 
 import polars as pl
 
-from substrate_pipeline.errors import StoreError
+from substrate_pipeline.base.errors import StoreError
+from substrate_pipeline.base.tables import null_literals
 from substrate_pipeline.store.parquet import Part
 from substrate_pipeline.store.products import WHOLE, AnyTable, R, Saved
-from substrate_pipeline.tables import null_literals
 
 ROWS_IN_MEMORY = 1_200_000
 """The most rows of one table that are held before all of them move to disk."""

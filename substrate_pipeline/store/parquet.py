@@ -10,7 +10,7 @@ import orjson
 import polars as pl
 import xxhash
 
-from substrate_pipeline.errors import StoreError
+from substrate_pipeline.base.errors import StoreError
 
 _KEY = "substrate"
 _PLACEHOLDER = "<the digest of this file's data>"

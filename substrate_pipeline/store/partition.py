@@ -13,14 +13,14 @@ import polars as pl
 import pydantic
 import xxhash
 
-from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.base.hashes import hash_of
+from substrate_pipeline.base.tables import Table, with_all_columns
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store import parquet
 from substrate_pipeline.store.atomic import Transaction, finish_commit, is_committing
 from substrate_pipeline.store.parquet import Part
 from substrate_pipeline.store.products import WHOLE, AnyTable, Product, R, Saved, WorkTable, name_of
 from substrate_pipeline.store.store import State, Store, damaged
-from substrate_pipeline.tables import Table, with_all_columns
 
 # Not `.parquet`, so that a glob over the whole store finds only the public tables.
 WORK_SUFFIX = ".work"

@@ -7,9 +7,9 @@ from typing import ClassVar, Protocol, TypeVar
 
 import polars as pl
 
-from substrate_pipeline.records import Record
+from substrate_pipeline.base.records import Record
+from substrate_pipeline.base.tables import Table
 from substrate_pipeline.store.parquet import Part
-from substrate_pipeline.tables import Table
 
 WHOLE = "all"
 """The name of the only part of a table that is not split by day."""

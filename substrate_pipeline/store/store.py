@@ -9,7 +9,7 @@ import orjson
 import pydantic
 from filelock import FileLock
 
-from substrate_pipeline.errors import StoreError
+from substrate_pipeline.base.errors import StoreError
 from substrate_pipeline.store.atomic import replace_file
 
 FORMAT = 3

@@ -5,13 +5,13 @@ from typing import Literal
 import polars as pl
 import pydantic
 
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.settings import Settings
 from substrate_pipeline.calls.error_classes import HAS_FAILED
 from substrate_pipeline.calls.fields import STORED
 from substrate_pipeline.chain.rules.base import Name, Text
 from substrate_pipeline.chain.rules.sql import first_line, parse_sql
-from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import Rule
-from substrate_pipeline.settings import Settings
 from substrate_pipeline.symptoms.symptom import Observed, observed
 
 

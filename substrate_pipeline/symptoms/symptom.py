@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import pandera.polars as pa
 import polars as pl
 
+from substrate_pipeline.base.tables import Table
 from substrate_pipeline.calls.fixtures import call_subject
 from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.calls.model_names import MODEL
 from substrate_pipeline.findings.finding import Findings, Rule
-from substrate_pipeline.tables import Table
 
 
 class CallSymptoms(Table):

@@ -25,7 +25,7 @@ from substrate_assets.launch import cluster_queue
 from substrate_assets.launch.instance import with_certificate_check
 from substrate_assets.launch.process_locks import ProcessLocks
 from substrate_assets.launch.run_records import CELERY_TASK_TAG
-from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.base.hashes import hash_of
 from substrate_pipeline.pipeline.lanes import unfinished
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Store

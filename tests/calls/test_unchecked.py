@@ -8,10 +8,10 @@ import tracemalloc
 import pytest
 
 from substrate_pipeline import InputError, verify_logs
+from substrate_pipeline.base.masking import masked
 from substrate_pipeline.calls.reading import log_file
 from substrate_pipeline.calls.reading.files import json_lines
 from substrate_pipeline.cli import progress_bar
-from substrate_pipeline.masking import masked
 from tests.calls.helpers import FLAT, as_lines
 from tests.support.logs import after, append, call, log_project
 from tests.support.steps import run_steps

@@ -4,10 +4,10 @@ import polars as pl
 import pytest
 
 from docs.generate import chains, log_formats
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.tables import InvalidTableError
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.chain.proof import prove
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.tables import InvalidTableError
 from tests.calls.helpers import FLAT, SAMPLES
 from tests.chain.helpers import chain, judged, with_function
 

@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.chain.chain_file import load_chain
-from substrate_pipeline.errors import InputError
 from tests.chain.helpers import ALIAS, ESCALATION, LIVE, chain
 
 CUSTOM = '[[after]]\nname = "mine"\n'

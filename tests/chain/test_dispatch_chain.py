@@ -3,6 +3,7 @@ import json
 import polars as pl
 import pytest
 
+from substrate_pipeline.base.tables import InvalidTableError
 from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.dispatch_chain import (
     DispatchChain,
@@ -10,7 +11,6 @@ from substrate_pipeline.chain.dispatch_chain import (
     chain_table,
     describe_change,
 )
-from substrate_pipeline.tables import InvalidTableError
 from tests.chain.helpers import ALIAS, DECIDE, ESCALATION, LIVE, chain, with_function
 
 RETRY = '[[after]]\nrule = "retry_on_error"\nmax_attempts = 5\n'

@@ -1,6 +1,6 @@
 import pytest
 
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.base.errors import InputError
 from tests.chain.helpers import (
     DECIDE,
     ESCALATION,

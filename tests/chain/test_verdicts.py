@@ -3,10 +3,10 @@ import json
 import polars as pl
 import pytest
 
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.tables import InvalidTableError
 from substrate_pipeline.chain.chain_file import load_chain
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.tables import InvalidTableError
 from tests.chain.helpers import (
     ESCALATION,
     LIVE,

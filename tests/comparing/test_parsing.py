@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.document_changes import pair_of
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.comparing.parsing import MAX_CHARACTERS, parse_document
 from substrate_pipeline.comparing.values import leaves
-from substrate_pipeline.errors import InputError
 from substrate_pipeline.pipeline.plan.documents import value_fates
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.findings.baseline import append_waivers, baseline
 from substrate_pipeline.findings.finding import Finding, as_table
 from substrate_pipeline.findings.totals import LISTED_PER_RULE, totals_of

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from substrate_pipeline.errors import StoreError
+from substrate_pipeline.base.errors import StoreError
 from substrate_pipeline.store import memory
 from substrate_pipeline.store.partition import stored_partitions
 from tests.support.crashes import content_of, killed_at_each_rename

@@ -12,13 +12,13 @@ import pandera.polars as pa
 import polars as pl
 import pytest
 
+from substrate_pipeline.base.errors import StoreError
+from substrate_pipeline.base.hashes import hash_of
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.price_list import price_list_version
 from substrate_pipeline.calls.samples import ContractSamples
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
-from substrate_pipeline.errors import StoreError
 from substrate_pipeline.findings.finding import Findings
-from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.pipeline.source import contracts
 from substrate_pipeline.pipeline.source.contracts import CONTRACT_DRIFT

@@ -9,9 +9,9 @@ from datetime import date
 import pytest
 
 from substrate_pipeline import verify_logs
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.calls import formats, logs
 from substrate_pipeline.calls.reading.recognition import Recogniser
-from substrate_pipeline.errors import InputError
 from substrate_pipeline.pipeline import lanes
 from substrate_pipeline.pipeline.report import alert_once
 from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES

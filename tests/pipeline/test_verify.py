@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from substrate_pipeline import verify_logs
+from substrate_pipeline.base.tables import InvalidTableError
 from substrate_pipeline.calls.usage_samples import UsageSamples
 from substrate_pipeline.store import memory
-from substrate_pipeline.tables import InvalidTableError
 from tests.calls.helpers import FLAT, ROOT, as_lines, completion
 from tests.chain.helpers import DECIDE, with_function
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.pipeline.why import why
 from substrate_pipeline.project import Project

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.pipeline.plan.audits import audit_versions
 from substrate_pipeline.plans.reading import audit_files
 from tests.plans.builders import SAMPLES, bakery, bounds, simulation, tables, without, write_version

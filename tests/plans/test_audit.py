@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.plans.reading import audit_files
 from tests.plans.builders import SAMPLES, bakery, calculation, raised, tables
 

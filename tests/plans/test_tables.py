@@ -1,6 +1,7 @@
 import polars as pl
 import pytest
 
+from substrate_pipeline.base.tables import InvalidTableError
 from substrate_pipeline.pipeline.plan.audits import audit_versions
 from substrate_pipeline.plans.tables import (
     PlanFiles,
@@ -9,7 +10,6 @@ from substrate_pipeline.plans.tables import (
     SignalLedgers,
     SourceClaims,
 )
-from substrate_pipeline.tables import InvalidTableError
 from tests.plans.builders import SAMPLES, tables
 
 MODELS = (PlanFiles, SignalLedgers, PlanGates, SourceClaims, PreservationAudits)

@@ -1,6 +1,6 @@
 import pytest
 
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.plans.versions import Plans, files_table
 from tests.plans.builders import bakery, write_version
 

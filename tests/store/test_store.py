@@ -3,14 +3,14 @@ import polars as pl
 import pyarrow.dataset
 import pytest
 
-from substrate_pipeline.errors import StoreError
+from substrate_pipeline.base.errors import StoreError
+from substrate_pipeline.base.tables import InvalidTableError
 from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.pipeline.report import AuditReport
 from substrate_pipeline.pipeline.steps import Occasion, StepIO
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Store
-from substrate_pipeline.tables import InvalidTableError
 from tests.support.logs import DATA, NOON, append, call, log_project, table
 from tests.support.steps import run_steps
 

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
+from substrate_pipeline.base.errors import did_you_mean
+from substrate_pipeline.base.settings import Settings, Several
 from substrate_pipeline.calls.contracts import ANY, Provider
 from substrate_pipeline.calls.fields import LOGGED
-from substrate_pipeline.errors import did_you_mean
-from substrate_pipeline.settings import Settings, Several
 
 BESIDE = " + "
 AROUND = "^"

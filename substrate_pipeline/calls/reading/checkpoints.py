@@ -8,11 +8,11 @@ from typing import BinaryIO
 import xxhash
 from pydantic import Field
 
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.records import Record
 from substrate_pipeline.calls.logs import Log
 from substrate_pipeline.calls.reading.files.opening import head_of, open_log
 from substrate_pipeline.calls.reading.other_rows import OtherRowsSeen
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.records import Record
 
 _BYTES_HASHED_AT_ONCE = 2**20
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import polars as pl
 import xxhash
 
+from substrate_pipeline.base.tables import null_literals
 from substrate_pipeline.calls import tags
 from substrate_pipeline.calls.contracts import ANY, contract_named, contracts, meaning
 from substrate_pipeline.calls.error_text import cleaned
@@ -23,7 +24,6 @@ from substrate_pipeline.calls.reading.json_values import TRACEBACK, as_text
 from substrate_pipeline.calls.reading.listed_counts import with_listed_counts
 from substrate_pipeline.calls.reading.recognition import Row
 from substrate_pipeline.calls.reading.usage import COUNTS, IS_CLAUDE, with_usage, with_usage_problem
-from substrate_pipeline.tables import null_literals
 
 FRAGMENTS = pl.Schema([*CallFixtures.dtypes().items(), ("item", pl.Int64)])
 """The columns of a call, and its number among the calls that begin on its line."""

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 import polars as pl
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.calls.logs import Log, kind_suffix
 from substrate_pipeline.calls.reading import spans
 from substrate_pipeline.calls.reading.assembly import number_repeats
@@ -37,7 +38,6 @@ from substrate_pipeline.calls.reading.other_rows import OtherRowsSeen
 from substrate_pipeline.calls.reading.progress import Progress
 from substrate_pipeline.calls.reading.recognition import Recogniser
 from substrate_pipeline.calls.reading.streams import Streams
-from substrate_pipeline.errors import InputError
 
 MOST_REJECTS = 100_000
 """Past this many in one reading of a log, rejected lines are only counted."""

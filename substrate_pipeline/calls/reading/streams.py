@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from substrate_pipeline.base.dates import parse_moment
 from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.calls.reading.columns import PLACE
 from substrate_pipeline.calls.reading.content.answers import Said, joined
 from substrate_pipeline.calls.reading.recognition import Binding, Recogniser, Row, has_only_an_error
-from substrate_pipeline.dates import parse_moment
 
 _FROM_FIRST_ROW = (*PLACE, "id", "time", "sent")
 # What one chunk shows of the answer also holds for the chunk that ends it.

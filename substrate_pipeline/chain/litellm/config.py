@@ -11,10 +11,10 @@ import pydantic
 import yaml
 from pydantic import BeforeValidator, Field
 
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import read_text
-from substrate_pipeline.settings import Settings
-from substrate_pipeline.yaml_trees import Limit, yaml_documents
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.files import read_text
+from substrate_pipeline.base.settings import Settings
+from substrate_pipeline.base.yaml_trees import Limit, yaml_documents
 
 FROM_ENVIRONMENT = "os.environ/"
 MOST_VALUES, DEEPEST, MOST_FILES = 500_000, 100, 100

@@ -9,12 +9,12 @@ from typing import Annotated, Any, ClassVar, Self
 import polars as pl
 import pydantic
 
+from substrate_pipeline.base.dates import parse_moment
+from substrate_pipeline.base.errors import did_you_mean
+from substrate_pipeline.base.settings import Day, Settings
 from substrate_pipeline.calls.error_classes import ERROR_CLASSES
 from substrate_pipeline.chain.fields import Call
 from substrate_pipeline.chain.rules.sql import Sql, parse_sql
-from substrate_pipeline.dates import parse_moment
-from substrate_pipeline.errors import did_you_mean
-from substrate_pipeline.settings import Day, Settings
 
 Boundaries = Mapping[str, Iterable[Any]]
 

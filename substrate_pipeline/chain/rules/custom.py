@@ -6,10 +6,10 @@ from typing import Any, Self
 import polars as pl
 import pydantic
 
+from substrate_pipeline.base.errors import did_you_mean
 from substrate_pipeline.chain.fields import DECISIONS, FIELDS
 from substrate_pipeline.chain.rules.base import Attempts, Boundaries, ChainRule, Name, retry_if
 from substrate_pipeline.chain.rules.sql import Sql, parse_sql
-from substrate_pipeline.errors import did_you_mean
 
 NO_BOUND = "a retry with no bound: add `max_attempts`"
 

@@ -7,8 +7,8 @@ from itertools import accumulate
 
 import polars as pl
 
+from substrate_pipeline.base.errors import did_you_mean
 from substrate_pipeline.chain.fields import FIELDS
-from substrate_pipeline.errors import did_you_mean
 
 LONGEST, MOST_TERMS, DEEPEST = 50_000, 400, 30
 # Listing what is allowed keeps out aggregates, windows, subqueries, the clock and chance,

@@ -6,13 +6,13 @@ log shows them, and the other fields that the chain reads.
 
 import polars as pl
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.calls.error_classes import HAS_FAILED
 from substrate_pipeline.chain.chain import Chain, Step
 from substrate_pipeline.chain.fields import FIELDS, MAX_BUDGET
 from substrate_pipeline.chain.rules.base import ChainRule
 from substrate_pipeline.chain.rules.retries import CannotTell
 from substrate_pipeline.chain.rules.sql import first_line, parse_sql
-from substrate_pipeline.errors import InputError
 
 _ALWAYS_READ = ("model", "max_tokens", "attempt", "finish", "error")
 _ALSO_FOR_A_FUNCTION = ("requested_model", "finish_reason", "failed")

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from substrate_pipeline.base.hashes import hash_of
 from substrate_pipeline.comparing.document import overlap
 from substrate_pipeline.comparing.files import natural_order
 from substrate_pipeline.comparing.layout import Layout
@@ -20,7 +21,6 @@ from substrate_pipeline.comparing.secrets import SEALED_APART, sealed_apart
 from substrate_pipeline.findings.finding import as_table, known_rule
 from substrate_pipeline.findings.levels import Levels, leveled
 from substrate_pipeline.findings.unreadable import UNREADABLE_INPUT
-from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.endings import REPAIRED
 from substrate_pipeline.pipeline.history import NOT_CHECKED, SUPERSEDED
 from substrate_pipeline.pipeline.plan.audits import PlanAudit, audit_table

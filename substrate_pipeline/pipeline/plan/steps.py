@@ -5,10 +5,11 @@ from posixpath import basename, dirname, join
 
 import polars as pl
 
+from substrate_pipeline.base.hashes import hash_of
+from substrate_pipeline.base.tables import Table
 from substrate_pipeline.comparing.files import natural_order
 from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.findings.finding import Findings, as_table
-from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.plan.audits import (
     audit_versions,
     plan_gates,
@@ -28,7 +29,6 @@ from substrate_pipeline.project import plans_of
 from substrate_pipeline.results.comparison import PairTally
 from substrate_pipeline.results.plans import VersionPair
 from substrate_pipeline.store.products import Saved, WorkTable
-from substrate_pipeline.tables import Table
 
 PROFILE = "profile"
 AUDIT_FINDINGS = WorkTable("audit_findings", Findings.dtypes())

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 from pydantic import JsonValue
 
+from substrate_pipeline.base.records import Problem
 from substrate_pipeline.calls.fixtures import CallFixtures, call_subject
 from substrate_pipeline.chain.dispatch_chain import describe_change
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
@@ -26,7 +27,6 @@ from substrate_pipeline.pipeline.source.findings import SourceFindings
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.steps import StepIO
 from substrate_pipeline.pipeline.verdict import TIME, Audited
-from substrate_pipeline.records import Problem
 from substrate_pipeline.store.products import WorkTable
 
 CHAIN, CONTRACT = "chain", "contract"

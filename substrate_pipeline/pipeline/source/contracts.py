@@ -5,6 +5,7 @@ from datetime import date, timedelta
 
 import polars as pl
 
+from substrate_pipeline.base.hashes import hash_of
 from substrate_pipeline.calls.checks import check_calls, contract_findings, with_extensions
 from substrate_pipeline.calls.contracts import ModelContract, contracts
 from substrate_pipeline.calls.drift import BASELINE, ContractDrift, contract_drift, usage_by_model
@@ -12,7 +13,6 @@ from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.samples import BIN, ContractSamples, contract_samples
 from substrate_pipeline.calls.usage_samples import UsageSamples
 from substrate_pipeline.findings.finding import Findings
-from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.source.days import (
     BY_DAY,
     Outputs,

@@ -9,6 +9,9 @@ from pathlib import Path
 import polars as pl
 from pydantic import JsonValue
 
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.hashes import hash_of
+from substrate_pipeline.base.records import Moment, Problem, Record
 from substrate_pipeline.calls.checks import with_extensions
 from substrate_pipeline.calls.contracts import ModelContract
 from substrate_pipeline.calls.fixtures import CallFixtures
@@ -26,14 +29,11 @@ from substrate_pipeline.chain.dispatch_chain import (
 from substrate_pipeline.chain.linking import LINKED_DAYS, link_days, logs_counting_from_zero
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.chain.verdicts import add_up, judge, summarize
-from substrate_pipeline.errors import InputError
 from substrate_pipeline.findings.finding import Findings
-from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.source.days import BY_DAY, Rows, update_days
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.source.stored_calls import StoredDay
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need
-from substrate_pipeline.records import Moment, Problem, Record
 from substrate_pipeline.results.calls import DecisionTotals
 from substrate_pipeline.store.products import Readable, Saved, WorkTable
 

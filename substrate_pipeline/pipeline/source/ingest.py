@@ -9,6 +9,10 @@ from pathlib import Path
 import polars as pl
 from pydantic import Field
 
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.files import read_text
+from substrate_pipeline.base.hashes import hash_of
+from substrate_pipeline.base.records import Moment, Problem, Record
 from substrate_pipeline.calls.contracts import contracts
 from substrate_pipeline.calls.error_text import words_tested
 from substrate_pipeline.calls.fixtures import CallFixtures
@@ -22,9 +26,6 @@ from substrate_pipeline.calls.reading.log_file import FileReading, LogReader
 from substrate_pipeline.calls.reading.other_rows import OtherRowsSeen
 from substrate_pipeline.calls.rejects import RejectedLines, line_counts, unread_files
 from substrate_pipeline.config import Config
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import read_text
-from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.source.raw_logs import ListedLogs, RawLogs
 from substrate_pipeline.pipeline.source.stored_calls import (
     CALL_INDEX,
@@ -34,7 +35,6 @@ from substrate_pipeline.pipeline.source.stored_calls import (
     StoredDay,
 )
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need, no_settings
-from substrate_pipeline.records import Moment, Problem, Record
 from substrate_pipeline.results.calls import LineCounts
 from substrate_pipeline.store.products import Saved, WorkTable
 

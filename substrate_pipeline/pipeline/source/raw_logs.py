@@ -9,12 +9,12 @@ import polars as pl
 import xxhash
 from pydantic import Field
 
+from substrate_pipeline.base.records import Moment, Problem
+from substrate_pipeline.base.tables import Table, holds
 from substrate_pipeline.calls.logs import FoundLogs, Log, find_logs
 from substrate_pipeline.calls.reading.files.opening import describe_log_error
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject
-from substrate_pipeline.records import Moment, Problem
 from substrate_pipeline.store.products import Saved
-from substrate_pipeline.tables import Table, holds
 
 
 class RawLogs(Table):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import polars as pl
 from pydantic import Field
 
+from substrate_pipeline.base.records import Moment, Record
 from substrate_pipeline.calls.checks import reason_is_unrecorded
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.identity import FAR_APART, with_own_keys
@@ -28,7 +29,6 @@ from substrate_pipeline.pipeline.source.days import (
     batches_of,
 )
 from substrate_pipeline.pipeline.steps import StepIO, by_day
-from substrate_pipeline.records import Moment, Record
 from substrate_pipeline.store.memory import Buckets
 from substrate_pipeline.store.products import WorkTable
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 from pydantic import Field, JsonValue
 
+from substrate_pipeline.base.hashes import hash_of
 from substrate_pipeline.calls.drift import ContractDrift, followed_spells
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.rejects import RejectedLines
@@ -22,7 +23,6 @@ from substrate_pipeline.findings.incidents import COUNTED
 from substrate_pipeline.findings.levels import Levels
 from substrate_pipeline.findings.totals import Count, RunningTotals, listed_columns
 from substrate_pipeline.findings.waivers import Policy, hash_of_waivers
-from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.pipeline.endings import SEEN_FINDINGS
 from substrate_pipeline.pipeline.history import SourceHistory
 from substrate_pipeline.pipeline.levels import levels_of

@@ -8,8 +8,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+from substrate_pipeline.base.hashes import hash_of
 from substrate_pipeline.comparing.text.numbers import as_number
-from substrate_pipeline.hashes import hash_of
 from substrate_pipeline.plans.text.formulas import call_of
 
 # Multiplying out can double the terms at each step, so a longer result is left as one variable.

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from substrate_pipeline.base.errors import InputError
+from substrate_pipeline.base.files import parse_json
 from substrate_pipeline.comparing.files import Parser
 from substrate_pipeline.comparing.support import parse_source
 from substrate_pipeline.comparing.text.json_lines import JsonPath
 from substrate_pipeline.comparing.text.numbers import as_number
-from substrate_pipeline.errors import InputError
-from substrate_pipeline.files import parse_json
 from substrate_pipeline.plans.model import Range
 
 Document = dict[str, Any]

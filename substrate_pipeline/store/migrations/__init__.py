@@ -13,15 +13,15 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from substrate_pipeline.errors import StoreError
-from substrate_pipeline.hashes import hash_of
+from substrate_pipeline.base.errors import StoreError
+from substrate_pipeline.base.hashes import hash_of
+from substrate_pipeline.base.tables import Table, with_all_columns
 from substrate_pipeline.results.history import Lane
 from substrate_pipeline.store import parquet
 from substrate_pipeline.store.atomic import Transaction
 from substrate_pipeline.store.migrations import format_1, format_2
 from substrate_pipeline.store.partition import Partition, stored_partitions
 from substrate_pipeline.store.store import FORMAT, State, Store
-from substrate_pipeline.tables import Table, with_all_columns
 
 Tables = Mapping[Lane, Sequence[type[Table]]]
 OwnWords = Callable[[], tuple[str, ...]]

@@ -9,8 +9,8 @@ from typing import Any
 import orjson
 import polars as pl
 
+from substrate_pipeline.base.errors import StoreError
 from substrate_pipeline.calls.error_classes import with_error_class
-from substrate_pipeline.errors import StoreError
 from substrate_pipeline.store import parquet
 from substrate_pipeline.store.atomic import Transaction
 from substrate_pipeline.store.partition import WORK_SUFFIX, Partition

@@ -15,11 +15,11 @@ from typing import Any
 import orjson
 import polars as pl
 
+from substrate_pipeline.base.errors import StoreError
+from substrate_pipeline.base.masking import MASK, masked
 from substrate_pipeline.calls import values
 from substrate_pipeline.calls.error_text import GAP, cleaned
 from substrate_pipeline.comparing.secrets import is_secret
-from substrate_pipeline.errors import StoreError
-from substrate_pipeline.masking import MASK, masked
 from substrate_pipeline.plans.versions import sealed_table
 from substrate_pipeline.store import parquet
 from substrate_pipeline.store.atomic import Transaction

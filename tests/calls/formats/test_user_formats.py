@@ -1,7 +1,7 @@
 import pytest
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.config import Config
-from substrate_pipeline.errors import InputError
 from tests.calls.helpers import FLAT, completion, outcomes
 
 ROW = {"kind": 7, "ok": True, "out": [{"why": "length"}], "n_in": 100, "completion_tokens": 20}

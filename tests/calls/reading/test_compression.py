@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.calls.logs import find_logs
 from substrate_pipeline.calls.reading.files import opening
-from substrate_pipeline.errors import InputError
 from tests.support.logs import NOON, call, log_project, table
 from tests.support.steps import run_steps
 

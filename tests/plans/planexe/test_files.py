@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.findings.finding import Findings, as_table
 from substrate_pipeline.plans.planexe.files import MAX_ENTRIES, SECTIONS
 from substrate_pipeline.plans.reading import audit_files

@@ -11,13 +11,13 @@ from typing import BinaryIO, TextIO
 
 import msgspec
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.calls.reading.batch import Batch, Place, key_of
 from substrate_pipeline.calls.reading.files import json_lines, reprs
 from substrate_pipeline.calls.reading.files.dotted_headings import DottedHeadings, heading_of
 from substrate_pipeline.calls.reading.files.layout import Layout
 from substrate_pipeline.calls.reading.recognition import Binding, Recogniser, Row
 from substrate_pipeline.calls.reading.usage import COUNTS
-from substrate_pipeline.errors import InputError
 
 _DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 20

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, BinaryIO
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.calls.reading.batch import ROWS_PER_BATCH, Batch, Place
 from substrate_pipeline.calls.reading.json_values import (
     JSON_STRING,
@@ -15,7 +16,6 @@ from substrate_pipeline.calls.reading.json_values import (
     require_sparse,
 )
 from substrate_pipeline.calls.reading.recognition import Recogniser
-from substrate_pipeline.errors import InputError
 
 MAX_DOCUMENT_BYTES = 512 * 2**20
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*[{\]]|\{[ \t]*\r?\n\s*\")")

@@ -14,8 +14,8 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any, BinaryIO, NamedTuple
 
+from substrate_pipeline.base.errors import InputError, describe_os_error
 from substrate_pipeline.calls.logs import Log, kind_suffix
-from substrate_pipeline.errors import InputError, describe_os_error
 
 MAX_UNZIPPED_BYTES = 4 * 2**30
 _HEAD_BYTES = 4096

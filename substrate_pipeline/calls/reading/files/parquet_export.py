@@ -5,8 +5,8 @@ from typing import BinaryIO
 
 import polars as pl
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.calls.reading.batch import ROWS_PER_BATCH
-from substrate_pipeline.errors import InputError
 
 _DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, UnicodeError)
 

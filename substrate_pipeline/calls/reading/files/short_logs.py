@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.calls.logs import Log
 from substrate_pipeline.calls.reading.checkpoints import Position
 from substrate_pipeline.calls.reading.files import json_lines
@@ -13,7 +14,6 @@ from substrate_pipeline.calls.reading.files.documents import is_document
 from substrate_pipeline.calls.reading.files.json_lines import Sifted
 from substrate_pipeline.calls.reading.files.opening import head_of, open_log
 from substrate_pipeline.calls.reading.files.sifting import Sifter
-from substrate_pipeline.errors import InputError
 
 SHORT_BYTES = range(1, 2**24)
 """A longer log keeps the helpers busy by itself."""

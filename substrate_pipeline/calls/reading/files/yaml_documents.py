@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.calls.reading.batch import Batch, Place
 from substrate_pipeline.calls.reading.files.documents import read_whole
 from substrate_pipeline.calls.reading.json_values import JSON_STRING, TOO_DEEP, LimitError
 from substrate_pipeline.calls.reading.recognition import Recogniser
-from substrate_pipeline.errors import InputError
 
 _DEEPEST = 500
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -42,7 +42,7 @@ def _documents(data: bytes) -> Iterator[tuple[Any, dict[int, int]]]:
     """Yield each document, with the line of each object in it by its `id`."""
     import yaml
 
-    from substrate_pipeline.yaml_trees import Limit, Node, yaml_documents
+    from substrate_pipeline.base.yaml_trees import Limit, Node, yaml_documents
 
     lines: dict[int, int] = {}
 

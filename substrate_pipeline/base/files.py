@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from substrate_pipeline.errors import InputError, describe_os_error
+from substrate_pipeline.base.errors import InputError, describe_os_error
 
 MAX_FILE_BYTES = 64 * 2**20
 TOO_LARGE = f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB"

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.base.errors import InputError
 
 Moment = Annotated[datetime, pydantic.PlainSerializer(datetime.isoformat, when_used="json")]
 """An instant, which JSON spells with its offset, as in `2026-03-10T12:00:00+00:00`."""

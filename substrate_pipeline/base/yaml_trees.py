@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from substrate_pipeline.errors import InputError
+from substrate_pipeline.base.errors import InputError
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
-from substrate_pipeline.dates import parse_moment
-from substrate_pipeline.errors import InputError, did_you_mean
+from substrate_pipeline.base.dates import parse_moment
+from substrate_pipeline.base.errors import InputError, did_you_mean
 
 
 class Settings(pydantic.BaseModel):

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from substrate_pipeline.dates import parse_moment
+from substrate_pipeline.base.dates import parse_moment
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: run ui test test-services quick lint clean
+.PHONY: run ui test test-services lint clean
 
 run: .venv/installed
 	@$(BIN)/substrate run --config data/substrate.toml
@@ -16,9 +16,6 @@ test: .venv/installed
 test-services: .venv/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
 	$(PYTEST) -m services
-
-quick: .venv/installed
-	$(PYTEST) -m "not services and not slow"
 
 lint: .venv/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"

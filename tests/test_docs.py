@@ -79,7 +79,6 @@ def test_the_readmes_commands_print_what_it_shows(substrate):
         assert [line for line in shown.splitlines() if line.removesuffix("…") not in printed] == []
 
 
-@pytest.mark.slow
 def test_the_way_from_a_log_to_a_nightly_job(substrate, tmp_path):
     shutil.copytree(DATA / "plans", tmp_path / "plans")
     (tmp_path / "logs").mkdir()

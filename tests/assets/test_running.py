@@ -7,7 +7,6 @@ import subprocess
 import sys
 
 import dagster as dg
-import pytest
 
 from substrate_assets.launch.process_locks import CLI_TAG
 from substrate_assets.launch.run_command import run_changed
@@ -16,8 +15,6 @@ from tests.support.gated import AS_OF, GatedProject, tables
 from tests.support.logs import DATA, append, call
 from tests.support.services import command, ended, wait_for
 from tests.support.steps import run_steps
-
-pytestmark = pytest.mark.slow
 
 
 def test_a_worker_forks_before_it_imports_polars_and_one_machine_needs_no_celery():

@@ -47,7 +47,6 @@ def rewritten(data):
     yield lzma.compress(b"\n" + data.rstrip())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["spec", "exports"])
 def test_a_log_reads_the_same_however_it_is_saved(corpus, tmp_path, folder):
     for log, entry in entries(corpus, folder):

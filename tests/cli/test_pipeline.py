@@ -85,7 +85,6 @@ def test_from_init_to_a_strict_gate(substrate, tmp_path):
     assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//failure")) == 1
 
 
-@pytest.mark.slow
 def test_bad_inputs_stop_no_other_and_one_plan_can_run_alone(substrate, tmp_path):
     for version in ("v1", "v2", "v3"):
         shutil.copytree(DATA / "plans" / version / "school_meals", f"plans/{version}/meals")

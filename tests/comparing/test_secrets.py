@@ -88,7 +88,6 @@ def test_what_only_speaks_of_a_secret_stays(text):
     assert seal(text) == text
 
 
-@pytest.mark.slow
 def test_a_run_through_dagster_stores_reports_and_posts_no_secret(substrate, tmp_path, monkeypatch):
     # Dagster's records must be on disk, to be searched too.
     monkeypatch.setenv("DAGSTER_HOME", str(tmp_path / ".substrate/dagster"))

@@ -75,7 +75,6 @@ def assert_recovers(folder, expected):
     assert contents(folder / "store") == expected
 
 
-@pytest.mark.slow
 def test_a_kill_at_each_publish(tmp_path, second_night):
     expected, project = second_night(), log_project(tmp_path, SETTINGS)
     kills, recovered = 0, set()
@@ -92,7 +91,6 @@ def test_a_kill_at_each_publish(tmp_path, second_night):
     assert kills > 2 * len(recovered) > 25
 
 
-@pytest.mark.slow
 def test_a_full_disk(tmp_path, second_night, monkeypatch):
     def fsync(room, descriptor):
         if Path(f"/dev/fd/{descriptor}").is_file() and next(room, None) is None:
@@ -127,7 +125,6 @@ def test_a_full_disk_while_staging_is_not_blamed_on_the_log(tmp_path, monkeypatc
     assert run_steps(log_project(tmp_path), after(hours=1)).sources[0].totals.calls == 1
 
 
-@pytest.mark.slow
 def test_racing_processes_give_what_one_would(tmp_path, second_night):
     expected = second_night()
     racers = [start_night(tmp_path) for _ in range(2)]

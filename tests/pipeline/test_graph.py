@@ -129,7 +129,6 @@ def test_verdicts_follow_the_stored_chain_and_not_its_file(tmp_path, log):
     assert table(project.store.root, "chain_verdicts")["next_max_tokens"].to_list() == [400]
 
 
-@pytest.mark.slow
 def test_a_comment_changes_no_steps_version_and_an_edited_format_does(tmp_path):
     package = shutil.copytree(ROOT / "substrate_pipeline", tmp_path / "substrate_pipeline")
     for file in [*package.glob("pipeline/**/*.py"), *package.rglob("*.toml")]:

@@ -32,7 +32,6 @@ def test_verify_gives_each_truth(cases):
         check(verify_logs(log), entry, log.name)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("arrival", ["together", "nightly", "in reverse", "each for one night"])
 def test_a_run_gives_each_truth_however_the_files_arrive(cases, tmp_path, arrival):
     for log, entry in cases:

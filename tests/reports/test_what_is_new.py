@@ -96,7 +96,6 @@ def test_a_comparison_leads_with_its_incidents_in_its_own_terms(
     assert "dropped_signals" not in html_report(invoices)
 
 
-@pytest.mark.slow
 def test_every_view_agrees_on_what_is_open_and_what_is_new_and_it_is_posted_once(
     tmp_path, substrate, monkeypatch
 ):

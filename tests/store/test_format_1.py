@@ -162,7 +162,6 @@ def assert_whole(store):
     assert json.loads((store / "format.json").read_text()).keys() == {"format", "columns"}
 
 
-@pytest.mark.slow
 def test_a_kill_at_each_rename_of_the_migration(store):
     (store.with_name("inputs") / "app.jsonl").unlink()
     kills, upgraded = 0, set()

@@ -100,7 +100,6 @@ def test_they_agree_on_every_odd_value_in_every_place(log, row):
     assert_paths_agree(log.write("\n".join([line] * 400 + odd).encode()), 2**20)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLES)
 def test_they_agree_with_a_block_for_each_line(log, name):
     assert_paths_agree(log.write(SAMPLES[name] * 2), 1)

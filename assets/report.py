@@ -10,7 +10,7 @@ from substrate_assets.steps import GROUPS, Result, column_schema, incident_table
 from substrate_assets.workspace import Workspace, as_of
 from substrate_pipeline.alerts.webhook import WebhookError
 from substrate_pipeline.base.hashes import hash_of
-from substrate_pipeline.pipeline.lanes import GRAPHS
+from substrate_pipeline.pipeline.lanes import GRAPHS, open_for_writing
 from substrate_pipeline.pipeline.overview import INPUTS, NOT_AUDITED, SCAN_EXPECTED_EVERY, overview
 from substrate_pipeline.pipeline.report import (
     REPORT_VERSION,
@@ -67,16 +67,17 @@ def report_assets(
 ) -> Iterator[Result | dg.AssetCheckResult]:
     """Write the report, send the alerts that are due, and show the worst verdict of each lane."""
     project, now = substrate.project(), as_of(context)
+    open_for_writing(project.store)
     scan = record_scan(project, at=None)
     checked = {check.asset_key for check in context.selected_asset_check_keys}
-    if _REPORT.key in context.selected_asset_keys | checked:
-        latest = publish_report(project, now)
-        offer_only_what_exists(context.instance, scan)
-        yield from _selected(context, _report(project, latest))
-    else:
-        latest = overview(project.store, now)
+    is_reported = _REPORT.key in context.selected_asset_keys | checked
+    latest = publish_report(project, now) if is_reported else overview(project.store, now)
+    # The statuses come first, so that a failure to alert does not take them along.
     for lane in _STATUSES:
         yield from _selected(context, _status(lane, latest, scan))
+    if is_reported:
+        offer_only_what_exists(context.instance, scan)
+        yield from _selected(context, _report(project, latest))
 
 
 def _selected(

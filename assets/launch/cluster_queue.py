@@ -74,7 +74,7 @@ class ClusterQueue:
                 if "run" in answer:
                     pending[answer["run"]["id"]] = partition
                 else:
-                    reason = answer["message"].strip().partition("\n")[0]
+                    reason = answer.get("message", "it gave no reason").strip().partition("\n")[0]
                     yield Ended(partition, f"Dagster did not queue it: {reason}")
             yield from self._wait(pending, on_start)
         except (DagsterPostgresException, OperationalError, RedisError) as error:

@@ -30,7 +30,7 @@ class Layout(Settings):
     )
     ordered: Several = Field((), description="Lists in which another order is a change.")
     unordered: Several = Field(
-        (), description="Lists of sentences, numbers or tuples in which it is none."
+        (), description="Lists of sentences or numbers, and tuples, in which it is none."
     )
     ignore: Several = Field((), description="Paths that are not compared.")
     required: Several = Field((), description="Paths that must not be lost, emptied or moved.")

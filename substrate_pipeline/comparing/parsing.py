@@ -76,7 +76,7 @@ def _json(text: str, file: object) -> Parsed:
     value = parse_json(text, file, parse_int=Number, parse_float=Number, parse_constant=Number)
     # An old version's lines are never needed, so they are found only on demand.
     found = cache(lambda: json_lines(text))
-    return Parsed(value, lambda path: found().lines.get(path, 1), lambda: found().repeated)
+    return Parsed(value, lambda path: found().line(path), lambda: found().repeated)
 
 
 def yaml_nodes(text: str, file: object, build: Build) -> list[Node]:

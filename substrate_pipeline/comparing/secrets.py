@@ -221,7 +221,8 @@ def _scalars(file: File) -> list[_Scalar]:
     if is_json(text, file.file):
         roots = _json_roots(text)
     else:
-        roots = [node.value for node in yaml_nodes(text, file.file, partial(_yaml_part, text))]
+        documents = yaml_nodes(text, file.file, partial(_yaml_part, text))
+        roots = [it.value for it in documents if not isinstance(it.event, yaml.AliasEvent)]
     found = (it for root in roots if isinstance(root, _Container) for it in _marked(root, _Place()))
     return sorted(found, key=lambda scalar: scalar.start)
 

@@ -17,8 +17,9 @@ from substrate_pipeline.store.store import State, Store
 
 def check_every_file(store: Store) -> tuple[int, list[str]]:
     """Return how many files were read, and a message for each that is damaged or missing."""
-    state = store.state.folder
-    tables = [*store.files.glob("*/*.parquet"), *store.files.glob("*/*/*.parquet")]
+    # The files are read where they lie, since an upgraded copy leaves out what it cannot read.
+    state = store.root / "state"
+    tables = [*store.root.glob("*/*.parquet"), *store.root.glob("*/*/*.parquet")]
     tables += state.glob(f"*/*/*/*{WORK_SUFFIX}")
     files = sorted([*tables, *state.glob("*.json"), *state.glob("*/*/*.json")])
     problems = [problem for path in files for problem in _problem(partial(_open, path))]

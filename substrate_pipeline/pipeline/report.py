@@ -10,6 +10,7 @@ import polars as pl
 
 from substrate_pipeline.alerts.webhook import WebhookError, post_changes
 from substrate_pipeline.base.tables import Table, holds
+from substrate_pipeline.pipeline.lanes import open_for_writing
 from substrate_pipeline.pipeline.overview import overview
 from substrate_pipeline.pipeline.scan import record_scan
 from substrate_pipeline.pipeline.source.changes import CHAIN, CONTRACT
@@ -30,6 +31,9 @@ from substrate_pipeline.store.atomic import replace_file
 from substrate_pipeline.store.store import Store
 
 REPORT_VERSION = 1
+
+_FAILURE = ("message", "file")
+"""What tells one failure of a run from another."""
 
 
 class AuditReport(Table):
@@ -66,6 +70,7 @@ def report_table(store: Store) -> Path:
 def publish_report(project: Project, now: datetime) -> Overview:
     """Write the table and the page, and return the overview that they show."""
     store = project.store
+    open_for_writing(store)
     record_scan(project, at=None)
     with store.state.lock("report"):
         latest = overview(store, now)
@@ -101,9 +106,9 @@ def alert_once(store: Store, latest: Overview, send: Callable[[list[NamedChange]
         for verdict in latest.verdicts:
             key = f"{verdict.lane}/{verdict.name}"
             last_change, last_failure = sent.get(key, (0, None))
-            failure = verdict.findings[0].model_dump(mode="json") if verdict.failed else None
+            failure = verdict.findings[0].as_json() if verdict.failed else None
             due = [c for c in verdict.changes if c.change > last_change and _deserves_an_alert(c)]
-            if failure and failure != last_failure:
+            if failure and any(failure.get(it) != (last_failure or {}).get(it) for it in _FAILURE):
                 due.insert(0, _failure_as_change(verdict, latest.at))
             unsent += [_as_alert(verdict, change) for change in due]
             marks[key] = max(last_change, verdict.change), failure
@@ -116,9 +121,9 @@ def alert_once(store: Store, latest: Overview, send: Callable[[list[NamedChange]
     return len(unsent)
 
 
-def alerts_sent(store: Store) -> dict[str, tuple[int, object]]:
+def alerts_sent(store: Store) -> dict[str, tuple[int, dict[str, object] | None]]:
     """Return the last change and the last failure that were sent, by lane and name."""
-    return store.state.read("alerts", dict[str, tuple[int, object]]) or {}
+    return store.state.read("alerts", dict[str, tuple[int, dict[str, object] | None]]) or {}
 
 
 def _as_alert(verdict: Verdict, change: Change) -> NamedChange:

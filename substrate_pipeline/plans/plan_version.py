@@ -158,7 +158,7 @@ class PlanVersion:
     @cached_property
     def _lines(self) -> dict[str, dict[str, int]]:
         return {
-            name: lines_by_name(found.lines, self.parameters if name == PARAMETERS else {})
+            name: lines_by_name(found, self.parameters if name == PARAMETERS else {})
             for name, found in self.json_lines.items()
         }
 

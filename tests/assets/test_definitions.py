@@ -9,7 +9,8 @@ from substrate_pipeline import dagster_definitions
 from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.plans.tables import PlanGates
 from substrate_pipeline.project import Project
-from tests.support.logs import DATA, append, call, table, truncated
+from tests.support.leaks import leaks
+from tests.support.logs import DATA, append, call, released_project, table, truncated
 from tests.support.steps import run_step
 
 pytestmark = pytest.mark.filterwarnings("ignore::dagster.PreviewWarning")
@@ -331,3 +332,15 @@ def test_a_partition_that_does_not_exist_leaves_with_its_colour(audit, launch, i
     key = dg.AssetCheckKey(dg.AssetKey("plan_history"), "no_open_error")
     shown = instance.get_latest_asset_check_evaluation_record(key).evaluation
     assert (shown.partition, shown.passed) == (last, last == "typo")
+
+
+@pytest.mark.parametrize("asset", ["audit_report", "source_status"])
+def test_the_report_of_an_older_store_shows_nothing_private(tmp_path, instance, asset):
+    project = released_project(DATA.with_name("tests") / "store/format_2_with_secrets", tmp_path)
+    definitions = dagster_definitions(project.inputs.config, store=project.store.root)
+    result = definitions.resolve_job_def("report").execute_in_process(
+        instance=instance, asset_selection=[dg.AssetKey(asset)]
+    )
+    private = ["Madeup", "insulin", "Xq7", "Jr5"]
+    assert leaks(project.store.root, private) == {}
+    assert [text for text in private if text in str(result.all_events)] == []

@@ -36,11 +36,12 @@ def test_a_kill_a_signal_and_a_second_command_leave_the_result_undisturbed(tmp_p
         wait_for(lambda: any(path.exists() for path in moments), "its instance to be half made")
         process.kill()
 
-    with command(*project.run(store)) as process:
-        wait_for(lambda: process.pid in project.held(), "the step")
-        process.send_signal(signal.SIGTERM)
-        ran = ended(process)
-    assert (ran.returncode, ran.stdout, ran.stderr) == (143, "", "[1/1] source east\n")
+    for number in (signal.SIGTERM, signal.SIGINT):
+        with command(*project.run(store)) as process:
+            wait_for(lambda: process.pid in project.held(), "the step")
+            process.send_signal(number)
+            ran = ended(process)
+        assert (ran.returncode, ran.stdout, ran.stderr) == (128 + number, "", "[1/1] source east\n")
 
     def open_gate_once_waiting(line):
         assert line == f"Waiting for another run on {store} to finish…"
@@ -58,10 +59,18 @@ def test_a_kill_a_signal_and_a_second_command_leave_the_result_undisturbed(tmp_p
     assert (first.returncode, first.stderr) == (0, "[1/1] source east\n")
     assert json.loads(first.stdout)["materialized"] == {"sources": ["east"], "plans": []}
     assert second.materialized == {"sources": [], "plans": []}
-    assert statuses == ["CANCELED"] * 2 + ["SUCCESS"] * 3
+    assert statuses == ["CANCELED"] * 3 + ["SUCCESS"] * 3
     made = tables(store)
     assert made.pop("audit_report")
     assert made == tables(tmp_path / "undisturbed")
+
+
+def test_two_commands_racing_on_a_new_store_do_the_work_once(tmp_path, monkeypatch):
+    project, store = GatedProject(tmp_path, sources=["east"], plans=[]), tmp_path / "store"
+    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+    with command(*project.run(store)) as one, command(*project.run(store)) as other:
+        made = [json.loads(ended(it).stdout)["materialized"]["sources"] for it in (one, other)]
+    assert sorted(made) == [[], ["east"]]
 
 
 def test_a_damaged_file_is_named_and_stops_nothing_else_even_with_odd_names(tmp_path, substrate):

@@ -158,3 +158,8 @@ def test_an_own_price_needs_a_rate_for_each_charge(costs):
     assert costs(response, prices=[own]) == [None]
     own["other"] = {"web_searches_kcount": 5}
     assert costs(response, prices=[own]) == [pytest.approx(0.012)]
+
+
+def test_only_a_star_in_an_own_prices_model_stands_for_other_text(costs):
+    prices = [[{"model": name, "input": 1, "output": 10}] for name in ("our*", "our?")]
+    assert [costs(claude("ours"), prices=it) != [None] for it in prices] == [True, False]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from substrate_pipeline.comparing.files import checked_file
+from substrate_pipeline.comparing.files import File, checked_file
 from substrate_pipeline.comparing.parsing import parse_document
 from substrate_pipeline.comparing.secrets import sealed
 from tests.support.leaks import leaks
@@ -107,3 +107,9 @@ def test_a_run_through_dagster_stores_reports_and_posts_no_secret(substrate, tmp
     assert (ran.returncode, b"password" in posted) == (1, True)
     assert [it for it in (ONE, OTHER) if it in ran.stdout + why + posted.decode()] == []
     assert leaks(tmp_path / ".substrate", [ONE, OTHER]) == {}
+
+
+def test_a_document_that_is_an_alias_is_sealed_once():
+    text = "--- &x\npassword: hunter2hunter\n--- *x\n"
+    [file], _ = sealed([File("a.yaml", "a.yaml", "", text)], "a.yaml")
+    assert file.content == text.replace("hunter2hunter", '"‹secret-1›"')

@@ -12,6 +12,7 @@ from substrate_pipeline.pipeline.report import alert_once
 from substrate_pipeline.pipeline.why import why
 from substrate_pipeline.project import Project
 from substrate_pipeline.store import parquet
+from substrate_pipeline.store.migrations import upgraded_copy
 from substrate_pipeline.store.store import Store
 from tests.support.crashes import content_of, killed_at_each_rename
 from tests.support.logs import after, append, call, released_project, table
@@ -92,9 +93,22 @@ def test_its_failed_calls_gain_their_class(store):
     assert set(parquet.read(day)["status", "error_class"].rows()) == {(429, "rate_limit")}
 
 
-def test_its_damaged_file_is_named_where_it_lies(substrate, store):
-    (day := store / "call_fixtures/app/2026-03-10.parquet").write_bytes(b"oops")
-    assert substrate("check-store", "--store", store).stdout.startswith(f"{day}: damaged")
+@pytest.mark.parametrize(
+    "name", ["call_fixtures/app/2026-03-10.parquet", "state/sources/app/reading.json"]
+)
+def test_its_damaged_file_is_named_where_it_lies(substrate, store, name):
+    (store / name).write_bytes(b"oops")
+    assert substrate("check-store", "--store", store).stdout.startswith(f"{store / name}: damaged")
+
+
+def test_the_copy_of_a_write_protected_one_can_be_written(store):
+    folders = [store, *store.glob("**/")]
+    for folder in folders:
+        folder.chmod(0o555)
+    with upgraded_copy(Store(store)) as copy:
+        assert all(folder.stat().st_mode & 0o200 for folder in copy.files.glob("**/"))
+    for folder in folders:
+        folder.chmod(0o755)
 
 
 def test_an_upgrade_alone_brings_only_the_warnings_of_new_checks_and_no_alert(store):

@@ -89,7 +89,7 @@ def _neighbours(io: StepIO, day: str, own: pl.DataFrame) -> pl.DataFrame:
 USAGE_SAMPLES = Step(
     outputs=(UsageSamples,),
     inputs=(CallFixtures,),
-    version=2,
+    version=3,
     function=_sum_usage,
     settings=_Pricing.of,
     built_ins=price_list_version,
@@ -98,7 +98,7 @@ USAGE_SAMPLES = Step(
 CALL_SYMPTOMS = Step(
     outputs=(CallSymptoms, SYMPTOM_FINDINGS),
     inputs=(CallFixtures,),
-    version=2,
+    version=3,
     function=_find_symptoms,
     settings=_Settings.of,
     built_ins=price_list_version,

@@ -7,7 +7,7 @@ from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.base.files import parse_json
 from substrate_pipeline.comparing.files import Parser
 from substrate_pipeline.comparing.support import parse_source
-from substrate_pipeline.comparing.text.json_lines import JsonPath
+from substrate_pipeline.comparing.text.json_lines import JsonLines
 from substrate_pipeline.comparing.text.numbers import as_number
 from substrate_pipeline.plans.model import Range
 
@@ -85,19 +85,19 @@ PARSERS: dict[str, Parser] = {
 }
 
 
-def lines_by_name(lines: dict[JsonPath, int], parameters: Document) -> dict[str, int]:
+def lines_by_name(lines: JsonLines, parameters: Document) -> dict[str, int]:
     """Return the line of each top-level key and each gate, and of each name in `parameters`.
 
     `lines` are those of one of `JSON_FILES`. For the other two, `parameters` is empty.
     """
-    found = {str(path[-1]): n for path, n in lines.items() if path[:-1] in ((), ("thresholds",))}
-    found |= {f"{DROPS}[{path[1]}]": n for path, n in lines.items() if path[:-1] == (DROPS,)}
+    found = {str(key): n for at in ((), ("thresholds",)) for key, n in lines.within(at).items()}
+    found |= {f"{DROPS}[{index}]": n for index, n in lines.within((DROPS,)).items()}
     places = [("id", SECTIONS), ("output_name", OUTPUT_SECTIONS), ("id", (DROPS,))]
     for key, sections in [*places, ("source_claim_id", (DROPS,))]:
         for section in (s for s in sections if isinstance(parameters.get(s), list)):
             for index, entry in enumerate(parameters[section]):
                 if name := as_text(as_object(entry).get(key)):
-                    found.setdefault(name, lines[section, index, key])
+                    found.setdefault(name, lines.line((section, index, key)))
     return found
 
 

@@ -4,7 +4,6 @@ Each change to a partition is one transaction, and `format.json` says that the w
 when all of them are. A kill at any moment therefore costs only the work that is left.
 """
 
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -70,21 +69,14 @@ def upgraded_copy(store: Store, own_words: OwnWords = tuple) -> Iterator[Store]:
         yield store
         return
     with TemporaryDirectory(prefix="substrate-") as folder:
-        shutil.copytree(
-            store.root,
-            files := Path(folder, "store"),
-            ignore=partial(_written_in_place, store),
-            copy_function=lambda file, link: Path(link).symlink_to(file),
-        )
-        upgrade(copy := Store(store.root, files), {}, own_words)
+        for file in filter(Path.is_file, store.root.rglob("*")):
+            # Only the locks and Dagster's databases are written in place.
+            if file.suffix != ".lock" and not file.is_relative_to(store.root / "dagster"):
+                link = folder / file.relative_to(store.root)
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(file)
+        upgrade(copy := Store(store.root, Path(folder)), {}, own_words)
         yield copy
-
-
-def _written_in_place(store: Store, folder: str, names: list[str]) -> list[str]:
-    """Return the names of Dagster's databases and of the locks, which a copy must not share."""
-    if Path(folder) == store.root:
-        return ["dagster"]
-    return [it for it in names if it.endswith(".lock") and Path(folder, it).is_file()]
 
 
 def _add_columns(partition: Partition, transaction: Transaction, tables: Tables) -> None:

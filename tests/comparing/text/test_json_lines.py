@@ -1,3 +1,5 @@
+import tracemalloc
+
 from substrate_pipeline.comparing.text.json_lines import json_lines
 
 
@@ -20,4 +22,17 @@ def test_each_key_and_each_item_has_its_line():
         ("list", 3): 5,
         ("café",): 6,
     }
-    assert json_lines(text) == (expected, [])
+    found = json_lines(text)
+    assert ({path: found.line(path) for path in expected}, found.repeated) == (expected, [])
+
+
+def test_depth_costs_no_memory_for_each_value():
+    def peak(depth):
+        text = "[" * depth + "0," * 5000 + "0" + "]" * depth
+        tracemalloc.start()
+        json_lines(text)
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    assert peak(60) < 1.5 * peak(1)

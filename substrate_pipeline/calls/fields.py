@@ -21,11 +21,16 @@ REUSES_IDS = "fp_ollama"
 FAILED_HTTP_STATUS = r"[45][0-9][0-9](?:\.0)?"
 """A column of numbers with gaps in it is often exported as fractions."""
 FAILED_STATUS = rf"(?i)^({FAILED_HTTP_STATUS}|error|errored|failed|failure|timeout)$"
+WORDS_OF_FAILURE = (
+    r"(?i:(?:^|[^a-z])(?:err|fail)|error|exception|timed?.?out|rate.?limit"
+    r"|throttl|overload|unavailable)"
+)
 _REASON, _STATUS = pl.col("finish_reason"), pl.col("status_text")
 # A column named `error` may only say whether there was one.
 _ERROR_SAYS_NO = pl.col("error").is_in(values.SPELLINGS["false"]) & (
     _REASON.is_not_null() | (pl.col("output_tokens") > 0)
 )
+_IS_UNANSWERED = _REASON.is_null() & (pl.col("output_tokens").fill_null(0) == 0)
 
 _ELAPSED = (pl.col("ended_at") - pl.col("started_at")).dt.total_microseconds()
 _FEE, _UPSTREAM = pl.col("cost_usd").fill_null(0), pl.col("upstream_cost_usd")
@@ -472,6 +477,7 @@ FIELDS = (
             pl.when(~_ERROR_SAYS_NO.fill_null(False)).then("error"),
             pl.when(_STATUS.str.contains(FAILED_STATUS) & _REASON.is_null()).then(_STATUS),
             # With an answer, it is as often the task that failed.
+            pl.when(_STATUS.str.contains(WORDS_OF_FAILURE), _IS_UNANSWERED).then(_STATUS),
             pl.when(~pl.col("succeeded"), _REASON.is_null(), pl.col("output_tokens") == 0).then(
                 pl.lit("logged as no success, with no output")
             ),
@@ -516,6 +522,11 @@ FIELDS = (
         values.TEXT,
         logged="The tool that an event is about. It only helps to tell a call from other events.",
         in_flat_rows=("tool", "tool_name"),
+    ),
+    Field(
+        "ignored",
+        values.SWITCH,
+        logged="A column that is named like a field but is none, such as a running total of cost.",
     ),
     Field("fingerprint", values.TEXT, logged="The server's fingerprint."),
     Field("file", values.TEXT, stored="The name of its log when it was read.", nullable=False),

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
+from stat import S_ISFIFO
 from typing import BinaryIO, Protocol
 from urllib.parse import quote, unquote_to_bytes
 
@@ -48,6 +49,11 @@ class Log(Record):
     def is_local_file(self) -> bool:
         """Return whether it is cheap and harmless to open twice, unlike a pipe or a remote log."""
         return not is_url(self.url) and os.path.isfile(unquote_to_bytes(self.url))  # noqa: PTH113
+
+    def is_pipe(self) -> bool:
+        """Return whether it can be read only once."""
+        path = unquote_to_bytes(self.url)
+        return not is_url(self.url) and os.path.exists(path) and S_ISFIFO(os.stat(path).st_mode)  # noqa: PTH110, PTH116
 
     def signature_now(self) -> str | None:
         """Return the signature that it has now, or None if it is gone."""

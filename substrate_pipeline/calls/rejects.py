@@ -18,6 +18,8 @@ from substrate_pipeline.calls.reading.other_rows import OtherRowsSeen
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.results.calls import LineCounts
 
+_PLAIN_TEXT = "it is plain text, and no line holds a call in JSON or as `key=value` pairs"
+
 UNREADABLE_LINE = Rule(
     "unreadable_line",
     "reading",
@@ -143,17 +145,7 @@ def unread_files(
             )
             yield InputError(f"{reason}no line is a call in UTF-8 JSON or CSV", file.file, line)
         elif file.others.has_text and not with_calls:
-            yield InputError(_plain_text(formats), file.file)
-
-
-def _plain_text(formats: Mapping[str, Format]) -> str:
-    problem = "it is plain text, and no line holds a call in JSON"
-    if any(format_.key_value for format_ in formats.values()):
-        return f"{problem} or as `key=value` pairs"
-    return (
-        f"{problem}. If each call is one line of `key=value` pairs, "
-        "put at the top of substrate.toml: formats.mine.key_value = true"
-    )
+            yield InputError(_PLAIN_TEXT, file.file)
 
 
 def _refusal(others: OtherRowsSeen, formats: Mapping[str, Format]) -> str:

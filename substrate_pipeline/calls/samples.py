@@ -139,8 +139,8 @@ def summarize(samples: pl.DataFrame) -> CallTotals:
         failed=int(samples.filter("failed")["calls"].sum()),
         untimed=int(samples["untimed"].sum()),
         finish_reasons=_calls_by(sampled, "finish_reason"),
-        input_tokens=int(samples["input_tokens"].sum()),
-        output_tokens=int(samples["output_tokens"].sum()),
+        input_tokens=_tokens(samples, "input"),
+        output_tokens=_tokens(samples, "output"),
         cached_tokens=int(samples["cached_tokens"].sum()),
         reasoning_tokens=int(samples["reasoning_tokens"].sum()),
         contract=ContractCounts(passed=size - violated, violated=violated),
@@ -148,6 +148,13 @@ def summarize(samples: pl.DataFrame) -> CallTotals:
         held_to=_calls_by(sampled, "contract"),
         checks={name: CheckCounts(checked=n, failed=failed) for name, n, failed in by_check.rows()},
     )
+
+
+def _tokens(samples: pl.DataFrame, side: str) -> int | None:
+    """Return the sum of a count, or None if answered calls have none."""
+    total = int(samples[f"{side}_tokens"].sum())
+    is_logged = total or samples[f"{side}_calls"].sum() or samples["failed"].all()
+    return total if is_logged else None
 
 
 def _calls_by(samples: pl.DataFrame, column: str) -> dict[str, int]:

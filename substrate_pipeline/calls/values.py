@@ -24,6 +24,11 @@ INSTANT = pl.Datetime("us", "UTC")
 _LAYOUTS = ("%+", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z")
 _FIXED_WIDTH = re.compile(r"[\d-]{10}([T ])[\d:]{8}(?:\.(\d{3}|\d{6}|\d{9}))?(Z|\+00:00)?")
 FIRST_SECOND, _LAST_SECOND = 10**8, 10**10
+DAY_AND_MONTH = r"^(\d\d?)[/.-](\d\d?)[/.-](\d{4}),?"
+"""A date that starts with its day and its month, in either order."""
+DATE_SERIALS = 40_000, 60_000
+"""Spreadsheets count the days since 1899-12-30. These are the years from 2009 to 2064."""
+_SERIAL_OF_1970 = 25_569
 _MOST_LETTERS_SHOWN = 10
 _NO_LIMIT = r"^(-[0-9]+|inf|Infinity)$"
 
@@ -126,6 +131,23 @@ def instants(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     return times.fill_null(parsed), text.replace_strict(
         reasons, default=None, return_dtype=pl.String
     )
+
+
+def with_usual_dates(text: pl.Series, dates: str) -> pl.Series:
+    """Respell the times in a column whose dates are `day first`, `month first` or `serial`."""
+    text = text.cast(pl.String)
+    if dates != "serial":
+        return text.str.replace(DAY_AND_MONTH, "$3-$2-$1" if dates == "day first" else "$3-$1-$2")
+    days = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    seconds = ((days - _SERIAL_OF_1970) * 86_400).round(3).cast(pl.String)
+    return seconds.zip_with(days.is_between(*DATE_SERIALS).fill_null(False), text).alias(text.name)
+
+
+def with_a_decimal_point(text: pl.Series) -> pl.Series:
+    """Respell numbers such as `1.200` and `0,25`."""
+    plain = text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
+    is_so = text.str.contains(r"^\$? ?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)? ?\$?$")
+    return plain.zip_with(is_so.fill_null(False), text)
 
 
 def shown_value(text: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 from posixpath import basename
+from typing import Any
 from urllib.parse import quote
 
 import polars as pl
@@ -64,6 +65,9 @@ _SOURCE = """
 # provider = "openai"        # Hold rows that name no provider to this one's contract.
 # request_key = "trace_id"   # Link attempts by this key, if the log does not number them.
 """
+_MAPPING = """
+# Where the log keeps each field, as worked out from its names and values. Correct any mistake.
+"""
 _END = """
 # `substrate ui` runs everything at this time.
 [schedule]
@@ -82,7 +86,7 @@ def initialize(
     """Write the files into the current folder, and say what was found and written."""
     if os.path.lexists(CONFIG_NAME):
         raise InputError("already exists; edit it, or move it away to start again", CONFIG_NAME)
-    files, tables = {_WAIVERS: _WAIVERS_TEXT}, []
+    files, tables, mappings = {_WAIVERS: _WAIVERS_TEXT}, [], []
     top = '# plans = "plans"\n'
     if plans and (documents := _documents(plans)):
         yield f"{plans}: {counted(len(documents), 'JSON or YAML file')} read"
@@ -96,12 +100,15 @@ def initialize(
         source = _inspected(name, path, request_key, now)
         files[chain] = source.inferred.toml
         tables.append(_SOURCE.format(table=source.table(chain)))
+        mappings.append(source.reading.mapping.as_settings())
         yield from source.report()
     if not logs:
         files[Path("chain.toml")] = infer_chain(CallFixtures.of()).toml
         example = '# [sources.app]\n# logs = "logs/app.jsonl"\n# chain = "chain.toml"\n'
         tables.append(_SOURCE.format(table=example))
-    files[Path(CONFIG_NAME)] = "".join([_TOP.format(plans=top), *tables, _END])
+    files[Path(CONFIG_NAME)] = "".join(
+        [_TOP.format(plans=top), *tables, _mapping_table(mappings), _END]
+    )
     for file, text in files.items():
         if os.path.lexists(file):
             yield f"Kept your {file}."
@@ -111,6 +118,13 @@ def initialize(
     command = "run" if logs or not top.startswith("#") else "compare OLD NEW"
     review = f"Next: review them, then `substrate {command}`."
     yield review if logs or plans else "Next: name your files."
+
+
+def _mapping_table(mappings: list[dict[str, Any]]) -> str:
+    """Return a sole source's mapping as a format. With several, it would apply to all of them."""
+    if len(mappings) != 1 or not mappings[0]:
+        return ""
+    return _MAPPING + tomli_w.dumps({"formats": {"flat": mappings[0]}})
 
 
 def _documents(path: Path) -> list[Document]:
@@ -164,7 +178,8 @@ class _Inspected:
         read_as = f", read as {', '.join(formats)}" if formats else ""
         linked_by = f", linked by {self.request_key}" if self.request_key else ""
         yield f"{self.name}: {counted(self.calls.height, 'call')}{read_as}{linked_by}"
-        yield from (f"  {note}" for note in self.inferred.notes)
+        notes = [*self.reading.mapping.shown().doubts, *self.inferred.notes]
+        yield from (f"  {note}" for note in notes)
         again = "delete the files written here and run `substrate init` again"
         if self.request_key and not self.calls["request_id"].count():
             yield f"  No retry can be checked: {self.reading.lacks(self.request_key)}."

@@ -1,5 +1,7 @@
 """`verify`: a source's steps up to its findings, on tables that are kept in memory."""
 
+import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,11 +9,12 @@ from dataclasses import replace
 from datetime import date, datetime
 from functools import partial
 from pathlib import Path
+from urllib.parse import quote
 
 from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.base.files import path_text
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.logs import find_logs, source_name, storage_of
+from substrate_pipeline.calls.logs import Log, find_logs, source_name, storage_of
 from substrate_pipeline.calls.tags import name_of
 from substrate_pipeline.calls.usage_samples import UsageSamples, traffic_of
 from substrate_pipeline.catalog import is_for
@@ -117,7 +120,8 @@ def read_logs(place: MemoryPartition, subject: Subject, as_of: datetime) -> None
     found = find_logs(subject.source.logs)
     if found.missing:
         raise found.missing[0]
-    place.save(listed(found, as_of))
+    logs = [_rereadable(log, place.scratch / f"pipe-{n}") for n, log in enumerate(found.logs)]
+    place.save(listed(replace(found, logs=logs), as_of))
     run_in_memory(place, subject, as_of, CALL_FIXTURES)
     reading = need(place, Reading)
     if reading.days:
@@ -129,6 +133,15 @@ def read_logs(place: MemoryPartition, subject: Subject, as_of: datetime) -> None
             raise InputError(
                 "invalid JSON, and no line is a call", log.name, sum(log.lines.values())
             )
+
+
+def _rereadable(log: Log, copy: Path) -> Log:
+    """Return a pipe as a copy of all that it gives, since a log is sampled before it is read."""
+    if not log.is_pipe():
+        return log
+    with log.open() as pipe, copy.open("wb") as file:
+        shutil.copyfileobj(pipe, file)
+    return log.model_copy(update={"url": quote(os.fsencode(copy))})
 
 
 def _subject(

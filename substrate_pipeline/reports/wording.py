@@ -14,7 +14,7 @@ from substrate_pipeline.reports.formatting import (
     listed,
     relative,
 )
-from substrate_pipeline.results.calls import SourceTotals
+from substrate_pipeline.results.calls import MappingShown, SourceTotals
 from substrate_pipeline.results.findings import (
     FindingTotals,
     Incident,
@@ -248,17 +248,21 @@ def source_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
     yield "Lines", f"{lines.total:,}" + listed(kinds, ": ")
     calls = {
         "with a finish reason": source.sampled,
-        "failed": source.failed,
+        "failed": source.failed or 0,
         "with no time": source.untimed,
     }
-    yield "Calls", f"{source.calls:,}" + listed(calls, ": ")
+    yield from _mapping_lines(source.mapping)
+    unlogged = "; failures not logged" if source.failed is None else ""
+    yield "Calls", f"{source.calls:,}" + listed(calls, ": ") + unlogged
     if source.requests.total:
         yield (
             "Requests",
             f"{source.requests.total:,}: {source.requests.unanswered:,} never answered",
         )
-    sent = f"{source.input_tokens:,} in" if source.input_tokens else "no input count found"
-    written = f"{source.output_tokens:,} out" if source.output_tokens else "no output count found"
+    sent = "input not logged" if source.input_tokens is None else f"{source.input_tokens:,} in"
+    written = (
+        "output not logged" if source.output_tokens is None else f"{source.output_tokens:,} out"
+    )
     yield "Tokens", f"{sent}, {written}"
     yield from _cost_lines(source)
     if source.sampled:
@@ -279,10 +283,19 @@ def is_unlinked(source: SourceTotals) -> bool:
     return source.production.doubts.get("unlinked") == source.calls
 
 
+def _mapping_lines(mapping: MappingShown) -> Iterator[tuple[str, str]]:
+    if mapping.inferred:
+        told = (f"{name.replace('_', ' ')} ← {path}" for name, path in mapping.inferred.items())
+        yield "Inferred", ", ".join(told)
+    if mapping.unused:
+        yield "Unused", ", ".join(mapping.unused)
+    yield from (("In doubt", doubt) for doubt in mapping.doubts)
+
+
 def _cost_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
     if (cost := source.cost) is None:
         return
-    parts = [dollars(cost.usd)] if cost.usd or not cost.unpriced_calls else []
+    parts = [] if cost.usd is None else [dollars(cost.usd)]
     if cost.wasted_usd:
         parts[0] += f", of which {dollars(cost.wasted_usd)} was wasted"
     if cost.unpriced_calls:

@@ -38,11 +38,13 @@ class CallTotals(Record):
     calls: int
     sampled: int
     """The calls that have a finish reason."""
-    failed: int
+    failed: int | None
+    """Null if the log has no column that could show a failure."""
     untimed: int
     finish_reasons: dict[str, int]
-    input_tokens: int
-    output_tokens: int
+    input_tokens: int | None
+    """Null if no answered call has the count. So is `output_tokens`."""
+    output_tokens: int | None
     cached_tokens: int = 0
     reasoning_tokens: int = 0
     contract: ContractCounts
@@ -105,7 +107,8 @@ class DecisionTotals(Record):
 class Cost(Record):
     """What the calls cost, in US dollars. The unpriced ones are not in the sum."""
 
-    usd: float
+    usd: float | None
+    """Null if no call could be priced."""
     wasted_usd: float
     """What the findings cost. A call with two findings is wasted once."""
     unpriced_calls: int
@@ -152,6 +155,17 @@ class BudgetAdvice(Record):
     """Whether so many were cut that it is read from a fitted log-normal curve."""
 
 
+class MappingShown(Record):
+    """What was worked out from the names and the values of a log's columns."""
+
+    inferred: dict[str, str]
+    """The path of each field that its usual names did not find."""
+    unused: list[str]
+    """The first ten columns that look relevant, and were not read."""
+    doubts: list[str]
+    """Each choice that was close, with the setting that decides it."""
+
+
 class SourceTotals(FindingTotals, DecisionTotals, CallTotals):
     """Everything that is counted about one source's calls, with all its findings."""
 
@@ -162,6 +176,7 @@ class SourceTotals(FindingTotals, DecisionTotals, CallTotals):
     """What the chain was compared with: the user's function by name, `built-in` or `none`."""
     cost: Cost | None = None
     """Null only in a verdict that an earlier release stored."""
+    mapping: MappingShown = MappingShown(inferred={}, unused=[], doubts=[])
     hot_spots: list[HotSpot] = Field([])
     budgets: dict[str, BudgetAdvice] = Field({})
     """By model, or with `--by` for each of its values."""

@@ -37,17 +37,14 @@ def test_a_log_of_failures_is_told_apart_from_one_with_no_reasons(log):
     assert finding["message"] == "every call failed, so no contract was checked"
 
 
-def test_the_setting_that_a_text_log_is_offered_reads_it(log, tmp_path):
-    path = log.write(b"INFO model=m finish_reason=stop output_tokens=20\n", "app.log")
-    with pytest.raises(InputError, match="plain text") as refusal:
-        verify_logs(path)
-    (config := tmp_path / "substrate.toml").write_text(str(refusal.value).rpartition(": ")[2])
-    assert verify_logs(path, config=config)["output_tokens"] == 20
+def test_a_text_log_with_no_pairs_is_refused(log):
+    with pytest.raises(InputError, match="plain text"):
+        verify_logs(log.write(b"INFO the model stopped after 20 tokens\n", "app.log"))
 
 
 def test_an_input_count_that_was_not_found_is_not_shown_as_zero(log, substrate):
     path = log.write([{"model": "m", "tokens": {"read": 20, "output": 5}}])
-    assert "no input count found, 5 out" in substrate("verify", path).stdout
+    assert "input not logged, 5 out" in substrate("verify", path).stdout
 
 
 def test_a_refusal_takes_no_row_of_values_for_the_headings(log):
@@ -104,7 +101,8 @@ def test_unknown_rows_add_up_over_nights_until_they_are_mapped(tmp_path):
     assert night(settings='formats.mine.fields = { finish_reason = "llm.why" }') == {}
 
 
-def test_the_mapping_that_a_refusal_suggests_reads_every_item(log, tmp_path):
+def test_the_mapping_that_a_refusal_suggests_reads_every_item(log, tmp_path, monkeypatch):
+    monkeypatch.setattr("substrate_pipeline.calls.mapping.sample_of", lambda *_: [])
     runs = [RENAMED | {"prompt": "my secret", "by": {"ann@example.org": 1}}] * 3
     with pytest.raises(InputError) as refusal:
         verify_logs(path := log.write([{"runs": runs}]))
@@ -169,6 +167,7 @@ NO_CALLS = {
 def test_memory_stays_flat_on_lines_that_are_no_calls(log, monkeypatch, name):
     monkeypatch.setattr(json_lines, "BLOCK_BYTES", 2**14)
     monkeypatch.setattr(log_file, "MOST_REJECTS", 100)
+    monkeypatch.setattr("substrate_pipeline.calls.mapping.BYTES_SAMPLED", 2**14)
     path = log.write(NO_CALLS[name](), name)
     log.read([FLAT])
     monkeypatch.setattr(log, "write", lambda *_: path)

@@ -99,7 +99,7 @@ def test_a_retry_may_come_after_midnight_in_the_next_file_and_run(log, night, at
 def test_a_new_mapping_replaces_the_earlier_reading(tmp_path, log, night):
     append(
         log,
-        json.dumps({"prompt_tokens": 3, "why": "stop", "when": "2026-03-01", "ref": "x"}) + "\n",
+        json.dumps({"prompt_tokens": 3, "why": "eos", "when": "2026-03-01", "ref": "x"}) + "\n",
     )
     assert night().totals.sampled == 0
     fields = 'finish_reason = "why"\ntime = "when"\nid = "ref"\ninput_tokens = "prompt_tokens"'

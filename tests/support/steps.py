@@ -11,7 +11,7 @@ from substrate_pipeline.config import Config, Source
 from substrate_pipeline.pipeline.lanes import GRAPHS, after_step
 from substrate_pipeline.pipeline.overview import overview
 from substrate_pipeline.pipeline.scan import record_scan, scan
-from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES, ingest
+from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES, Reading, ingest
 from substrate_pipeline.pipeline.source.raw_logs import listed
 from substrate_pipeline.pipeline.steps import Occasion, StepIO, Subject
 from substrate_pipeline.pipeline.verify import in_memory
@@ -46,10 +46,21 @@ class Read(NamedTuple):
 
 def read_logs(paths, formats=None, provider=None, request_key=None):
     """The calls in some files, and how each file read."""
+    return _ingested(paths, formats, provider, request_key)[0]
+
+
+def read_source(*paths, formats=None):
+    """The calls in some files, and the record of that reading, which has its mapping."""
+    read, reading = _ingested(paths, formats, None, None)
+    return read.calls, reading
+
+
+def _ingested(paths, formats, provider, request_key):
     source = Source(logs=tuple(map(str, paths)), provider=provider, request_key=request_key)
     config = Config(sources={"app": source}).model_copy(update={"formats": formats or {}})
     settings, now = CALL_FIXTURES.settings(Subject("app", config)), datetime.now(UTC)
     with in_memory("app") as place:
         place.save(listed(find_logs(source.logs), now))
         files = ingest(StepIO(CALL_FIXTURES, place, settings, Occasion(now)), settings)
-        return Read(place.read(CallFixtures).sort("file", "line", maintain_order=True), files)
+        calls = place.read(CallFixtures).sort("file", "line", maintain_order=True)
+        return Read(calls, files), place.load(Reading)

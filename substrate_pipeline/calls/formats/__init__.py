@@ -14,7 +14,7 @@ from substrate_pipeline.base.settings import Settings, Several
 from substrate_pipeline.calls.contracts import ANY, Provider
 from substrate_pipeline.calls.fields import LOGGED
 
-BESIDE = " + "
+BESIDE, EITHER = " + ", " | "
 AROUND = "^"
 """A path that begins with this is looked for in the objects around the row's response."""
 
@@ -80,6 +80,13 @@ class Format(Settings):
     contract: Provider = pydantic.Field(ANY, description="The API whose contract the rows keep.")
     key_value: bool = pydantic.Field(
         False, description="Lines of text with `key=value` or `Key: value` pairs are rows too."
+    )
+    dates: Literal["day first", "month first", "serial"] | None = pydantic.Field(
+        None, description="How dates such as `01/02/2026`, or a spreadsheet's numbers, are read."
+    )
+    decimal_comma: bool = pydantic.Field(False, description="`1.200,5` is over a thousand.")
+    failures: Several = pydantic.Field(
+        (), description="Values of `status` that mean a failure, beside the usual ones."
     )
     streamed: bool = pydantic.Field(
         False, description="A row without an id continues the unfinished call before it."
@@ -167,9 +174,21 @@ def formats_that(
 def all_formats(users: Mapping[str, Format]) -> dict[str, Format]:
     """Return the user's formats and the built-in ones, in the order in which they are tried."""
     names = sorted(_declarations().keys() - {"envelope", *users})
-    formats = {name: _with_paths_beside_counts(format_) for name, format_ in users.items()}
+    formats = {name: _with_paths_beside_counts(_widened(name, it)) for name, it in users.items()}
     formats |= {name: _complete_built_in(name) for name in names}
     return dict(sorted(formats.items(), key=lambda item: item[1].order))
+
+
+def _widened(name: str, format_: Format) -> Format:
+    """A format that takes the place of the one that it extends must still read that one's rows."""
+    if format_.extends != name:
+        return format_
+    ignored, usual = format_.fields.get("ignored", ()), built_in(name).fields
+    fields = {
+        key: tuple(dict.fromkeys([*paths, *(it for it in usual.get(key, ()) if it not in ignored)]))
+        for key, paths in format_.fields.items()
+    }
+    return format_.model_copy(update={"fields": fields})
 
 
 @cache

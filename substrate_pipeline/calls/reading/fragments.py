@@ -10,7 +10,7 @@ import polars as pl
 import xxhash
 
 from substrate_pipeline.base.tables import null_literals
-from substrate_pipeline.calls import tags
+from substrate_pipeline.calls import tags, values
 from substrate_pipeline.calls.contracts import ANY, contract_named, contracts, meaning
 from substrate_pipeline.calls.error_text import cleaned
 from substrate_pipeline.calls.fields import FIELDS, LOGGED, PARSED, TAG, logged_field
@@ -121,7 +121,7 @@ def _as_fragments(
     rows: pl.DataFrame, name: str, format_: Format, settings: ReaderSettings
 ) -> Iterator[pl.DataFrame]:
     """Yield the rows of one format as fragments, in one frame for each way of counting tokens."""
-    rows = with_listed_counts(_with_values(rows))
+    rows = with_listed_counts(_with_values(_respelt(rows, format_)))
     rows = _with_reasons(_with_contracts(rows, format_, settings.provider), format_)
     rows = rows.with_columns(
         **_COMPUTED,
@@ -143,6 +143,27 @@ def _as_fragments(
         yield with_usage_problem(
             usage.select(*kept, "span", "log", "rank").collect(engine="in-memory")
         )
+
+
+def _respelt(rows: pl.DataFrame, format_: Format) -> pl.DataFrame:
+    """Spell dates, numbers and failures as most logs do, where the format has a way of its own."""
+    for column in (
+        it for it in rows if it.name in LOGGED and (format_.dates or format_.decimal_comma)
+    ):
+        kind = LOGGED[column.name].kind
+        if format_.decimal_comma and kind.number and column.dtype == pl.String:
+            column = values.with_a_decimal_point(column)
+        if format_.dates and kind.dtype == values.INSTANT:
+            column = values.with_usual_dates(column, format_.dates)
+        rows = rows.with_columns(column)
+    if format_.failures and "status" in rows.columns:
+        status = pl.col("status").cast(pl.String)
+        logged = (
+            pl.col("error").replace(list(values.ERROR.blanks), None) if "error" in rows else None
+        )
+        failure = pl.when(status.is_in(format_.failures)).then("failed: " + status)
+        rows = rows.with_columns(error=pl.coalesce(logged, failure))
+    return rows
 
 
 def _with_reasons(rows: pl.DataFrame, format_: Format) -> pl.DataFrame:

@@ -17,6 +17,7 @@ from substrate_pipeline.calls.fields import FAILED_HTTP_STATUS, logged_field
 from substrate_pipeline.calls.formats import (
     AROUND,
     BESIDE,
+    EITHER,
     Condition,
     Format,
     all_formats,
@@ -581,4 +582,4 @@ def _tests(
     condition: Condition, fields: Mapping[str, tuple[str, ...]]
 ) -> Iterator[tuple[tuple[str, ...], tuple[str, ...]]]:
     for key, allowed in condition.items():
-        yield fields.get(key[1:], ()) if key.startswith("$") else (key,), allowed
+        yield fields.get(key[1:], ()) if key[:1] == "$" else (*key.split(EITHER),), allowed

@@ -4,10 +4,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+_FAMILIES = (
+    r"claude|gemini|mi[sx]tral|codestral|gpt|llama|qwen|deepseek|gemma|command-[ra]|minimax"
+    r"|\b(grok|kimi|glm|phi-?\d|o[134](-mini|-pro|$))\b|\b(sonnet|opus|haiku)(-\d|$)"
+)
+_A_FAMILY = re.compile(f"(?i){_FAMILIES}")
 _NAMES_A_MODEL = re.compile(
-    r"(?i)openai|anthropic|claude|gemini|generativelanguage|aiplatform|vertex|bedrock|openrouter"
-    r"|groq|mi[sx]tral|codestral|gpt|llama|qwen|deepseek|gemma|cohere\b|command-[ra]|minimax"
-    r"|\b(llm|grok|kimi|glm|phi-?\d|o[134](-mini|-pro|$))\b|\b(sonnet|opus|haiku)(-\d|$)"
+    rf"(?i){_FAMILIES}|openai|anthropic|generativelanguage|aiplatform|vertex|bedrock|openrouter"
+    r"|groq|cohere\b|\bllm\b"
 )
 _ADDRESS_OF_A_MODEL = re.compile(
     r"(?i)/chat/completions|/v\d/completions|generateContent|rawPredict|/converse|:11434/"
@@ -18,6 +22,7 @@ _CODE_OF_A_MODEL = re.compile(
 )
 # Google's other APIs have Gemini's codes, and name themselves.
 _OTHER_GOOGLE_API = re.compile(r"(?<!generativelanguage)(?<!aiplatform)(?<!type)\.googleapis\.com")
+_ONE_NAME = re.compile(r"[\w./:@+-]{1,80}( [\w.()-]{1,12}){0,3}")
 _BUSY = ("429", "529")
 _SENT_TO_A_MODEL = ("max_tokens", "attempt", "retries", "requested_model", "model_group")
 _KEYS_OF_OPENAIS_ERROR = {"message", "type", "param", "code"}
@@ -27,6 +32,11 @@ _OF_A_TOOL = re.compile(r"(?i)\b(tools?|mcp)\b")
 def names_a_model(text: str) -> bool:
     """Return whether a text names a well-known model, its provider or its API's address."""
     return bool(_NAMES_A_MODEL.search(text) or _ADDRESS_OF_A_MODEL.search(text))
+
+
+def is_a_models_name(text: str) -> bool:
+    """Return whether a text is the name of a well-known model, and not just of its provider."""
+    return bool(_ONE_NAME.fullmatch(text) and _A_FAMILY.search(text))
 
 
 def is_of_a_model(failure: Mapping[str, str]) -> bool:

@@ -29,7 +29,7 @@ from substrate_pipeline.pipeline.steps import StepIO
 from substrate_pipeline.pipeline.verdict import TIME, Audited
 from substrate_pipeline.store.products import WorkTable
 
-CHAIN, CONTRACT = "chain", "contract"
+CHAIN, CONTRACT, MAPPING = "chain", "contract", "mapping"
 _CALL_TYPES = {"call_key": pl.UInt64, "day": pl.Date}
 _CALL = list(_CALL_TYPES)
 _JUDGED = {
@@ -150,12 +150,12 @@ class AuditedSource(Audited):
     def changed_since(self, before: Mapping[str, str]) -> set[str]:
         """Return the ingredients that differ, and the logs that brought calls."""
         # A migrated verdict has no hash of these, and an upgrade is no change of settings.
-        unknown = {CONTRACT, CONFIG_NAME} - before.keys()
+        unknown = {CONTRACT, MAPPING, CONFIG_NAME} - before.keys()
         return (super().changed_since(before) - unknown) | self.calls.arrivals.keys()
 
     def explain(self, ingredient: str, items: pl.DataFrame) -> str:
         """Say how a log, the chain, the settings or time led to these history rows."""
-        if ingredient not in (CHAIN, CONTRACT, CONFIG_NAME, TIME):
+        if ingredient not in (CHAIN, CONTRACT, MAPPING, CONFIG_NAME, TIME):
             return self._log(ingredient, items)
         if self.is_first:
             return ""
@@ -165,6 +165,10 @@ class AuditedSource(Audited):
         effect = f"{differing:,} {'call now differs' if differing == 1 else 'calls now differ'}"
         if ingredient == CONTRACT:
             return f"the contract changed; {effect}"
+        if ingredient == MAPPING:
+            inferred = self.reading.mapping.shown().inferred
+            told = ", ".join(f"{name} ← {path}" for name, path in inferred.items())
+            return f"the columns are now read in another way{told and f' ({told})'}; {effect}"
         if ingredient == CONFIG_NAME:
             reread = self.calls.net_growth - self.calls.arrivals.total()
             count = f"{abs(reread):,} {'more' if reread > 0 else 'fewer'}"

@@ -232,13 +232,15 @@ def open_findings(place: Readable, request_key: str | None, since: date) -> Iter
 
 def source_totals(place: Readable, findings: FindingTotals) -> SourceTotals:
     """Return all that is counted about a source, given the totals of its findings."""
-    lines = need(place, Reading).lines
+    lines, mapping = (reading := need(place, Reading)).lines, reading.mapping
     gone = place.read(RejectedLines, columns=["present"])["present"].not_().sum()
     calls, usage = samples.summarize(place.read(samples.ContractSamples)), place.read(UsageSamples)
     symptoms = place.read(CallSymptoms).drop("day").group_by("rule", maintain_order=True).sum()
     checks = {name: CheckCounts(checked=n, failed=failed) for name, n, failed in symptoms.rows()}
+    failed = calls.failed if calls.failed or mapping.shows_failures else None
+    usd, unpriced = round(float(usage["cost_usd"].sum()), 9), int(usage["unpriced_calls"].sum())
     return SourceTotals(
-        **dict(calls) | {"checks": calls.checks | checks},
+        **dict(calls) | {"checks": calls.checks | checks, "failed": failed},
         **dict(need(place, Decisions).totals),
         **dict(findings),
         drift=drift_summary(place.read(ContractDrift)),
@@ -246,10 +248,11 @@ def source_totals(place: Readable, findings: FindingTotals) -> SourceTotals:
         lines=lines,
         witness=need(place, ChainFile).witness,
         cost=Cost(
-            usd=round(float(usage["cost_usd"].sum()), 9),
+            usd=None if unpriced and not usd else usd,
             wasted_usd=round(sum(need(place, Waste).usd.values()), 9),
-            unpriced_calls=int(usage["unpriced_calls"].sum()),
+            unpriced_calls=unpriced,
         ),
+        mapping=mapping.shown(),
         hot_spots=hot_spots(usage),
         budgets=budget_advice(usage, "model"),
     )

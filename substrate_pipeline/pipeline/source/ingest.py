@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from substrate_pipeline.calls.error_text import words_tested
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import all_formats, built_in
 from substrate_pipeline.calls.logs import Log
+from substrate_pipeline.calls.mapping import SourceMapping, mapping_of
 from substrate_pipeline.calls.overlaps import Overlaps
 from substrate_pipeline.calls.reading.batch import Reject
 from substrate_pipeline.calls.reading.checkpoints import Checkpoint, begins_with
@@ -68,7 +70,10 @@ class Reading(Saved):
     at: Moment
     """When the logs were listed. Whatever they held by then has been read."""
     setup: str | None
-    """A hash of the reader's version and settings. When it changes, all logs are read again."""
+    """A hash of the reader's version and settings, and then one of any mapping.
+
+    When it changes, all logs are read again.
+    """
     logs: list[KnownLog]
     logs_seen: int = 0
     """How many logs have been given an id."""
@@ -83,6 +88,7 @@ class Reading(Saved):
     """For each day whose file was deleted and cannot be made whole again, the calls that it had."""
     untimed_came_at: Moment | None
     """When calls last arrived that have no time, or one that is still to come."""
+    mapping: SourceMapping = SourceMapping()
     other_keys: list[str] = Field([])
     """Keys that the calls without the configured request key have instead."""
 
@@ -101,7 +107,12 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
     deleted = (
         {day: was.rows for day, was in last.days.items() if day not in calls.days} if last else {}
     )
-    is_new_way = bool(calls.days) if last is None else _is_new_way(last, io.setup, contents)
+    mapping = _mapping(io, listing, last, settings)
+    users = dict(settings.formats)
+    inferred = mapping.formats(users)
+    settings = replace(settings, formats=list((users | inferred).items()))
+    setup = f"{io.setup} {mapping.hash()}" if inferred else io.setup
+    is_new_way = bool(calls.days) if last is None else _is_new_way(last, setup, contents)
     from_start = is_new_way or bool(deleted) or not io.parts(CURRENT_REJECTS)
 
     logs = _Logs(listing, last, calls, settings)
@@ -132,7 +143,8 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
     io.save(
         Reading(
             at=listing.at,
-            setup=io.setup,
+            setup=setup,
+            mapping=mapping,
             logs=[logs.remembered(file, overlaps) for file in files],
             logs_seen=logs.seen,
             contents=contents,
@@ -146,6 +158,20 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
         )
     )
     return files
+
+
+def _mapping(
+    io: StepIO, listing: ListedLogs, last: Reading | None, settings: ReaderSettings
+) -> SourceMapping:
+    """Return the last mapping, with what the logs that have changed since then add to it."""
+    if last is None or not (last.setup or "").startswith(io.setup):
+        return mapping_of(listing.logs, settings, SourceMapping())
+    known = {log.hash for log in last.logs} - {None}
+    changed = [log for log in listing.logs if listing.hashes.get(log.name) not in known]
+    mapping = mapping_of(changed, settings, last.mapping)
+    # All logs are then read again, and the others may now be understood too.
+    is_new = mapping.hash() != last.mapping.hash()
+    return mapping_of(listing.logs, settings, mapping) if is_new else mapping
 
 
 def days_ahead(days: Mapping[str, StoredDay], now: datetime) -> dict[str, StoredDay]:
@@ -371,7 +397,7 @@ CALL_FIXTURES = Step(
     outputs=(CallFixtures, Reading, CURRENT_REJECTS, CALL_INDEX, SPANS),
     inputs=(ListedLogs,),
     # The reader's version. Raising it has every log that remains read again.
-    version=9,
+    version=10,
     function=ingest,
     settings=_reader_settings,
     built_ins=_built_in_formats,

@@ -30,6 +30,7 @@ from substrate_pipeline.pipeline.source.changes import (
     CHAIN,
     CONTRACT,
     LATE_CALLS,
+    MAPPING,
     SEEN_CALLS,
     AuditedSource,
     call_changes,
@@ -132,7 +133,10 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
         ),
         facts={"calls": totals.calls, "rejected": totals.rejected},
         items=calls.rows,
-        ingredients=problems | reading.contents | {CHAIN: chain.hash} | settings.ingredients,
+        ingredients=problems
+        | reading.contents
+        | {CHAIN: chain.hash, MAPPING: reading.mapping.hash()}
+        | settings.ingredients,
         reading=reading,
         calls=calls,
         is_first=last is None,
@@ -307,7 +311,7 @@ SOURCE_HISTORY = Step(
         *(CallFixtures, Reading, RejectedLines, ContractSamples, ContractDrift),
         *(ChainFile, ChainVerdicts, Decisions, SourceFindings, Waste, UsageSamples, CallSymptoms),
     ),
-    version=5,
+    version=6,
     function=_record_verdict,
     settings=_settings,
     outside_changed=_waivers_changed,

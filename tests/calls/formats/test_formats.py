@@ -196,8 +196,8 @@ def test_a_loggers_own_way_with_the_cache(log, row, adds_up, count):
 @pytest.mark.parametrize(
     "row",
     [
-        {"model": "m", "total_cost_usd": 0.5, "timestamp_iso": "2026-05-28T20:26:40Z"},
-        {"model": "m", "cost_usd": 0.5, "total_cost_usd": 9, "ts_ms": 1780000000000},
+        {"model": "gpt-4o", "total_cost_usd": 0.5, "timestamp_iso": "2026-05-28T20:26:40Z"},
+        {"model": "gpt-4o", "cost_usd": 0.5, "total_cost_usd": 9, "ts_ms": 1780000000000},
         completion(created=1780000000, usage={"cost": {"total_cost": 0.5}}),
     ],
 )

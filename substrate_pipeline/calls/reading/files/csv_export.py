@@ -31,14 +31,10 @@ _Record = tuple[int, list[str] | csv.Error]
 
 def read_csv(stream: BinaryIO, recogniser: Recogniser, layout: Layout) -> Iterator[Batch]:
     """Yield the file's rows in batches. Raises InputError if two columns have one heading."""
-    csv.field_size_limit(max(csv.field_size_limit(), json_lines.MAX_LINE_BYTES))
     text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
-    lines = enumerate(_bounded_lines(text), 1)
-    opening = list(islice(lines, _LINES_BEFORE_HEADER))
-    header_line, delimiter, names = _header(opening, recogniser)
+    header_line, names, records = _under_the_header(text, recogniser)
     headings = DottedHeadings(names, recogniser)
     counts = _count_columns(names, headings.binding)
-    records = _records(chain(opening[header_line:], lines), delimiter)
     yield Batch(lines=Counter(not_a_call=header_line))
     while True:
         batch, rows = Batch(), {}
@@ -54,6 +50,36 @@ def read_csv(stream: BinaryIO, recogniser: Recogniser, layout: Layout) -> Iterat
     text.detach()
 
 
+def csv_rows(stream: BinaryIO, recogniser: Recogniser) -> Iterator[Row]:
+    """Yield the rows that can be read, as objects."""
+    text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
+    _, names, records = _under_the_header(text, recogniser)
+    headings = DottedHeadings(names, recogniser)
+    for line, cells in records:
+        stripped = [] if isinstance(cells, csv.Error) else [cell.strip() for cell in cells]
+        if row := _as_row(Batch(), line, names, [], stripped):
+            yield _as_object(row, headings, recogniser)
+
+
+def _under_the_header(
+    text: TextIO, recogniser: Recogniser
+) -> tuple[int, list[str], Iterator[_Record]]:
+    """Return the header's line, its names, and the records after it."""
+    csv.field_size_limit(max(csv.field_size_limit(), json_lines.MAX_LINE_BYTES))
+    lines = enumerate(_bounded_lines(text), 1)
+    opening = list(islice(lines, _LINES_BEFORE_HEADER))
+    header_line, delimiter, names = _header(opening, recogniser)
+    return header_line, names, _records(chain(opening[header_line:], lines), delimiter)
+
+
+def _as_object(row: Row, headings: DottedHeadings, recogniser: Recogniser) -> Row:
+    for name, cell in row.items():
+        # An answer that is only spelt like a dict must stay invalid as JSON.
+        if cell.startswith(reprs.OPENINGS) and recogniser.may_hold_a_call(cell):
+            row[name] = reprs.as_json(cell)
+    return headings.nested(row) if headings.are_nested else row
+
+
 def _read_rows(
     rows: dict[int, Row],
     headings: DottedHeadings,
@@ -63,13 +89,7 @@ def _read_rows(
 ) -> None:
     texts = {line: repr(sorted(filter(itemgetter(1), row.items()))) for line, row in rows.items()}
     keys = [key_of(text.encode(errors="replace")) for text in texts.values()]
-    for row in rows.values():
-        for name, cell in row.items():
-            # An answer that is only spelt like a dict must stay invalid as JSON.
-            if cell.startswith(reprs.OPENINGS) and recogniser.may_hold_a_call(cell):
-                row[name] = reprs.as_json(cell)
-    if headings.are_nested:
-        rows = {line: headings.nested(row) for line, row in rows.items()}
+    rows = {line: _as_object(row, headings, recogniser) for line, row in rows.items()}
     as_json = list(map(_as_json, rows.values()))
     for line in sorted(layout.read(as_json, list(rows), keys, batch)):
         batch.add(recogniser, rows[line], texts[line], Place(line))
@@ -162,8 +182,9 @@ def _header(opening: list[_Line], recogniser: Recogniser) -> tuple[int, str, lis
         names = [] if isinstance(cells, csv.Error) else [name.strip() for name in cells]
         known = len(DottedHeadings(names, recogniser).binding.paths)
         # Under a full line of headings, one known name is as likely a value.
-        is_under_headings = len(set(header[2]) - {""}) >= len(names) > 1
-        if any(names) and known > max(most, 1 if is_under_headings else -1):
+        is_under_headings = len(set(header[2]) - {""}) >= sum(map(bool, names)) > 1
+        is_under_a_title = known == most and sum(map(bool, names)) > 2 * sum(map(bool, header[2]))
+        if is_under_a_title or (any(names) and known > max(most, 1 if is_under_headings else -1)):
             most, header = known, (number, delimiter, names)
     named = [name for name in header[2] if name]
     if most > 0 and len(set(named)) < len(named):

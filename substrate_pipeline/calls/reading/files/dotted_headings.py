@@ -15,7 +15,8 @@ from substrate_pipeline.calls.reading.recognition import Recogniser, Row, spelli
 from substrate_pipeline.calls.reading.spans import is_span
 
 _PATH = re.compile(r"[^.]+(?:\.[^. ][^.]*){1,30}")
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
+# `1.234` stays a text, since its point may group thousands.
+_NUMBER = re.compile(r"(?![1-9][0-9]{0,2}\.[0-9]{3}$)-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
 _TRUTHS = {"True": True, "False": False, "true": True, "false": False}
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from stat import S_ISFIFO
 from typing import BinaryIO, Protocol
 from urllib.parse import quote, unquote_to_bytes
 
@@ -52,8 +51,7 @@ class Log(Record):
 
     def is_pipe(self) -> bool:
         """Return whether it can be read only once."""
-        path = unquote_to_bytes(self.url)
-        return not is_url(self.url) and os.path.exists(path) and S_ISFIFO(os.stat(path).st_mode)  # noqa: PTH110, PTH116
+        return not is_url(self.url) and _is_pipe(Path(os.fsdecode(unquote_to_bytes(self.url))))
 
     def signature_now(self) -> str | None:
         """Return the signature that it has now, or None if it is gone."""
@@ -278,14 +276,19 @@ def _rotated(path: Path) -> list[Path]:
     return [sibling for sibling in siblings if rotated.fullmatch(sibling.name)]
 
 
+def _is_pipe(path: Path) -> bool:
+    # `is_fifo` alone raises where access is denied.
+    return os.path.exists(path) and path.is_fifo()  # noqa: PTH110
+
+
 def _walk(folder: Path) -> list[Path]:
     """Return the logs below a folder, and any folder that cannot be listed: reading says why."""
     found, errors = list[Path](), list[OSError]()
     for parent, folders, names in os.walk(folder, onerror=errors.append):
         folders[:] = [name for name in folders if not name.startswith(".")]
         files = (Path(parent, name) for name in names if _is_log_name(name))
-        # Opening a pipe would wait for a writer. `is_fifo` alone raises where access is denied.
-        found += [it for it in files if not (os.path.exists(it) and it.is_fifo())]  # noqa: PTH110
+        # Opening a pipe would wait for a writer.
+        found += [it for it in files if not _is_pipe(it)]
     return found + [Path(error.filename) for error in errors]
 
 

@@ -11,6 +11,7 @@ import tomli_w
 from substrate_pipeline.base.errors import InputError, did_you_mean
 from substrate_pipeline.base.files import read_toml
 from substrate_pipeline.base.settings import Settings
+from substrate_pipeline.base.toml_text import inline_toml, toml_key
 from substrate_pipeline.chain.chain import Chain, Step, type_errors
 from substrate_pipeline.chain.fields import WRITABLE, Side
 from substrate_pipeline.chain.groups import Groups
@@ -135,20 +136,8 @@ def step_as_toml(side: Side, table: Mapping[str, Any]) -> str:
 def _as_lines(table: Mapping[str, Any], above: str = "") -> str:
     """Write each value on one line, as people do. `tomli_w` would give a rule several tables."""
     return "".join(
-        _as_lines(value, f"{above}{_key(key)}.")
+        _as_lines(value, f"{above}{toml_key(key)}.")
         if isinstance(value, dict) and value
-        else f"{above}{_key(key)} = {_inline(value)}\n"
+        else f"{above}{toml_key(key)} = {inline_toml(value)}\n"
         for key, value in table.items()
     )
-
-
-def _inline(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_key(k)} = {_inline(v)}" for k, v in value.items()) + " }"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_inline, value))}]"
-    return tomli_w.dumps({"v": value}).removeprefix("v = ").removesuffix("\n")
-
-
-def _key(key: str) -> str:
-    return tomli_w.dumps({key: 0}).removesuffix(" = 0\n")

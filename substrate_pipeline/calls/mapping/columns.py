@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
-import tomli_w
-
 from substrate_pipeline.base.masking import masked
+from substrate_pipeline.base.toml_text import inline_toml
 from substrate_pipeline.calls.reading.json_values import as_text
 from substrate_pipeline.calls.reading.recognition import DEEPEST_WRAPPER, Path, Row, may_wrap
 from substrate_pipeline.calls.values import MAX_COUNT, TEXT
@@ -192,12 +191,11 @@ class Table:
 
     def doubt(self, name: str, problem: str, **settings: Any) -> None:
         """Note a close choice, with the settings that would decide it the other way."""
-        inline = _inline({"extends": "flat", **settings})
+        inline = inline_toml({"extends": "flat", **settings})
         self.doubts[name] = f"{problem}; if so, put atop substrate.toml: formats.flat = {inline}"
 
     def _settle_the_decimal_mark(self) -> None:
         """One value such as `0,25` settles every `1.200`, unless another is like `0.25`."""
-
         texts = [it for it in self.columns if any(type(v) is str for v in it.values.values())]
         # In a list such as `1,12`, the comma is no decimal mark.
         decimals = [it for it in texts if it.mostly(_WITH_A_COMMA.fullmatch, share=0.3)]
@@ -229,11 +227,3 @@ def _is_a_name(key: str) -> bool:
     """Any other key may be a value, such as a question or an address, and is never shown."""
     tails = (key[found.end() :] for found in re.finditer("^|_", key))
     return bool(_NAME.fullmatch(key)) and all(masked(tail) == tail for tail in tails)
-
-
-def _inline(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_inline(it)}" for key, it in value.items()) + " }"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_inline, value))}]"
-    return tomli_w.dumps({"v": value}).removeprefix("v = ").strip()

@@ -24,7 +24,7 @@ _COUNTS_SOMETHING_ELSE = vocabulary(
     "remaining left saved estimated estimate est miss audio image system tool tools window expires"
 )
 _KNOWN = TOKENS | _INPUT | _OUTPUT | _CACHE | _WRITE | _REASONING | _TOTAL | _FILLERS
-_MAIN = ("input_tokens", "output_tokens")
+MAIN_COUNTS = ("input_tokens", "output_tokens")
 _FEWEST_ROWS = 5
 _MOST_TRIED = 8
 _SMALLEST_CACHE = 32
@@ -36,20 +36,26 @@ def find_counts(table: Table) -> None:
     counts.sort(key=lambda it: (not it.says(TOKENS), it.says(_TOTAL), -len(it.values)))
     named = {column: name for column in counts if (name := _field_named(column))}
     # `input` and `output` are tokens only as a pair, and beside a model.
-    has_both = {*named.values(), *table.fields}.issuperset(_MAIN) and "model" in table.fields
-    for name in (*_MAIN, "cached_tokens", "cache_write_tokens", "reasoning_tokens", "total_tokens"):
-        may_be_bare = has_both and name in _MAIN
+    has_both = {*named.values(), *table.fields}.issuperset(MAIN_COUNTS) and "model" in table.fields
+    for name in (
+        *MAIN_COUNTS,
+        "cached_tokens",
+        "cache_write_tokens",
+        "reasoning_tokens",
+        "total_tokens",
+    ):
+        may_be_bare = has_both and name in MAIN_COUNTS
         fitting = [it for it in named if named[it] == name and (may_be_bare or it.says(TOKENS))]
         table.choose(name, [it for it in fitting if _rank(it) == _rank(fitting[0])])
         # A logger may rename a count, so that other calls have it in another column.
         for column in (it for it in fitting if it.says(TOKENS) and not it.says(_TOTAL)):
             if column.values.keys() <= table.texts("model").keys() - table.numbers(name).keys():
                 table.assign(name, column)
-    if not table.fields.keys() >= {*_MAIN} and "model" in table.fields:
+    if not table.fields.keys() >= {*MAIN_COUNTS} and "model" in table.fields:
         unnamed = [it for it in counts if it not in named and not _is_a_limit(it)]
         _find_by_values(table, unnamed[:_MOST_TRIED])
     _check_for_running_totals(table)
-    if table.fields.keys() >= {*_MAIN}:
+    if table.fields.keys() >= {*MAIN_COUNTS}:
         for column, name in named.items():
             if name not in table.fields and _fits_the_main_counts(table, column, name):
                 table.assign(name, column)
@@ -92,14 +98,14 @@ def _fits_the_main_counts(table: Table, column: Column, name: str) -> bool:
         outputs = table.numbers("output_tokens")
         return all(outputs.get(row, 0) <= most for row, most in column.numbers.items())
     if name == "total_tokens":
-        return _is_sum(column, *(table.fields[it][0] for it in _MAIN))
+        return _is_sum(column, *(table.fields[it][0] for it in MAIN_COUNTS))
     return name.startswith("cache") and max(column.numbers.values()) >= _SMALLEST_CACHE
 
 
 def _find_by_values(table: Table, unnamed: list[Column]) -> None:
     """Tell counts whose names are in another language."""
     varying = [it for it in unnamed if len(set(it.numbers.values())) > 1 or it.says(TOKENS)]
-    sides = [table.fields.get(name, varying) for name in _MAIN]
+    sides = [table.fields.get(name, varying) for name in MAIN_COUNTS]
     pairs = [(one, other) for one in sides[0] for other in sides[1] if one is not other]
     pairs = [pair for pair in pairs if all(it.is_whole for it in pair)]
     totals = table.fields.get("total_tokens", varying)
@@ -119,7 +125,7 @@ def _find_by_values(table: Table, unnamed: list[Column]) -> None:
     table.choose("output_tokens", [received])
     if len(pairs) > 1:
         told = f"`{sent.name}` is read as the input and `{received.name}` as the output by their"
-        swapped = dict(zip(_MAIN, (received.name, sent.name), strict=True))
+        swapped = dict(zip(MAIN_COUNTS, (received.name, sent.name), strict=True))
         table.doubt("input_tokens", f"{told} sizes alone, which may be wrong", fields=swapped)
 
 

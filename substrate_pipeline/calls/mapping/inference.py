@@ -9,7 +9,7 @@ from statistics import median
 from substrate_pipeline.calls.formats import built_in
 from substrate_pipeline.calls.mapping.columns import TOKENS, Column, Table, vocabulary
 from substrate_pipeline.calls.mapping.costs import DEAREST_CALL, MONEY, best_priced, find_cost
-from substrate_pipeline.calls.mapping.counts import find_counts
+from substrate_pipeline.calls.mapping.counts import MAIN_COUNTS, find_counts
 from substrate_pipeline.calls.mapping.outcomes import FAILURE, STATUS, find_outcomes
 from substrate_pipeline.calls.mapping.samples import SampledRow
 from substrate_pipeline.calls.mapping.times import find_times
@@ -34,7 +34,6 @@ _SIGNS_OF_A_CALL = (
     *("total_tokens", "max_tokens", "attempt", "error", "id"),
     *("requested_model", "served_model", "provider", "request_id", "duration_ms", "succeeded"),
 )
-_COUNTS = ("input_tokens", "output_tokens")
 _OF_AN_ANSWER: tuple[str, ...] = ("output_tokens", "finish_reason")
 _MOST_MODELS = 30
 _AN_ALIAS = re.compile(r"[\w./:@+-]{1,80}")
@@ -104,7 +103,7 @@ def inferred(rows: Rows, known: Mapping[str, Sequence[str]]) -> Table:
         priced = best_priced(table, {it: (it.texts, *counts) for it in models})
         table.choose("model", priced or models)
     is_known = any(it.name in known.get("model", ()) for it in table.fields.get("model", ()))
-    if not (rows.usual or is_known) and table.fields.keys().isdisjoint(_COUNTS):
+    if not (rows.usual or is_known) and table.fields.keys().isdisjoint(MAIN_COUNTS):
         return Table([], {})
     _find_usual_names(table)
     find_outcomes(table)
@@ -141,12 +140,12 @@ def signs_of_a_call(table: Table) -> list[tuple[str, ...]]:
     """
     answer = [name for name in _OF_AN_ANSWER if name in table.fields]
     if "model" not in table.fields:
-        counts = tuple(name for name in _COUNTS if name in table.fields)
+        counts = tuple(name for name in MAIN_COUNTS if name in table.fields)
         return [counts] if counts and not table.inferred.keys().isdisjoint(counts) else []
     is_nested = len(table.fields["model"][0].path) > 1
     if (
         not answer
-        and table.fields.keys().isdisjoint((*_COUNTS, "status"))
+        and table.fields.keys().isdisjoint((*MAIN_COUNTS, "status"))
         and is_nested
         and _names_llms(table)
     ):
@@ -190,7 +189,8 @@ def _models(table: Table) -> list[Column]:
 
 def _find_usual_names(table: Table) -> None:
     """In an object that holds an inferred count, keys with the usual names count too."""
-    if not (count := next((it for name in _COUNTS for it in table.inferred.get(name, ())), None)):
+    count = next((it for name in MAIN_COUNTS for it in table.inferred.get(name, ())), None)
+    if not count:
         return
     holders = {count.path[:end] for end in range(len(count.path))}
     of_calls = (it for it in table.free if not count.values.keys().isdisjoint(it.values))

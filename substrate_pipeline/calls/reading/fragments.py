@@ -147,15 +147,12 @@ def _as_fragments(
 
 def _respelt(rows: pl.DataFrame, format_: Format) -> pl.DataFrame:
     """Spell dates, numbers and failures as most logs do, where the format has a way of its own."""
-    for column in (
-        it for it in rows if it.name in LOGGED and (format_.dates or format_.decimal_comma)
-    ):
-        kind = LOGGED[column.name].kind
-        if format_.decimal_comma and kind.number and column.dtype == pl.String:
-            column = values.with_a_decimal_point(column)
+    for name in LOGGED.keys() & rows.columns:
+        kind = LOGGED[name].kind
+        if format_.decimal_comma and kind.number and rows[name].dtype == pl.String:
+            rows = rows.with_columns(values.with_a_decimal_point(rows[name]))
         if format_.dates and kind.dtype == values.INSTANT:
-            column = values.with_usual_dates(column, format_.dates)
-        rows = rows.with_columns(column)
+            rows = rows.with_columns(values.with_usual_dates(rows[name], format_.dates))
     if format_.failures and "status" in rows.columns:
         status = pl.col("status").cast(pl.String)
         logged = (

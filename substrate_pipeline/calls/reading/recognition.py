@@ -281,7 +281,7 @@ class _Declared:
     """What the formats declare, arranged for quick look-ups. `named` are further paths to read."""
 
     def __init__(self, users: Mapping[str, Format], named: frozenset[str]) -> None:
-        formats = all_formats(users)
+        self.formats = formats = all_formats(users)
         self.matchers = sorted(_matchers(formats, users), key=lambda matcher: not matcher.is_sure)
         tests = [test for matcher in self.matchers for test in matcher.tests]
         paths = {path for several, _ in tests for path in several} | named
@@ -329,15 +329,15 @@ class Recogniser:
     ) -> None:
         self.arguments = dict(users), request_key, tuple(tags)
         """What makes the same recogniser in another process."""
-        self.formats = all_formats(users)
-        self.described = {format_.describes for format_ in self.formats.values()}
-        """The formats whose rows take fields from earlier rows."""
         self._named = paths_of(tags) | ({"request_id": [request_key]} if request_key else {})
         self._users, self._request_key = users, request_key
         self.other_keys: set[str] = set()
         """The paths that are named like ids, in the calls that lack the request key."""
         named = frozenset(path for several in self._named.values() for path in several)
         self._declared = _Declared(users, named) if users else _built_ins(named)
+        self.formats = self._declared.formats
+        self.described = {format_.describes for format_ in self.formats.values()}
+        """The formats whose rows take fields from earlier rows."""
         self.fits = lru_cache(2**12)(self._fits)
         self.items_named = lru_cache(2**12)(self._items_named)
         self.enters = lru_cache(2**14)(self._enters)

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 import polars as pl
 import pydantic
 
+from substrate_pipeline.calls.distinct_rows import map_rows
 from substrate_pipeline.chain.fields import Call
 from substrate_pipeline.chain.rules.base import (
     Boundaries,
@@ -183,8 +184,7 @@ def _by_route(answer: Callable[[list[Stop]], object], dtype: pl.DataType) -> pl.
     """Return the answer for each call's route so far, asking once for each distinct route."""
 
     def answers(routes: pl.Series) -> pl.Series:
-        found = {route: answer(stops_of(route)) for route in routes.unique()}
-        return routes.replace_strict(found, default=None, return_dtype=dtype)
+        return map_rows(routes.to_frame(), lambda route: answer(stops_of(route)), dtype)
 
     return ROUTE_SO_FAR.map_batches(answers, dtype, is_elementwise=True)
 

@@ -232,7 +232,8 @@ def open_findings(place: Readable, request_key: str | None, since: date) -> Iter
 
 def source_totals(place: Readable, findings: FindingTotals) -> SourceTotals:
     """Return all that is counted about a source, given the totals of its findings."""
-    lines, mapping = (reading := need(place, Reading)).lines, reading.mapping
+    reading = need(place, Reading)
+    lines, mapping = reading.lines, reading.mapping
     gone = place.read(RejectedLines, columns=["present"])["present"].not_().sum()
     calls, usage = samples.summarize(place.read(samples.ContractSamples)), place.read(UsageSamples)
     symptoms = place.read(CallSymptoms).drop("day").group_by("rule", maintain_order=True).sum()

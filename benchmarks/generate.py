@@ -150,6 +150,19 @@ def litellm_rows(count: int, *, with_price_map: bool) -> Iterator[Row]:
         yield failure | own if "error" in row else success | own | counts | {"response": response}
 
 
+def router_rows(log: Path, count: int) -> Iterator[Row]:
+    """A real router's short rows, most of them failures, again and again with new ids and times."""
+    rows = [json.loads(line) for line in log.read_bytes().splitlines()]
+    began = min(row["startTime"] for row in rows)
+    for number in range(count):
+        round_, row = number // len(rows), rows[number % len(rows)]
+        shift = FIRST_DAY.timestamp() - began + round_ * 60
+        own = {key: f"{row[key]}{round_}" for key in ("id", "litellm_call_id", "trace_id")}
+        own |= {key: row[key] + shift for key in ("startTime", "endTime", "completionStartTime")}
+        own["messages"] = [it | {"content": f"{it['content']} {round_}"} for it in row["messages"]]
+        yield row | own | {"response": row["response"] and row["response"] | {"id": own["id"]}}
+
+
 def write_log(path: Path, rows: Iterator[Row], bad_share: float = 0) -> Path:
     """Kept if it is there. A bad line is cut short, or has a stray quote mark in it."""
     if not path.exists():

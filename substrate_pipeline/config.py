@@ -16,9 +16,9 @@ from substrate_pipeline.base.files import read_text, read_toml
 from substrate_pipeline.base.settings import Settings, Several
 from substrate_pipeline.calls.contracts import ModelContract, Provider
 from substrate_pipeline.calls.formats import UserFormat
-from substrate_pipeline.calls.logs import is_url, require_local
 from substrate_pipeline.calls.prices import Price
 from substrate_pipeline.findings.levels import WrittenLevels
+from substrate_pipeline.logs.finding import is_url, require_local
 from substrate_pipeline.symptoms.own_checks import OwnCheck
 
 CONFIG_NAME = "substrate.toml"

@@ -5,7 +5,7 @@ is parsed, how fragments merge, its column in `call_fixtures`, its use in a chai
 row in the manual.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,8 +16,10 @@ from substrate_pipeline.calls.error_text import LONGEST_ERROR
 from substrate_pipeline.calls.values import Kind
 
 PROVISIONAL_REASONS = ("queued", "in_progress")
-REUSES_IDS = "fp_ollama"
-"""The fingerprint of Ollama's OpenAI-shaped endpoint, which draws its ids from a thousand."""
+COUNTS_OF_A_STEP = (
+    *("input_tokens", "output_tokens", "cached_tokens"),
+    *("cache_write_tokens", "cache_write_1h_tokens"),
+)
 FAILED_HTTP_STATUS = r"[45][0-9][0-9](?:\.0)?"
 """A column of numbers with gaps in it is often exported as fractions."""
 FAILED_STATUS = rf"(?i)^({FAILED_HTTP_STATUS}|error|errored|failed|failure|timeout)$"
@@ -143,11 +145,6 @@ class Field:
         """The name under which formats map it."""
         return self.mapped_as or self.name
 
-    def text_of(self, texts: Iterable[str]) -> str | None:
-        """Return its text in one row, given those at its paths."""
-        given = [text for text in texts if text not in self.kind.blanks]
-        return ("\n".join(given) if self.is_listed else given[0]) if given else None
-
 
 def _billed(
     name: str, meaning: str, *beside_counts: str, in_flat_rows: tuple[str, ...] = ()
@@ -198,7 +195,6 @@ FIELDS = (
         mapped_as="id",
         # A plain `id` is as often a row number or a request's key, so it identifies nothing here.
         in_flat_rows=("response_id", "completion_id"),
-        computed=pl.when(pl.col("fingerprint").ne_missing(REUSES_IDS)).then("call_id"),
     ),
     Field(
         "day",

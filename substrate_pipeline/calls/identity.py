@@ -55,13 +55,16 @@ def with_own_keys(
 ) -> pl.DataFrame:
     """Give each new row that has an id the key of the call that it belongs to, or a new key.
 
-    An id's first call has the id's hash as its key, unless that is `taken` on another day.
+    An id's first call has the id's hash as its key, unless another call has that: one that is
+    `taken` on another day, or one whose id has the same hash.
     """
     if new["call_id"].null_count() == new.height:
         return new
     ids = pl.concat([stored["call_id"], new["call_id"]]).drop_nulls()
     is_shared = pl.col("call_id").is_in(ids.filter(ids.is_duplicated()).implode())
-    is_shared |= pl.col("call_id").is_not_null() & pl.col("call_key").is_in(taken.implode())
+    taken = pl.concat([taken, stored["call_key"]])
+    is_taken = pl.col("call_key").is_in(taken.implode()) | pl.col("call_key").is_duplicated()
+    is_shared |= pl.col("call_id").is_not_null() & is_taken
     shared = new.with_row_index("row").filter(is_shared)
     if shared.is_empty():
         return new
@@ -70,6 +73,24 @@ def with_own_keys(
     used = set(taken.filter(taken.is_in(shared["call_key"].implode())))
     keys = _keys_by_evidence(shared, earlier, live_ids, used)
     return new.with_columns(new["call_key"].clone().scatter(shared["row"], keys))
+
+
+def with_chance_twins_parted(new: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
+    """Give another key to each new row with no id whose line has another call's hash by chance.
+
+    The same line gives the same time, and never an id.
+    """
+    both = pl.concat(each.select("call_key", "call_id", "started_at") for each in (stored, new))
+    if both["call_key"].n_unique() == both.height:
+        return new
+    holders = both.sort(pl.col("call_id").is_null(), maintain_order=True)
+    holders = new.select("call_key").join(
+        holders.unique("call_key", keep="first"), on="call_key", maintain_order="left"
+    )
+    is_other = holders["call_id"].is_not_null() | (holders["started_at"] != new["started_at"])
+    own_key = pl.struct("call_key", "started_at").hash()
+    is_twin = pl.col("call_id").is_null() & is_other
+    return new.with_columns(call_key=pl.when(is_twin).then(own_key).otherwise("call_key"))
 
 
 def _keys_by_evidence(

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import polars as pl
 
-from substrate_pipeline.calls.reading.assembly import merge
+from substrate_pipeline.calls.assembly import merge
 
 _KEY = pl.col("call_key")
 _IDENTITY = ("started_at", "request_id", "attempt")

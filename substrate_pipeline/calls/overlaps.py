@@ -13,8 +13,8 @@ from functools import cached_property
 
 import polars as pl
 
+from substrate_pipeline.calls.assembly import text_numbers
 from substrate_pipeline.calls.identity import unused_key
-from substrate_pipeline.calls.reading.assembly import text_numbers
 
 SIGHTING = ("call_key", "line_key", "file_id", "file", "line", "day")
 """The columns that are needed of the stored calls that have no time."""

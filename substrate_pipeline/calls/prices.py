@@ -15,9 +15,9 @@ import pydantic
 from substrate_pipeline.base.errors import did_you_mean
 from substrate_pipeline.base.settings import Settings
 from substrate_pipeline.calls.error_classes import HAS_FAILED
+from substrate_pipeline.calls.fields import COUNTS_OF_A_STEP
 from substrate_pipeline.calls.model_names import fits
 from substrate_pipeline.calls.price_list import Route, Terms, list_price
-from substrate_pipeline.calls.reading.listed_counts import STEP_SUMS
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice
@@ -65,7 +65,7 @@ _SHARES = (
 """Each count, with shares of it. If those add up to more, the call cannot be priced."""
 _PER_CALL = "per_call"
 _ALWAYS_RATED = ("input_tokens", "output_tokens", "cache_write_tokens")
-_STEP = pl.Struct({"model": pl.String, **dict.fromkeys(STEP_SUMS, pl.Int64)})
+_STEP = pl.Struct({"model": pl.String, **dict.fromkeys(COUNTS_OF_A_STEP, pl.Int64)})
 _INPUT, _OUTPUT = pl.col("input_tokens"), pl.col("output_tokens")
 _HAS_TOKENS = _INPUT.fill_null(0) + _OUTPUT.fill_null(0) > 0
 LOGGED_COST = pl.when((pl.col("cost_usd") > 0) | ~_HAS_TOKENS).then("cost_usd")
@@ -164,7 +164,7 @@ def _priced_by_steps(billed: pl.DataFrame, prices: Sequence[Price]) -> pl.DataFr
     step = pl.col("steps").struct.field
     is_other = step("model").is_not_null() & step("model").ne_missing(pl.col("served_model"))
     steps = calls.explode("steps", empty_as_null=False).with_columns(
-        **{name: step(name) if name in STEP_SUMS else pl.lit(0, pl.Int64) for name in units},
+        **{name: step(name) if name in COUNTS_OF_A_STEP else pl.lit(0, pl.Int64) for name in units},
         served_model=pl.when(is_other).then(step("model")).otherwise("served_model"),
         model=pl.when(~is_other).then("model"),
         speed=pl.when(~is_other).then("speed"),
@@ -172,7 +172,7 @@ def _priced_by_steps(billed: pl.DataFrame, prices: Sequence[Price]) -> pl.DataFr
     rest = calls.with_columns(
         pl.col(name) - pl.col("steps").list.eval(pl.element().struct.field(name)).list.sum()
         for name in units
-        if name in STEP_SUMS
+        if name in COUNTS_OF_A_STEP
     )
     parts = pl.concat([steps.drop("steps"), rest.drop("steps")])
     usd = pl.col("list_usd")

@@ -30,6 +30,7 @@ DATE_SERIALS = 40_000, 60_000
 """Spreadsheets count the days since 1899-12-30. These are the years from 2009 to 2064."""
 _SERIAL_OF_1970 = 25_569
 _MOST_LETTERS_SHOWN = 10
+_WITH_A_DECIMAL_COMMA = re.compile(r"\$? ?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)? ?\$?")
 _NO_LIMIT = r"^(-[0-9]+|inf|Infinity)$"
 
 
@@ -41,7 +42,6 @@ _BLANK = (
     *_in_each_case("null", "n/a", "nan"),
     *("", "-", "None", "NaN", "NaT", "NA", "#N/A", "<NA>", "\\N", "nil", "<nil>", "undefined"),
 )
-LONGEST_BLANK = max(map(len, _BLANK))
 # Postgres exports `t` and `f`, SQLite 1 and 0, and people type the rest.
 _YES = (*_in_each_case("true", "yes"), *"tTyY")
 _NO = (*_in_each_case("false", "no"), *"fFnN")
@@ -65,7 +65,7 @@ class Kind:
     """Takes a column of text, which is named as formats name the field."""
     longest: int = LONGEST_VALUE
     """A longer text is cut to this many characters before it is parsed."""
-    blanks: tuple[str, ...] = _BLANK
+    blanks: frozenset[str] = frozenset(_BLANK)
     """Texts that stand for no value, so that the field's next path is tried."""
     least: int | None = None
     most: int | None = None
@@ -73,13 +73,6 @@ class Kind:
     """Every value that it can have, if those are few."""
     examples: tuple[object, ...] = ()
     """Ordinary values, which `prove` tries beside those that a chain names."""
-
-    @property
-    def number(self) -> type | None:
-        """The type of number that `parse` takes a column of in place of text, if there is one."""
-        if self.dtype.is_integer():
-            return int
-        return float if self.dtype in (pl.Float64, INSTANT) else None
 
 
 def counts(text: pl.Series) -> pl.Series:
@@ -135,7 +128,6 @@ def instants(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 def with_usual_dates(text: pl.Series, dates: str) -> pl.Series:
     """Respell the times in a column whose dates are `day first`, `month first` or `serial`."""
-    text = text.cast(pl.String)
     if dates != "serial":
         return text.str.replace(DAY_AND_MONTH, "$3-$2-$1" if dates == "day first" else "$3-$1-$2")
     days = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
@@ -143,11 +135,11 @@ def with_usual_dates(text: pl.Series, dates: str) -> pl.Series:
     return seconds.zip_with(days.is_between(*DATE_SERIALS).fill_null(False), text).alias(text.name)
 
 
-def with_a_decimal_point(text: pl.Series) -> pl.Series:
-    """Respell numbers such as `1.200` and `0,25`."""
-    plain = text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-    is_so = text.str.contains(r"^\$? ?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)? ?\$?$")
-    return plain.zip_with(is_so.fill_null(False), text)
+def with_a_decimal_point(text: str) -> str:
+    """Respell a number such as `1.200` or `0,25`."""
+    return (
+        text.replace(".", "").replace(",", ".") if _WITH_A_DECIMAL_COMMA.fullmatch(text) else text
+    )
 
 
 def shown_value(text: str) -> str:
@@ -239,18 +231,18 @@ MODEL = Kind("model name", pl.String(), examples=("some-model",))
 REASON = Kind("finish reason", pl.String())
 FINISH = Kind("normalized finish reason", pl.String(), allowed=FINISHES)
 LONG_TEXT = replace(TEXT, longest=4000)
-ERROR = replace(LONG_TEXT, name="error text", blanks=_OFF, examples=("an error",))
+ERROR = replace(LONG_TEXT, name="error text", blanks=frozenset(_OFF), examples=("an error",))
 ERROR_CLASS = Kind("error class", pl.String(), allowed=ERROR_CLASSES)
 STATUS = Kind("HTTP status", pl.Int64(), least=100, most=599, examples=(418,))
-SWITCH = Kind("switch", pl.String(), blanks=_OFF)
+SWITCH = Kind("switch", pl.String(), blanks=frozenset(_OFF))
 """On where it has any text, and off where it is null."""
 TRUTH = Kind("truth value", pl.Boolean(), _parse_truths, examples=(True, False))
-ANSWER = replace(TRUTH, blanks=("",))
+ANSWER = replace(TRUTH, blanks=frozenset([""]))
 """The readers hand over `true` or `false` in place of an answer's text."""
 COUNT = Kind("count", pl.Int64(), _parse_counts, least=0, most=MAX_COUNT, examples=(1,))
 ATTEMPT = replace(COUNT, name="attempt number")
 TOKENS = replace(COUNT, name="token count", examples=(1, 512))
-CACHE_TOKENS = replace(TOKENS, blanks=(*_BLANK, *_YES, *_NO))
+CACHE_TOKENS = replace(TOKENS, blanks=frozenset((*_BLANK, *_YES, *_NO)))
 """Under a name such as `cache_read`, some loggers only say whether there were any."""
 BUDGET = replace(TOKENS, parse=_parse_budgets)
 AMOUNT = Kind("amount", pl.Float64(), _parse_amounts, least=0, examples=(0.5, 30.0))

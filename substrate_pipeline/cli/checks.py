@@ -43,21 +43,17 @@ def verify(
     as_json: o.Json = False,
 ) -> None:
     """Check logs against each provider's contract and your chain."""
-    from substrate_pipeline.calls.reading.files.helper_process import standing_by
+    from substrate_pipeline.config import find_config, load_config
+    from substrate_pipeline.findings.baseline import WaiverFiles
+    from substrate_pipeline.pipeline.verify import verify as verify_logs
+    from substrate_pipeline.reports.text.calls import verify_lines
 
-    # The processes that help to read a large log start while this one imports.
-    with standing_by(logs):
-        from substrate_pipeline.config import find_config, load_config
-        from substrate_pipeline.findings.baseline import WaiverFiles
-        from substrate_pipeline.pipeline.verify import verify as verify_logs
-        from substrate_pipeline.reports.text.calls import verify_lines
-
-        settings, now = load_config(find_config(config)), o.moment(as_of)
-        waiver_files = WaiverFiles(waivers or settings.waivers, write_baseline)
-        with progress_bar():
-            result = verify_logs(
-                logs, settings, now, waiver_files, chain, against, finished=finished, by=by
-            )
+    settings, now = load_config(find_config(config)), o.moment(as_of)
+    waiver_files = WaiverFiles(waivers or settings.waivers, write_baseline)
+    with progress_bar():
+        result = verify_logs(
+            logs, settings, now, waiver_files, chain, against, finished=finished, by=by
+        )
     _announce_baseline(waiver_files)
     o.show(result, as_json, verify_lines(result, verbose=verbose))
     o.exit_on_findings(result.unwaived, strict, fail_on)

@@ -17,7 +17,6 @@ from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.base.files import read_text
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import formats_that
-from substrate_pipeline.calls.logs import is_url
 from substrate_pipeline.chain.inference import Inferred, infer_chain
 from substrate_pipeline.comparing.document import Document
 from substrate_pipeline.comparing.draft import draft_profile
@@ -25,6 +24,7 @@ from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.comparing.parsing import ENDINGS, parse_document
 from substrate_pipeline.comparing.trees import Folder, Target, history
 from substrate_pipeline.config import CONFIG_NAME, Config, Source
+from substrate_pipeline.logs.finding import is_url
 from substrate_pipeline.pipeline.source.findings import newest_call
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.steps import Subject, need

@@ -14,7 +14,6 @@ from urllib.parse import quote
 from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.base.files import path_text
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.logs import Log, find_logs, source_name, storage_of
 from substrate_pipeline.calls.tags import name_of
 from substrate_pipeline.calls.usage_samples import UsageSamples, traffic_of
 from substrate_pipeline.catalog import is_for
@@ -24,6 +23,7 @@ from substrate_pipeline.config import Config, Source
 from substrate_pipeline.findings.baseline import WaiverFiles
 from substrate_pipeline.findings.levels import turned_off
 from substrate_pipeline.findings.totals import RunningTotals
+from substrate_pipeline.logs.finding import Log, find_logs, source_name, storage_of
 from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.pipeline.source.days import batches_of
 from substrate_pipeline.pipeline.source.decisions import (

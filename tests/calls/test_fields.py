@@ -8,8 +8,8 @@ import sys
 import polars as pl
 import pytest
 
+from substrate_pipeline.calls.assembly import merge
 from substrate_pipeline.calls.fields import FIELDS, LOGGED
-from substrate_pipeline.calls.reading.assembly import merge
 from tests.calls.helpers import FLAT, ROOT
 
 END_OF_FIELDS = "\n)\n\nLOGGED = "

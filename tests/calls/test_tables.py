@@ -7,8 +7,8 @@ import pytest
 from substrate_pipeline.base.tables import InvalidTableError
 from substrate_pipeline.calls.drift import ContractDrift, contract_drift
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.rejects import RejectedLines
 from substrate_pipeline.calls.samples import ContractSamples, contract_samples, pass_rate_at_least
+from substrate_pipeline.logs.rejects import RejectedLines
 from tests.calls.helpers import FLAT, Log, as_lines
 
 WRONG_VALUES = {

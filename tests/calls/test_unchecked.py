@@ -9,9 +9,9 @@ import pytest
 
 from substrate_pipeline import InputError, verify_logs
 from substrate_pipeline.base.masking import masked
-from substrate_pipeline.calls.reading import log_file
-from substrate_pipeline.calls.reading.files import json_lines
 from substrate_pipeline.cli import progress_bar
+from substrate_pipeline.logs import reader
+from substrate_pipeline.logs.files import json_lines
 from tests.calls.helpers import FLAT, as_lines
 from tests.support.logs import after, append, call, log_project
 from tests.support.steps import run_steps
@@ -102,7 +102,7 @@ def test_unknown_rows_add_up_over_nights_until_they_are_mapped(tmp_path):
 
 
 def test_the_mapping_that_a_refusal_suggests_reads_every_item(log, tmp_path, monkeypatch):
-    monkeypatch.setattr("substrate_pipeline.calls.mapping.sample_of", lambda *_: [])
+    monkeypatch.setattr("substrate_pipeline.logs.mapping.Sampler.sample", lambda *_: [])
     runs = [RENAMED | {"prompt": "my secret", "by": {"ann@example.org": 1}}] * 3
     with pytest.raises(InputError) as refusal:
         verify_logs(path := log.write([{"runs": runs}]))
@@ -166,8 +166,8 @@ NO_CALLS = {
 @pytest.mark.parametrize("name", NO_CALLS)
 def test_memory_stays_flat_on_lines_that_are_no_calls(log, monkeypatch, name):
     monkeypatch.setattr(json_lines, "BLOCK_BYTES", 2**14)
-    monkeypatch.setattr(log_file, "MOST_REJECTS", 100)
-    monkeypatch.setattr("substrate_pipeline.calls.mapping.BYTES_SAMPLED", 2**14)
+    monkeypatch.setattr(reader, "MOST_REJECTS", 100)
+    monkeypatch.setattr("substrate_pipeline.logs.mapping.BYTES_SAMPLED", 2**14)
     path = log.write(NO_CALLS[name](), name)
     log.read([FLAT])
     monkeypatch.setattr(log, "write", lambda *_: path)

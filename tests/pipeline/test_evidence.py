@@ -7,8 +7,7 @@ import shutil
 import pytest
 
 from substrate_pipeline import verify_logs
-from substrate_pipeline.calls import rejects
-from substrate_pipeline.calls.reading import log_file
+from substrate_pipeline.logs import reader, rejects
 from substrate_pipeline.pipeline.lanes import GRAPHS
 from substrate_pipeline.pipeline.overview import overview
 from substrate_pipeline.pipeline.plan.evidence import BASES
@@ -325,7 +324,7 @@ def test_two_sources_may_read_one_log(tmp_path):
 
 @pytest.mark.parametrize("bad", [10, 11, 25])
 def test_bad_lines_past_those_that_are_listed_are_counted(tmp_path, monkeypatch, bad):
-    for module in (log_file, rejects):
+    for module in (reader, rejects):
         monkeypatch.setattr(module, "MOST_REJECTS", 10)
     append(log := tmp_path / "logs/app.jsonl", *map(call, range(9)), *["{oops\n"] * bad)
     result = verify_logs(log)

@@ -4,8 +4,8 @@ import json
 import pytest
 
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.reading.files import json_lines
-from substrate_pipeline.calls.reading.log_file import LogReader
+from substrate_pipeline.logs.files import json_lines
+from substrate_pipeline.logs.reader import LogReader
 from substrate_pipeline.project import Project
 from substrate_pipeline.store import memory
 from tests.support.logs import NOON, after, append, call, log_project, table, truncated

@@ -10,8 +10,9 @@ import pytest
 
 from substrate_pipeline import verify_logs
 from substrate_pipeline.base.errors import InputError
-from substrate_pipeline.calls import formats, logs
-from substrate_pipeline.calls.reading.recognition import Recogniser
+from substrate_pipeline.calls import formats
+from substrate_pipeline.logs.finding import STORAGES, Log
+from substrate_pipeline.logs.recognition import Recogniser
 from substrate_pipeline.pipeline import lanes
 from substrate_pipeline.pipeline.report import alert_once
 from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES
@@ -175,7 +176,7 @@ def test_a_fixed_reader_reaches_stored_calls_and_its_cause_is_code(
     with monkeypatch.context() as faulty:
         wrong = formats.Format(is_call=False, match=[{"model": "warm-up"}])
         faulty.setattr(
-            "substrate_pipeline.calls.reading.log_file.Recogniser",
+            "substrate_pipeline.logs.reader.Recogniser",
             lambda _, *settings: Recogniser({"wrong": wrong}, *settings),
         )
         assert night() == ["a"]
@@ -195,7 +196,7 @@ class Bucket:
 
     def find(self, pattern, *, with_rotated, outside):
         found = [
-            logs.Log(
+            Log(
                 **dict.fromkeys(("name", "url", "target"), url),
                 signature=str(hash(data)),
                 size_bytes=len(data),
@@ -218,7 +219,7 @@ class Bucket:
 
 
 def test_a_log_need_not_be_a_file_and_is_not_fetched_while_unchanged(tmp_path, monkeypatch):
-    monkeypatch.setitem(logs.STORAGES, "bucket", bucket := Bucket())
+    monkeypatch.setitem(STORAGES, "bucket", bucket := Bucket())
     (config := tmp_path / "substrate.toml").write_text('[sources.app]\nlogs = "bucket://app/"')
     project = Project.open(tmp_path / "store", config)
     bucket.objects["bucket://app/1.jsonl"] = call("a").encode()

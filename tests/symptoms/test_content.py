@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from substrate_pipeline.calls.reading.content.json_checks import outcome_of
+from substrate_pipeline.logs.content.json_checks import outcome_of
 from tests.calls.nights import stored_after
 from tests.support.logs import append, log_project
 from tests.support.steps import read_logs, run_steps

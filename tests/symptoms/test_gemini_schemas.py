@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from substrate_pipeline.calls.reading.content.json_checks import outcome_of
+from substrate_pipeline.logs.content.json_checks import outcome_of
 from tests.symptoms.test_content import gemini, read
 
 TEXT, WHOLE = {"type": "STRING"}, {"type": "INTEGER"}

@@ -94,6 +94,9 @@ class Format(Settings):
     id_on_first_row: bool = pydantic.Field(
         False, description="In a stream, only the row that opens it has the id."
     )
+    ids_repeat_on: Several = pydantic.Field(
+        (), description="Values of `fingerprint` with which an `id` identifies no call."
+    )
     read_as: dict[str, str] = pydantic.Field(
         default_factory=dict, description="Finish reasons to read as another, or if empty as none."
     )

@@ -8,11 +8,11 @@ import polars as pl
 
 from substrate_pipeline.calls.drift import DRIFT
 from substrate_pipeline.calls.fixtures import CallFixtures, call_subject
-from substrate_pipeline.calls.rejects import UNREADABLE_LINE
 from substrate_pipeline.catalog import all_rules
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.chain.witnesses.disagreements import REFERENCE_DISAGREES
 from substrate_pipeline.findings.unreadable import NOTHING_CHECKED
+from substrate_pipeline.logs.rejects import UNREADABLE_LINE
 from substrate_pipeline.pipeline.endings import REPAIRED
 from substrate_pipeline.pipeline.history import CLOSED, NOT_CHECKED
 from substrate_pipeline.pipeline.source.days import (

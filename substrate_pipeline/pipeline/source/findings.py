@@ -12,16 +12,16 @@ from substrate_pipeline.calls.budgets import budget_advice
 from substrate_pipeline.calls.checks import MISSING_FINISH_REASON
 from substrate_pipeline.calls.drift import ContractDrift, drift_findings, drift_summary
 from substrate_pipeline.calls.formats import all_formats
-from substrate_pipeline.calls.rejects import (
+from substrate_pipeline.calls.tags import name_of
+from substrate_pipeline.calls.usage_samples import UsageSamples, breakdown, hot_spots
+from substrate_pipeline.findings.finding import Findings, as_table
+from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, unreadable_file
+from substrate_pipeline.logs.rejects import (
     CLOCK_AHEAD,
     RejectedLines,
     reject_findings,
     unrecognised_findings,
 )
-from substrate_pipeline.calls.tags import name_of
-from substrate_pipeline.calls.usage_samples import UsageSamples, breakdown, hot_spots
-from substrate_pipeline.findings.finding import Findings, as_table
-from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, unreadable_file
 from substrate_pipeline.pipeline.source.contracts import (
     CONTRACT_DRIFT,
     CONTRACT_FINDINGS,

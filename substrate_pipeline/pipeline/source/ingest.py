@@ -18,16 +18,17 @@ from substrate_pipeline.calls.contracts import contracts
 from substrate_pipeline.calls.error_text import words_tested
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import all_formats, built_in
-from substrate_pipeline.calls.logs import Log
-from substrate_pipeline.calls.mapping import SourceMapping, mapping_of
 from substrate_pipeline.calls.overlaps import Overlaps
-from substrate_pipeline.calls.reading.batch import Reject
-from substrate_pipeline.calls.reading.checkpoints import Checkpoint, begins_with
-from substrate_pipeline.calls.reading.fragments import ReaderSettings
-from substrate_pipeline.calls.reading.log_file import FileReading, LogReader
-from substrate_pipeline.calls.reading.other_rows import OtherRowsSeen
-from substrate_pipeline.calls.rejects import RejectedLines, line_counts, unread_files
 from substrate_pipeline.config import Config
+from substrate_pipeline.logs.checkpoints import Checkpoint, begins_with
+from substrate_pipeline.logs.files.rows import Reject
+from substrate_pipeline.logs.finding import Log
+from substrate_pipeline.logs.fragments import ReaderSettings
+from substrate_pipeline.logs.mapping import Mapper, SourceMapping
+from substrate_pipeline.logs.mapping.samples import Sampler
+from substrate_pipeline.logs.other_rows import OtherRowsSeen
+from substrate_pipeline.logs.reader import FileReading, LogReader
+from substrate_pipeline.logs.rejects import RejectedLines, line_counts, unread_files
 from substrate_pipeline.pipeline.source.raw_logs import ListedLogs, RawLogs
 from substrate_pipeline.pipeline.source.stored_calls import (
     CALL_INDEX,
@@ -41,6 +42,7 @@ from substrate_pipeline.results.calls import LineCounts
 from substrate_pipeline.store.products import Saved, WorkTable
 
 _LINES_THAT_SETTLE = 100
+_MOST_READINGS = 3
 CURRENT_REJECTS = WorkTable(
     "current_rejects",
     {"line_key": pl.UInt64, "line": pl.Int64, "reason": pl.String, "file_id": pl.String},
@@ -107,17 +109,23 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
     deleted = (
         {day: was.rows for day, was in last.days.items() if day not in calls.days} if last else {}
     )
-    mapping = _mapping(io, listing, last, settings)
-    users = dict(settings.formats)
-    inferred = mapping.formats(users)
-    settings = replace(settings, formats=list((users | inferred).items()))
-    setup = f"{io.setup} {mapping.hash()}" if inferred else io.setup
-    is_new_way = bool(calls.days) if last is None else _is_new_way(last, setup, contents)
-    from_start = is_new_way or bool(deleted) or not io.parts(CURRENT_REJECTS)
-
-    logs = _Logs(listing, last, calls, settings)
-    with closing(logs.reader):
-        files = logs.read(from_start=from_start, list_keys=is_new_way)
+    mapper, users = Mapper(settings), dict(settings.formats)
+    mapping = _mapping(io, listing, last, mapper)
+    for readings_left in reversed(range(_MOST_READINGS)):
+        inferred = mapping.formats(users)
+        settings = replace(settings, formats=list((users | inferred).items()))
+        setup = f"{io.setup} {mapping.hash()}" if inferred else io.setup
+        is_new_way = bool(calls.days) if last is None else _is_new_way(last, setup, contents)
+        from_start = is_new_way or bool(deleted) or not io.parts(CURRENT_REJECTS)
+        logs = _Logs(listing, last, calls, settings, mapper.sampler)
+        with closing(logs.reader):
+            files = logs.read(from_start=from_start, list_keys=is_new_way)
+        # The samples may have lacked a rare key or value, such as the only error.
+        better = mapper.with_news(mapping, listing.logs) if readings_left else mapping
+        read_by, mapping = mapping, better
+        if mapping.hash() == read_by.hash():
+            break
+        calls.unstage()
     today = io.as_of.date()
     by_id = {file.file_id: file for file in files}
     overlaps = Overlaps(by_id, lambda one, other: logs.begin_alike(by_id[one], by_id[other]))
@@ -161,17 +169,14 @@ def ingest(io: StepIO, settings: ReaderSettings) -> list[FileReading]:
 
 
 def _mapping(
-    io: StepIO, listing: ListedLogs, last: Reading | None, settings: ReaderSettings
+    io: StepIO, listing: ListedLogs, last: Reading | None, mapper: Mapper
 ) -> SourceMapping:
     """Return the last mapping, with what the logs that have changed since then add to it."""
     if last is None or not (last.setup or "").startswith(io.setup):
-        return mapping_of(listing.logs, settings, SourceMapping())
+        return mapper.updated(SourceMapping(), listing.logs, listing.logs)
     known = {log.hash for log in last.logs} - {None}
     changed = [log for log in listing.logs if listing.hashes.get(log.name) not in known]
-    mapping = mapping_of(changed, settings, last.mapping)
-    # All logs are then read again, and the others may now be understood too.
-    is_new = mapping.hash() != last.mapping.hash()
-    return mapping_of(listing.logs, settings, mapping) if is_new else mapping
+    return mapper.updated(last.mapping, changed, listing.logs)
 
 
 def days_ahead(days: Mapping[str, StoredDay], now: datetime) -> dict[str, StoredDay]:
@@ -193,6 +198,7 @@ class _Logs:
         last: Reading | None,
         calls: StoredCalls,
         settings: ReaderSettings,
+        sampler: Sampler,
     ) -> None:
         self._listing, self._calls = listing, calls
         self._by_name = {log.name: log for log in listing.logs}
@@ -201,7 +207,7 @@ class _Logs:
         self.reread: set[str] = set()
         """The ids of the logs that were read from their start."""
         size = sum(log.size_bytes or 0 for log in listing.logs)
-        self.reader = LogReader(self._keep, settings, size)
+        self.reader = LogReader(self._keep, settings, size, sampler)
         self._unnamed: list[pl.DataFrame] = []
         self._may_repeat = {id_: known.may_repeat for id_, known in self._unclaimed.items()}
 
@@ -397,7 +403,7 @@ CALL_FIXTURES = Step(
     outputs=(CallFixtures, Reading, CURRENT_REJECTS, CALL_INDEX, SPANS),
     inputs=(ListedLogs,),
     # The reader's version. Raising it has every log that remains read again.
-    version=10,
+    version=11,
     function=ingest,
     settings=_reader_settings,
     built_ins=_built_in_formats,

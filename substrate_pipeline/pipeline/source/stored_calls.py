@@ -14,16 +14,16 @@ import polars as pl
 from pydantic import Field
 
 from substrate_pipeline.base.records import Moment, Record
+from substrate_pipeline.calls.assembly import as_calls, joined
 from substrate_pipeline.calls.checks import reason_is_unrecorded
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.identity import FAR_APART, with_own_keys
+from substrate_pipeline.calls.identity import FAR_APART, with_chance_twins_parted, with_own_keys
 from substrate_pipeline.calls.merging import merge_into
 from substrate_pipeline.calls.overlaps import SIGHTING, Overlaps
-from substrate_pipeline.calls.reading import spans
-from substrate_pipeline.calls.reading.assembly import as_calls, joined
-from substrate_pipeline.calls.reading.fragments import FRAGMENTS, id_keys
-from substrate_pipeline.calls.reading.log_file import LogReader
 from substrate_pipeline.chain.linking import FIRST_NUMBERS
+from substrate_pipeline.logs import spans
+from substrate_pipeline.logs.fragments import FRAGMENTS, id_keys
+from substrate_pipeline.logs.reader import LogReader
 from substrate_pipeline.pipeline.source.days import (
     batches,
     batches_of,
@@ -134,6 +134,12 @@ class StoredCalls:
         for day, rows in by_day(fragments).items():
             self._staged.add(day, rows)
 
+    def unstage(self) -> None:
+        """Forget all that was staged."""
+        del self._named[1:]
+        for day in list(self._staged.rows):
+            self._staged.remove(day)
+
     def has_any(self, calls: pl.DataFrame) -> bool:
         """Return whether any of these unnamed calls, given by `call_key` and `day`, is stored."""
         keys = calls["call_key"]
@@ -180,7 +186,7 @@ class StoredCalls:
                 new = pl.concat([new, both.filter(~pl.col("was_stored")).drop("was_stored")])
             new = with_own_keys(new, stored, live_ids, taken)
             origins = self._origins.read([*days, _UNTIMED])
-            new = overlaps.timed(new, stored, origins)
+            new = with_chance_twins_parted(overlaps.timed(new, stored, origins), stored)
             taken = pl.concat([taken, new["call_key"].filter(new["call_key"].is_in(shared))])
             new = _as_first_read(as_calls(new), origins, "file", ["line_key", "line"], live_ids)
             self._publish(merge_into(stored, new, live_ids, origins), days)

@@ -13,7 +13,6 @@ from pydantic import Field, JsonValue
 from substrate_pipeline.base.hashes import hash_of
 from substrate_pipeline.calls.drift import ContractDrift, followed_spells
 from substrate_pipeline.calls.fixtures import CallFixtures
-from substrate_pipeline.calls.rejects import RejectedLines
 from substrate_pipeline.calls.samples import ContractSamples
 from substrate_pipeline.calls.usage_samples import UsageSamples, traffic_of
 from substrate_pipeline.chain.linking import LINKED_DAYS
@@ -23,6 +22,7 @@ from substrate_pipeline.findings.incidents import COUNTED
 from substrate_pipeline.findings.levels import Levels
 from substrate_pipeline.findings.totals import Count, RunningTotals, listed_columns
 from substrate_pipeline.findings.waivers import Policy, hash_of_waivers
+from substrate_pipeline.logs.rejects import RejectedLines
 from substrate_pipeline.pipeline.endings import SEEN_FINDINGS
 from substrate_pipeline.pipeline.history import SourceHistory
 from substrate_pipeline.pipeline.levels import levels_of

@@ -1,1 +1,0 @@
-"""Logs to fragments of calls, with every line accounted for."""

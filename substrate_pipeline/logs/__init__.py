@@ -1,0 +1,1 @@
+"""Logs to fragments of calls, with every line accounted for. `reader` takes a log through it."""

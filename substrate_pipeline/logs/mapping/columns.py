@@ -1,0 +1,226 @@
+"""The sampled rows of a home-made log as columns, and what has been decided about each."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+from substrate_pipeline.base.masking import masked
+from substrate_pipeline.base.toml_text import inline_toml
+from substrate_pipeline.calls.values import MAX_COUNT, TEXT, with_a_decimal_point
+from substrate_pipeline.logs.json_values import as_text
+from substrate_pipeline.logs.paths import DEEPEST_WRAPPER, Path, Row, may_wrap
+
+Numbers = dict[int, float]
+Texts = dict[int, str]
+"""These two hold values by the number of their row."""
+MOST_COLUMNS = 500
+_LARGEST = 10**19
+_VALUES_TESTED = 300
+_NAME = re.compile(r"(?=.{1,48}$)(?!.*\d{5})@?[\w.$#%()/\[\]-]+(?: [\w.$#%()/\[\]-]+){0,3}")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
+_FUSED = re.compile(r"(?<=\w\w)(?=(?:tokens?|toks?)$)|(?<=^tokens)(?=\w)")
+# In `Input (w/o Cache Write)` and `uncached_input`, the cache is what the count is not.
+_NEGATED = re.compile(r"(?i)\b(?:w/o|without|excl\w*)\b.*|(?:non|no|un)[-_ ]?cached?")
+_WITH_A_COMMA = re.compile(r"0,\d+|[\d.]+,(?:\d\d?|\d{4,})")
+_WITH_A_POINT = re.compile(r"0\.\d+|[\d,]+\.(?:\d\d?|\d{4,})")
+_GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+")
+_FRACTION = re.compile(r"0,|\d+,\d{4}|\d{5},")
+_GROUPED = re.compile(r"\d{1,3}(?:[, \u00a0\u202f']\d{3})+")
+
+
+def vocabulary(text: str) -> frozenset[str]:
+    """Return the words of a text as a set."""
+    return frozenset(text.split())
+
+
+TOKENS = vocabulary("token tokens tok toks tkn tkns tk")
+
+
+_A_MEASURE = vocabulary("per s sec second rate avg mean ms latency duration cost price usd cents")
+
+
+def words_of(key: str) -> list[str]:
+    """Split a name into its words, so that `tokensIn`, `in_tok` and `Tokens (in)` all speak."""
+    parts = _WORD.findall(_NEGATED.sub(" ", key[:100]))
+    return [word for part in parts for word in _FUSED.split(part.lower())]
+
+
+@dataclass(eq=False)
+class Column:
+    """All the values at one path."""
+
+    path: Path
+    values: dict[int, Any] = field(default_factory=dict)
+    """By the number of their row, without the blank ones."""
+    has_decimal_comma: bool = False
+
+    @property
+    def name(self) -> str:
+        """Its path, as a format spells it."""
+        return ".".join(map(str, self.path))
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The words of its own key, after those of the object that holds it."""
+        return [word for key in self.path[-2:] for word in words_of(str(key))]
+
+    @cached_property
+    def own_words(self) -> set[str]:
+        """The words of its own key."""
+        return set(words_of(str(self.path[-1])))
+
+    @cached_property
+    def texts(self) -> Texts:
+        """Its values as the reader sees them."""
+        return {row: as_text(value) for row, value in self.values.items()}
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        """Its values as numbers, or nothing unless nearly all of them are."""
+        if not self.mostly(lambda text: self._number(text) is not None):
+            return {}
+        found = ((row, self._number(text)) for row, text in self.texts.items())
+        return {row: number for row, number in found if number is not None}
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether its values could be counts."""
+        numbers = self.numbers.values()
+        return bool(numbers) and all(it.is_integer() and it < MAX_COUNT for it in numbers)
+
+    def says(self, words: frozenset[str]) -> bool:
+        """Return whether its name has one of these words."""
+        return not words.isdisjoint(self.words)
+
+    def mostly(self, holds: Callable[[str], object], share: float = 0.9) -> bool:
+        """Return whether it has values, and a test holds for this share of them."""
+        values = list(self.values.values())
+        tested = values[:: len(values) // _VALUES_TESTED + 1]
+        return bool(tested) and sum(bool(holds(as_text(it))) for it in tested) >= share * len(
+            tested
+        )
+
+    def _number(self, text: str) -> float | None:
+        bare = (with_a_decimal_point(text) if self.has_decimal_comma else text).strip(" $")
+        with suppress(ValueError):
+            number = float(re.sub(r"\D", "", bare) if _GROUPED.fullmatch(bare) else bare)
+            return number if 0 <= number < _LARGEST else None
+        return None
+
+
+class Table:
+    """The columns of some rows, with the fields that they have been found to hold."""
+
+    def __init__(self, rows: Sequence[Row], usual: Mapping[str, Iterable[Path]]) -> None:
+        """`usual` has the paths at which the reader finds each field by its usual names."""
+        by_path: dict[Path, Column] = {}
+        for number, row in enumerate(rows):
+            for path, value in _leaves(row, ()):
+                if path in by_path or len(by_path) < MOST_COLUMNS:
+                    column = by_path.get(path) or by_path.setdefault(path, Column(path))
+                    if value is not None and not (type(value) is str and value in TEXT.blanks):
+                        column.values[number] = value
+        self.columns = list(by_path.values())
+        self.fields = {
+            name: found
+            for name, paths in usual.items()
+            if (found := [by_path[path] for path in paths if path in by_path])
+        }
+        """The columns of each field, in the order in which they are tried."""
+        self.inferred: dict[str, list[Column]] = {}
+        """Those of them that the usual names do not find."""
+        self.overruled: list[Column] = []
+        """The columns that are named like a field, and whose values show that they are not it."""
+        self.doubts: dict[str, str] = {}
+        self.settings: dict[str, Any] = {}
+        """What a format must say of how the values are spelt."""
+        self.has_decimal_point = False
+        self._settle_the_decimal_mark()
+
+    @property
+    def free(self) -> list[Column]:
+        """The columns that hold no field so far."""
+        taken = {
+            column for columns in (*self.fields.values(), self.overruled) for column in columns
+        }
+        return [column for column in self.columns if column not in taken]
+
+    @property
+    def calls(self) -> set[int]:
+        """The rows that have a model or a count."""
+        names = ("model", "input_tokens", "output_tokens")
+        return {row for name in names for it in self.fields.get(name, ()) for row in it.values}
+
+    def numbers(self, name: str) -> Numbers:
+        """Return a field's numbers by row."""
+        columns = reversed(self.fields.get(name, []))
+        return {row: number for column in columns for row, number in column.numbers.items()}
+
+    def texts(self, name: str) -> Texts:
+        """Return a field's texts by row."""
+        columns = reversed(self.fields.get(name, []))
+        return {row: text for column in columns for row, text in column.texts.items()}
+
+    def assign(self, name: str, column: Column) -> None:
+        """Decide that a column holds a field."""
+        self.fields[name] = [column, *self.fields.get(name, [])]
+        self.inferred[name] = [column, *self.inferred.get(name, [])]
+
+    def choose(self, name: str, candidates: Sequence[Column]) -> None:
+        """Give a field that has no column the first of these, and name a rival that differs."""
+        if candidates and name not in self.fields:
+            best, *others = candidates
+            self.assign(name, best)
+            beside = (it for it in others if not best.values.keys().isdisjoint(it.values))
+            if rival := next((it for it in beside if it.texts != best.texts), None):
+                told = f"`{best.name}` is read as {name}, but it may be `{rival.name}`"
+                self.doubt(name, told, fields={name: rival.name})
+
+    def overrule(self, name: str, column: Column) -> None:
+        """Decide that a column does not hold the field that it is named like."""
+        self.overruled.append(column)
+        for found in (self.fields, self.inferred):
+            if others := [it for it in found.pop(name, []) if it is not column]:
+                found[name] = others
+
+    def doubt(self, name: str, problem: str, **settings: Any) -> None:
+        """Note a close choice, with the settings that would decide it the other way."""
+        inline = inline_toml({"extends": "flat", **settings})
+        self.doubts[name] = f"{problem}; if so, put atop substrate.toml: formats.flat = {inline}"
+
+    def _settle_the_decimal_mark(self) -> None:
+        """One value such as `0,25` settles every `1.200`, unless another is like `0.25`."""
+        texts = [it for it in self.columns if any(type(v) is str for v in it.values.values())]
+        # In a list such as `1,12`, the comma is no decimal mark.
+        decimals = [it for it in texts if it.mostly(_WITH_A_COMMA.fullmatch, share=0.3)]
+        has_commas = any(it.says(_A_MEASURE) or it.mostly(_FRACTION.match, 0.3) for it in decimals)
+        # Tokens are whole, so a point among them must group thousands.
+        counts = (it for it in texts if it.says(TOKENS) and not it.says(_A_MEASURE))
+        has_groups = any(it.mostly(_GROUPED_BY_POINTS.fullmatch, share=0.05) for it in counts)
+        if any(it.mostly(_WITH_A_POINT.fullmatch, share=0.3) for it in texts):
+            self.has_decimal_point = True
+        elif has_commas or has_groups:
+            self.settings["decimal_comma"] = True
+            for column in texts:
+                column.has_decimal_comma = True
+
+
+def _leaves(row: Row, above: Path) -> Iterator[tuple[Path, Any]]:
+    for key, value in row.items():
+        if not _is_a_name(key):
+            continue
+        path = (*above, key)
+        if type(value) is dict and len(path) <= DEEPEST_WRAPPER and may_wrap(path):
+            yield from _leaves(value, path)
+        elif type(value) not in (dict, list):
+            yield path, value
+
+
+@lru_cache(2**12)
+def _is_a_name(key: str) -> bool:
+    """Any other key may be a value, such as a question or an address, and is never shown."""
+    tails = (key[found.end() :] for found in re.finditer("^|_", key))
+    return bool(_NAME.fullmatch(key)) and all(masked(tail) == tail for tail in tails)

@@ -1,0 +1,86 @@
+"""Which columns say when a call was made and how long it took, and how they spell that."""
+
+import re
+from itertools import pairwise
+from statistics import median
+
+from substrate_pipeline.calls.values import DATE_SERIALS, DAY_AND_MONTH
+from substrate_pipeline.logs.mapping.columns import Column, Table, vocabulary
+
+_TIME = vocabulary("time timestamp ts date datetime at when started created")
+_ANOTHER_TIME = vocabulary("expires expiry reset deadline due birth until cutoff release id")
+_DURATION = vocabulary("latency duration elapsed took")
+_MILLISECONDS = vocabulary("ms msec millis milliseconds")
+_SECONDS = vocabulary("s sec secs seconds")
+_A_PART = vocabulary(
+    "first ttft queue wait retry delay timeout backoff per max min avg mean limit load eval tool "
+    "sleep audio video session cumulative after"
+)
+_DATE = re.compile(
+    r"(?:\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[/.-]\d\d?[/.-]\d{4}"
+    r"|[\w, ]{0,14}[A-Z][a-z]{2}[\w, ]{1,12}\d{4})"
+    r"(?:(?:T|,? )\d\d?:[\d:.,]+ ?(?:[AP]M)? ?(?:Z|UTC|GMT|[-+]\d\d:?\d\d)?)?"
+)
+_THIS_ERA = 1.4e9, 2.5e9
+
+
+def find_times(table: Table) -> None:
+    """Find the time and the duration, and settle how the dates are written."""
+    times = [it for it in table.free if _holds_times(it) and not it.says(_ANOTHER_TIME)]
+    # A call's other times are close to its start, so it matters little which is taken.
+    table.choose("time", sorted(times, key=lambda it: -len(it.values))[:1])
+    for column in table.fields.get("time", [])[:1]:
+        _settle_dates(table, column)
+    if table.fields.keys().isdisjoint(("duration_ms", "seconds", "end_time")):
+        durations = [(unit, it) for it in table.free if (unit := _unit_of_duration(it))]
+        for unit, column in sorted(durations, key=lambda it: not it[1].says(_DURATION))[:1]:
+            table.assign(unit, column)
+
+
+def _holds_times(column: Column) -> bool:
+    if not column.numbers:
+        return column.mostly(_DATE.fullmatch)
+    numbers = list(column.numbers.values())
+    rises = sum(later >= earlier for earlier, later in pairwise(numbers))
+    is_likely = column.says(_TIME) or rises >= max(0.8 * (len(numbers) - 1), 1)
+    first, last = _THIS_ERA
+    is_epoch = any(
+        first <= min(numbers) / it and max(numbers) / it <= last for it in (1, 1e3, 1e6, 1e9)
+    )
+    return is_likely and (is_epoch or (_are_serials(column) and not column.is_whole))
+
+
+def _are_serials(column: Column) -> bool:
+    first, last = DATE_SERIALS
+    return bool(column.numbers) and all(first <= it <= last for it in column.numbers.values())
+
+
+def _settle_dates(table: Table, column: Column) -> None:
+    """One date such as `13/12/2026` settles every `01/02/2026`."""
+    found = filter(None, (re.match(DAY_AND_MONTH, text) for text in column.texts.values()))
+    pairs = {(int(each[1]), int(each[2])) for each in found}
+    orders = {
+        "day first": any(a > 12 for a, _ in pairs),
+        "month first": any(b > 12 for _, b in pairs),
+    }
+    if _are_serials(column):
+        table.settings["dates"] = "serial"
+    elif sum(orders.values()) == 1:
+        table.settings["dates"] = max(orders, key=orders.__getitem__)
+    elif any(one != other for one, other in pairs):
+        told = f"the dates in `{column.name}` may have the day first, and are not read"
+        table.doubt("time", told, dates="day first")
+
+
+def _unit_of_duration(column: Column) -> str | None:
+    if not column.numbers or column.says(_A_PART) or _holds_times(column):
+        return None
+    if column.says(_MILLISECONDS):
+        return "duration_ms"
+    if column.says(_DURATION | {"time"}) and column.says(_SECONDS):
+        return "seconds"
+    # With no unit, only a size that one of the two rules out will do.
+    typical = median(column.numbers.values())
+    if column.says(_DURATION) and 0 < typical < 60 and not column.is_whole:
+        return "seconds"
+    return "duration_ms" if column.says(_DURATION) and 300 < typical < 300_000 else None

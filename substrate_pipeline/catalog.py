@@ -8,7 +8,7 @@ from importlib import import_module
 from substrate_pipeline.findings.finding import Rule
 from substrate_pipeline.findings.waivers import Waiver
 
-_PACKAGES = ("findings", "calls", "symptoms", "chain", "comparing", "plans")
+_PACKAGES = ("findings", "calls", "logs", "symptoms", "chain", "comparing", "plans")
 
 
 @cache

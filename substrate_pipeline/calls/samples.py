@@ -139,10 +139,10 @@ def summarize(samples: pl.DataFrame) -> CallTotals:
         failed=int(samples.filter("failed")["calls"].sum()),
         untimed=int(samples["untimed"].sum()),
         finish_reasons=_calls_by(sampled, "finish_reason"),
-        input_tokens=_tokens(samples, "input"),
-        output_tokens=_tokens(samples, "output"),
-        cached_tokens=int(samples["cached_tokens"].sum()),
-        reasoning_tokens=int(samples["reasoning_tokens"].sum()),
+        input_tokens=_tokens(samples, "input", "input"),
+        output_tokens=_tokens(samples, "output", "output"),
+        cached_tokens=_tokens(samples, "cached", "input"),
+        reasoning_tokens=_tokens(samples, "reasoning", "output"),
         contract=ContractCounts(passed=size - violated, violated=violated),
         pass_rate_at_least=pass_rate_at_least(size - violated, size),
         held_to=_calls_by(sampled, "contract"),
@@ -150,9 +150,9 @@ def summarize(samples: pl.DataFrame) -> CallTotals:
     )
 
 
-def _tokens(samples: pl.DataFrame, side: str) -> int | None:
-    """Return the sum of a count, or None if answered calls have none."""
-    total = int(samples[f"{side}_tokens"].sum())
+def _tokens(samples: pl.DataFrame, kind: str, side: str) -> int | None:
+    """Return the sum of a count, or None if answered calls count nothing on its side."""
+    total = int(samples[f"{kind}_tokens"].sum())
     is_logged = total or samples[f"{side}_calls"].sum() or samples["failed"].all()
     return total if is_logged else None
 

@@ -1,8 +1,7 @@
-"""The commands that need no store."""
+"""The commands that check logs, plans and chains without a store."""
 
 import json
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from substrate_pipeline.findings.baseline import WaiverFiles
 
 _PLAN_VERSION = "A parameters.json, or its folder, which brings its sibling files."
-_COMPARED = "A JSON or YAML file, a plan's folder or a folder of them; or REV:path in git."
 
 
 def verify(
@@ -98,44 +96,6 @@ def audit(
     if report_json:
         o.write_report(report_json, json.dumps(result.as_json(), indent=2) + "\n")
     o.show(result, as_json, audit_lines(result, verbose=verbose))
-    o.exit_on_findings(result.unwaived, strict, fail_on)
-
-
-def compare(
-    old: Annotated[str, typer.Argument(metavar="OLD", help=_COMPARED)],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="The same, as it is now.")],
-    profile: Annotated[
-        str | None,
-        typer.Option(metavar="P", help="`planexe`, `generic` or a TOML file. Default: by content."),
-    ] = None,
-    source: Annotated[
-        Path | None, o.file_option("--source", help="The text that both were made from.")
-    ] = None,
-    out: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="Also write a .md, .html or JUnit .xml. Repeatable."),
-    ] = None,
-    config: o.ConfigFile = None,
-    waivers: o.WaiversFile = None,
-    strict: o.Strict = False,
-    fail_on: o.FailOn = None,
-    verbose: o.Verbose = False,
-    as_json: o.Json = False,
-) -> None:
-    """Say whether regenerated JSON, YAML or plans got better or worse."""
-    formats = {file: o.report_format(file) for file in out or ()}
-    from substrate_pipeline.config import find_config
-    from substrate_pipeline.pipeline.compare import compare as compare_versions
-    from substrate_pipeline.reports.text.comparison import compare_lines
-
-    files = {"source": source, "waivers": waivers, "config": find_config(config)}
-    result = compare_versions(old, new, datetime.now(UTC).date(), profile=profile, **files)
-    for file, chosen in formats.items():
-        from substrate_pipeline.reports import html, junit, markdown
-
-        renderers = {"html": html.compare_html, "junit": junit.compare_junit}
-        o.write_report(file, renderers.get(chosen, markdown.compare_markdown)(result))
-    o.show(result, as_json, compare_lines(result, verbose=verbose))
     o.exit_on_findings(result.unwaived, strict, fail_on)
 
 

@@ -223,7 +223,8 @@ def _with_contracts(rows: pl.DataFrame, format_: Format, provider: str | None) -
     shape = counted_as = pl.lit(format_.contract)
     if format_.contract == ANY:
         shape = named.fill_null(ANY)
-        counted_as = pl.coalesce(named, pl.lit(provider) if provider else _counted_by_signs(rows))
+        apart = pl.when(pl.col("model").is_in(format_.cache_apart)).then(pl.lit("anthropic"))
+        counted_as = pl.coalesce(named, pl.lit(provider, pl.String), apart, _counted_by_signs(rows))
     elif format_.contract == "openai":
         alike = [name for name in api if api[name].openai_shaped]
         by_name = [

@@ -45,8 +45,9 @@ class CallTotals(Record):
     input_tokens: int | None
     """Null if no answered call has the count. So is `output_tokens`."""
     output_tokens: int | None
-    cached_tokens: int = 0
-    reasoning_tokens: int = 0
+    cached_tokens: int | None = 0
+    """How many of the input tokens are logged as cached, or null if `input_tokens` is."""
+    reasoning_tokens: int | None = 0
     contract: ContractCounts
     pass_rate_at_least: float | None
     """Wilson's one-sided 95% lower bound on the share of them that keep their contract."""

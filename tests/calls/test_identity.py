@@ -1,13 +1,17 @@
 """Rows with one id are one call only if nothing contradicts that."""
 
+import zlib
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
-from tests.calls.helpers import FLAT, SAMPLES, completion, outcomes
+from substrate_pipeline.logs import fragments
+from substrate_pipeline.logs.files import json_lines
+from tests.calls.helpers import FLAT, SAMPLES, as_lines, completion, outcomes
 from tests.calls.nights import stored_after
-from tests.support.logs import NOON, after, append, call
-from tests.support.steps import read_logs
+from tests.support.logs import NOON, after, append, call, log_project, table
+from tests.support.steps import read_logs, run_steps
 
 LONG = "chatcmpl-9f8e7d6c5b4a39281706"
 FAILED = {"finish_reason": None, "error": "500"}
@@ -145,3 +149,23 @@ TOOL = {"name": "f", "call_id": "c", "type": "function_call"}
 )
 def test_a_tool_call_means_the_same_in_every_format(log, rows):
     assert log.calls(rows)["finish"].to_list() == ["tool_call"]
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_calls_whose_hashes_collide_stay_apart(tmp_path, monkeypatch, has_ids):
+    weak = SimpleNamespace(xxh3_64_intdigest=lambda data: zlib.crc32(data) % 16)
+    monkeypatch.setattr(json_lines, "xxhash", weak)
+    monkeypatch.setattr(fragments, "xxhash", weak)
+    project = log_project(tmp_path)
+    for night in range(3):
+        for name in "ab":
+            rows = (
+                FLAT
+                | {"ts": f"2026-05-0{1 + n % 2}T12:{night}{'ab'.index(name)}:{n:02}.5Z"}
+                | ({"response_id": f"{name}-{night}-{n}"} if has_ids else {})
+                for n in range(10)
+            )
+            with (tmp_path / "logs" / f"{name}.jsonl").open("ab") as file:
+                file.write(as_lines(rows))
+        run_steps(project)
+        assert table(tmp_path / "store", "call_fixtures").height == 20 * (night + 1)

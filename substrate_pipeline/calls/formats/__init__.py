@@ -88,6 +88,9 @@ class Format(Settings):
     failures: Several = pydantic.Field(
         (), description="Values of `status` that mean a failure, beside the usual ones."
     )
+    cache_apart: Several = pydantic.Field(
+        (), description="Models whose input count leaves out the cached tokens."
+    )
     streamed: bool = pydantic.Field(
         False, description="A row without an id continues the unfinished call before it."
     )

@@ -50,7 +50,7 @@ _TEXT_IS_LEFT_OUT = (
 _NO_CALL = Format.model_validate(
     {
         "is_call": False,
-        "order": 10,
+        "order": 8,
         "match": [{"$model": "*"}, {"$input_tokens": "*"}],
         "passed_over_as": "none names a language model, or has an answer's tokens, a finish reason "
         "or an error",
@@ -74,6 +74,8 @@ class SourceMapping(Record):
     """By field, a choice that was close."""
     signs: list[list[str]] = Field([])
     """Further sets of fields that make a row a call."""
+    companions: dict[str, str] = Field({})
+    """Columns, each with a value or `*`, that mark the rows which only accompany a call."""
     names_failures: bool | None = None
     """Whether any log has a column for failures under its usual name."""
     has_decimal_point: bool = False
@@ -91,14 +93,15 @@ class SourceMapping(Record):
     def shown(self) -> MappingShown:
         """Return what a user is told of it."""
         return MappingShown(
-            inferred={name: paths[0] for name, paths in self.fields.items()},
+            inferred={name: paths[0] for name, paths in self.fields.items()}
+            | ({"not_a_call": ", ".join(self.companions)} if self.companions else {}),
             unused=self.unused[:_UNUSED_SHOWN],
             doubts=list(self.doubts.values()),
         )
 
     def hash(self) -> str:
         """Return a hash of all that decides how a row is read by it."""
-        return hash_of(self.as_settings(), self.signs, self.has_calls is False)
+        return hash_of(self.as_settings(), self.signs, self.companions, self.has_calls is False)
 
     def as_settings(self) -> dict[str, Any]:
         """Return it as the table `[formats.flat]` of a config, or nothing if it changes nothing."""
@@ -114,6 +117,12 @@ class SourceMapping(Record):
         usual, formats = built_in("envelope").fields | flat.fields, {}
         if self.has_calls is False:
             formats["no_call"] = _NO_CALL.model_copy(update={"fields": usual})
+        if self.companions:
+            unfailed = {"$error": "?", "$finish_reason": "?"}
+            marks = [{path: value} | unfailed for path, value in self.companions.items()]
+            formats["companions"] = Format.model_validate(
+                {"is_call": False, "order": flat.order - 1, "match": marks, "fields": usual}
+            )
         if settings := self.as_settings():
             inferred = settings["fields"].items()
             fields = flat.fields | {name: (*it, *usual.get(name, ())) for name, it in inferred}
@@ -266,8 +275,9 @@ def _with(mapping: SourceMapping, table: Table, wrappers: set[Path]) -> SourceMa
         fields[name] = sorted({path, *fields.get(name, ())})
     used = {path for paths in fields.values() for path in paths}
     settings = mapping.settings | table.settings
-    if failures := {*mapping.settings.get("failures", ()), *table.settings.get("failures", ())}:
-        settings["failures"] = sorted(failures)
+    for name in ("failures", "cache_apart"):
+        if both := {*mapping.settings.get(name, ()), *table.settings.get(name, ())}:
+            settings[name] = sorted(both)
     if has_decimal_point := mapping.has_decimal_point or table.has_decimal_point:
         settings.pop("decimal_comma", None)
     usual = table.fields.keys() - table.inferred.keys()
@@ -283,6 +293,8 @@ def _with(mapping: SourceMapping, table: Table, wrappers: set[Path]) -> SourceMa
         ),
         doubts={n: it for n, it in mapping.doubts.items() if n not in settled} | table.doubts,
         signs=sorted({*map(tuple, mapping.signs), *signs_of_a_call(table)}),
+        companions={p: it for p, it in mapping.companions.items() if p not in cleared}
+        | table.companions,
         names_failures=mapping.names_failures or not usual.isdisjoint(SHOW_FAILURES),
         has_decimal_point=has_decimal_point,
         has_structured_calls=mapping.has_structured_calls,

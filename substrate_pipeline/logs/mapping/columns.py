@@ -130,10 +130,14 @@ class Table:
             if (found := [by_path[path] for path in paths if path in by_path])
         }
         """The columns of each field, in the order in which they are tried."""
+        self.has_a_place_for_errors = "error" in usual
+        """Unlike `fields`, this also holds for errors that are lists."""
         self.inferred: dict[str, list[Column]] = {}
         """Those of them that the usual names do not find."""
         self.overruled: list[Column] = []
         """The columns that are named like a field, and whose values show that they are not it."""
+        self.companions: dict[str, str] = {}
+        """A column, with its value or `*`, that marks rows which seem calls and are none."""
         self.doubts: dict[str, str] = {}
         self.settings: dict[str, Any] = {}
         """What a format must say of how the values are spelt."""

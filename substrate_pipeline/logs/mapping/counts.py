@@ -27,7 +27,7 @@ _KNOWN = TOKENS | _INPUT | _OUTPUT | _CACHE | _WRITE | _REASONING | _TOTAL | _FI
 MAIN_COUNTS = ("input_tokens", "output_tokens")
 _FEWEST_ROWS = 5
 _MOST_TRIED = 8
-_SMALLEST_CACHE = 32
+_SMALLEST_CACHE, _LONGEST_ANSWER = 32, 2**17
 
 
 def find_counts(table: Table) -> None:
@@ -59,6 +59,15 @@ def find_counts(table: Table) -> None:
         for column, name in named.items():
             if name not in table.fields and _fits_the_main_counts(table, column, name):
                 table.assign(name, column)
+    _settle_the_cache(table)
+
+
+def _settle_the_cache(table: Table) -> None:
+    """One call with more cached tokens than input shows that its model's input leaves them out."""
+    models, inputs = table.texts("model"), table.numbers("input_tokens")
+    cached = table.numbers("cached_tokens").items()
+    if apart := {models[n] for n, it in cached if n in models and it > inputs.get(n, it) > 0}:
+        table.settings["cache_apart"] = sorted(apart)
 
 
 def _rank(column: Column) -> tuple[bool, bool]:
@@ -141,6 +150,8 @@ def _typical(column: Column) -> float:
 
 def _check_for_running_totals(table: Table) -> None:
     """A conversation's prompts keep growing, but its answers do not."""
+    if (outputs := table.numbers("output_tokens")) and median(outputs.values()) > _LONGEST_ANSWER:
+        table.doubts["calls"] = "the counts are too large for one call, but each row counts as one"
     for column in table.inferred.get("output_tokens", []):
         steps = list(pairwise(filter(None, column.numbers.values())))
         if len(steps) > _FEWEST_ROWS and sum(b > a for a, b in steps) >= 0.9 * len(steps):

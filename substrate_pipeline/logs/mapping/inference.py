@@ -5,15 +5,22 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 
 from substrate_pipeline.calls.formats import built_in
+from substrate_pipeline.calls.values import ERROR
 from substrate_pipeline.logs.mapping.columns import TOKENS, Column, Table, vocabulary
+from substrate_pipeline.logs.mapping.companions import find_companions
 from substrate_pipeline.logs.mapping.costs import DEAREST_CALL, MONEY, best_priced, find_cost
 from substrate_pipeline.logs.mapping.counts import MAIN_COUNTS, find_counts
-from substrate_pipeline.logs.mapping.outcomes import FAILURE, STATUS, find_outcomes
+from substrate_pipeline.logs.mapping.outcomes import (
+    FAILURE,
+    STATUS,
+    find_outcomes,
+    says_how_calls_ended,
+)
 from substrate_pipeline.logs.mapping.sorting import HomeMade
 from substrate_pipeline.logs.mapping.times import find_times
 from substrate_pipeline.logs.paths import spelling
 from substrate_pipeline.logs.recognition import is_failed_http_status
-from substrate_pipeline.logs.signs import is_a_models_name
+from substrate_pipeline.logs.signs import is_a_models_name, names_a_model
 
 _MODEL = vocabulary("model engine llm deployment")
 _OF_A_NAME = vocabulary("name id used slug version ai main chat")
@@ -22,10 +29,14 @@ _MANY_CALLS = vocabulary("requests calls")
 _OF_MODELS = vocabulary("llm api model n num number of total")
 _RELEVANT = TOKENS | MONEY | FAILURE | STATUS | vocabulary("model")
 _SIGNS_OF_A_CALL = (
-    *("total_tokens", "max_tokens", "attempt", "error", "id"),
+    *("total_tokens", "max_tokens", "attempt", "id"),
     *("requested_model", "served_model", "provider", "request_id", "duration_ms", "succeeded"),
 )
 _OF_AN_ANSWER: tuple[str, ...] = ("output_tokens", "finish_reason")
+_OF_TRAINING = vocabulary("loss epoch lr perplexity")
+_OF_AN_API = re.compile(
+    r"(?i)time.{0,3}out|rate.?limit|quota|overload|connect|token|context|http|api|\b[45]\d\d\b"
+)
 _MOST_MODELS = 30
 _AN_ALIAS = re.compile(r"[\w./:@+-]{1,80}")
 
@@ -58,6 +69,7 @@ def inferred(rows: HomeMade, known: Mapping[str, Sequence[str]]) -> Table:
     find_outcomes(table)
     find_times(table)
     find_cost(table)
+    find_companions(table)
     return table
 
 
@@ -69,7 +81,11 @@ def has_answers(table: Table) -> bool:
 def shows_a_language_model(table: Table) -> bool:
     """Cars and training runs have models too, and an endpoint that counts tokens has a count."""
     usual = table.fields.keys() - table.inferred.keys()
-    if has_answers(table) or not usual.isdisjoint(_SIGNS_OF_A_CALL):
+    if has_answers(table):
+        return True
+    if any(it.numbers and it.own_words & _OF_TRAINING for it in table.free):
+        return False
+    if not usual.isdisjoint(_SIGNS_OF_A_CALL) or _may_be_failed_calls(table):
         return True
     if any(map(is_failed_http_status, table.texts("status").values())):
         return True
@@ -100,7 +116,8 @@ def signs_of_a_call(table: Table) -> list[tuple[str, ...]]:
     ):
         return [("model",)]
     signs = [("model", name) for name in (*(answer or ["input_tokens"]), "error", "status")]
-    return [sign for sign in signs if not table.inferred.keys().isdisjoint(sign)]
+    inferred = table.inferred.keys() | ({"status"} if says_how_calls_ended(table) else set())
+    return [sign for sign in signs if not inferred.isdisjoint(sign)]
 
 
 def unused(table: Table) -> list[Column]:
@@ -108,6 +125,14 @@ def unused(table: Table) -> list[Column]:
     calls = table.calls
     relevant = (it for it in table.free if it.own_words & _RELEVANT)
     return [*table.overruled, *(it for it in relevant if not calls.isdisjoint(it.values))]
+
+
+def _may_be_failed_calls(table: Table) -> bool:
+    """Return whether a table's errors may be those of calls. Beside other rows they must say so."""
+    errors = [it for it in table.texts("error").values() if it not in ERROR.blanks]
+    if not errors or len(errors) >= len(table.calls):
+        return table.has_a_place_for_errors
+    return any(_OF_AN_API.search(it) or names_a_model(it) for it in errors)
 
 
 def _names_llms(table: Table) -> bool:

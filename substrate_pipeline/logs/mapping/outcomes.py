@@ -21,7 +21,7 @@ _OF_THE_CALL = vocabulary(
     "llm api model provider call request response resp result last is has was "
     "message msg text detail details reason type kind code"
 )
-_SAYS_IT_FAILED = re.compile(WORDS_OF_FAILURE)
+_SAYS_IT_FAILED = re.compile(rf"{WORDS_OF_FAILURE}|HTTP [45]\d\d")
 _SAYS_IT_WORKED = re.compile(r"(?i)ok|success(ful)?|succeeded|completed?|done|200(\.0)?")
 _NOT_SENT = re.compile(r"(?i)cach|skip|dry|mock|pending|queue|start|embed")
 _HTTP_STATUS = re.compile(r"(?:[1-5]\d\d|0)(?:\.0)?")
@@ -58,6 +58,14 @@ def find_outcomes(table: Table) -> None:
     ):
         _try_as_status(table, column, calls, unanswered)
     _doubt_other_rows(table, calls)
+
+
+def says_how_calls_ended(table: Table) -> bool:
+    """Return whether the status, which may be a line's level, tells answered calls from others."""
+    statuses, outputs, calls = table.texts("status"), table.numbers("output_tokens"), table.calls
+    answered = {it for row, it in statuses.items() if row in outputs}
+    others = {it for row, it in statuses.items() if row in calls and row not in outputs}
+    return any(map(_SAYS_IT_WORKED.fullmatch, answered)) and any(map(_is_usual_failure, others))
 
 
 def _doubt_other_rows(table: Table, calls: set[int]) -> None:

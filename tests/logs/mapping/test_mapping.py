@@ -1,5 +1,6 @@
 """What the names and the values of a home-made log's columns show, and what they do not."""
 
+import gzip
 import json
 import os
 import threading
@@ -10,7 +11,7 @@ import pytest
 from substrate_pipeline import InputError, verify_logs
 from substrate_pipeline.logs import mapping
 from substrate_pipeline.pipeline.why import why
-from tests.calls.helpers import as_lines
+from tests.calls.helpers import as_lines, completion
 from tests.support.leaks import leaks
 from tests.support.logs import after, append, log_project
 from tests.support.steps import read_source, run_steps
@@ -332,10 +333,111 @@ def test_one_logs_decimal_commas_do_not_spoil_anothers_points(log):
     assert read_source(german, english)[0]["cost_usd"].to_list() == [0.0061, 1.006, 0.25]
 
 
-def test_text_beside_json_in_another_log_is_left_out_with_a_doubt(log):
-    text = log.write(b"INFO model=gpt-4o prompt_tokens=900 completion_tokens=40\n", "a.log")
-    calls, reading = read_source(text, log.write(rows()))
-    assert (calls.height, list(reading.mapping.doubts)) == (7, ["key_value"])
+@pytest.mark.parametrize(
+    ("counts", "calls", "doubts"),
+    [
+        (SIZES[:3], 7, []),
+        ([(901, 41), (77, 8)], 9, []),
+        ([SIZES[0], (77, 8)], 7, ["key_value"]),
+        ([(sent + 64, received) for sent, received in SIZES], 7, ["key_value"]),
+    ],
+    ids=["repeats", "other calls", "some of each", "another way to count"],
+)
+def test_text_beside_json_is_read_only_if_it_repeats_no_call(log, counts, calls, doubts):
+    lines = (f"INFO model=gpt-4o prompt_tokens={a} completion_tokens={b}\n" for a, b in counts)
+    found, reading = read_source(log.write("".join(lines).encode(), "a.log"), log.write(rows()))
+    assert (found.height, list(reading.mapping.doubts)) == (calls, doubts)
+
+
+RARE = {
+    "a new key": lambda row: failing(row, llm_err="Request timed out"),
+    "a value in an empty column": lambda row: row | {"problem": "HTTP 503", "tok_out": None},
+    "a new word": lambda row: failing(row, verdict="Errored"),
+}
+
+
+@pytest.mark.parametrize("name", ["app.jsonl", "app.jsonl.gz", "app.json"])
+@pytest.mark.parametrize("rare", RARE)
+def test_a_rare_failure_outside_the_sample_is_found(read, monkeypatch, rare, name):
+    monkeypatch.setattr(mapping, "BYTES_SAMPLED", 2**12)
+    content = [
+        it | {"t": 1773140000 + n} for n, it in enumerate(rows(problem=None, verdict="ok") * 99)
+    ]
+    content[333] = RARE[rare](content[333])
+    data = json.dumps(content).encode() if name == "app.json" else as_lines(content)
+    calls, _ = read(gzip.compress(data) if name.endswith("gz") else data, name)
+    assert (calls.height, calls["error"].count()) == (693, 1)
+
+
+def test_one_providers_response_does_not_turn_inference_off(read):
+    assert read([*rows(), completion()])[0]["input_tokens"].sum() == sum(dict(SIZES)) + 100
+
+
+def test_a_summary_beside_each_providers_response_is_no_further_call(read):
+    responses = [
+        completion(usage={"prompt_tokens": a, "completion_tokens": b, "total_tokens": a + b})
+        for a, b in SIZES
+    ]
+    assert read([*responses, *rows(), *rows()])[0].height == 7
+
+
+USUAL = [{"model": "gpt-4o", "input_tokens": a, "output_tokens": b} for a, b in SIZES]
+
+
+@pytest.mark.parametrize(
+    ("companion", "mark"),
+    [
+        (lambda it: {"model": "gpt-4o", "check": "schema"}, "check"),
+        (lambda it: it | {"kind": "billing", "latency_ms": None}, "kind"),
+    ],
+)
+def test_a_row_that_accompanies_each_call_is_none(read, companion, mark):
+    calls = [it | {"kind": "call", "latency_ms": 90} for it in USUAL]
+    found, shown = read([row for it in calls for row in (it, companion(it))])
+    assert (found["duration_ms"].to_list(), shown.inferred) == ([90] * 7, {"not_a_call": mark})
+
+
+def test_calls_that_have_no_counts_are_still_calls(read):
+    streamed = {"model": "gpt-4o", "streaming": True}
+    assert read([*USUAL[:3], *[streamed] * 5, *USUAL[3:], streamed])[0].height == 13
+    other = {"model": "llama3", "streaming": True}
+    assert read([row for it in USUAL for row in (it, other)])[0].height == 14
+
+
+def test_a_failed_status_beside_a_level_is_a_failed_call(read):
+    answered = [it | {"level": "info", "status": "ok"} for it in USUAL]
+    calls, _ = read([*answered, {"level": "error", "model": "gpt-4o", "status": "error"}])
+    assert (calls.height, calls["error"].count()) == (8, 1)
+
+
+def test_one_call_settles_whether_its_models_input_includes_the_cache(read):
+    cached = [("mine", 50), ("mine", 3000), ("theirs", 3000)]
+    content = [USUAL[0] | {"model": m, "input_tokens": n, "cached_tokens": 2000} for m, n in cached]
+    assert read(content)[0]["input_tokens"].to_list() == [2050, 5000, 3000]
+
+
+def test_a_days_tokens_in_a_row_are_named_as_a_doubt(read):
+    [doubt] = read([it | {"output_tokens": 3_000_000} for it in USUAL])[1].doubts
+    assert "too large for one call" in doubt
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda n: {"model": "Golf", "status": "sold", "error": "card declined" if n else None},
+        lambda n: {"model": "llama-3-8b", "step": n, "loss": 2 / (n + 1)},
+        lambda n: {"model": "gpt2", "epoch": 1, "total_tokens": 4096 * n},
+    ],
+    ids=["cars", "training", "training by tokens"],
+)
+def test_other_things_that_have_a_model_are_refused(log, row):
+    with pytest.raises(InputError, match="no row is a call"):
+        verify_logs(log.write([row(n) | {"ts": 1773140000 + n} for n in range(3)]))
+
+
+def test_a_share_of_a_count_that_no_call_has_is_null(log):
+    result = verify_logs(log.write([{"model": "gpt-4o", "input_tokens": 5}]))
+    assert (result["cached_tokens"], result["reasoning_tokens"]) == (0, None)
 
 
 def test_rows_longer_than_a_stretch_of_the_sample(read, monkeypatch):

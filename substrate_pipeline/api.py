@@ -20,24 +20,30 @@ def verify_logs(
     waivers: AnyPath | None = None,
     as_of: datetime | None = None,
     finished: bool = False,
-    by: str | None = None,
+    by: str | Iterable[str] | None = None,
+    since: str | None = None,
+    until: str | None = None,
 ) -> dict[str, Any]:
     """Check logs as `substrate verify` does, and return the object that `--json` prints.
 
     `logs` is a file, folder or glob, local or `s3://`, or several.
     No config is read unless one is given. `as_of` stands for now, and is UTC if it has no zone.
-    With `finished`, no retry is waited for. `by` is `model` or a tag to break the totals down by.
+    With `finished`, no retry is waited for. `by`, `since` and `until` are as those options.
     Raises `InputError` if nothing can be read.
     """
     from substrate_pipeline.config import load_config
     from substrate_pipeline.findings.baseline import WaiverFiles
+    from substrate_pipeline.pipeline.source.narrowing import Window
     from substrate_pipeline.pipeline.verify import verify
 
     patterns = [fspath(log) for log in ([logs] if isinstance(logs, str | PathLike) else logs)]
     settings = load_config(_path(config))
     waiver_files = WaiverFiles(_path(waivers) or settings.waivers)
     result = verify(
-        patterns, settings, _utc(as_of), waiver_files, _path(chain), finished=finished, by=by
+        *(patterns, settings, _utc(as_of), waiver_files, _path(chain)),
+        finished=finished,
+        by=[by] if isinstance(by, str) else list(by or ()),
+        window=Window.of(since, until),
     )
     return result.as_json()
 

@@ -6,7 +6,6 @@ from statistics import NormalDist
 
 import polars as pl
 
-from substrate_pipeline.calls.usage_samples import with_value_of
 from substrate_pipeline.results.calls import BudgetAdvice
 
 WHOLE_SHARE = 0.99
@@ -15,10 +14,10 @@ _ROUNDS = 200
 _STANDARD = NormalDist()
 
 
-def budget_advice(samples: pl.DataFrame, name: str) -> dict[str, BudgetAdvice]:
-    """Return a budget for each model, or each value of a tag, that has enough whole answers."""
+def budget_advice(samples: pl.DataFrame) -> dict[str, BudgetAdvice]:
+    """Return a budget for each `value` that has enough whole answers."""
     lengths = (
-        with_value_of(samples.drop_nulls("lengths"), name)
+        samples.drop_nulls(["lengths", "ending"])
         .select("value", "lengths", is_cut=pl.col("ending") == "length")
         .explode("lengths", empty_as_null=False)
         .unnest("lengths")

@@ -113,8 +113,12 @@ SUSPECT_TRUNCATION = Check(
     "suspect_truncation",
     "contract",
     "warning",
-    meaning="The answer used exactly its budget, yet its finish reason is not a truncation.",
-    advice="One may be chance. Many mean that a proxy hides truncation, so no retry fires.",
+    meaning="The answer used exactly its budget, yet its finish reason is not a truncation. With "
+    "no budget logged, the lengths of answers pile up at the largest.",
+    advice="One may be chance. Many mean that answers are cut unnoticed: raise the budget, and "
+    "check that the finish reason reaches your code.",
+    details="A pile takes 3 different prompts at a round length of 48 or more, or 5 at another, "
+    "and 5 times as many as the lengths below lead one to expect. Fixed answers pass.",
     fails=pl.when(_FINISH.is_not_null() & _SPENT.is_not_null() & (_BUDGET > 0)).then(
         (_SPENT == _BUDGET) & (_FINISH != "length")
     ),

@@ -5,6 +5,13 @@ import polars as pl
 from substrate_pipeline.calls.distinct_rows import per_distinct_row
 
 HAS_FAILED = pl.col("error").is_not_null() | pl.col("finish").eq_missing("error")
+CODES_OF_NO_CREDIT = "insufficient_quota|billing_hard_limit_reached"
+IS_OUT_OF_CREDIT = (
+    (pl.col("status") == 402)
+    | pl.col("error_code").str.contains(CODES_OF_NO_CREDIT)
+    | pl.col("error").str.contains("(?i)credit balance is too low")
+).fill_null(False)
+"""It goes by the code, since Gemini words a passing rate limit like a spent quota."""
 PERMANENT = ("bad_request", "auth", "not_found", "context_window", "content_policy")
 """The classes of error that the same request to the same model would meet again."""
 PASSING = ("rate_limit", "timeout", "server", "connection")

@@ -661,6 +661,7 @@ FIELDS = (
             *("elapsed_seconds", "seconds", "duration_sec", "latency_sec", "elapsed_sec"),
         ),
     ),
+    Field("nanoseconds", values.AMOUNT, logged="How long the call took, in nanoseconds."),
     Field(
         "duration_ms",
         values.AMOUNT,
@@ -673,6 +674,7 @@ FIELDS = (
         computed=pl.coalesce(
             "duration_ms",
             pl.col("seconds") * 1000,
+            pl.col("nanoseconds") / 10**6,
             pl.when(_ELAPSED >= 0).then(_ELAPSED / 1000),
         ),
         merge=largest,
@@ -908,6 +910,18 @@ FIELDS = (
         stored="What a gateway charged for a call with your own key, on top of its price.",
         computed=pl.when(_HAS_OWN_KEY).then(_FEE),
         merge=largest,
+    ),
+    Field(
+        "prefix_hash",
+        values.HASH,
+        stored="A hash of a long prompt's start: its tools, its system text and its first message.",
+        is_derived=True,
+    ),
+    Field(
+        "prefix_share",
+        values.AMOUNT,
+        stored="The share of the prompt's text that this start makes up.",
+        is_derived=True,
     ),
 )
 

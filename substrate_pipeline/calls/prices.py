@@ -64,7 +64,7 @@ _SHARES = (
 )
 """Each count, with shares of it. If those add up to more, the call cannot be priced."""
 _PER_CALL = "per_call"
-_ALWAYS_RATED = ("input_tokens", "output_tokens", "cache_write_tokens")
+_ALWAYS_RATED = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
 _STEP = pl.Struct({"model": pl.String, **dict.fromkeys(COUNTS_OF_A_STEP, pl.Int64)})
 _INPUT, _OUTPUT = pl.col("input_tokens"), pl.col("output_tokens")
 _HAS_TOKENS = _INPUT.fill_null(0) + _OUTPUT.fill_null(0) > 0
@@ -117,7 +117,7 @@ class Price(Settings):
 
 
 def with_costs(calls: pl.DataFrame, prices: Sequence[Price]) -> pl.DataFrame:
-    """Add `list_usd`, `usd`, and the price of a token of input, output and cache writes.
+    """Add `list_usd`, `usd`, and the price of a token of input, output, and cache reads and writes.
 
     `usd` is the logged cost if there is one. A call that failed before any token costs nothing.
     A cost that is not known in full is null.
@@ -181,7 +181,7 @@ def _priced_by_steps(billed: pl.DataFrame, prices: Sequence[Price]) -> pl.DataFr
 
 
 def _priced(billed: pl.DataFrame, prices: Sequence[Price]) -> pl.DataFrame:
-    """Return each row's `list_usd`, `input_rate`, `output_rate` and `write_rate`."""
+    """Return each row's `list_usd`, `input_rate`, `output_rate`, `read_rate` and `write_rate`."""
     units = [name for name in _UNITS if name in billed.columns]
     rates = _rates(billed, prices, (*units, _PER_CALL))
     costs = (
@@ -197,6 +197,7 @@ def _priced(billed: pl.DataFrame, prices: Sequence[Price]) -> pl.DataFrame:
         list_usd=pl.when(*adds_up).then(sum(costs, pl.col(f"{_PER_CALL} rate"))),
         input_rate="input_tokens rate",
         output_rate="output_tokens rate",
+        read_rate=pl.col("input_tokens rate") + pl.col("cached_tokens rate"),
         write_rate=pl.col("input_tokens rate") + pl.col("cache_write_tokens rate"),
     )
 

@@ -1,24 +1,20 @@
-"""The `usage_samples` table, and the spend, breakdowns and hot spots that are read from it."""
+"""The `usage_samples` table, and the traffic and hot spots that are read from it."""
 
-import math
-from collections import Counter, defaultdict
 from typing import Annotated, Any
 
 import pandera.polars as pa
 import polars as pl
 
 from substrate_pipeline.base.tables import Table, holds
-from substrate_pipeline.calls.distinct_rows import map_rows
 from substrate_pipeline.calls.samples import MODEL_OR_UNNAMED, log_sums
-from substrate_pipeline.findings.concentration import Traffic, by_facet, concentration, facets
-from substrate_pipeline.findings.totals import commonest_first
-from substrate_pipeline.results.calls import Breakdown, HotSpot
+from substrate_pipeline.findings.concentration import Traffic, by_facet, concentration
+from substrate_pipeline.results.calls import HotSpot
 
 BIN = ("day", "model", "tags", "finish_reason", "ending")
-UNTAGGED = "(none)"
 COST_UNIT = 10**-6
 """Drift compares costs in millionths of a dollar, so that ln(1 + x) follows their ratio."""
 _LENGTHS = pl.Struct({"tokens": pl.Int64, "answers": pl.Int64})
+_LATENCIES = pl.Struct({"ms": pl.Float64, "answers": pl.Int64})
 # Answer lengths are rounded up to one of this many steps per doubling.
 _STEPS = 8
 
@@ -54,6 +50,10 @@ class UsageSamples(Table):
     lengths: Annotated[pl.List, _LENGTHS] = pa.Field(
         nullable=True, description="How many answers had each length, rounded up by at most 9%."
     )
+    latencies: Annotated[pl.List, _LATENCIES] = pa.Field(
+        nullable=True, description="How many answers took each time, to two significant digits."
+    )
+    errors: int = pa.Field(nullable=True, ge=0, description="How many of them logged an error.")
 
     class Config:
         unique = BIN
@@ -66,8 +66,9 @@ class UsageSamples(Table):
         return holds(data, pl.max_horizontal(subsets) <= pl.col("calls"))
 
 
-def usage_samples(priced: pl.DataFrame) -> pl.DataFrame:
+def usage_samples(priced: pl.DataFrame, *further_bins: str) -> pl.DataFrame:
     """Group calls that have been through `with_costs` into the rows of `UsageSamples`."""
+    bins = (*BIN, *further_bins)
     has_failed, usd = pl.col("ending") == "error", pl.col("usd")
     step = 2 ** ((pl.col("output_tokens").log(2) * _STEPS).round(6).ceil() / _STEPS)
     calls = priced.lazy().with_columns(
@@ -78,6 +79,7 @@ def usage_samples(priced: pl.DataFrame) -> pl.DataFrame:
         "calls": pl.len(),
         **{name: pl.col(name).sum() for name in UsageSamples.dtypes() if name.endswith("_tokens")},
         "cost_usd": usd.sum().round(9),
+        "errors": pl.col("error").count(),
         "unpriced_calls": usd.null_count(),
         "cache_calls": pl.col("cached_tokens").count(),
         "cache_hits": (pl.col("cached_tokens") > 0).sum(),
@@ -85,59 +87,26 @@ def usage_samples(priced: pl.DataFrame) -> pl.DataFrame:
         **log_sums("latency", pl.when(~has_failed.fill_null(False)).then("duration_ms")),
     }
     request = pl.coalesce("request_id", pl.col("call_key").cast(pl.String))
-    failed = calls.filter(has_failed).group_by(BIN).agg(failed_requests=request.n_unique())
-    lengths = (
-        calls.filter(~has_failed, pl.col("output_tokens") > 0)
-        .group_by(*BIN, "output_tokens")
-        .agg(answers=pl.len())
-        .group_by(*BIN, tokens=step.floor().cast(pl.Int64))
-        .agg(pl.col("answers").sum())
-        .sort("tokens")
-        .group_by(BIN)
-        .agg(lengths=pl.struct("tokens", "answers"))
-    )
-    samples = calls.group_by(BIN).agg(**sums)
-    for more in (failed, lengths):
-        samples = samples.join(more, on=BIN, how="left", nulls_equal=True)
+    failed = calls.filter(has_failed).group_by(bins).agg(failed_requests=request.n_unique())
+
+    def histogram(column: str, rounded: pl.Expr, name: str) -> pl.LazyFrame:
+        unit, answered = rounded.meta.output_name(), ~has_failed.fill_null(False)
+        exact = calls.filter(answered, pl.col(column) > 0).group_by(*bins, column).len("answers")
+        steps = exact.group_by(*bins, rounded).agg(pl.col("answers").sum()).sort(unit)
+        return steps.group_by(bins).agg(pl.struct(unit, "answers").alias(name))
+
+    lengths = histogram("output_tokens", step.floor().cast(pl.Int64).alias("tokens"), "lengths")
+    milliseconds = pl.col("duration_ms").round_sig_figs(2).alias("ms")
+    samples = calls.group_by(bins).agg(**sums)
+    for more in (failed, lengths, histogram("duration_ms", milliseconds, "latencies")):
+        samples = samples.join(more, on=bins, how="left", nulls_equal=True)
     samples = samples.with_columns(pl.col("failed_requests").fill_null(0))
     return (
-        samples.select(UsageSamples.dtypes().names())
+        samples.select(*UsageSamples.dtypes().names(), *further_bins)
         .cast(UsageSamples.dtypes())
-        .sort(BIN)
+        .sort(bins)
         .collect(engine="streaming")
     )
-
-
-def with_value_of(samples: pl.DataFrame, name: str) -> pl.DataFrame:
-    """Add `value`: each row's model, or its value of the tag with this name."""
-    pairs = samples.select("model", "tags")
-    values = map_rows(pairs, lambda *pair: facets(*pair).get(name, UNTAGGED), pl.String())
-    return samples.with_columns(value=values)
-
-
-def breakdown(samples: pl.DataFrame, name: str) -> dict[str, Breakdown]:
-    """Return the totals for each model, or for each value of a tag, the costliest first."""
-    samples = with_value_of(samples, name)
-    reasons: dict[str, Counter[str]] = defaultdict(Counter)
-    for value, reason, calls in samples["value", "finish_reason", "calls"].drop_nulls().rows():
-        reasons[value][reason] += calls
-    totals = samples.group_by("value").agg(
-        pl.col("calls", "^.*_tokens$", "unpriced_calls", "latency_calls", "latency_log_sum").sum(),
-        pl.col("cost_usd").sum().round(9),
-        failed=pl.col("calls").filter(ending="error").sum(),
-    )
-    return {
-        row["value"]: Breakdown(
-            **row,
-            finish_reasons=commonest_first(reasons[row["value"]]),
-            typical_latency_ms=round(math.expm1(row["latency_log_sum"] / row["latency_calls"]))
-            if row["latency_calls"]
-            else None,
-        )
-        for row in totals.sort(
-            "cost_usd", "calls", "value", descending=[True, True, False]
-        ).to_dicts()
-    }
 
 
 def traffic_of(samples: pl.DataFrame) -> Traffic:

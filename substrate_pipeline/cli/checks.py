@@ -31,6 +31,13 @@ def verify(
         bool, typer.Option("--finished", help="The log is complete: wait for no retry.")
     ] = False,
     by: o.By = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only the calls from this day or time on.")
+    ] = None,
+    until: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Only those up to this day, or before this time."),
+    ] = None,
     config: o.ConfigFile = None,
     waivers: o.WaiversFile = None,
     write_baseline: o.WriteBaseline = None,
@@ -43,6 +50,7 @@ def verify(
     """Check logs against each provider's contract and your chain."""
     from substrate_pipeline.config import find_config, load_config
     from substrate_pipeline.findings.baseline import WaiverFiles
+    from substrate_pipeline.pipeline.source.narrowing import Window
     from substrate_pipeline.pipeline.verify import verify as verify_logs
     from substrate_pipeline.reports.text.calls import verify_lines
 
@@ -50,7 +58,10 @@ def verify(
     waiver_files = WaiverFiles(waivers or settings.waivers, write_baseline)
     with progress_bar():
         result = verify_logs(
-            logs, settings, now, waiver_files, chain, against, finished=finished, by=by
+            *(logs, settings, now, waiver_files, chain, against),
+            finished=finished,
+            by=by or (),
+            window=Window.of(since, until),
         )
     _announce_baseline(waiver_files)
     o.show(result, as_json, verify_lines(result, verbose=verbose))

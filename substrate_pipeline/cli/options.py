@@ -61,7 +61,11 @@ WriteBaseline = Annotated[
     file_option("--write-baseline", help="Add a waiver to FILE for each current finding."),
 ]
 By = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Break the totals down by `model` or by a tag.")
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="Break the totals down by `model`, `day`, `hour`, `session` or a tag. Repeatable.",
+    ),
 ]
 AsOf = Annotated[
     str | None, typer.Option(metavar="TIME", help="Judge as if it were this time. Default: now.")

@@ -92,14 +92,14 @@ def run(
     pretended = o.moment(as_of) if as_of else None
 
     from substrate_assets.launch.run_command import run_changed
-    from substrate_pipeline.pipeline.overview import overview
+    from substrate_pipeline.pipeline.overview import overview, with_breakdowns
     from substrate_pipeline.pipeline.report import report_page
     from substrate_pipeline.reports.text.verdicts import run_lines, run_result
     from substrate_pipeline.results.verdicts import Materialized
 
     with progress_bar():
         ran = run_changed(project, plan, pretended, _progress)
-    latest = overview(project.store, o.moment(as_of), by)
+    latest = with_breakdowns(overview(project.store, o.moment(as_of)), project, by or ())
     materialized = Materialized(**ran.materialized)
     result = run_result(latest, materialized)
     page = str(_near(report_page(project.store)))

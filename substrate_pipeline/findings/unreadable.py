@@ -18,8 +18,8 @@ NOTHING_CHECKED = Rule(
     "reading",
     "error",
     meaning="The input holds nothing that a check could judge, so a pass would mean nothing. That "
-    "includes 95% of 20 or more lines being rejected, or answers lacking a finish reason.",
-    advice="Check the path, any `request_key`, and that the log records finish reasons.",
+    "includes 95% of 20 or more lines being rejected, and a chain that can judge no call.",
+    advice="Check the path, any `request_key`, and that the log records how each call ended.",
     harm=2,
 )
 

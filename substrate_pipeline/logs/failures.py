@@ -3,7 +3,7 @@
 import polars as pl
 
 from substrate_pipeline.calls import values
-from substrate_pipeline.calls.error_classes import with_error_class
+from substrate_pipeline.calls.error_classes import CODES_OF_NO_CREDIT, with_error_class
 from substrate_pipeline.calls.error_text import GAP, LONGEST_ERROR, cleaned
 
 _AMOUNT = r"\d+(?:\.\d+)?"
@@ -33,7 +33,9 @@ def with_failures(rows: pl.DataFrame, own_words: tuple[str, ...]) -> pl.DataFram
         return rows
     has_failed = pl.col("error").is_not_null()
     texts = {text: cleaned(text, own_words) for text in whole.drop_nulls().unique()}
-    code = rows["error_type"].str.extract(_CODE)
+    # An SDK gives this code at the end of a long text, beside the class of any rate limit.
+    code = whole.str.extract(f"({CODES_OF_NO_CREDIT})")
+    code = code.fill_null(rows["error_type"].str.extract(_CODE))
     unknown = [
         it for it in code.drop_nulls().unique() if cleaned(it, own_words).strip(f"{GAP}_.") == ""
     ]

@@ -254,6 +254,9 @@ class _Declared:
         lists = "|".join({pattern(path.partition(".*")[0]).pattern for path in itemised})
         self.itemised_list = re.compile(rf"(?:^|\.)(?:{lists})$")
         self.holders = {name: _holders(format_) for name, format_ in formats.items()}
+        usual = _holders(all_formats({})["flat"]) | _holders(built_in("envelope"))
+        self.mapped_holders = self.holders["flat"] - usual
+        """The objects that only a mapping leads through. Each may be JSON in a string."""
         by_value = [test for test in tests if test[1] not in (PRESENT, ABSENT)]
         endings = "|".join({pattern(path).pattern for several, _ in by_value for path in several})
         self.tested_path = re.compile(rf"(?:^|\.)(?:{endings})$")
@@ -353,7 +356,12 @@ class Recogniser:
         """Return the leaves at which a string may hold the response or counts that a row lacks."""
         if not binding.lacks_reason:
             is_counted = "output_tokens" in binding.paths
-            return [] if is_counted else [p for p in paths if spelling(p[-1]) in _USAGE_KEYS]
+            return [
+                path
+                for path in paths
+                if (not is_counted and spelling(path[-1]) in _USAGE_KEYS)
+                or (binding.format == "flat" and spelt(path) in self._declared.mapped_holders)
+            ]
         if not binding.is_sure or self.formats[binding.format or ""].contract == ANY:
             return [path for path in paths if int not in map(type, path)]
         # A provider's or a tool's row keeps its response only where its format says.

@@ -76,6 +76,8 @@ def as_exchange(row: Row) -> Exchange:
     known = {key: value for key, value in row.items() if key != "time" or not is_exchange(row)}
     known |= {"request": sent, "response": answer, "status_code": status, "logged_at": at}
     known["request_url"] = url
+    if "startedDateTime" in row and "time" in row:
+        known["duration_ms"] = row["time"]
     if waits := {name: text for name in _WAIT_HEADERS if (text := _header(response, name))}:
         known["response_headers"] = waits | {"date": _header(response, "date")}
     if as_text(status).startswith(("4", "5")) and type(answer) is dict:

@@ -1,7 +1,7 @@
 """Every partition's latest verdict in one object, which `run` prints and reports render."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -17,11 +17,14 @@ from substrate_pipeline.pipeline.lanes import Unfinished, open_for_writing, unfi
 from substrate_pipeline.pipeline.plan.comparison import latest_comparison
 from substrate_pipeline.pipeline.plan.verdict import SavedPlanVerdict
 from substrate_pipeline.pipeline.scan import LastScan, is_retired, last_scan
-from substrate_pipeline.pipeline.source.findings import broken_down
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.source.moved import counted_twice
+from substrate_pipeline.pipeline.source.symptoms import Pricing
+from substrate_pipeline.pipeline.source.totals import broken_down
 from substrate_pipeline.pipeline.source.verdict import SavedSourceVerdict
+from substrate_pipeline.pipeline.steps import Subject
 from substrate_pipeline.pipeline.verdict import SavedVerdict
+from substrate_pipeline.project import Project
 from substrate_pipeline.reports.formatting import counted
 from substrate_pipeline.reports.wording import command
 from substrate_pipeline.results.findings import (
@@ -51,11 +54,8 @@ INPUTS = "(inputs)"
 _SAVED: dict[Lane, type[SavedVerdict]] = {"source": SavedSourceVerdict, "plan": SavedPlanVerdict}
 
 
-def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
-    """Gather the verdicts of the sources and plans that were last scanned.
-
-    `by` is `model` or a tag to break each source's totals down by.
-    """
+def overview(store: Store, now: datetime) -> Overview:
+    """Gather the verdicts of the sources and plans that were last scanned."""
     scan = last_scan(store.require())
     if scan is None:
         raise StoreError(f"{store.root}: nothing has been audited yet; see `substrate run`")
@@ -70,7 +70,7 @@ def overview(store: Store, now: datetime, by: str | None = None) -> Overview:
     verdicts += notices
     if scan.problem:
         verdicts.append(_failed(_unaudited("plan", INPUTS), *scan.problem))
-    sources = [_broken_down(store, it, by) for it in verdicts if isinstance(it, SourceVerdict)]
+    sources = [it for it in verdicts if isinstance(it, SourceVerdict)]
     plans = [it for it in verdicts if isinstance(it, PlanVerdict)]
 
     changes = [
@@ -227,12 +227,18 @@ def _shown_as(store: Store, scan: LastScan) -> str:
     return str(root.relative_to(scan.folder)) if root.is_relative_to(scan.folder) else "STORE"
 
 
-def _broken_down(store: Store, source: SourceVerdict, by: str | None) -> SourceVerdict:
-    if not by or not source.totals or source.failed:
-        return source
-    with Partition(store, "source", source.name).locked() as partition:
-        totals = source.totals.model_copy(update=broken_down(partition, by))
-    return source.model_copy(update={"totals": totals})
+def with_breakdowns(latest: Overview, project: Project, by: Sequence[str]) -> Overview:
+    """Return an overview in which each source's totals are broken down by these names."""
+
+    def of(source: SourceVerdict) -> SourceVerdict:
+        if not (by and source.totals and source.name in project.config.sources) or source.failed:
+            return source
+        pricing = Pricing.of(Subject(source.name, project.config))
+        with Partition(project.store, "source", source.name).locked() as partition:
+            totals = broken_down(source.totals, partition, by, pricing)
+        return source.model_copy(update={"totals": totals})
+
+    return latest.model_copy(update={"sources": list(map(of, latest.sources))})
 
 
 def _unaudited(lane: Lane, name: str, stale: str | None = None) -> Verdict:

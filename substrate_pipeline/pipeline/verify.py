@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.base.files import path_text
+from substrate_pipeline.calls.breakdowns import NO_TAGS
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.tags import name_of
 from substrate_pipeline.calls.usage_samples import UsageSamples, traffic_of
@@ -25,6 +26,7 @@ from substrate_pipeline.findings.levels import turned_off
 from substrate_pipeline.findings.totals import RunningTotals
 from substrate_pipeline.logs.finding import Log, find_logs, source_name, storage_of
 from substrate_pipeline.pipeline.levels import levels_of
+from substrate_pipeline.pipeline.source.contracts import CONTRACT_SAMPLES
 from substrate_pipeline.pipeline.source.days import batches_of
 from substrate_pipeline.pipeline.source.decisions import (
     DISPATCH_CHAIN,
@@ -35,13 +37,15 @@ from substrate_pipeline.pipeline.source.decisions import (
     stored_chain,
 )
 from substrate_pipeline.pipeline.source.findings import (
+    SOURCE_FINDINGS,
     UP_TO_FINDINGS,
-    broken_down,
     open_findings,
-    source_totals,
 )
 from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES, Reading
+from substrate_pipeline.pipeline.source.narrowing import Window, narrow
 from substrate_pipeline.pipeline.source.raw_logs import RAW_LOGS, listed
+from substrate_pipeline.pipeline.source.symptoms import CALL_SYMPTOMS, USAGE_SAMPLES, Pricing
+from substrate_pipeline.pipeline.source.totals import broken_down, source_totals
 from substrate_pipeline.pipeline.steps import AnyStep, Occasion, StepIO, Subject, need
 from substrate_pipeline.results.calls import VerifyResult
 from substrate_pipeline.store.memory import MemoryPartition
@@ -58,7 +62,8 @@ def verify(
     against: Path | None = None,
     *,
     finished: bool = False,
-    by: str | None = None,
+    by: Sequence[str] = (),
+    window: Window | None = None,
 ) -> VerifyResult:
     """Check logs against their contracts and a chain. Raises InputError if nothing can be read.
 
@@ -76,6 +81,10 @@ def verify(
         run_in_memory(place, subject, as_of, *_CHECKS)
         if problem := need(place, Decisions).problem:
             raise problem.error()
+        if window:
+            narrow(place, window)
+            steps = (CONTRACT_SAMPLES, USAGE_SAMPLES, CALL_SYMPTOMS, SOURCE_FINDINGS)
+            run_in_memory(place, subject, as_of, *steps)
 
         all_findings = partial(open_findings, place, subject.source.request_key, date.min)
         policy = waiver_files.policy(all_findings(), {"source": subject.name}, levels, today)
@@ -84,15 +93,18 @@ def verify(
             totals.add(policy.applied(findings))
         lanes = ["reading", "contract", "symptoms", *(["chain"] if chain else [])]
         counted = source_totals(place, totals.result(traffic_of(place.read(UsageSamples))))
+        counted = broken_down(counted, place, by, Pricing.of(subject)) if by else counted
         result = VerifyResult(
-            **counted.given() | (broken_down(place, by) if by else {}),
+            **counted.given(),
             rules_off=turned_off(levels),
             chain_file=chain and path_text(chain),
             stale_waivers=policy.stale(is_for(*lanes)),
         )
         if not old_chain:
             return result
-        days = need(place, Reading).days
+        days = {
+            d: it for d, it in need(place, Reading).days.items() if d in place.parts(CallFixtures)
+        }
         stored = LinkedDays(place, days, DecisionSettings.of(subject))
         linked = map(stored.linked, batches_of(place, days, CallFixtures))
         changes = what_if(linked, stored_chain(place), old_chain, config.prices)
@@ -145,7 +157,7 @@ def _rereadable(log: Log, copy: Path) -> Log:
 
 
 def _subject(
-    logs: Sequence[str], config: Config, chain: Path | None, finished: bool, by: str | None
+    logs: Sequence[str], config: Config, chain: Path | None, finished: bool, by: Sequence[str]
 ) -> Subject:
     """Return the logs as a source, with the settings of the configured one that they belong to."""
     if not logs:
@@ -164,6 +176,9 @@ def _subject(
             break
     asked = {"chain": chain or source.chain, "finished": finished or source.finished}
     source = config.completed(source.model_copy(update={"logs": tuple(logs), **asked}))
-    if by and by != "model" and name_of(by) not in map(name_of, source.tags or ()):
-        source = source.model_copy(update={"tags": (*(source.tags or ()), by)})
+    named = {name_of(tag) for tag in source.tags or ()}
+    if more := [
+        tag for tag in dict.fromkeys(by) if tag not in NO_TAGS and name_of(tag) not in named
+    ]:
+        source = source.model_copy(update={"tags": (*(source.tags or ()), *more)})
     return Subject(name, config.model_copy(update={"sources": {name: source}}))

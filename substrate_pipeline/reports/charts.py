@@ -1,11 +1,12 @@
-"""The geometry of the report's charts: a source's calls, faults, cost and latency, day by day."""
+"""The geometry of the report's charts: a source's calls, faults, cost and latency over time."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 
-from substrate_pipeline.reports.formatting import dollars, percent
+from substrate_pipeline.reports.formatting import dollars, duration, percent
+from substrate_pipeline.results.calls import Timeline
 from substrate_pipeline.results.verdicts import DayFinishes, DriftedDay
 
 LEFT, RIGHT, TOP, BOTTOM = 52, 352, 16, 116
@@ -85,16 +86,29 @@ def day_charts(days: Sequence[DayFinishes], drifted: Sequence[DriftedDay] = ()) 
     )
 
 
+def hour_charts(timeline: Timeline) -> DayCharts:
+    """Lay out the charts of a source whose calls span only hours."""
+    hours = [timeline.start + timedelta(hours=n) for n in range(len(timeline.calls))]
+    slot = (RIGHT - LEFT) / len(hours)
+    places: dict[date, float] = {
+        it: round(LEFT + slot * (n + 0.5), 1) for n, it in enumerate(hours)
+    }
+    each = list(zip(hours, timeline.calls, timeline.failed, timeline.cost_usd, strict=True))
+    calls: _Heights = {at: {"error": failed, "answered": n - failed} for at, n, failed, _ in each}
+    charts = [_chart(places, "Calls", calls, _compact, 2)]
+    if any(timeline.cost_usd):
+        costs: _Heights = {at: {"spent": usd} for at, *_, usd in each}
+        charts.append(_chart(places, "Cost", costs, _amount, 0.0002))
+    labelled = hours[:: math.ceil(len(hours) / (_DAYS_LABELLED - 1))]
+    layout = "%H:%M" if hours[0].date() == hours[-1].date() else "%a %H:%M"
+    return DayCharts(
+        charts, round(slot * 0.8, 2), [(places[it], f"{it:{layout}}") for it in labelled], []
+    )
+
+
 def short_date(day: date) -> str:
     """Return a day such as "4 Mar"."""
     return f"{day.day} {day:%b}"
-
-
-def duration(milliseconds: float) -> str:
-    """Return a duration such as "450 ms" or "1.2 s"."""
-    return (
-        f"{milliseconds:g} ms" if milliseconds < 1000 else f"{round(milliseconds / 1000, 1):,g} s"
-    )
 
 
 def _axis(days: list[date]) -> list[date]:

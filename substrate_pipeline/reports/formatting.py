@@ -82,3 +82,10 @@ def dollars(amount: float) -> str:
     if amount >= 1 or amount <= 0:
         return f"${amount:,.2f}"
     return f"${amount:.{min(1 - math.floor(math.log10(amount)), 9)}f}"
+
+
+def duration(milliseconds: float) -> str:
+    """Return a duration such as "450 ms" or "1.2 s"."""
+    return (
+        f"{milliseconds:g} ms" if milliseconds < 1000 else f"{round(milliseconds / 1000, 1):,g} s"
+    )

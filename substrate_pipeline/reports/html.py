@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 
 from substrate_pipeline.calls.drift import UNITS
 from substrate_pipeline.catalog import all_rules
-from substrate_pipeline.reports import charts, comparison, selection, wording
+from substrate_pipeline.reports import charts, comparison, selection, source_screen, wording
 from substrate_pipeline.reports.formatting import (
     IN_BACKTICKS,
     clipped,
@@ -176,6 +176,7 @@ def templates() -> jinja2.Environment:
         comparison=comparison,
         selection=selection,
         charts=charts,
+        screen=source_screen,
         measured=_measured,
         not_kept=_not_kept,
     )

@@ -1,6 +1,5 @@
 """The sentences that several formats share. They are plain text, which each format escapes."""
 
-import math
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
@@ -14,7 +13,7 @@ from substrate_pipeline.reports.formatting import (
     listed,
     relative,
 )
-from substrate_pipeline.results.calls import MappingShown, SourceTotals
+from substrate_pipeline.results.calls import SourceTotals
 from substrate_pipeline.results.findings import (
     FindingTotals,
     Incident,
@@ -39,8 +38,6 @@ _LOST_IN_A_PLAN = (
     "again with the Prior Signal Ledger; if before, repair the digest"
 )
 _BAND_CAUSES_SHOWN = 5
-_BUDGETS_SHOWN = 3
-_FINISH_REASONS_SHOWN = 12
 _STATUS_PHRASES: dict[Status, str] = {
     "error": "with errors",
     "stale": "stale",
@@ -48,7 +45,6 @@ _STATUS_PHRASES: dict[Status, str] = {
     "clean": "clean",
 }
 SILENT = "no call since"
-_WITNESSES = {"built-in": "the built-in reference (a self-check)", "none": "a reference"}
 
 
 class Located(Protocol):
@@ -113,7 +109,7 @@ def _finding_counts(errors: int, warnings: int, waived: int) -> str:
 
 def incident_facts(incident: Incident) -> str:
     """Return an incident's size, start, place and cost, as far as they are known."""
-    began = incident.began and f"since {incident.began}"
+    began = (incident.began or "") not in incident.summary and f"since {incident.began}"
     where = incident.where and f"mostly on {incident.where}"
     cost = incident.wasted_usd and f"wasted {dollars(incident.wasted_usd)}"
     size = f"{counted(incident.count, 'finding')} of {', '.join(incident.rules)}"
@@ -236,146 +232,9 @@ def run_url(change: Change, ui_url: str | None) -> str | None:
     return f"{base}/runs/{quote(change.run_id, safe='')}"
 
 
-def source_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
-    """Yield what was read and checked, as a label and a text. An empty label adds to the last."""
-    lines = source.lines
-    kinds = {
-        "in calls": lines.call,
-        "not calls": lines.not_a_call,
-        "rejected": lines.rejected,
-        "unfinished": lines.unfinished,
-    }
-    yield "Lines", f"{lines.total:,}" + listed(kinds, ": ")
-    calls = {
-        "with a finish reason": source.sampled,
-        "failed": source.failed or 0,
-        "with no time": source.untimed,
-    }
-    yield from _mapping_lines(source.mapping)
-    unlogged = "; failures not logged" if source.failed is None else ""
-    yield "Calls", f"{source.calls:,}" + listed(calls, ": ") + unlogged
-    if source.requests.total:
-        yield (
-            "Requests",
-            f"{source.requests.total:,}: {source.requests.unanswered:,} never answered",
-        )
-    sent = "input not logged" if source.input_tokens is None else f"{source.input_tokens:,} in"
-    written = (
-        "output not logged" if source.output_tokens is None else f"{source.output_tokens:,} out"
-    )
-    yield "Tokens", f"{sent}, {written}"
-    yield from _cost_lines(source)
-    if source.sampled:
-        yield "Finishes", listed(dict(list(source.finish_reasons.items())[:_FINISH_REASONS_SHOWN]))
-        yield from _hot_spot_lines(source)
-        yield from _budget_lines(source)
-        yield from _contract_lines(source)
-        yield "Drift", _drift_text(source)
-    elif not source.failed:
-        return
-    yield "Decisions", listed(source.chain.decisions) or "none"
-    yield "Chain", _chain_text(source)
-    yield from _production_lines(source)
-
-
 def is_unlinked(source: SourceTotals) -> bool:
     """Return whether no call could be linked to the other attempts of its request."""
     return source.production.doubts.get("unlinked") == source.calls
-
-
-def _mapping_lines(mapping: MappingShown) -> Iterator[tuple[str, str]]:
-    if mapping.inferred:
-        told = (f"{name.replace('_', ' ')} ← {path}" for name, path in mapping.inferred.items())
-        yield "Inferred", ", ".join(told)
-    if mapping.unused:
-        yield "Unused", ", ".join(mapping.unused)
-    yield from (("In doubt", doubt) for doubt in mapping.doubts)
-
-
-def _cost_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
-    if (cost := source.cost) is None:
-        return
-    parts = [] if cost.usd is None else [dollars(cost.usd)]
-    if cost.wasted_usd:
-        parts[0] += f", of which {dollars(cost.wasted_usd)} was wasted"
-    if cost.unpriced_calls:
-        parts.append(f"{counted(cost.unpriced_calls, 'call')} unpriced: see [[prices]]")
-    yield "Cost", "; ".join(parts)
-
-
-def _hot_spot_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
-    for spot in source.hot_spots:
-        count = "all" if spot.count == spot.total else f"{spot.count:,} of"
-        calls = f"which has {spot.share_of_calls:.0%} of the calls"
-        yield "", f"{count} {spot.total:,} {spot.what} are on {spot.where}, {calls}"
-
-
-def _budget_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
-    """Yield the advice for each model that has over 1% of its answers cut, worst first."""
-    short = [(n, it) for n, it in source.budgets.items() if it.truncated * 100 > it.answers]
-    short.sort(key=lambda pair: -pair[1].truncated)
-    for number, (name, advice) in enumerate(short[:_BUDGETS_SHOWN]):
-        size = ("about " if advice.is_extrapolated else "") + f"{advice.max_tokens:,} tokens"
-        cut = f"{advice.truncated:,} of {advice.answers:,} were cut"
-        yield "" if number else "Budget", f"{name}: {size} would leave 99% of answers whole; {cut}"
-
-
-def _contract_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
-    bound = math.floor((source.pass_rate_at_least or 0) * 10**4) / 100
-    passed = f"{source.contract.passed:,}/{source.sampled:,} passed"
-    yield "Contract", f"{passed}: a true rate of at least {bound:g}%, with 95% confidence"
-    if unnamed := source.held_to.get("any"):
-        yield "", f"{counted(unnamed, 'call')} with no provider named: any provider's reason passes"
-    if providers := [provider for provider in source.held_to if provider != "any"]:
-        yield "", f"held to {', '.join(providers)}"
-    if unchecked := [name for name, check in source.checks.items() if not check.checked]:
-        yield "", f"not checked, for lack of fields: {', '.join(unchecked)}"
-
-
-def _drift_text(source: SourceTotals) -> str:
-    drift = source.drift
-    if not drift.drift and not drift.steady:
-        return "too few calls on earlier days to compare with"
-    counts = {
-        "drifted": drift.drift,
-        "steady": drift.steady,
-        "with too few calls": drift.too_few_calls,
-    }
-    return listed(counts, "measures: ")
-
-
-def _chain_text(source: SourceTotals) -> str:
-    chain, phrases = source.chain, []
-    if compared := chain.matched + chain.mismatched:
-        witness = _WITNESSES.get(source.witness, source.witness)
-        phrases.append(f"{chain.matched:,}/{compared:,} match {witness}")
-    if chain.not_checked:
-        phrases.append(f"{chain.not_checked:,} not checked")
-    if (unsampled := source.finding_counts.get("reference_disagrees", 0) - chain.mismatched) > 0:
-        phrases.append(f"{counted(unsampled, 'call')} with no finish reason do not")
-    return "; ".join(phrases) or "not checked"
-
-
-def _production_lines(source: SourceTotals) -> Iterator[tuple[str, str]]:
-    production = source.production
-    if production.not_judged == source.calls:
-        yield "Production", "not judged: give your dispatcher's policy as a chain"
-        return
-    counts = {
-        "as expected": production.as_expected,
-        "wrong": production.wrong,
-        "pending": production.pending,
-        "cannot tell": production.cannot_tell,
-    }
-    yield "Production", listed(counts)
-    if production.doubts:
-        yield "", f"cannot tell: {in_words(production.doubts)}"
-    if is_unlinked(source):
-        yield "", UNLINKED
-    if not production.models_checked:
-        yield "", "wrong_model not checked: it needs the model asked for, and the one sent"
-    if production.wasted_tokens:
-        yield "", f"wrong decisions wasted {counted(production.wasted_tokens, 'token')}"
 
 
 def pair_lines(pair: VersionPair) -> Iterator[tuple[str, str]]:

@@ -1,10 +1,10 @@
 """The results of checking calls: `verify`, each source in `run`, and `prove`."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
-from substrate_pipeline.base.records import Record
+from substrate_pipeline.base.records import Moment, Record
 from substrate_pipeline.results.findings import FindingTotals, StaleWaiver
 
 
@@ -116,19 +116,71 @@ class Cost(Record):
 
 
 class Breakdown(Record):
-    """The totals of one model, or of one value of a tag."""
+    """The totals of one model, tag's value, day, hour or session. Null is as for the whole."""
 
     calls: int
-    failed: int
+    failed: int | None
     finish_reasons: dict[str, int]
-    input_tokens: int
-    output_tokens: int
-    cached_tokens: int
-    reasoning_tokens: int
-    cost_usd: float
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None
+    reasoning_tokens: int | None
+    cost_usd: float | None
     unpriced_calls: int
     typical_latency_ms: int | None
     """The geometric mean of the answered calls' durations."""
+    median_latency_ms: float | None = None
+    """Of the answered calls, to two significant digits."""
+    p95_latency_ms: float | None = None
+
+
+class Period(Record):
+    """When the first and the last call started."""
+
+    first: Moment
+    last: Moment
+
+
+class Timeline(Record):
+    """The calls of each hour, or of each of the last 60 days, from `start` on."""
+
+    step: Literal["hour", "day"]
+    start: Moment
+    calls: list[int]
+    failed: list[int]
+    cost_usd: list[float]
+
+
+class FailureCounts(Record):
+    """The calls that failed for one cause."""
+
+    cause: str
+    calls: int
+    in_incidents: int
+    unanswered: int | None
+    """The requests that met it and got no answer. Null if the log does not link their attempts."""
+
+
+class Spender(Record):
+    """A session, or a value of a tag, that is among the dearest."""
+
+    by: str
+    value: str
+    calls: int
+    cost_usd: float
+
+
+class Saving(Record):
+    """Money that went on sending the same text again."""
+
+    what: Literal["uncached_prefix", "history"]
+    """A prompt's start that a cache would have held, or a session's earlier turns."""
+    model: str | None
+    calls: int
+    usd: float
+    """What a cache would have saved at most, or what the history cost."""
+    share: float
+    """Of the source's cost, or for history of its sessions' cost."""
 
 
 class HotSpot(Record):
@@ -182,6 +234,16 @@ class SourceTotals(FindingTotals, DecisionTotals, CallTotals):
     budgets: dict[str, BudgetAdvice] = Field({})
     """By model, or with `--by` for each of its values."""
     by: dict[str, Breakdown] | None = None
+    """With `--by`. If that is given twice, a key is two values with ` / ` between them."""
+    models: dict[str, Breakdown] = Field({})
+    """The costliest 20."""
+    period: Period | None = None
+    timeline: Timeline | None = None
+    failures: list[FailureCounts] = Field([])
+    dearest: list[Spender] = Field([])
+    savings: list[Saving] = Field([])
+    not_logged: list[str] = Field([])
+    """The fields that no call has, those that would add the most first."""
 
 
 class ChangedDecision(Record):

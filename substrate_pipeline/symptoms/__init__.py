@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from substrate_pipeline.chain.linking import link
-from substrate_pipeline.symptoms import answers, billing, repeats, retries
+from substrate_pipeline.symptoms import answers, billing, prompts, repeats, retries
 from substrate_pipeline.symptoms.own_checks import OwnCheck
 from substrate_pipeline.symptoms.symptom import Linking, Observed
 
@@ -40,5 +40,6 @@ def observe(calls: pl.DataFrame, linking: Linking, own: Sequence[OwnCheck]) -> I
     yield from retries.observe(attempts, linking)
     yield from repeats.observe(calls)
     yield from answers.observe(calls, attempts)
+    yield from prompts.observe(calls)
     yield from billing.observe(calls)
     yield from (check.observe(calls) for check in own)

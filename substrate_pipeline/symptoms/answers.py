@@ -1,4 +1,4 @@
-"""Tool arguments and JSON answers that the code after the model cannot use."""
+"""Answers that the code after the model cannot use: empty ones, and broken JSON."""
 
 from collections.abc import Iterator
 
@@ -26,6 +26,17 @@ INVALID_JSON_ANSWER = Rule(
     details="It needs the request and the answer. A filtered answer passes, as does text that the "
     "logger cut, or a truncated answer that may have been retried.",
 )
+EMPTY_ANSWER = Rule(
+    "empty_answer",
+    "symptoms",
+    "warning",
+    meaning="A billed call ended normally, with no text and no tool call.",
+    advice="Treat an empty answer as a failure, and ask again or fall back.",
+    details="Its count must agree: no output beyond reasoning, or up to 5 tokens on a day when "
+    "most answers have text. So a refusal passes, as does an answer that was redacted or not "
+    "logged.",
+)
+_MOST_TOKENS_FOR_NOTHING = 5
 _FINISH = pl.col("finish")
 IS_CUT = (_FINISH == "length") & (pl.coalesce("tool_arguments", "json_answer") != "valid")
 
@@ -51,3 +62,28 @@ def observe(calls: pl.DataFrame, attempts: pl.DataFrame) -> Iterator[Observed]:
         )
         faulty = calls.filter(outcome != "valid").filter(is_judged)
         yield observed(rule, outcome.is_not_null(), faulty, message=message)
+    yield _empty_answers(calls)
+
+
+def _empty_answers(calls: pl.DataFrame) -> Observed:
+    output, has_answer = pl.col("output_tokens"), pl.col("has_answer")
+    # Gemini leaves out a count of 0.
+    output = output.fill_null(pl.when(pl.col("total_tokens") == pl.col("input_tokens")).then(0))
+    written = output - pl.col("reasoning_tokens").fill_null(0)
+    ended_normally = ~HAS_FAILED & (_FINISH == "stop").fill_null(has_answer.is_not_null())
+    has_evidence = ended_normally & output.is_not_null() & (pl.col("input_tokens") > 0)
+    suspects = has_evidence & ~has_answer.fill_null(False) & (written <= _MOST_TOKENS_FOR_NOTHING)
+    if calls.select(suspects.any()).item():
+        calls = calls.filter("is_own", has_evidence)
+
+        def is_usual(holds: pl.Expr) -> pl.Expr:
+            return holds.mean().over("day", "file_id", "format") > 0.5
+
+        is_empty = pl.when(has_answer.is_null()).then((output == 0) & is_usual(output > 0))
+        is_empty = is_empty.otherwise((written == 0) | is_usual(has_answer))
+        may_answer = pl.col("tool_name").is_null() & pl.col("max_tokens").ne_missing(0)
+        faulty = calls.filter(suspects, is_empty, may_answer)
+    else:
+        faulty = calls.clear()
+    message = pl.format("no answer to {} input tokens", "input_tokens")
+    return observed(EMPTY_ANSWER, has_evidence, faulty, message=message)

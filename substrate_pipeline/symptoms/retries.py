@@ -5,12 +5,11 @@ from datetime import timedelta
 
 import polars as pl
 
-from substrate_pipeline.calls.error_classes import HAS_FAILED, PERMANENT
-from substrate_pipeline.calls.formats import formats_that
+from substrate_pipeline.calls.error_classes import HAS_FAILED, IS_OUT_OF_CREDIT, PERMANENT
 from substrate_pipeline.calls.model_names import MODEL
 from substrate_pipeline.chain.linking import at
 from substrate_pipeline.findings.finding import Rule
-from substrate_pipeline.symptoms.symptom import Linking, Observed, observed
+from substrate_pipeline.symptoms.symptom import IS_NUMBERED, Linking, Observed, observed
 
 RETRIED_TOO_EARLY = Rule(
     "retried_too_early",
@@ -27,9 +26,11 @@ RETRIED_IN_VAIN = Rule(
     "warning",
     meaning="A request with a permanent error was sent to the same model again, unchanged, and "
     "failed in the same way.",
-    advice="Retry only rate limits, time-outs and server errors. Shorten a prompt that overflows.",
+    advice="Retry only passing rate limits, time-outs and server errors. Shorten a prompt that "
+    "overflows.",
     details="It needs linked attempts. A fallback passes, and so does a retry with a lower budget "
-    "or a prompt that may be shorter.",
+    "or a prompt that may be shorter. HTTP 402 is permanent, and so is a 429 with the code "
+    "`insufficient_quota`.",
 )
 RETRIES_MULTIPLIED = Rule(
     "retries_multiplied",
@@ -56,12 +57,9 @@ _IS_SAME_TARGET = (
 
 def observe(attempts: pl.DataFrame, linking: Linking) -> Iterator[Observed]:
     """Check linked calls, which must include all attempts of each request that had a failure."""
-    is_routed = pl.col("format").is_in(formats_that("links_attempts", linking.formats))
-    is_numbered = pl.col("request_id").is_not_null() & pl.col("attempt").is_not_null()
-    is_linked = is_numbered | (pl.col("request_id").is_not_null() & (is_routed | linking.by_order))
-    yield _too_early(attempts, is_linked)
-    yield _in_vain(attempts, is_linked)
-    yield _multiplied(attempts, is_numbered)
+    yield _too_early(attempts, linking.is_linked)
+    yield _in_vain(attempts, linking.is_linked)
+    yield _multiplied(attempts, IS_NUMBERED)
 
 
 def _too_early(attempts: pl.DataFrame, is_linked: pl.Expr) -> Observed:
@@ -94,13 +92,13 @@ def _in_vain(attempts: pl.DataFrame, is_linked: pl.Expr) -> Observed:
         is_same("request_hash"), is_same("prompt_size"), is_same("error_hash") & words_tell
     )
     repeated = attempts.filter(
-        _CLASS.is_in(PERMANENT),
-        is_same("error_class"),
+        (_CLASS.is_in(PERMANENT) & is_same("error_class") & is_unchanged)
+        | (IS_OUT_OF_CREDIT & at("previous", IS_OUT_OF_CREDIT)),
         _IS_SAME_TARGET,
         is_same("max_tokens").fill_null(True),
-        is_unchanged,
     )
-    status = pl.concat_str(_CLASS, "status", separator=", ", ignore_nulls=True)
+    kind = pl.when(IS_OUT_OF_CREDIT).then(pl.lit("insufficient credit")).otherwise(_CLASS)
+    status = pl.concat_str(kind, "status", separator=", ", ignore_nulls=True)
     return observed(
         RETRIED_IN_VAIN,
         is_linked,

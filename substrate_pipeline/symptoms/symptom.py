@@ -8,9 +8,11 @@ import polars as pl
 
 from substrate_pipeline.base.tables import Table
 from substrate_pipeline.calls.fixtures import call_subject
-from substrate_pipeline.calls.formats import Format
+from substrate_pipeline.calls.formats import Format, formats_that
 from substrate_pipeline.calls.model_names import MODEL
 from substrate_pipeline.findings.finding import Findings, Rule
+
+IS_NUMBERED = pl.col("request_id").is_not_null() & pl.col("attempt").is_not_null()
 
 
 class CallSymptoms(Table):
@@ -31,6 +33,12 @@ class Linking:
 
     by_order: bool
     formats: Mapping[str, Format]
+
+    @property
+    def is_linked(self) -> pl.Expr:
+        """Whether a call's log shows the other attempts of its request."""
+        is_routed = pl.col("format").is_in(formats_that("links_attempts", self.formats))
+        return IS_NUMBERED | (pl.col("request_id").is_not_null() & (is_routed | self.by_order))
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,11 @@ def _levels(row: Row, wrapper: Path) -> list[Row]:
 def outcomes(row: Row) -> Row:
     """Return the fields that follow from what a row sent and said."""
     sent, said = row.get("sent"), row.get("said")
-    fields = {"request_hash": sent.hash, "temperature": sent.settings.temperature} if sent else {}
+    fields: Row = (
+        {"request_hash": sent.hash, "temperature": sent.settings.temperature} if sent else {}
+    )
+    if sent and sent.prefix:
+        fields["prefix_hash"], fields["prefix_share"] = sent.prefix
     return fields | _of_answer(sent, said) if said else fields
 
 

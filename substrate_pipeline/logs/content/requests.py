@@ -28,6 +28,8 @@ _VOLATILE = {
     *("extraheaders", "metadata", "timeout", "timestamp", "ts", "time", "id", "requestid"),
     *("traceid", "attempt", "retrycount", "maxretries", "apikey"),
 }
+_BEFORE_THE_PROMPT = frozenset((*TOOLS, "system", "systeminstruction", "instructions"))
+_SHORTEST_PREFIX = 3000
 _CONTAINERS = (dict, list)
 _DEEPEST, _LONGEST_PLACEHOLDER = 3, 300
 _Members = dict[str, list[Any]]
@@ -43,6 +45,8 @@ class Sent:
     """Of its prompt and settings, apart from the model and the budget. None without a prompt."""
     settings: RequestSettings
     last_message: Any = field(compare=False)
+    prefix: tuple[int, float] | None = field(compare=False)
+    """A hash of its start, and that one's share of its text, if a cache could hold so much."""
 
     def prefill(self) -> str:
         """Return the start of the answer, if the prompt gave it."""
@@ -86,8 +90,9 @@ def _requests(members: _Members, count: int) -> list[Sent]:
     has_prompt, lasts = [False] * count, [None] * count
     given: dict[str, Sequence[Any]] = {}
     hashes: dict[str, Sequence[int]] = {}
-    for name, values in sorted(members.items()):
-        hashes[name] = hashes_of(texts := all_as_bytes(values))
+    as_bytes = {name: all_as_bytes(values) for name, values in sorted(members.items())}
+    for name, texts in as_bytes.items():
+        values, hashes[name] = members[name], hashes_of(texts)
         if name in _PROMPTS:
             has_prompt = list(map(or_, has_prompt, map(_is_prompt, values, texts)))
             lasts = list(map(_last_message, values, lasts))
@@ -97,7 +102,25 @@ def _requests(members: _Members, count: int) -> list[Sent]:
     named = (zip(repeat(name), column) for name, column in hashes.items())
     whole = hashes_of(all_as_bytes(list(zip(*named, strict=True))))
     known = [each if has else None for each, has in zip(whole, has_prompt, strict=True)]
-    return list(map(Sent, known, _shared_settings(given, hashes, count), lasts))
+    prefixes = _prefixes(members, as_bytes, count)
+    return list(map(Sent, known, _shared_settings(given, hashes, count), lasts, prefixes))
+
+
+def _prefixes(
+    members: _Members, as_bytes: Mapping[str, Sequence[bytes]], count: int
+) -> list[tuple[int, float] | None]:
+    """A prompt's start is its tools and system text, and its first message if others follow."""
+    names = [name for name in as_bytes if name in _PROMPTS or name in _BEFORE_THE_PROMPT]
+    sizes = map(sum, zip(repeat(0, count), *(map(len, as_bytes[it]) for it in names), strict=True))
+    prefixes: list[tuple[int, float] | None] = [None] * count
+    for row, size in enumerate(sizes):
+        if size >= _SHORTEST_PREFIX:
+            prompts = (members[name][row] for name in names if name in _PROMPTS)
+            parts = all_as_bytes([it[0] for it in prompts if type(it) is list and len(it) > 1])
+            start = b"".join([*(as_bytes[n][row] for n in names if n not in _PROMPTS), *parts])
+            if len(start) >= _SHORTEST_PREFIX:
+                prefixes[row] = hashes_of([start])[0], round(len(start) / size, 3)
+    return prefixes
 
 
 def _shared_settings(

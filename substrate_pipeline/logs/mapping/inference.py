@@ -121,9 +121,14 @@ def signs_of_a_call(table: Table) -> list[tuple[str, ...]]:
 
 
 def unused(table: Table) -> list[Column]:
-    """Return the columns of calls that hold no field, though their names suggest one."""
+    """Return the columns of calls that hold no field, though their names suggest one.
+
+    A copy of a column that is read is not among them.
+    """
     calls = table.calls
+    read = [table.texts(name).items() for name in table.fields]
     relevant = (it for it in table.free if it.own_words & _RELEVANT)
+    relevant = (it for it in relevant if not any(it.texts.items() <= texts for texts in read))
     return [*table.overruled, *(it for it in relevant if not calls.isdisjoint(it.values))]
 
 

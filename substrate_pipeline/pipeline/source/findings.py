@@ -1,19 +1,15 @@
-"""The step `source_findings`, and all that is found and counted about one source."""
+"""The step `source_findings`, and all that is found about one source."""
 
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
-from typing import Any
 
 import polars as pl
 
 from substrate_pipeline.calls import samples
-from substrate_pipeline.calls.budgets import budget_advice
 from substrate_pipeline.calls.checks import MISSING_FINISH_REASON
-from substrate_pipeline.calls.drift import ContractDrift, drift_findings, drift_summary
-from substrate_pipeline.calls.formats import all_formats
-from substrate_pipeline.calls.tags import name_of
-from substrate_pipeline.calls.usage_samples import UsageSamples, breakdown, hot_spots
+from substrate_pipeline.calls.drift import ContractDrift, drift_findings
+from substrate_pipeline.calls.usage_samples import UsageSamples
 from substrate_pipeline.findings.finding import Findings, as_table
 from substrate_pipeline.findings.unreadable import NOTHING_CHECKED, unreadable_file
 from substrate_pipeline.logs.rejects import (
@@ -50,18 +46,25 @@ from substrate_pipeline.pipeline.source.ingest import (
 from substrate_pipeline.pipeline.source.raw_logs import RAW_LOGS
 from substrate_pipeline.pipeline.source.symptoms import (
     CALL_SYMPTOMS,
+    FAILURES,
+    LONGEST_ANSWERS,
     SYMPTOM_FINDINGS,
     USAGE_SAMPLES,
 )
 from substrate_pipeline.pipeline.steps import Graph, Step, StepIO, need, no_settings
 from substrate_pipeline.reports.formatting import counted, in_words
-from substrate_pipeline.results.calls import CheckCounts, Cost, SourceTotals
-from substrate_pipeline.results.findings import FindingTotals
 from substrate_pipeline.store.products import AnyTable, Readable, Saved
-from substrate_pipeline.symptoms.symptom import CallSymptoms
+from substrate_pipeline.symptoms.failures import failure_findings
+from substrate_pipeline.symptoms.pile_ups import pile_up_findings
 
 DRIFT_PART = "drift"
+"""The part that has the findings of drift, and of the other checks that span days."""
 _NEARLY_ALL, _FEWEST_TO_TELL = 0.95, 20
+_CAN_BE_CHECKED = (
+    pl.col("finish_reason").is_not_null()
+    | pl.col("failed")
+    | (pl.col("input_calls") + pl.col("output_calls") > 0)
+)
 _BY_DAY = (CONTRACT_FINDINGS, SYMPTOM_FINDINGS, CHAIN_FINDINGS)
 
 
@@ -87,7 +90,17 @@ def _gather(io: StepIO, _: None) -> None:
 
     update_days(io, made_from, of_days, {SourceFindings: BY_DAY}, sized_by=_BY_DAY)
     io.save(Waste(usd={day: wasted[day] for day in sorted(made_from) if wasted.get(day)}))
-    io.publish(SourceFindings, drift_findings(io.read(ContractDrift)), DRIFT_PART)
+    across_days = [
+        drift_findings(io.read(ContractDrift)),
+        failure_findings(io.read(FAILURES), calls_by_day(io)),
+        pile_up_findings(io.read(LONGEST_ANSWERS)),
+    ]
+    io.publish(SourceFindings, pl.concat(across_days), DRIFT_PART)
+
+
+def calls_by_day(place: Readable) -> dict[date, int]:
+    """Return how many calls each day has."""
+    return dict(place.read(UsageSamples).group_by("day").agg(pl.col("calls").sum()).rows())
 
 
 def _wasted_by_day(findings: pl.DataFrame) -> dict[str, float]:
@@ -138,24 +151,24 @@ def unrecognised_lines(reading: Reading) -> pl.DataFrame:
 
 
 def nothing_sampled(place: Readable, since: date) -> pl.DataFrame:
-    """Return one finding if logs of the open days record few finish reasons, or hold no call."""
-    source, reading = place.name, need(place, Reading)
-    recent = [stored for day, stored in reading.days.items() if day >= since.isoformat()]
-    silent = sum((Counter(day.without_reasons) for day in recent), Counter[str]())
-    tools = {name for name, format_ in all_formats({}).items() if not format_.records_reasons}
-    if not recent:
-        return as_table(
-            [NOTHING_CHECKED.finding(source, "no call was found, so nothing was checked")]
-        )
-    answered = place.read(samples.ContractSamples).filter(pl.col("day") >= since, ~pl.col("failed"))
-    if not any(day.sampled for day in recent) and not (silent and silent.keys() <= tools):
-        why = "no call has a finish reason" if answered.height else "every call failed"
-        return as_table([NOTHING_CHECKED.finding(source, f"{why}, so no contract was checked")])
-    excused = sum(silent[name] for name in tools)
-    lacking = answered.filter(pl.col("finish_reason").is_null())["calls"].sum() - excused
-    if told := _nearly_all(int(lacking), int(answered["calls"].sum()) - excused):
-        return as_table([NOTHING_CHECKED.finding(source, f"{told} answers have no finish reason")])
-    if not silent:
+    """Return one finding if the open days have nothing to check, or have lost finish reasons."""
+    source, days = place.name, need(place, Reading).days
+    every = place.read(samples.ContractSamples)
+    recent = every.filter(pl.col("day") >= since)
+    why = None
+    if recent.is_empty():
+        why = "no call was found, so nothing was checked"
+    # A source that was never answered has an error that names the cause.
+    elif recent["failed"].all() and not every["failed"].all():
+        why = "every call failed, so no answer was checked"
+    elif not recent.select(_CAN_BE_CHECKED.any()).item():
+        why = "no call has a finish reason, a count of tokens or an error, so nothing was checked"
+    if why:
+        return as_table([NOTHING_CHECKED.finding(source, why)])
+    open_days = (days[str(day)] for day in recent["day"].unique())
+    silent = sum((Counter(day.without_reasons) for day in open_days), Counter[str]())
+    # A source that never had a finish reason is told so among its totals.
+    if not silent or not every["finish_reason"].count():
         return Findings.of()
     message = (
         f"the {', '.join(sorted(silent))} rows record no finish reason for {silent.total():,} of "
@@ -169,14 +182,14 @@ def nearly_all_rejected(place: Readable, since: date) -> pl.DataFrame:
     days = need(place, Reading).days
     calls = sum(stored.rows for day, stored in days.items() if day >= since.isoformat())
     rejected = place.read(RejectedLines, columns=["day", "present"]).filter(_is_open(since)).height
-    if calls and (told := _nearly_all(rejected, rejected + calls)):
-        return as_table([NOTHING_CHECKED.finding("lines", f"{told} lines were rejected")])
+    if (
+        calls
+        and rejected + calls >= _FEWEST_TO_TELL
+        and rejected >= _NEARLY_ALL * (rejected + calls)
+    ):
+        told = f"{rejected:,} of {rejected + calls:,} lines were rejected"
+        return as_table([NOTHING_CHECKED.finding("lines", told)])
     return Findings.of()
-
-
-def _nearly_all(part: int, whole: int) -> str | None:
-    is_nearly_all = whole >= _FEWEST_TO_TELL and part >= _NEARLY_ALL * whole
-    return f"{part:,} of {whole:,}" if is_nearly_all else None
 
 
 def nothing_judged(place: Readable, request_key: str | None) -> pl.DataFrame:
@@ -230,45 +243,10 @@ def open_findings(place: Readable, request_key: str | None, since: date) -> Iter
         yield place.read(SourceFindings, days)
 
 
-def source_totals(place: Readable, findings: FindingTotals) -> SourceTotals:
-    """Return all that is counted about a source, given the totals of its findings."""
-    reading = need(place, Reading)
-    lines, mapping = reading.lines, reading.mapping
-    gone = place.read(RejectedLines, columns=["present"])["present"].not_().sum()
-    calls, usage = samples.summarize(place.read(samples.ContractSamples)), place.read(UsageSamples)
-    symptoms = place.read(CallSymptoms).drop("day").group_by("rule", maintain_order=True).sum()
-    checks = {name: CheckCounts(checked=n, failed=failed) for name, n, failed in symptoms.rows()}
-    failed = calls.failed if calls.failed or mapping.shows_failures else None
-    usd, unpriced = round(float(usage["cost_usd"].sum()), 9), int(usage["unpriced_calls"].sum())
-    return SourceTotals(
-        **dict(calls) | {"checks": calls.checks | checks, "failed": failed},
-        **dict(need(place, Decisions).totals),
-        **dict(findings),
-        drift=drift_summary(place.read(ContractDrift)),
-        rejected=lines.rejected + int(gone),
-        lines=lines,
-        witness=need(place, ChainFile).witness,
-        cost=Cost(
-            usd=None if unpriced and not usd else usd,
-            wasted_usd=round(sum(need(place, Waste).usd.values()), 9),
-            unpriced_calls=unpriced,
-        ),
-        mapping=mapping.shown(),
-        hot_spots=hot_spots(usage),
-        budgets=budget_advice(usage, "model"),
-    )
-
-
-def broken_down(place: Readable, by: str) -> dict[str, Any]:
-    """Return the fields of `SourceTotals` that `--by` sets."""
-    usage, name = place.read(UsageSamples), name_of(by)
-    return {"by": breakdown(usage, name), "budgets": budget_advice(usage, name)}
-
-
 SOURCE_FINDINGS = Step(
     outputs=(SourceFindings, Waste),
-    inputs=(CONTRACT_FINDINGS, ContractDrift, SYMPTOM_FINDINGS, CHAIN_FINDINGS),
-    version=3,
+    inputs=(*_BY_DAY, ContractDrift, FAILURES, LONGEST_ANSWERS, UsageSamples),
+    version=4,
     function=_gather,
     settings=no_settings,
 )

@@ -11,53 +11,67 @@ from substrate_pipeline.calls.contracts import ModelContract
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.price_list import price_list_version
 from substrate_pipeline.calls.prices import Price, with_costs
+from substrate_pipeline.calls.spending import SPENDING_COLUMNS, spending
 from substrate_pipeline.calls.usage_samples import BIN, UsageSamples, usage_samples
 from substrate_pipeline.findings.finding import Findings
 from substrate_pipeline.pipeline.source.days import (
     BY_DAY,
+    Outputs,
     Rows,
     hashes_by_day,
     update_days,
 )
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject
 from substrate_pipeline.store.products import WorkTable
+from substrate_pipeline.symptoms.failures import FAILURE_COLUMNS, failures
 from substrate_pipeline.symptoms.own_checks import OwnCheck
+from substrate_pipeline.symptoms.pile_ups import LENGTH_COLUMNS, longest_answers
 from substrate_pipeline.symptoms.symptom import CallSymptoms, Linking, call_symptoms
 
 SYMPTOM_FINDINGS = WorkTable("symptom_findings", Findings.dtypes())
 """What the checks that need no chain found, by day."""
+FAILURES = WorkTable("failures", FAILURE_COLUMNS)
+LONGEST_ANSWERS = WorkTable("longest_answers", LENGTH_COLUMNS)
+"""These two are for checks that look at several days together."""
+SPENDING = WorkTable("spending", SPENDING_COLUMNS)
 
 
 @dataclass(frozen=True)
-class _Pricing:
+class Pricing:
+    """All that decides what a source's calls cost."""
+
     contracts: tuple[ModelContract, ...]
     prices: tuple[Price, ...]
 
     @classmethod
-    def of(cls, subject: Subject) -> "_Pricing":
+    def of(cls, subject: Subject) -> "Pricing":
+        """Return that of a source."""
         return cls(subject.config.contracts_of(subject.source), subject.config.prices)
 
     def priced(self, calls: pl.DataFrame) -> pl.DataFrame:
+        """Return stored calls with their costs."""
         return with_costs(with_extensions(calls, self.contracts), self.prices)
 
 
 @dataclass(frozen=True)
 class _Settings:
-    pricing: _Pricing
+    pricing: Pricing
     linking: Linking
     own_checks: tuple[OwnCheck, ...]
 
     @classmethod
     def of(cls, subject: Subject) -> "_Settings":
         linking = Linking(subject.source.request_key is not None, subject.config.formats)
-        return cls(_Pricing.of(subject), linking, subject.config.checks)
+        return cls(Pricing.of(subject), linking, subject.config.checks)
 
 
-def _sum_usage(io: StepIO, pricing: _Pricing) -> None:
+def _sum_usage(io: StepIO, pricing: Pricing) -> None:
     def of_days(days: list[str]) -> Rows:
-        return {UsageSamples: usage_samples(pricing.priced(io.read(CallFixtures, days)))}
+        priced = pricing.priced(io.read(CallFixtures, days))
+        return {UsageSamples: usage_samples(priced), SPENDING: spending(priced)}
 
-    update_days(io, hashes_by_day(io, CallFixtures), of_days, {UsageSamples: BIN})
+    orders: Outputs = {UsageSamples: BIN, SPENDING: ["day", "kind", "name"]}
+    update_days(io, hashes_by_day(io, CallFixtures), of_days, orders)
 
 
 def _find_symptoms(io: StepIO, settings: _Settings) -> None:
@@ -70,10 +84,20 @@ def _find_symptoms(io: StepIO, settings: _Settings) -> None:
         calls = settings.pricing.priced(calls)
         found = list(symptoms.observe(calls, settings.linking, settings.own_checks))
         findings = pl.concat(each.findings for each in found).sort("file", "line", "rule")
-        return {CallSymptoms: call_symptoms(calls, found), SYMPTOM_FINDINGS: findings}
+        return {
+            CallSymptoms: call_symptoms(calls, found),
+            SYMPTOM_FINDINGS: findings,
+            FAILURES: failures(calls, settings.linking.is_linked),
+            LONGEST_ANSWERS: longest_answers(calls),
+        }
 
-    made_from = {day: [*map(hashes.get, _around(day))] for day in hashes}
-    update_days(io, made_from, of_days, {CallSymptoms: ["day", "rule"], SYMPTOM_FINDINGS: BY_DAY})
+    orders: Outputs = {
+        CallSymptoms: ["day", "rule"],
+        SYMPTOM_FINDINGS: BY_DAY,
+        FAILURES: ["day", "cause", "in_spell"],
+        LONGEST_ANSWERS: ["day", "model", "tokens"],
+    }
+    update_days(io, {day: [*map(hashes.get, _around(day))] for day in hashes}, of_days, orders)
 
 
 def _around(day: str) -> list[str]:
@@ -87,18 +111,18 @@ def _neighbours(io: StepIO, day: str, own: pl.DataFrame) -> pl.DataFrame:
 
 
 USAGE_SAMPLES = Step(
-    outputs=(UsageSamples,),
+    outputs=(UsageSamples, SPENDING),
     inputs=(CallFixtures,),
-    version=3,
+    version=4,
     function=_sum_usage,
-    settings=_Pricing.of,
+    settings=Pricing.of,
     built_ins=price_list_version,
     copied=((CallFixtures, "day tags finish_reason"),),
 )
 CALL_SYMPTOMS = Step(
-    outputs=(CallSymptoms, SYMPTOM_FINDINGS),
+    outputs=(CallSymptoms, SYMPTOM_FINDINGS, FAILURES, LONGEST_ANSWERS),
     inputs=(CallFixtures,),
-    version=3,
+    version=4,
     function=_find_symptoms,
     settings=_Settings.of,
     built_ins=price_list_version,

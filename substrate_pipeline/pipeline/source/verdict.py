@@ -49,10 +49,11 @@ from substrate_pipeline.pipeline.source.findings import (
     first_open_day,
     newest_call,
     open_findings,
-    source_totals,
 )
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.source.places import relocated, relocated_change
+from substrate_pipeline.pipeline.source.symptoms import FAILURES, SPENDING
+from substrate_pipeline.pipeline.source.totals import source_totals
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need
 from substrate_pipeline.pipeline.verdict import (
     SavedVerdict,
@@ -310,8 +311,9 @@ SOURCE_HISTORY = Step(
     inputs=(
         *(CallFixtures, Reading, RejectedLines, ContractSamples, ContractDrift),
         *(ChainFile, ChainVerdicts, Decisions, SourceFindings, Waste, UsageSamples, CallSymptoms),
+        *(FAILURES, SPENDING),
     ),
-    version=6,
+    version=7,
     function=_record_verdict,
     settings=_settings,
     outside_changed=_waivers_changed,

@@ -3,37 +3,49 @@
 import json
 from collections.abc import Iterator
 
+from substrate_pipeline.reports import source_screen as screen
 from substrate_pipeline.reports.formatting import counted, dollars, listed
-from substrate_pipeline.reports.selection import Share
 from substrate_pipeline.reports.text import parts
-from substrate_pipeline.reports.wording import place, source_lines
+from substrate_pipeline.reports.wording import place
 from substrate_pipeline.results.calls import ProofResult, ProvedPair, VerifyResult, WhatIf
 from substrate_pipeline.results.findings import ListedFinding
 
-_FINDINGS_PER_CHECK = Share(errors=3, others=3)
 _REMEDIES_SHOWN = 3
 _INCIDENTS_SHOWN = 5
 
 
 def verify_lines(result: VerifyResult, *, verbose: bool) -> Iterator[str]:
-    """Yield the incidents, what was checked, and the findings. `verbose` shows all of those."""
-    most = None if verbose else _INCIDENTS_SHOWN
-    yield from parts.incident_lines(result.incidents, most, "facts", "example", "advice")
-    yield from (f"{label:<12}{text}" for label, text in source_lines(result))
-    if result.production.pending:
-        yield f"{'':<12}if the log is complete, --finished judges the pending calls now"
+    """Yield the incidents, what was spent and what was checked. `verbose` adds each finding."""
+    if verbose:
+        yield from parts.incident_lines(result.incidents, None, "facts", "advice")
+    else:
+        yield from parts.incident_lines(
+            result.incidents, _INCIDENTS_SHOWN, "facts", "example", "advice"
+        )
+    yield from _labelled(screen.usage_lines(result))
+    if result.by is not None:
+        yield from ("", *parts.breakdown_lines(result.by), "")
+    elif len(result.models) > 1:
+        yield from ("", *parts.breakdown_lines(result.models, screen.MODELS_SHOWN), "")
+    yield from _labelled(screen.check_lines(result, verbose=verbose))
     if result.chain_file:
         yield f"{'Policy':<12}{result.chain_file}"
+    if result.production.pending:
+        yield f"{'':<12}if the log is complete, --finished judges the pending calls now"
     if result.what_if is not None:
         yield from _what_if_lines(result.what_if)
-    if result.by is not None:
-        yield from ("", *parts.breakdown_lines(result.by))
-    if result.findings:
-        yield ""
-        yield from parts.check_lines(result, None if verbose else _FINDINGS_PER_CHECK)
-        yield from _remedy_lines(result.findings, verbose)
+    if verbose and result.findings:
+        yield from ("", *parts.check_lines(result, None))
+    yield from _remedy_lines(result.findings, verbose)
     yield ""
+    examples = min(sum(not it.waived for it in result.incidents), _INCIDENTS_SHOWN)
+    if not verbose and len(result.findings) > examples:
+        yield "--verbose lists every finding."
     yield from parts.closing_lines(result)
+
+
+def _labelled(lines: Iterator[tuple[str, str]]) -> Iterator[str]:
+    return (f"{label:<12}{text}" for label, text in lines)
 
 
 def _what_if_lines(what_if: WhatIf) -> Iterator[str]:

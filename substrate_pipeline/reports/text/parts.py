@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from substrate_pipeline.reports import wording
-from substrate_pipeline.reports.formatting import and_more, clipped, counted, dollars, listed
+from substrate_pipeline.reports.formatting import and_more, clipped, counted, listed
 from substrate_pipeline.reports.selection import Share, leading, state_of
+from substrate_pipeline.reports.source_screen import breakdown_rows
 from substrate_pipeline.results.calls import Breakdown, VerifyResult
 from substrate_pipeline.results.comparison import CompareResult
 from substrate_pipeline.results.findings import FindingTotals, Incident, ListedFinding
@@ -14,7 +15,7 @@ from substrate_pipeline.results.plans import AuditResult
 from substrate_pipeline.results.verdicts import Overview
 
 Detail = Literal["facts", "example", "advice"]
-_VALUES_SHOWN, _WIDEST_VALUE = 20, 40
+_VALUES_SHOWN = 50
 _WAIVERS_SHOWN = 3
 
 
@@ -71,17 +72,10 @@ def _spaced(*parts: str) -> str:
     return " ".join(filter(None, parts))
 
 
-def breakdown_lines(by: Mapping[str, Breakdown]) -> Iterator[str]:
-    """Yield a table with a row for each model or value of a tag."""
-    rows = [["", "calls", "failed", "tokens in", "tokens out", "latency", "cost"]]
-    for value, it in list(by.items())[:_VALUES_SHOWN]:
-        counts = (f"{n:,}" for n in (it.calls, it.failed, it.input_tokens, it.output_tokens))
-        latency = "" if it.typical_latency_ms is None else f"{it.typical_latency_ms:,} ms"
-        cost = dollars(it.cost_usd) + " and unpriced" * bool(it.unpriced_calls)
-        cost = "unpriced" if it.unpriced_calls and not it.cost_usd else cost
-        rows.append([clipped(value, _WIDEST_VALUE), *counts, latency, cost])
-    yield from table_lines(rows)
-    yield from and_more(len(by) - _VALUES_SHOWN, after=" (--json)")
+def breakdown_lines(by: Mapping[str, Breakdown], most: int = _VALUES_SHOWN) -> Iterator[str]:
+    """Yield a table with a row for each value."""
+    yield from table_lines(breakdown_rows(by, most))
+    yield from and_more(len(by) - most, after=" (--json)")
 
 
 def table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:

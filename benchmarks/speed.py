@@ -3,6 +3,7 @@
 DIR keeps the generated files, about 11 GB with the stores. Give the names of some groups after it
 to run only those: `verify`, `files`, `small`, `large`, `store`, `quiet`, `history` or `plan`. If
 `SUBSTRATE_PEER` is the Python of another release's environment, `plan` compares the two releases.
+`verify` has one more case if `SUBSTRATE_CORPUS` is set.
 """
 
 import compileall
@@ -19,7 +20,16 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.generate import DATA, flat_rows, litellm_rows, request_rows, write_log, write_plans
+from benchmarks.generate import (
+    DATA,
+    flat_rows,
+    litellm_rows,
+    request_rows,
+    router_rows,
+    write_log,
+    write_plans,
+)
+from benchmarks.stdlib_peer import RULES
 
 ROUNDS = 5
 SUBSTRATE = (sys.executable, "-m", "substrate_pipeline")
@@ -82,6 +92,10 @@ def verify(folder: Path) -> None:
     _verify("`verify`, 300 MB of LiteLLM rows", litellm, litellm)
     _verify("`verify`, 300 MB of them without the price map", cut, cut)
     _verify("`verify`, 300 MB of requests and responses", requests, requests)
+    if corpus := os.environ.get("SUBSTRATE_CORPUS"):
+        rows = router_rows(Path(corpus, "logs/dispatchers/litellm_correct/log.jsonl"), 95_000)
+        router = write_log(folder / "router.jsonl", rows)
+        _verify("`verify`, 300 MB of a router's short rows", router, router)
     _verify("`verify`, 1M flat rows", flat, flat, *CHAIN)
     _verify("`verify`, 0.1% bad lines", dirty, flat, *CHAIN)
 
@@ -94,7 +108,8 @@ def _verify(work: str, log: Path, clean: Path, *options: object) -> None:
         }
     )
     ours, plain = took["ours"].json, timed(sys.executable, "-m", "benchmarks.stdlib_peer", log).json
-    if any(ours[key] != plain[key] for key in plain):
+    shared = {rule: n for rule, n in ours["finding_counts"].items() if rule in RULES}
+    if (ours["calls"], shared) != (plain["calls"], plain["finding_counts"]):
         raise SystemExit(f"{work}: {ours['finding_counts']} is not the peer's result, {plain}")
     row(work, took["ours"], "DuckDB", took["DuckDB"])
 

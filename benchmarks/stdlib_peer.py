@@ -12,6 +12,11 @@ from typing import Any
 
 DOCUMENTED = {"stop", "length", "tool_calls", "function_call", "content_filter"}
 ALIASES = {"fast": "SmolLM2-135M-Instruct"}
+RULES = {
+    *("unreadable_line", "missing_finish_reason", "undocumented_finish_reason", "over_budget"),
+    *("suspect_truncation", "empty_truncation", "usage_inconsistent"),
+    *("wrong_model", "missed_retry", "unexpected_retry", "wrong_budget"),
+}
 FACTOR, MAX_ATTEMPTS = 4, 2
 
 

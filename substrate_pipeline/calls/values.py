@@ -4,6 +4,7 @@ What cannot be read exactly is null, and is never rounded.
 """
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import get_args
@@ -80,7 +81,8 @@ def counts(text: pl.Series) -> pl.Series:
     numbers = text.cast(pl.Int64, strict=False)
     if numbers.null_count() > text.null_count():
         # A column with gaps in it is often exported as fractions.
-        spelt = pl.first().str.strip_chars().str.replace(r"^([^.]*[0-9])[.,]00?$", "$1")
+        spelt = pl.first().str.normalize("NFKC").str.strip_chars()
+        spelt = spelt.str.replace(r"^([^.]*[0-9])[.,]00?$", "$1")
         grouped = spelt.str.contains(r"^[0-9]{1,3}([, \u00a0\u202f'][0-9]{3})+$")
         number = pl.when(grouped).then(spelt.str.replace_all(r"\D", "")).otherwise(spelt)
         number = number.cast(pl.Float64, strict=False)
@@ -112,7 +114,7 @@ def instants(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     spelt, reasons = {}, {}
     for value in text.filter(unread).unique():
         try:
-            moment = parse_moment(value)
+            moment = parse_moment(unicodedata.normalize("NFKC", value))
             if not 0 <= moment.timestamp() <= _LAST_SECOND:
                 raise ValueError(f"`{value[:60]}` is not between 1970 and 2286")
             spelt[value] = moment
@@ -193,8 +195,10 @@ def _parse_amounts(text: pl.Series) -> Parsed:
     """Read numbers of zero or more. Logs put other things under these names, so none is a fault."""
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() > text.null_count():
-        bare = text.str.strip_chars(" $s").str.replace(
-            r"^(0|[0-9]+),([0-9]{1,2}|[0-9]{4,})$", "$1.$2"
+        bare = (
+            text.str.normalize("NFKC")
+            .str.strip_chars(" $s")
+            .str.replace(r"^(0|[0-9]+),([0-9]{1,2}|[0-9]{4,})$", "$1.$2")
         )
         numbers = bare.str.replace(r"^0,", "0.").cast(pl.Float64, strict=False)
     return numbers.set(~numbers.is_between(0, MAX_COUNT).fill_null(True), None), None

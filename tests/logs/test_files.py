@@ -124,3 +124,16 @@ def test_a_pipe_is_read(substrate, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=[gzip.compress(LINES)], daemon=True).start()
     assert substrate("verify", pipe, "--json").json["calls"] == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.jsonl", '{"model": "m", "prompt_tokens": "１２", "ts": "２０２６-05-06"}'),
+        ("a.json", '[\n{"model": "m", "prompt_tokens": 12, "ts": "2026-05-06"}\n]'),
+        ("a.csv", "model,prompt_tokens,ts\nm,１２,2026-05-06"),
+    ],
+)
+def test_a_markdown_fence_and_full_width_digits_change_nothing(log, name, text):
+    calls, file = log.read(f"```{name[2:]}\n{text}\n```\n".encode(), name)
+    assert (calls["input_tokens"].to_list(), calls["day"].item().day, file.rejects) == ([12], 6, [])

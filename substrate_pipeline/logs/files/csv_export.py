@@ -20,7 +20,7 @@ from substrate_pipeline.logs.usage import COUNTS
 _DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 20
 _TOTALS = re.compile(r"(?i)((grand |sub)?totals?|sum|average|mean):?( [-\d.,' ]+)?")
-_UNIT = re.compile(r"(?i)-?|\(\w+\)|\[\w+\]|[$€£%]|ms|sec|usd|tokens")
+_UNIT = re.compile(r"(?i)-?|```|\(\w+\)|\[\w+\]|[$€£%]|ms|sec|usd|tokens")
 _FRACTION = re.compile(r"\d*\.\d*[1-9]\d*")
 _Line = tuple[int, str]
 _Record = tuple[int, list[str] | csv.Error]

@@ -17,8 +17,8 @@ from substrate_pipeline.logs.json_values import (
 )
 
 MAX_DOCUMENT_BYTES = 512 * 2**20
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*[{\]]|\{[ \t]*\r?\n\s*\")")
-_BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?(?:```\w*)?\s*(?:\[\s*[{\]]|\{[ \t]*\r?\n\s*\")")
+_BETWEEN_OBJECTS = re.compile(r"(?:[\s,\[\]]++|```\w*)*+")
 _NEXT_OBJECT = re.compile(rf'(?:[^"{{]++|{JSON_STRING.pattern})*+\{{')
 _FIRST_WINDOW = 4096
 

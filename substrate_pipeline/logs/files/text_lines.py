@@ -26,7 +26,8 @@ from substrate_pipeline.logs.signs import is_providers_error
 
 MAX_JOINED_LENGTH = 64 * 2**20
 _PADDING = " \t\r\n\0\ufeff"
-_EVENT_STREAM_LINES = ("event:", "id:", ": ", "[DONE]")
+# The other lines of an event stream, and the fence around rows that were pasted from Markdown.
+_FRAMING = ("event:", "id:", ": ", "[DONE]", "```")
 _KUBERNETES = re.compile(r"(\d{4}-\d\d-\d\dT\S+) (stdout|stderr) ([FP]) ?")
 _JSON_OPENING = re.compile(r'\{\s*(?:["}]|$)|\[\s*(?:[{\]]|$)')
 _TIME = re.compile(
@@ -145,7 +146,7 @@ class TextLines:
         self, text: str, identity: str, place: Place, rows: Rows, *, is_strict: bool
     ) -> None:
         payload = text.strip(_PADDING).removeprefix("data:").lstrip()
-        if not payload or payload.startswith(_EVENT_STREAM_LINES):
+        if not payload or payload.startswith(_FRAMING):
             rows.counts["not_a_call"] += place.lines
             return
         # Parsing a long line takes many times its size in memory.

@@ -128,7 +128,7 @@ def with_costs(calls: pl.DataFrame, prices: Sequence[Price]) -> pl.DataFrame:
         by_steps = _priced_by_steps(billed, prices)
         priced = priced.with_columns(priced["list_usd"].scatter(by_steps["row"], by_steps["usd"]))
     is_whole = ~pl.col("has_other_charges").fill_null(False)
-    calls = calls.hstack(priced).with_columns(
+    calls = calls.with_columns(priced).with_columns(
         pl.when(is_whole).then(pl.col("list_usd") + pl.col("fee_usd").fill_null(0))
     )
     return calls.with_columns(

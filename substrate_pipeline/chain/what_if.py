@@ -138,7 +138,7 @@ def _dearest_rates(forks: pl.DataFrame, models: pl.DataFrame, prices: Sequence[P
     route = {name: pl.when(stays).then(name) for name in Route._fields} | {
         "model": pl.coalesce("next", "model")
     }
-    calls = calls.with_columns(**route).drop("input_rate", "output_rate", "write_rate", "list_usd")
+    calls = calls.with_columns(**route)
     rates = with_costs(calls, prices).select(models["fork"], rate=_RATE)
     known = pl.when(~pl.col("rate").has_nulls()).then(pl.col("rate").max())
     dearest = rates.group_by("fork").agg(rate=known)

@@ -88,7 +88,7 @@ class Rule:
     """One kind of finding. Declare it at module level, beside the code that raises it."""
 
     name: str
-    lane: Literal["reading", "contract", "symptoms", "chain", "plans"]
+    lane: Literal["reading", "contract", "symptoms", "chain", "replay", "plans"]
     severity: Severity
     meaning: str
     advice: str

@@ -12,6 +12,7 @@ from substrate_pipeline.results.calls import Breakdown, VerifyResult
 from substrate_pipeline.results.comparison import CompareResult
 from substrate_pipeline.results.findings import FindingTotals, Incident, ListedFinding
 from substrate_pipeline.results.plans import AuditResult
+from substrate_pipeline.results.replay import ReplayResult
 from substrate_pipeline.results.verdicts import Overview
 
 Detail = Literal["facts", "example", "advice"]
@@ -85,7 +86,9 @@ def table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
 
 
-def closing_lines(result: VerifyResult | AuditResult | CompareResult | Overview) -> Iterator[str]:
+def closing_lines(
+    result: VerifyResult | ReplayResult | AuditResult | CompareResult | Overview,
+) -> Iterator[str]:
     """Yield the checks that are off, the first stale waivers, and then the counts of findings."""
     yield from wording.turned_off(result.rules_off)
     stale = result.stale_waivers

@@ -1,27 +1,25 @@
 """Starts Dagster's command-line programs so that none of them can outlive the command."""
 
-import os
 import signal
 import sys
 import time
 from contextlib import AbstractContextManager, suppress
 from importlib.metadata import entry_points
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+from subprocess import DEVNULL, Popen, TimeoutExpired
 from typing import TextIO
 
 import yaml
 
 from substrate_assets.launch.instance import child_environment, dagster_home
 from substrate_pipeline.base.errors import StoreError
+from substrate_pipeline.base.process_groups import ProcessGroup
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.atomic import replace_file
 
 DEFINITIONS = "substrate_assets.definitions"
 LOCATION = "substrate"
 _GRACE_SECONDS = 8
-# A shell that reads a pipe from us. When we end, even by SIGKILL, it kills its process group.
-_WATCHDOG = "trap '' HUP INT TERM; read line; kill -s KILL 0"
 
 
 class Program(AbstractContextManager["Program"]):
@@ -32,7 +30,7 @@ class Program(AbstractContextManager["Program"]):
     ) -> None:
         """Start the console script `name`, with all that it prints going to `log`."""
         self._name = name
-        self._watchdog = Popen(["/bin/sh", "-c", _WATCHDOG], stdin=PIPE, process_group=0)
+        self._group = ProcessGroup()
         self._process = Popen(
             [*_console_script(name), *arguments],
             cwd=dagster_home(project),
@@ -40,7 +38,7 @@ class Program(AbstractContextManager["Program"]):
             stdin=DEVNULL,
             stdout=log,
             stderr=log,
-            process_group=self._watchdog.pid,
+            process_group=self._group.id,
         )
 
     def __exit__(self, *_: object) -> None:
@@ -68,11 +66,8 @@ class Program(AbstractContextManager["Program"]):
 
     def kill(self) -> None:
         """Kill the program and every process that it started. A second call does nothing."""
-        if self._watchdog.returncode is None:
-            with suppress(ProcessLookupError):
-                os.killpg(self._watchdog.pid, signal.SIGKILL)
-            self._watchdog.communicate()
-            self._process.wait()
+        self._group.kill()
+        self._process.wait()
 
 
 def write_workspace(file: Path, kind: str, **settings: str) -> Path:

@@ -2,6 +2,7 @@
 
 from datetime import date
 
+import dagster as dg
 import polars as pl
 
 from substrate_assets.steps import (
@@ -18,16 +19,19 @@ from substrate_assets.steps import (
 from substrate_pipeline.calls import samples
 from substrate_pipeline.calls.drift import ContractDrift, drift_findings, drift_summary
 from substrate_pipeline.calls.usage_samples import UsageSamples
+from substrate_pipeline.findings.totals import counts
 from substrate_pipeline.pipeline.source import (
     contracts,
     decisions,
     findings,
     ingest,
     raw_logs,
+    replay,
     symptoms,
 )
 from substrate_pipeline.pipeline.source.verdict import SOURCE_HISTORY, SavedSourceVerdict
 from substrate_pipeline.pipeline.steps import need
+from substrate_pipeline.results.findings import Severity
 from substrate_pipeline.store.products import AnyTable
 
 
@@ -101,6 +105,23 @@ def _verdicts(made: Made) -> Shown:
     return Shown([finding_check("decisions_follow_the_chain", found)], counts)
 
 
+@display(
+    replay.REPLAY_VERDICTS,
+    code_handles_every_scenario="Fails if the source's `replay` command has a finding.",
+)
+def _replayed(made: Made) -> Shown:
+    found = made.totals(made.partition.read(replay.REPLAY_FINDINGS))
+    fails_on: Severity = "error" if found.unwaived.error else "warning"
+    verdicts = counts(made.partition.read(replay.ReplayVerdicts)["verdict"])
+    if not verdicts and not found.findings:
+        told = "Nothing was replayed: the source has no `replay` command."
+        check = dg.AssetCheckResult(
+            check_name="code_handles_every_scenario", passed=True, description=told
+        )
+        return Shown([check])
+    return Shown([finding_check("code_handles_every_scenario", found, fails_on)], verdicts)
+
+
 @display(SOURCE_HISTORY, no_open_error="Fails on an open error of any kind.")
 def _history(made: Made) -> Shown:
     verdict = made.partition.load(SavedSourceVerdict)
@@ -119,5 +140,8 @@ def _open(made: Made, table: AnyTable) -> pl.DataFrame:
 
 ASSETS = lane_assets(
     "source",
-    [_logs, _calls, _rejects, _samples, _drift, _usage, _symptoms, _chain, _verdicts, _history],
+    [
+        *(_logs, _calls, _rejects, _samples, _drift, _usage, _symptoms),
+        *(_chain, _verdicts, _replayed, _history),
+    ],
 )

@@ -56,6 +56,23 @@ class Source(Settings):
     stale_after_hours: float | None = Field(
         None, ge=0, le=10**6, description="Overrides the top-level `stale_after_hours`."
     )
+    replay: tuple[Annotated[str, Field(pattern=r"^[^\x00]*$")], ...] | None = Field(
+        None,
+        min_length=1,
+        description="A command to [replay](../replay-your-code.md) in every run, as a list of "
+        "words. It starts in the folder of this file.",
+    )
+    replay_timeout_seconds: float = Field(
+        60, gt=0, le=86400, description="After this long, it is stopped in a scenario."
+    )
+    replay_answer: str | None = Field(None, description="What the stand-in's answers say to it.")
+
+    @pydantic.field_validator("replay", mode="before")
+    @classmethod
+    def _is_a_list(cls, words: Any) -> Any:
+        if isinstance(words, str):
+            raise ValueError('give a list of words, as in ["python", "app/ask.py"]')
+        return words
 
 
 class Schedule(Settings):
@@ -182,6 +199,12 @@ class Config(Settings):
     webhook: Webhook | None = Field(None, description="Where alerts go.")
     cluster: Cluster | None = Field(None, description="Run on Celery workers.")
     _written: dict[str, Any] = pydantic.PrivateAttr(default_factory=dict)
+    _folder: Path | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        """The folder that the file is in, if there is a file."""
+        return self._folder
 
     def as_written(self, key: str) -> Any:
         """Return a top-level value as the file has it, which no release's defaults affect."""
@@ -215,6 +238,7 @@ def load_config(path: Path | None) -> Config:
         return Config()
     config = Config.parse(written := read_toml(path), path)
     config._written = {key.lower(): value for key, value in written.items()}
+    config._folder = path.parent
 
     def beside(relative: Path | str | None) -> Path | None:
         local = None if relative is None else require_local(Path(relative))

@@ -13,6 +13,7 @@ from substrate_pipeline.pipeline.plan.verdict import PLAN_HISTORY
 from substrate_pipeline.pipeline.receipts import outdated_steps, run_step
 from substrate_pipeline.pipeline.source.findings import UP_TO_FINDINGS
 from substrate_pipeline.pipeline.source.ingest import error_words
+from substrate_pipeline.pipeline.source.replay import REPLAY_SCENARIOS, REPLAY_VERDICTS
 from substrate_pipeline.pipeline.source.verdict import SOURCE_HISTORY
 from substrate_pipeline.pipeline.steps import AnyStep, Graph, Subject
 from substrate_pipeline.project import Project
@@ -22,7 +23,7 @@ from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Store
 
 GRAPHS: dict[Lane, Graph] = {
-    "source": Graph((*UP_TO_FINDINGS.declared, SOURCE_HISTORY)),
+    "source": Graph((*UP_TO_FINDINGS.declared, REPLAY_SCENARIOS, REPLAY_VERDICTS, SOURCE_HISTORY)),
     "plan": Graph(
         (
             *(plan.PLAN_FILES_STEP, plan.SIGNAL_LEDGERS, plan.PLAN_GATES, plan.SOURCE_CLAIMS),

@@ -22,6 +22,7 @@ from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.source.places import relocated, relocated_change
 from substrate_pipeline.pipeline.verdict import Basis
 from substrate_pipeline.project import Project
+from substrate_pipeline.replay.scenarios import ReplayScenarios
 from substrate_pipeline.results.history import Change, Lane, RuleTrace, TracedAttempt, WhyResult
 from substrate_pipeline.store.partition import Partition
 
@@ -41,7 +42,7 @@ def audited(project: Project, lane: Lane, name: str) -> tuple[Partition, Basis]:
 
 
 def why(project: Project, lane: Lane, name: str, request: str | None = None) -> WhyResult:
-    """Return a source's or a plan's changes, or only those of one request with its attempts."""
+    """Return a source's or a plan's changes, or only those of one request or scenario."""
     partition, basis = audited(project, lane, name)
     named = {str(lane): name, "ui_url": project.store.state.read("ui", str)}
     reading = partition.load(Reading)
@@ -51,8 +52,9 @@ def why(project: Project, lane: Lane, name: str, request: str | None = None) -> 
 
     if request is None:
         return WhyResult(**named, changes=[*map(told, changes(partition))])
-    attempts = _attempts(project, partition, basis, request, reading)
-    subjects = [attempt.subject for attempt in attempts]
+    is_a_scenario = request in partition.read(ReplayScenarios, columns=["id"])["id"]
+    attempts = [] if is_a_scenario else _attempts(project, partition, basis, request, reading)
+    subjects = [attempt.subject for attempt in attempts] or [request]
     own = (pl.col("level") == "verdict") | pl.col("subject").is_in(subjects)
     touching = (rows.filter(own) for rows in changes(partition))
     history = [told(rows) for rows in touching if rows.height > 1]

@@ -25,6 +25,8 @@ from substrate_pipeline.pipeline.source.days import (
 )
 from substrate_pipeline.pipeline.source.findings import SourceFindings
 from substrate_pipeline.pipeline.source.ingest import Reading
+from substrate_pipeline.pipeline.source.replay import REPLAY
+from substrate_pipeline.pipeline.source.replay_changes import ReplayChanges
 from substrate_pipeline.pipeline.steps import StepIO
 from substrate_pipeline.pipeline.verdict import TIME, Audited
 from substrate_pipeline.store.products import WorkTable
@@ -142,6 +144,7 @@ class AuditedSource(Audited):
 
     reading: Reading
     calls: CallChanges
+    replay: ReplayChanges
     is_first: bool
     open_since: date
     chain_before: Mapping[str, JsonValue]
@@ -154,7 +157,9 @@ class AuditedSource(Audited):
         return (super().changed_since(before) - unknown) | self.calls.arrivals.keys()
 
     def explain(self, ingredient: str, items: pl.DataFrame) -> str:
-        """Say how a log, the chain, the settings or time led to these history rows."""
+        """Say how a log, the chain, the code, the settings or time led to these history rows."""
+        if ingredient == REPLAY:
+            return self.replay.explain(items)
         if ingredient not in (CHAIN, CONTRACT, MAPPING, CONFIG_NAME, TIME):
             return self._log(ingredient, items)
         if self.is_first:

@@ -52,6 +52,8 @@ from substrate_pipeline.pipeline.source.findings import (
 )
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.source.places import relocated, relocated_change
+from substrate_pipeline.pipeline.source.replay import REPLAY_FINDINGS, ReplayVerdicts
+from substrate_pipeline.pipeline.source.replay_changes import ReplayChanges
 from substrate_pipeline.pipeline.source.symptoms import FAILURES, SPENDING
 from substrate_pipeline.pipeline.source.totals import source_totals
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need
@@ -86,6 +88,8 @@ class SavedSourceVerdict(SourceVerdict, SavedVerdict):
     """The `setup` of the reading that it was made from."""
     lines_read: dict[str, int] = Field({})
     """How many lines of each log had been read, by file id."""
+    behaviours: dict[str, str] = Field({})
+    """What the code did in each scenario, when it was last replayed."""
 
 
 class Closed(Saved):
@@ -114,7 +118,9 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
     last = io.load(SavedSourceVerdict)
     reading, chain, decisions = need(io, Reading), need(io, ChainFile), need(io, Decisions)
     since = first_open_day(reading, settings.open_days, io.as_of)
-    findings = pl.concat(open_findings(io, settings.request_key, since))
+    findings = pl.concat(
+        [*open_findings(io, settings.request_key, since), io.read(REPLAY_FINDINGS)]
+    )
     totals = source_totals(io, _all_findings(io, findings, since, settings, reading))
 
     calls = call_changes(io, last.lines_read if last and last.reader != reading.setup else {})
@@ -123,23 +129,27 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
     findings = relocated(findings, reading)
     problems = {each.file or "": each.problem for each in reading.problems}
     chain_before = last.chain_settings if last else {}
+    replay = ReplayChanges.of(io, last.behaviours if last else {})
+    of_the_logs = partial(
+        source_evidence,
+        place=io,
+        since=since,
+        ingredients_before=last.ingredients if last else {},
+        own_checks=settings.own_checks,
+    )
     audited = AuditedSource(
         findings=findings,
-        evidence=partial(
-            source_evidence,
-            place=io,
-            since=since,
-            ingredients_before=last.ingredients if last else {},
-            own_checks=settings.own_checks,
-        ),
+        evidence=partial(replay.evidence, of_the_logs=of_the_logs),
         facts={"calls": totals.calls, "rejected": totals.rejected},
         items=calls.rows,
         ingredients=problems
         | reading.contents
         | {CHAIN: chain.hash, MAPPING: reading.mapping.hash()}
+        | replay.ingredients
         | settings.ingredients,
         reading=reading,
         calls=calls,
+        replay=replay,
         is_first=last is None,
         traffic=traffic_of(io.read(UsageSamples).filter(pl.col("day") >= since)),
         all_errors=totals.unwaived.error,
@@ -171,6 +181,7 @@ def _record_verdict(io: StepIO, settings: _Settings) -> None:
             chain_settings=chain_before if decisions.problem else chain.settings or {},
             reader=reading.setup,
             lines_read={log.file_id: sum(log.lines.values()) for log in reading.logs},
+            behaviours=replay.behaviours,
         )
     )
 
@@ -250,7 +261,7 @@ def _wrong_requests(
     io: StepIO, findings: pl.DataFrame, reading: Reading
 ) -> dict[str, list[Attempt]]:
     """Return the attempts of the first requests in which production took a wrong decision."""
-    wrong = findings.drop_nulls(["expected", "request_id"]).sort(
+    wrong = findings.drop_nulls(["expected", "request_id", "day"]).sort(
         "file", "line", maintain_order=True
     )
     shown = wrong.filter(pl.int_range(pl.len()).over("rule") < _REQUESTS_PER_RULE)
@@ -312,8 +323,9 @@ SOURCE_HISTORY = Step(
         *(CallFixtures, Reading, RejectedLines, ContractSamples, ContractDrift),
         *(ChainFile, ChainVerdicts, Decisions, SourceFindings, Waste, UsageSamples, CallSymptoms),
         *(FAILURES, SPENDING),
+        *(ReplayVerdicts, REPLAY_FINDINGS),
     ),
-    version=7,
+    version=8,
     function=_record_verdict,
     settings=_settings,
     outside_changed=_waivers_changed,

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from substrate_pipeline.base.errors import InputError, StoreError, describe_error
-from substrate_pipeline.cli import checks, compare, pipeline
+from substrate_pipeline.cli import checks, compare, pipeline, replay
 from substrate_pipeline.reports.formatting import printable
 
 app = typer.Typer(
@@ -22,8 +22,10 @@ for command in (
     *(checks.verify, checks.audit, compare.compare, pipeline.init, pipeline.run, pipeline.ui),
     *(pipeline.worker, pipeline.findings, pipeline.why, pipeline.report, pipeline.baseline),
     *(pipeline.check_store, pipeline.hand_over, checks.prove, checks.print_chain, checks.ledger),
+    replay.scenarios,
 ):
     app.command()(command)
+app.command(cls=replay.WithACommand)(replay.replay)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,6 +1,9 @@
+import os
 import re
 import shlex
 import shutil
+import sys
+from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -22,6 +25,7 @@ def blocks(page, language):
 def checkout(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(DATA, tmp_path / "data")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -51,7 +55,9 @@ def test_the_architecture_page_names_real_files():
     assert [name for name in names if not any((ROOT / "substrate_pipeline").rglob(name))] == []
 
 
-@pytest.mark.parametrize("page", ["audit-a-log", "run-it-every-night", "cluster"])
+@pytest.mark.parametrize(
+    "page", ["audit-a-log", "replay-your-code", "run-it-every-night", "cluster"]
+)
 def test_the_toml_examples_load(tmp_path, page):
     for block in blocks(f"docs/{page}.md", "toml"):
         (tmp_path / "example.toml").write_text(block)

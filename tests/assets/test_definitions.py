@@ -73,7 +73,7 @@ def test_our_assets_merge_into_another_project_each_fully_described(definitions)
     theirs = dg.Definitions(assets=[dg.asset(name="theirs", deps=["audit_report"])(lambda: 1)])
     dg.Definitions.validate_loadable(dg.Definitions.merge(theirs, definitions))
     specs = definitions.resolve_all_asset_specs()
-    assert len(specs) == 21
+    assert len(specs) == 23
     for spec in specs:
         assert spec.description.startswith("One row per")
         assert spec.code_version
@@ -118,7 +118,8 @@ def test_an_asset_alone_writes_only_its_own_table(folder, project, audit, launch
         before = written(folder / "store").items()
         assert versions(launch(f"audit_{lane}", key, step.name)).keys() == {step.name}
         changed = before ^ written(folder / "store").items()
-        assert {path.parts[-3] for path, _ in changed} == {step.name}
+        # The sample has no command to replay, so that table stays empty.
+        assert {path.parts[-3] for path, _ in changed} == {step.name} - {"replay_verdicts"}
 
 
 def test_no_verdict_is_recorded_over_tables_that_are_behind(folder, audit, launch):
@@ -170,7 +171,7 @@ def drifting():
 def test_a_finding_fails_its_check_and_the_assets_still_materialize(folder, launch, lines, checks):
     append(folder / "logs/solve_history.jsonl", *lines)
     result = launch("audit_source", "dispatcher", tags={"substrate/as_of": "2026-12-26T00:00Z"})
-    assert (len(versions(result)), failed_checks(result)) == (11, checks)
+    assert (len(versions(result)), failed_checks(result)) == (13, checks)
 
 
 def test_a_broken_chain_is_red_at_its_root(folder, launch):
@@ -189,7 +190,7 @@ def test_a_missing_log_is_named_at_its_root_and_the_assets_still_materialize(fol
     result = launch("audit_source", "dispatcher")
     assert listed_files(result, "raw_logs")[str(log)]
     unread = {"raw_logs.logs_can_be_opened", "call_fixtures.every_file_is_read"}
-    assert (len(versions(result)), failed_checks(result)) == (11, {*unread, IN_CONTRACT, NO_ERROR})
+    assert (len(versions(result)), failed_checks(result)) == (13, {*unread, IN_CONTRACT, NO_ERROR})
 
 
 @pytest.mark.parametrize(("version", "is_red"), [("v1", False), ("v3", True)])

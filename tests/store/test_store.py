@@ -1,3 +1,5 @@
+import json
+
 import duckdb
 import polars as pl
 import pyarrow.dataset
@@ -11,6 +13,7 @@ from substrate_pipeline.pipeline.steps import Occasion, StepIO
 from substrate_pipeline.project import Project
 from substrate_pipeline.store.partition import Partition
 from substrate_pipeline.store.store import Store
+from tests.replay.helpers import DISPATCHER
 from tests.support.logs import DATA, NOON, append, call, log_project, table
 from tests.support.steps import run_steps
 
@@ -25,6 +28,8 @@ WRONG_VALUES = {
     "dispatch_chain": [{"side": "during"}, {"step": 0}],
     "chain_verdicts": [{"wasted_tokens": -1}, {"production": "pending"}],
     "source_findings": [{"severity": "fatal"}, {"file": None}],
+    "replay_scenarios": [{"id": "one"}, {"linked_requests": 10**6}],
+    "replay_verdicts": [{"requests": 0}, {"verdict": "passed"}],
     "source_history": [{"change": 0}, {"level": "verdict"}],
     "plan_files": [{"name": "other.json"}, {"content": None}],
     "signal_ledgers": [{"kind": "label"}],
@@ -42,8 +47,10 @@ def filled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("filled")
     append(folder / "a.jsonl", (DATA / "logs/solve_history_buggy.jsonl").read_text(), "{oops\n")
     logs = {name: str(folder / "a.jsonl") for name in ("app", "_odd/name [1]")}
+    replay = f'[sources.app]\nlogs = "a.jsonl"\nreplay = {json.dumps(DISPATCHER)}\n'
+    append(config := folder / "substrate.toml", replay)
     project = Project.open(
-        folder / "store", logs=logs, chain=DATA / "chain.toml", plans=DATA / "plans"
+        folder / "store", config, logs=logs, chain=DATA / "chain.toml", plans=DATA / "plans"
     )
     run_steps(project)
     return project.store

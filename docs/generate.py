@@ -34,6 +34,7 @@ from substrate_pipeline.results.calls import ProofResult, VerifyResult
 from substrate_pipeline.results.comparison import CompareResult
 from substrate_pipeline.results.history import OpenFindings, WhyResult
 from substrate_pipeline.results.plans import AuditResult
+from substrate_pipeline.results.replay import ReplayResult
 from substrate_pipeline.results.verdicts import RunResult
 from substrate_pipeline.store.store import FORMAT
 from substrate_pipeline.symptoms.own_checks import OwnCheck
@@ -82,7 +83,7 @@ def commands() -> Iterator[str]:
 
 def findings() -> Iterator[str]:
     yield "# Findings"
-    for lane in ("reading", "contract", "symptoms", "chain", "plans"):
+    for lane in ("reading", "contract", "symptoms", "chain", "replay", "plans"):
         rules = [rule for rule in all_rules().values() if rule.lane == lane]
         rules.sort(key=lambda rule: rule.severity)
         yield f"## {lane.title()}"
@@ -180,7 +181,7 @@ def chains() -> Iterator[str]:
 def json() -> Iterator[str]:
     yield "# JSON"
     yield "With `--json`, a command prints one object. A `?` marks a key that may be left out."
-    printed = VerifyResult, AuditResult, CompareResult, RunResult
+    printed = VerifyResult, ReplayResult, AuditResult, CompareResult, RunResult
     models: list[type[Record]] = [*printed, OpenFindings, WhyResult, ProofResult]
     for model in models:
         yield f"## {model.__name__}"

@@ -8,12 +8,26 @@ import typer
 
 from substrate_pipeline.cli import options as o
 
-_COMPARED = "A JSON or YAML file, a plan's folder or a folder of them; or REV:path in git."
+_COMPARED = "A table, a JSON or YAML file, a plan, or a folder of them; or REV:path in git."
 
 
 def compare(
     old: Annotated[str, typer.Argument(metavar="OLD", help=_COMPARED)],
     new: Annotated[str, typer.Argument(metavar="NEW", help="The same, as it is now.")],
+    key: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD", help="What pairs a table's rows. Repeatable. Default: inferred."
+        ),
+    ] = None,
+    noise: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="A second run of the old version. Repeatable."),
+    ] = None,
+    truth: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A table of right values for some rows and fields."),
+    ] = None,
     profile: Annotated[
         str | None,
         typer.Option(metavar="P", help="`planexe`, `generic` or a TOML file. Default: by content."),
@@ -32,14 +46,17 @@ def compare(
     verbose: o.Verbose = False,
     as_json: o.Json = False,
 ) -> None:
-    """Say whether regenerated JSON, YAML or plans got better or worse."""
+    """Say whether regenerated tables, JSON, YAML or plans got better or worse."""
     formats = {file: o.report_format(file) for file in out or ()}
     from substrate_pipeline.config import find_config
     from substrate_pipeline.pipeline.compare import compare as compare_versions
     from substrate_pipeline.reports.text.comparison import compare_lines
 
     files = {"source": source, "waivers": waivers, "config": find_config(config)}
-    result = compare_versions(old, new, datetime.now(UTC).date(), profile=profile, **files)
+    today = datetime.now(UTC).date()
+    result = compare_versions(
+        old, new, today, profile=profile, key=key or (), noise=noise or (), truth=truth, **files
+    )
     for file, chosen in formats.items():
         from substrate_pipeline.reports import html, junit, markdown
 

@@ -122,7 +122,7 @@ class DocumentPair:
         if found.kind == "changed":
             remark = found.remark and f": {found.remark}"
             is_reordered = isinstance(old, list) and isinstance(new, list)
-            went = "" if is_reordered else " went from {} to {}".format(*_side_by_side(old, new))
+            went = "" if is_reordered else " went from {} to {}".format(*side_by_side(old, new))
             rule = SIGNAL_LOST if found.is_a_loss else VALUE_CHANGED
             message = f"`{it.path}`{went}{remark}"
         elif found.kind == "emptied":
@@ -179,7 +179,7 @@ def shown(value: Any, start: int = 0) -> str:
     return text if isinstance(value, Number) else f"“{text}”"
 
 
-def _side_by_side(old: Any, new: Any) -> tuple[str, str]:
+def side_by_side(old: Any, new: Any) -> tuple[str, str]:
     """Show two values. Long texts are shown from just before they part."""
     start = 0
     if isinstance(old, str) and isinstance(new, str) and max(len(old), len(new)) > _LONGEST_SHOWN:

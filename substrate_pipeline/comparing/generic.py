@@ -8,7 +8,7 @@ from substrate_pipeline.comparing.files import Parser, VersionFiles
 from substrate_pipeline.comparing.findings import DocumentPair, own_findings
 from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.comparing.parsing import parse_document
-from substrate_pipeline.comparing.profile import Compared, Profile
+from substrate_pipeline.comparing.profile import Compared, Comparer
 from substrate_pipeline.comparing.rules import VALUE_UNSUPPORTED
 from substrate_pipeline.comparing.support import SourceText, parse_source
 from substrate_pipeline.findings.finding import Finding
@@ -20,7 +20,7 @@ _parse = lru_cache(maxsize=2)(parse_document)
 _source_text = lru_cache(maxsize=2)(SourceText)
 
 
-class Generic(Profile):
+class Generic(Comparer):
     """One JSON or YAML file, perhaps with the text that it was made from."""
 
     name = "generic"

@@ -17,16 +17,26 @@ class Layout(Settings):
     """A profile's file. Without one, all of these are worked out or left empty."""
 
     files: Several = Field(
-        (), description="Globs of the files to compare. Default: all JSON and YAML files."
+        (),
+        description="Globs of the files to compare. Default: all tables, JSON and YAML.",
     )
     source: str | None = Field(
         None,
         description="The name of the text, beside a file, that it was made from. `{stem}` is "
         "the file's name without its ending.",
     )
+    noise: str | None = Field(
+        None,
+        description="The name of a second run beside a table, such as `{stem}.again.jsonl`. That "
+        "of the older version is its `--noise`.",
+    )
+    truth: str | None = Field(
+        None, description="The name of the `--truth` beside a table, such as `{stem}.truth.csv`."
+    )
     keys: dict[str, Several] = Field(
         default_factory=dict,
-        description="For a list's path, the field or fields that tell its items apart.",
+        description="For a list's path, the field or fields that tell its items apart. The "
+        "path of a table is `$`.",
     )
     ordered: Several = Field((), description="Lists in which another order is a change.")
     unordered: Several = Field(
@@ -35,7 +45,7 @@ class Layout(Settings):
     ignore: Several = Field((), description="Paths that are not compared.")
     required: Several = Field((), description="Paths that must not be lost, emptied or moved.")
 
-    @pydantic.field_validator("source")
+    @pydantic.field_validator("source", "noise", "truth")
     @classmethod
     def _is_a_name(cls, source: str | None) -> str | None:
         if source is not None and (not source.strip(". ") or "/" in source):
@@ -51,11 +61,23 @@ class Layout(Settings):
 
     def source_of(self, file_name: str) -> str | None:
         """Return the name of the text that a file was made from."""
-        return self.source and self.source.replace("{stem}", PurePosixPath(file_name).stem)
+        return _beside(self.source, file_name)
+
+    def noise_of(self, file_name: str) -> str | None:
+        """Return the name of a table's second run."""
+        return _beside(self.noise, file_name)
+
+    def truth_of(self, file_name: str) -> str | None:
+        """Return the name of a table's truth."""
+        return _beside(self.truth, file_name)
 
     def key_of(self, path: str) -> tuple[str, ...]:
         """Return the fields that tell a list's items apart, if the profile gives any."""
         return next((key for where, key in self.keys.items() if matches((where,), path)), ())
+
+
+def _beside(name: str | None, file_name: str) -> str | None:
+    return name and name.replace("{stem}", PurePosixPath(file_name).stem)
 
 
 def matches(patterns: tuple[str, ...], path: str, *, or_inside: bool = False) -> bool:

@@ -9,7 +9,7 @@ from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.comparing.files import File, Parser, VersionFiles, checked_file
 from substrate_pipeline.comparing.secrets import sealed
 from substrate_pipeline.findings.finding import Finding
-from substrate_pipeline.results.comparison import Measure, PairTally, ValueDifference
+from substrate_pipeline.results.comparison import Measure, PairTally, TableChange, ValueDifference
 
 Texts = dict[str, tuple[str, str | InputError]]
 """For each of a profile's file names, a path and what was read there."""
@@ -26,19 +26,23 @@ class Compared:
     measures: dict[str, Measure] = field(default_factory=dict)
     source_changed: bool | None = None
     differences: list[ValueDifference] = field(default_factory=list)
+    table: TableChange | None = None
+    within_noise: int | None = None
 
     def tally(self, name: str) -> PairTally:
         """Return its counts."""
+        optional = {"table": self.table, "within_noise": self.within_noise}
         return PairTally(
             name=name,
             profile=self.profile,
             summary=self.summary,
             measures=self.measures,
             source_changed=self.source_changed,
+            **{key: value for key, value in optional.items() if value is not None},
         )
 
 
-class Profile(ABC):
+class Profile:
     """One kind of thing to compare, such as a JSON file or a plan's folder."""
 
     name: str
@@ -51,13 +55,17 @@ class Profile(ABC):
     parsers: Mapping[str, Parser]
     """Its files, the main one first, each with the parser that decides whether it is usable."""
 
-    @abstractmethod
-    def compare(self, old: VersionFiles, new: VersionFiles) -> Compared:
-        """Compare two versions whose main files are usable."""
-
     def checked(self, texts: Texts) -> list[File]:
         """Return one version's files, with the problem of each that is unusable."""
         return [checked_file(name, *read, self.parsers[name]) for name, read in texts.items()]
+
+
+class Comparer(Profile, ABC):
+    """A profile whose files are texts, which it compares by itself."""
+
+    @abstractmethod
+    def compare(self, old: VersionFiles, new: VersionFiles) -> Compared:
+        """Compare two versions whose main files are usable."""
 
     def versions(self, sides: Sequence[Texts]) -> list[VersionFiles]:
         """Return versions that are to be compared, with a seal in place of each secret."""

@@ -210,6 +210,26 @@ class _Seals:
         return f"‹secret-{number}›" + "***" * has_a_mask(secret)
 
 
+class CellSeals(_Seals):
+    """Seals the cells of a table one by one, as they are about to be shown."""
+
+    def __init__(self) -> None:
+        super().__init__((), set(), by_label=True)
+
+    @staticmethod
+    def may_name_one(field: str) -> bool:
+        """Return whether a field's name can mark its cells as secrets."""
+        return any(it.search(_spoken(field)) for it in (_ALWAYS, _IF_OPAQUE))
+
+    def cell(self, field: str, text: str) -> str:
+        """Return a cell with a seal in place of each secret."""
+        if is_secret(field, text) or (text and _HOLDS_SEVERAL.search(_spoken(field))):
+            return self._seal(text)
+        if not ID_WORDS.isdisjoint(name_words(field)[-1:]):
+            self._ids.add(text)
+        return self._within(text)
+
+
 @lru_cache(maxsize=4096)
 def _spoken(key: str) -> str:
     return " ".join(name_words(_SEAL.sub("", key)))

@@ -3,8 +3,10 @@
 import os
 import re
 import subprocess
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property, lru_cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -53,6 +55,10 @@ class Tree(ABC):
     def read(self, names: Sequence[str]) -> list[str | InputError]:
         """Return the text of each file, or why it has none."""
 
+    @abstractmethod
+    def on_disk(self, name: str) -> AbstractContextManager[Path]:
+        """Return a path that has a file's bytes for a while, or raise `InputError`."""
+
 
 class Folder(Tree):
     """A folder on disk."""
@@ -76,6 +82,13 @@ class Folder(Tree):
 
     def read(self, names: Sequence[str]) -> list[str | InputError]:
         return [self._text(name) for name in names]
+
+    def on_disk(self, name: str) -> AbstractContextManager[Path]:
+        try:
+            (self.root / name).stat()
+        except OSError as error:
+            raise InputError(describe_os_error(error), self.path(name)) from None
+        return nullcontext(self.root / name)
 
     def _text(self, name: str) -> str | InputError:
         try:
@@ -143,6 +156,16 @@ class Revision(Tree):
             if size.isdigit() and kind[-1] == b"blob":
                 contents[name] = output[end + 1 : start - 1]
         return [self._text(name, contents.get(name)) for name in names]
+
+    @contextmanager
+    def on_disk(self, name: str) -> Iterator[Path]:
+        if not self.has(name) or self._blobs[name].mode == _LINK:
+            problem = "is a link; name its target" if self.has(name) else "no such file"
+            raise InputError(f"{problem} in that revision", self.path(name))
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Path(folder, "blob")
+            copy.write_bytes(_git(self._repository, "cat-file", "blob", self._blobs[name].id))
+            yield copy
 
     def _object_name(self, name: str) -> str | None:
         blob = self._blobs.get(name)

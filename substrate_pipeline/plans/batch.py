@@ -1,5 +1,6 @@
 """Comparing all that two versions hold, pair by pair."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from posixpath import dirname
@@ -9,9 +10,11 @@ from substrate_pipeline.base.files import path_text, read_text
 from substrate_pipeline.comparing.causes import with_causes
 from substrate_pipeline.comparing.files import file_missing
 from substrate_pipeline.comparing.generic import Generic
-from substrate_pipeline.comparing.profile import Compared, Profile, Texts
+from substrate_pipeline.comparing.noise import beyond_noise
+from substrate_pipeline.comparing.profile import Compared, Comparer, Texts
 from substrate_pipeline.comparing.support import parse_source
-from substrate_pipeline.comparing.trees import Target, open_target
+from substrate_pipeline.comparing.tables import TableComparer, TableProfile, runs_by_profile
+from substrate_pipeline.comparing.trees import Target, Tree, open_target
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import unreadable, unreadable_file
 from substrate_pipeline.plans.discovery import (
@@ -24,6 +27,8 @@ from substrate_pipeline.plans.discovery import (
 )
 from substrate_pipeline.plans.profile import PLANEXE
 from substrate_pipeline.plans.text.formatting import listed
+
+_UNREAD = "all of it (unreadable)"
 
 
 @dataclass
@@ -52,7 +57,18 @@ class Batch:
         return [*self.unpaired, *plans, *((name, finding) for (name, _), finding in grouped)]
 
 
-def compare_versions(old: str, new: str, choice: Choice, source: Path | None = None) -> Batch:
+@dataclass(frozen=True)
+class Given:
+    """What the user gave beside the two versions. Noise and truth are named as the old one is."""
+
+    source: Path | None = None
+    noise: Sequence[str] = ()
+    truth: str | None = None
+
+
+def compare_versions(
+    old: str, new: str, choice: Choice, given: Given, compare_table: TableComparer
+) -> Batch:
     """Compare two files or two folders, each at a path or at `REV:path`.
 
     Raises `InputError` if there is nothing to compare, or if the only pair is unreadable.
@@ -76,29 +92,100 @@ def compare_versions(old: str, new: str, choice: Choice, source: Path | None = N
     for name in batch.missing:
         file = after.path(old_names[name].main)
         batch.unpaired.append((name, file_missing(name, file)))
-    given = (path_text(source), parse_source(read_text(source), source)) if source else None
     is_alone = targets[0].file or [it.main for it in (*olds, *news)] == [PLANEXE.main_file] * 2
-    surviving = [old_names[item.name] for item in news if item.name in old_names]
-    old_texts = read_items(before, surviving)
-    for item, texts in zip(news, read_items(after, news), strict=True):
-        sides = [next(old_texts), texts] if item.name in old_names else [texts]
-        profile, sides = _prepared(item, sides, choice, given)
-        versions = profile.versions(sides)
-        errors = [it.errors[profile.main_file] for it in versions if profile.main_file in it.errors]
-        if errors and is_alone:
-            raise errors[-1]
-        findings = [unreadable(error, item.name) for error in errors]
-        if len(versions) == 1:
-            batch.unpaired += [(item.name, finding) for finding in findings]
-            continue
-        if errors:
-            compared = Compared(profile.name, findings, ["all of it (unreadable)"])
-        else:
-            compared = profile.compare(*versions)
-        if others := unread.get(dirname(item.main)):
-            compared.not_checked.append(f"{listed(others)} (not among a plan's files)")
-        batch.pairs[item.name] = compared
+    pairing = _Pairing(before, after, old_names, choice, given, bool(is_alone))
+    pairing.compare_tables(batch, news, compare_table)
+    rest = [it for it in news if it.name not in batch.pairs and isinstance(it.profile, Comparer)]
+    pairing.compare_texts(batch, rest, unread)
+    batch.pairs = {name: batch.pairs[name] for name in new_names if name in batch.pairs}
     return batch
+
+
+class _Pairing:
+    """Compares each item of the new version with its old one, and with its noise runs."""
+
+    def __init__(
+        self,
+        before: Tree,
+        after: Tree,
+        olds: dict[str, Item],
+        choice: Choice,
+        given: Given,
+        is_alone: bool,
+    ) -> None:
+        self._before, self._after, self._olds, self._choice = before, after, olds, choice
+        self._is_alone, path = is_alone, given.source
+        self._source = (path_text(path), parse_source(read_text(path), path)) if path else None
+        self._noise = [open_target(it) for it in given.noise]
+        self._truth = open_target(given.truth) if given.truth else None
+        for target in (*self._noise, *filter(None, [self._truth])):
+            if target.file and len(olds) > 1:
+                problem = "give a folder, with a file for each of those that are compared"
+                raise InputError(problem, target.tree.path(target.file))
+            if not any(self._counterparts([target], item) for item in olds.values()):
+                raise InputError("has none of the files that are compared", target.tree.path(""))
+
+    def compare_tables(self, batch: Batch, news: list[Item], compare_table: TableComparer) -> None:
+        """Add the pairs that are tables."""
+        paired = [it for it in news if it.name in self._olds and it.profile is not PLANEXE]
+        for item in paired:
+            old = self._olds[item.name]
+            sides = Target(self._before, old.main), Target(self._after, item.main)
+            runs = runs_by_profile(*sides, self._choice.layout)
+            truths = self._counterparts([self._truth] if self._truth else [], old)
+            runs = runs._replace(
+                noise=self._counterparts(self._noise, old) or runs.noise,
+                truth=truths[0] if truths else runs.truth,
+            )
+            try:
+                compared = compare_table(runs, len(paired))
+            except InputError as error:
+                if self._is_alone:
+                    raise
+                compared = Compared(TableProfile.name, [unreadable(error, item.name)], [_UNREAD])
+            if compared:
+                batch.pairs[item.name] = compared
+                if self._source:
+                    compared.not_checked.append("values against their source (this is a table)")
+
+    def compare_texts(self, batch: Batch, news: list[Item], unread: dict[str, list[str]]) -> None:
+        """Add the pairs that are plans or documents, and check those that are new."""
+        surviving = [self._olds[item.name] for item in news if item.name in self._olds]
+        old_texts = read_items(self._before, surviving)
+        for item, texts in zip(news, read_items(self._after, news), strict=True):
+            sides = [texts]
+            if old := self._olds.get(item.name):
+                reruns = [
+                    next(read_items(tree, [old._replace(main=file or "")]))
+                    for tree, file in self._counterparts(self._noise, old)
+                ]
+                sides = [next(old_texts), texts, *reruns]
+            profile, sides = _prepared(item, sides, self._choice, self._source)
+            versions, main = profile.versions(sides), profile.main_file
+            errors = [it.errors[main] for it in versions if main in it.errors]
+            if errors and self._is_alone:
+                raise errors[-1]
+            findings = [unreadable(error, item.name) for error in errors]
+            if len(versions) == 1:
+                batch.unpaired += [(item.name, finding) for finding in findings]
+                continue
+            if errors:
+                compared = Compared(profile.name, findings, [_UNREAD])
+            elif versions[2:]:
+                compared = beyond_noise(profile, versions[0], versions[1], versions[2:])
+            else:
+                compared = profile.compare(*versions)
+            if self._noise and not versions[2:]:
+                compared.not_checked.append("the noise (no noise run has this file)")
+            if others := unread.get(dirname(item.main)):
+                compared.not_checked.append(f"{listed(others)} (not among a plan's files)")
+            batch.pairs[item.name] = compared
+
+    @staticmethod
+    def _counterparts(targets: Sequence[Target], old: Item) -> list[Target]:
+        """Return an old item's main file in each of some files or folders that has it."""
+        found = (it._replace(file=it.file or old.main) for it in targets)
+        return [it for it in found if it.tree.has(it.file or "")]
 
 
 def _of_one_kind(old: Target, new: Target) -> tuple[Target, Target]:
@@ -115,14 +202,17 @@ def _of_one_kind(old: Target, new: Target) -> tuple[Target, Target]:
 def _nothing_found(choice: Choice) -> str:
     if choice.layout.files:
         return f"holds no file that matches {listed(choice.layout.files)}"
-    return f"holds no {PLANEXE.main_file if choice.only == PLANEXE.name else 'JSON or YAML file'}"
+    if choice.only == PLANEXE.name:
+        return f"holds no {PLANEXE.main_file}"
+    return "holds no JSON or YAML file, and no table"
 
 
 def _prepared(
     item: Item, sides: list[Texts], choice: Choice, source: tuple[str, str] | None
-) -> tuple[Profile, list[Texts]]:
+) -> tuple[Comparer, list[Texts]]:
     """Return the profile that the texts turn out to need, and the texts with any given source."""
     profile = item.profile
+    assert isinstance(profile, Comparer)
     if profile is not PLANEXE:
         mains = [side[profile.main_file] for side in sides]
         if not choice.only and has_planexes_layout(text for _, text in mains):

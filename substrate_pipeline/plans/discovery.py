@@ -14,6 +14,7 @@ from substrate_pipeline.comparing.generic import Generic
 from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.comparing.parsing import ENDINGS, parse_document
 from substrate_pipeline.comparing.profile import Profile, Texts
+from substrate_pipeline.comparing.tables import TableProfile, is_named_as_a_table
 from substrate_pipeline.comparing.trees import Folder, Target, Tree
 from substrate_pipeline.plans.planexe.files import SECTIONS, parse_parameters
 from substrate_pipeline.plans.profile import PLANEXE, PlanExe
@@ -77,8 +78,14 @@ def plan_item(folder: str, tree: Tree) -> Item:
 
 
 def file_item(file: str, layout: Layout) -> Item:
-    """Return a JSON or YAML file as an item."""
-    return Item(path_text(file), Generic(path_text(basename(file)), layout), file)
+    """Return a table, or a JSON or YAML file, as an item."""
+    profile = TableProfile if is_named_as_a_table(file) else Generic
+    return Item(path_text(file), profile(path_text(basename(file)), layout), file)
+
+
+def is_a_file_name(name: str) -> bool:
+    """Return whether a name ends as those of the files that are compared by default."""
+    return name.lower().endswith(ENDINGS) or is_named_as_a_table(name)
 
 
 def items_in(trees: Sequence[Tree], choice: Choice) -> tuple[list[Item], dict[str, list[str]]]:
@@ -89,13 +96,20 @@ def items_in(trees: Sequence[Tree], choice: Choice) -> tuple[list[Item], dict[st
     items = [plan_item(folder, trees[-1]) for folder in folders]
     globs, unread = choice.layout.files, dict[str, list[str]]()
     for name in files if choice.only != PlanExe.name else ():
-        is_named = name.lower().endswith(ENDINGS) and not basename(name).startswith("._")
+        is_named = is_a_file_name(name) and not basename(name).startswith("._")
         if not (any(map(PurePosixPath(name).match, globs)) if globs else is_named):
             continue
         if dirname(name) not in folders:
             items.append(file_item(name, choice.layout))
-        elif basename(name) not in PLANEXE.parsers:
+        elif basename(name) not in PLANEXE.parsers and not is_named_as_a_table(name):
             unread.setdefault(dirname(name), []).append(path_text(basename(name)))
+    beside_tables = {
+        join(dirname(item.main), name)
+        for item in items
+        if isinstance(item.profile, TableProfile)
+        for name in list(item.profile.parsers)[1:]
+    }
+    items = [item for item in items if item.main not in beside_tables]
     return sorted(items, key=lambda item: item.name), unread
 
 

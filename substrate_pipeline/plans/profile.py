@@ -1,14 +1,14 @@
 """The profile `planexe`, by which `compare` and `run` treat a folder as a plan."""
 
 from substrate_pipeline.comparing.files import VersionFiles
-from substrate_pipeline.comparing.profile import Compared, Profile
+from substrate_pipeline.comparing.profile import Compared, Comparer
 from substrate_pipeline.plans.audit import PairAudit, audit_pair
 from substrate_pipeline.plans.measures import pair_measures
 from substrate_pipeline.plans.plan_version import PlanVersion
 from substrate_pipeline.plans.planexe.files import DIGEST, PARAMETERS, PARSERS
 
 
-class PlanExe(Profile):
+class PlanExe(Comparer):
     """A `parameters.json`, with the simulation, the bounds and the digest that lie beside it."""
 
     name = "planexe"

@@ -24,9 +24,13 @@ class PlanFiles(_VersionTable):
     digest: str = pa.Field(
         str_matches=r"^[0-9a-f]{64}$",
         description="The SHA-256 of the text, ignoring a byte order mark and the kind of line "
-        "ending. If no text could be read, it is the SHA-256 of `problem`.",
+        "ending, or of a table's bytes. If no text could be read, it is the SHA-256 of `problem`.",
     )
-    content: str = pa.Field(nullable=True, description="The file's text, if the file can be used.")
+    content: str = pa.Field(
+        nullable=True,
+        description="The file's text, if the file can be used. Of a table it has only counts and "
+        "hashes, as JSON.",
+    )
     problem: str = pa.Field(nullable=True, description="Why the file cannot be used.")
     problem_line: int = pa.Field(
         nullable=True, ge=1, description="The line at which the problem was found, if it has one."

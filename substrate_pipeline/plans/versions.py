@@ -15,7 +15,6 @@ from substrate_pipeline.base.hashes import hash_of
 from substrate_pipeline.comparing.files import MISSING, File, natural_order
 from substrate_pipeline.comparing.generic import Generic
 from substrate_pipeline.comparing.layout import Layout
-from substrate_pipeline.comparing.parsing import ENDINGS
 from substrate_pipeline.comparing.profile import Profile
 from substrate_pipeline.comparing.secrets import sealed
 from substrate_pipeline.comparing.trees import Folder, Target, Tree, history
@@ -23,6 +22,7 @@ from substrate_pipeline.plans.discovery import (
     Choice,
     Item,
     file_item,
+    is_a_file_name,
     items_in,
     plan_item,
     read_items,
@@ -74,7 +74,7 @@ class Plans:
         """
         trees = [tree for tree, _ in self._targets()]
         found = [(tree, plan_item(plan, tree)) for tree in trees if self._has_plan(tree, plan)]
-        may_be_a_file = not self._seeks_plan_folders or plan.lower().endswith(ENDINGS)
+        may_be_a_file = not self._seeks_plan_folders or is_a_file_name(plan)
         for tree in trees if may_be_a_file and not found else ():
             item = self._item(plan, tree)
             # A commit that left the plan as it was must not hide what the one before it did.
@@ -84,7 +84,7 @@ class Plans:
         if not found and was_there and trees:
             name = list(self.by_version())[-1]
             tree = next(tree for tree in trees if tree.version == name)
-            is_a_file = plan.lower().endswith(ENDINGS)
+            is_a_file = is_a_file_name(plan)
             return [
                 (tree, file_item(plan, self.choice.layout) if is_a_file else plan_item(plan, tree))
             ]
@@ -199,7 +199,7 @@ def _subfolders(folder: Path) -> list[Path]:
 def profile_of(files: pl.DataFrame, layout: Layout) -> Profile:
     """Return the profile of one plan's rows of `PlanFiles`. A single file is named after itself."""
     name = basename(files["plan"][0]) if files.height else ""
-    return Generic(name, layout) if name in files["name"] else PLANEXE
+    return file_item(name, layout).profile if name in files["name"] else PLANEXE
 
 
 def _state(tree: Tree, item: Item) -> dict[str, str]:

@@ -4,8 +4,17 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from substrate_pipeline.reports import fields
 from substrate_pipeline.reports.formatting import counted
-from substrate_pipeline.results.comparison import BatchMeasure, CompareResult, Comparison, PairTally
+from substrate_pipeline.results.comparison import (
+    BatchMeasure,
+    CompareResult,
+    Comparison,
+    FieldChange,
+    PairTally,
+    TableChange,
+)
+from substrate_pipeline.results.findings import Incident
 
 _NAMES_SHOWN = 5
 _BY_CHANCE = 0.05
@@ -18,6 +27,8 @@ _HEADINGS = {
     "likely_renamed": "renamed?",
     "absent_unexplained": "absent",
 }
+_NOUNS = {"planexe": "plan", "generic": "file", "table": "table"}
+_TABLES_IN_FULL = 5
 _GRAVE = ("lost", "emptied", "absent_unexplained")
 
 
@@ -27,6 +38,8 @@ class Grid(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     left_out: int = 0
+    ends_in_words: bool = False
+    """Whether the last column has words rather than figures."""
 
     @property
     def notes(self) -> list[str]:
@@ -46,21 +59,50 @@ def advice_line(result: CompareResult) -> str:
     return "Nothing was found against shipping it."
 
 
+def incidents(comparison: Comparison) -> list[Incident]:
+    """Return the incidents. A table's example loses the start that only repeats the summary."""
+
+    def shortened(it: Incident) -> Incident:
+        rows = it.example.message.removeprefix(f"{it.summary}: ")
+        return it.model_copy(update={"example": it.example.model_copy(update={"message": rows})})
+
+    has_tables = any(pair.table for pair in comparison.pairs)
+    return list(map(shortened, comparison.incidents)) if has_tables else comparison.incidents
+
+
 def scope_lines(comparison: Comparison) -> Iterator[str]:
     """Yield how much was compared, what only one version has, and how many sources changed."""
-    plans = sum(pair.profile != "generic" for pair in comparison.pairs)
-    counts = {"plan": plans, "file": len(comparison.pairs) - plans}
+    profiles = Counter(pair.profile for pair in comparison.pairs)
+    counts = {noun: profiles[profile] for profile, noun in _NOUNS.items()}
     compared = " and ".join(counted(n, noun) for noun, n in counts.items() if n) or "nothing"
     line = f"Compared {compared}"
     if sourced := sum(pair.source_changed is not None for pair in comparison.pairs):
         line += f"; {comparison.sources_changed:,} of {counted(sourced, 'source')} changed"
     yield f"{line}."
-    if reworded := sum(pair.summary.get("reworded", 0) for pair in comparison.pairs):
+    for name, table in tables_in(comparison):
+        yield from (f"`{name}`: " * bool(name) + line for line in fields.table_lines(table))
+    if within := sum(pair.within_noise or 0 for pair in comparison.pairs):
+        yield f"Within noise: {counted(within, 'finding')} of kinds that a rerun raises as often."
+    if reworded := sum(it.summary.get("reworded", 0) for it in comparison.pairs if not it.table):
         yield f"{counted(reworded, 'text')} reworded, meaning not checked."
     for label, names in (("Missing", comparison.missing), ("New", comparison.added)):
         if names:
             more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
             yield f"{label}: {', '.join(f'`{name}`' for name in names[:_NAMES_SHOWN])}{more}"
+
+
+def tables_in(comparison: Comparison) -> list[tuple[str, TableChange]]:
+    """Return the tables that are shown field by field, each with its name if there are others."""
+    tables = [
+        (it.name * (len(comparison.pairs) > 1), it.table) for it in comparison.pairs if it.table
+    ]
+    tables.sort(key=lambda it: -sum(bool(field.patterns) for field in it[1].fields.values()))
+    return tables[:_TABLES_IN_FULL]
+
+
+def field_charts(table: TableChange) -> list[tuple[str, FieldChange, list[fields.Bar]]]:
+    """Return each changed field of a table with its bars."""
+    return fields.charts(table)
 
 
 def grids(comparison: Comparison, most_rows: int | None) -> list[Grid]:
@@ -71,10 +113,15 @@ def grids(comparison: Comparison, most_rows: int | None) -> list[Grid]:
         [name.replace("_", " "), *_measure_cells(measure)][: len(header)]
         for name, measure in comparison.measures.items()
     ]
-    found = [Grid(header, rows)] if rows else []
+    found = []
+    for name, table in tables_in(comparison):
+        heading, *lines = fields.field_rows(table, name)
+        left_out = len(lines) - len(lines[:most_rows])
+        found += [Grid(heading, lines[:most_rows], left_out, ends_in_words=True)] * bool(lines)
+    found += [Grid(header, rows)] * bool(rows)
     by_profile: dict[str, list[PairTally]] = {}
     for pair in comparison.pairs:
-        if pair.summary:
+        if pair.summary and (is_batch or not pair.table):
             by_profile.setdefault(pair.profile, []).append(pair)
     for profile, pairs in by_profile.items():
         columns = list(pairs[0].summary)
@@ -82,7 +129,7 @@ def grids(comparison: Comparison, most_rows: int | None) -> list[Grid]:
         rows = [[pair.name, *(f"{pair.summary[it]:,}" for it in columns)] for pair in shown]
         if len(pairs) > 1:
             rows.append(["all", *(f"{sum(p.summary[it] for p in pairs):,}" for it in columns)])
-        title = "File" if profile == "generic" else "Plan, by name"
+        title = "Plan, by name" if profile == "planexe" else _NOUNS[profile].title()
         header = [title, *(_HEADINGS.get(column, column) for column in columns)]
         found.append(Grid(header, rows, len(pairs) - len(shown)))
     return found

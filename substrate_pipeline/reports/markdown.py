@@ -92,10 +92,13 @@ def compare_markdown(result: CompareResult) -> str:
 
 def _comparison_lines(compared: Comparison, incidents_title: str, folder: str = "") -> list[str]:
     lines = [f"\n{prose(line)}" for line in comparison.scope_lines(compared)]
-    lines += _incident_section(incidents_title, compared.incidents, folder)
+    lines += _incident_section(incidents_title, comparison.incidents(compared), folder)
     for grid in comparison.grids(compared, _PAIRS_LISTED):
-        rows = [_row([prose(clipped(cell, LONGEST_NAME)) for cell in row]) for row in grid.rows]
-        lines += [*_section("", rows, grid.header), *(f"\n{note}" for note in grid.notes)]
+        rows = [_row([prose(clipped(cell, 2 * LONGEST_NAME)) for cell in row]) for row in grid.rows]
+        lines += [
+            *_section("", rows, [*map(prose, grid.header)]),
+            *(f"\n{note}" for note in grid.notes),
+        ]
     return lines
 
 

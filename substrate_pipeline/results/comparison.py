@@ -5,7 +5,13 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from substrate_pipeline.base.records import Record
-from substrate_pipeline.results.findings import FindingTotals, Incident, ListedFinding, StaleWaiver
+from substrate_pipeline.results.findings import (
+    FindingTotals,
+    Incident,
+    ListedFinding,
+    Severity,
+    StaleWaiver,
+)
 
 Kind = Literal["lost", "emptied", "changed", "renamed", "moved", "reworded", "added"]
 KINDS: tuple[Kind, ...] = ("lost", "emptied", "changed", "renamed", "moved", "reworded", "added")
@@ -17,6 +23,7 @@ HIGHER_IS_BETTER = {
     "unsupported_values": False,
     "unsound_formulas": False,
     "filled_fields": True,
+    "correct_fields": True,
 }
 """Every measure, in the order of reports, and whether more of it is better."""
 
@@ -49,6 +56,82 @@ class BatchMeasure(Measure):
     """The two-sided sign test: how often chance alone would split them as unevenly."""
 
 
+class RowExample(Record):
+    """One row that shows a pattern. In the store it has only its lines."""
+
+    line: int
+    old_line: int
+    key: str | None = None
+    before: str | None = None
+    after: str | None = None
+
+
+class FieldPattern(Record):
+    """One way in which a field of a table changed."""
+
+    pattern: str
+    how: str
+    severity: Severity
+    rows: int
+    noise: float | None
+    """How many rows show it in an average noise run."""
+    p_value: float | None
+    """Before the correction for the number of tests. It is null if no test speaks for it."""
+    where: str | None
+    examples: list[RowExample]
+
+
+class FieldTruth(Measure):
+    """How many of the truth's cells of one field each version has right."""
+
+    cells: int
+    fixed: int
+    broken: int
+    p_value: float
+    """McNemar's exact test, two-sided."""
+
+
+FieldState = Literal[
+    "same", "within_noise", "changed", "better", "reworded", "filled", "added", "untested"
+]
+
+
+class FieldChange(Record):
+    """What happened to one field of a table. Its figures count rows."""
+
+    filled_before: int
+    filled_after: int
+    changed: int
+    noise: float | None
+    """How many rows an average noise run changes. It is null if none has the field."""
+    state: FieldState
+    patterns: list[FieldPattern]
+    truth: FieldTruth | None = None
+    new_name: str | None = None
+
+
+class RowCounts(Record):
+    """What became of a table's rows. The repeated and unreadable ones are the new version's."""
+
+    before: int
+    after: int
+    paired: int
+    missing: int
+    added: int
+    repeated: int
+    unreadable: int
+
+
+class TableChange(Record):
+    """Two versions of a table, field by field."""
+
+    key: list[str]
+    """The fields that paired the rows. With none, their positions did."""
+    rows: RowCounts
+    noise_runs: int
+    fields: dict[str, FieldChange]
+
+
 class PairTally(Record):
     """The counts of one plan or file that both versions have."""
 
@@ -58,6 +141,9 @@ class PairTally(Record):
     """A plan's counts by name, or another file's by kind. It is empty if either is unreadable."""
     measures: dict[str, Measure]
     source_changed: bool | None = None
+    table: TableChange | None = None
+    within_noise: int | None = None
+    """For a file or a plan, how many findings a noise run excused."""
 
 
 class ComparedPair(PairTally):
@@ -85,6 +171,8 @@ class CompareResult(FindingTotals, Comparison):
     """What `substrate compare --json` prints."""
 
     pairs: list[ComparedPair]  # type: ignore[assignment]
+    fields: dict[str, FieldChange] = Field({})
+    """Those of the table. If there are several, each name starts with its file's and a colon."""
     unpaired: list[ListedFinding] = Field([], exclude=True)
     """The findings that belong to no pair."""
     rules_off: list[str]

@@ -2,7 +2,7 @@
 
 plan_files ─► signal_ledgers, plan_gates, source_claims ─► preservation_audits
 
-A JSON or YAML file has no gates or claims.
+A table, or a JSON or YAML file, has no gates or claims.
 """
 
 from collections import defaultdict
@@ -24,9 +24,11 @@ from substrate_pipeline.comparing.files import (
 from substrate_pipeline.comparing.findings import DocumentPair
 from substrate_pipeline.comparing.generic import Generic
 from substrate_pipeline.comparing.profile import Profile
+from substrate_pipeline.comparing.tables import TableProfile
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import unreadable
 from substrate_pipeline.pipeline.plan.documents import value_fates, value_signals
+from substrate_pipeline.pipeline.plan.tables import StoredTable
 from substrate_pipeline.plans.audit import audit_pair, band_not_checked, counted_details
 from substrate_pipeline.plans.model import Gate, Signal
 from substrate_pipeline.plans.plan_version import PlanVersion
@@ -84,12 +86,16 @@ def signal_ledgers(files: pl.DataFrame, profile: Profile = PLANEXE) -> pl.DataFr
     return SignalLedgers.of(
         {"plan": files["plan"][0], "version": version.version, **asdict(signal)}
         for version in _versions_with(profile.main_file, files)
-        for signal in (
-            value_signals(profile.document(version))
-            if isinstance(profile, Generic)
-            else PlanVersion(version).signals
-        )
+        for signal in _signals(version, profile)
     )
+
+
+def _signals(version: VersionFiles, profile: Profile) -> Iterable[Signal]:
+    if isinstance(profile, TableProfile):
+        return StoredTable.of(version, profile).signals()
+    if isinstance(profile, Generic):
+        return value_signals(profile.document(version))
+    return PlanVersion(version).signals
 
 
 def plan_gates(files: pl.DataFrame, profile: Profile = PLANEXE) -> pl.DataFrame:
@@ -131,6 +137,8 @@ def audit_versions(
             audit.add(name, [unreadable(error, f"{name}/{profile.main_file}")])
     if isinstance(profile, Generic):
         _audit_documents(audit, list(readable.values()), profile)
+    elif isinstance(profile, TableProfile):
+        _audit_tables(audit, list(readable.values()), profile)
     else:
         gates_in, claims_in = _by_version(Gate, gates), _by_version(Claim, claims)
         plans = [
@@ -179,6 +187,20 @@ def _audit_documents(audit: PlanAudit, versions: Sequence[VersionFiles], profile
         report |= {"not_checked": made.not_checked, "source_changed": made.source_changed}
         add(new, made.findings)
         audit.add_pair(old.version, new.version, profile.name, **report)
+        audit.tally = made.tally(audit.plan)
+
+
+def _audit_tables(
+    audit: PlanAudit, versions: Sequence[VersionFiles], profile: TableProfile
+) -> None:
+    for old, new in pairwise(versions):
+        before, after = (StoredTable.of(it, profile) for it in (old, new))
+        made = after.compared_with(before, new.paths[profile.main_file])
+        report = counted_details(list(after.fates(before, made)))
+        audit.add(new.version, made.findings)
+        audit.add_pair(
+            old.version, new.version, profile.name, **report, not_checked=made.not_checked
+        )
         audit.tally = made.tally(audit.plan)
 
 

@@ -9,6 +9,7 @@ from substrate_pipeline.base.hashes import hash_of
 from substrate_pipeline.base.tables import Table
 from substrate_pipeline.comparing.files import natural_order
 from substrate_pipeline.comparing.layout import Layout
+from substrate_pipeline.comparing.tables import TableProfile
 from substrate_pipeline.findings.finding import Findings, as_table
 from substrate_pipeline.pipeline.plan.audits import (
     audit_versions,
@@ -16,6 +17,7 @@ from substrate_pipeline.pipeline.plan.audits import (
     signal_ledgers,
     source_claims,
 )
+from substrate_pipeline.pipeline.plan.tables import table_files
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject, need, no_settings
 from substrate_pipeline.plans.tables import (
     PlanFiles,
@@ -24,7 +26,7 @@ from substrate_pipeline.plans.tables import (
     SignalLedgers,
     SourceClaims,
 )
-from substrate_pipeline.plans.versions import Plans, files_table, profile_of, signature
+from substrate_pipeline.plans.versions import Plans, Version, files_table, profile_of, signature
 from substrate_pipeline.project import plans_of
 from substrate_pipeline.results.comparison import PairTally
 from substrate_pipeline.results.plans import VersionPair
@@ -73,15 +75,21 @@ def edited_files(plan: str, plans: Plans, last: ListedFiles) -> list[str]:
     versions = plans.versions(plan, was_there=True)
     if signature(versions) == last.signature:
         return []
-    now = _by_file(files_table(plan, versions), "digest")
+    now = _by_file(_files(plan, plans, versions, compares=False), "digest")
     return sorted(name for name in now | last.hashes if now.get(name) != last.hashes.get(name))
+
+
+def _files(plan: str, plans: Plans, versions: list[Version], *, compares: bool) -> pl.DataFrame:
+    if isinstance(versions[0][1].profile, TableProfile):
+        return table_files(plan, versions, plans.choice.layout, compares=compares)
+    return files_table(plan, versions)
 
 
 def _read_files(io: StepIO, plans: Plans) -> None:
     versions = plans.versions(io.name, was_there=bool(io.parts(PlanFiles)))
     # Taken first, so that an edit made while they are read shows on the next night.
     listed = signature(versions)
-    files = files_table(io.name, versions)
+    files = _files(io.name, plans, versions, compares=True)
     io.publish(PlanFiles, files)
     io.save(ListedFiles(signature=listed, hashes=_by_file(files, "digest")))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from substrate_pipeline.reports import comparison
-from substrate_pipeline.reports.formatting import printable
+from substrate_pipeline.reports.formatting import clipped, printable
 from substrate_pipeline.reports.text import parts
 from substrate_pipeline.reports.wording import place
 from substrate_pipeline.results.comparison import CompareResult
@@ -18,10 +18,12 @@ def compare_lines(result: CompareResult, *, verbose: bool) -> Iterator[str]:
     yield from (f"{result.old} → {result.new}", *comparison.scope_lines(result), "")
     for grid in comparison.grids(result, None if verbose else _ROWS_SHOWN):
         rows = [[_shortened(name), *cells] for name, *cells in (grid.header, *grid.rows)]
-        yield from (*parts.table_lines(rows), *grid.notes, "")
-    yield from parts.incident_lines(
-        result.incidents, None if verbose else _INCIDENTS_SHOWN, "example"
-    )
+        lines = parts.table_lines([row[:-1] for row in rows] if grid.ends_in_words else rows)
+        if grid.ends_in_words:
+            lines = _with_words(list(lines), [row[-1] for row in rows])
+        yield from (*lines, *grid.notes, "")
+    incidents = comparison.incidents(result)
+    yield from parts.incident_lines(incidents, None if verbose else _INCIDENTS_SHOWN, "example")
     if verbose:
         paired = (finding for pair in result.pairs for finding in pair.findings)
         yield from map(parts.finding_line, [*paired, *result.unpaired])
@@ -36,6 +38,13 @@ def compare_lines(result: CompareResult, *, verbose: bool) -> Iterator[str]:
         yield "--verbose lists everything."
     yield comparison.advice_line(result)
     yield from parts.closing_lines(result)
+
+
+def _with_words(lines: list[str], words: list[str]) -> Iterator[str]:
+    width = max(map(len, lines))
+    return (
+        f"{line:<{width}}  {clipped(it)}".rstrip() for line, it in zip(lines, words, strict=True)
+    )
 
 
 def _shortened(name: str) -> str:

@@ -74,6 +74,9 @@ def compare(
     old: AnyPath,
     new: AnyPath,
     *,
+    key: str | Iterable[str] = (),
+    noise: AnyPath | Iterable[AnyPath] = (),
+    truth: AnyPath | None = None,
     profile: AnyPath | None = None,
     source: AnyPath | None = None,
     waivers: AnyPath | None = None,
@@ -81,9 +84,11 @@ def compare(
 ) -> dict[str, Any]:
     """Compare two versions as `substrate compare` does, and return what `--json` prints.
 
-    They are two JSON or YAML files, two plan folders, or two folders of either. Each may be
-    `REV:path` in git. `profile` is `planexe`, `generic` or a TOML file, and `source` is the text
-    that both were made from. Raises `InputError` if nothing can be compared.
+    They are two tables, two JSON or YAML files, two plan folders, or two folders of those. Each
+    may be `REV:path` in git. `noise` is one or more second runs of the old version. For tables,
+    `key` names the fields that pair rows, and `truth` has right values. `profile` is `planexe`,
+    `generic` or a TOML file, and `source` is the text that both were made from.
+    Raises `InputError` if nothing can be compared.
     """
     from substrate_pipeline.pipeline.compare import compare as compare_versions
 
@@ -91,6 +96,9 @@ def compare(
         fspath(old),
         fspath(new),
         _utc(None).date(),
+        key=[key] if isinstance(key, str) else list(key),
+        noise=[fspath(it) for it in ([noise] if isinstance(noise, str | PathLike) else noise)],
+        truth=None if truth is None else fspath(truth),
         profile=None if profile is None else fspath(profile),
         source=_path(source),
         waivers=_path(waivers),

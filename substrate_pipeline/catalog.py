@@ -10,7 +10,7 @@ from substrate_pipeline.findings.finding import Rule
 from substrate_pipeline.findings.waivers import Waiver
 from substrate_pipeline.replay import rules as of_a_replay
 
-_PACKAGES = ("findings", "calls", "logs", "symptoms", "chain", "comparing", "plans")
+_PACKAGES = ("findings", "calls", "logs", "symptoms", "chain", "comparing", "plans", "tabular")
 
 
 @cache

@@ -22,6 +22,7 @@ from substrate_pipeline.comparing.document import Document
 from substrate_pipeline.comparing.draft import draft_profile
 from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.comparing.parsing import ENDINGS, parse_document
+from substrate_pipeline.comparing.tables import is_named_as_a_table
 from substrate_pipeline.comparing.trees import Folder, Target, history
 from substrate_pipeline.config import CONFIG_NAME, Config, Source
 from substrate_pipeline.logs.finding import is_url
@@ -134,7 +135,7 @@ def _documents(path: Path) -> list[Document]:
     items = items or items_in([tree], Choice())[0]
     if any(basename(item.main) == PLANEXE.main_file or item.profile is PLANEXE for item in items):
         return []
-    documents = []
+    items, documents = [it for it in items if not is_named_as_a_table(it.main)], []
     for file in (tree.root / item.main for item in items[-_FILES_DRAFTED_FROM:]):
         with suppress(InputError):
             documents.append(Document(parse_document(read_text(file), file), str(file), Layout()))

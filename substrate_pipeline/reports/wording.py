@@ -247,7 +247,7 @@ def pair_lines(pair: VersionPair) -> Iterator[tuple[str, str]]:
     yield "By meaning", f"{in_words(pair.fates) or 'none'}, of {counted(total, 'prior signal')}"
     yield "By name", in_words(by_name) or "none"
     yield from (("Not checked", what) for what in pair.not_checked)
-    if pair.profile != "generic" and pair.fates.get("lost"):
+    if pair.profile == "planexe" and pair.fates.get("lost"):
         yield "Lost ones", _LOST_IN_A_PLAN
 
 

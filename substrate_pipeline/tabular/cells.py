@@ -10,11 +10,13 @@ import polars as pl
 
 from substrate_pipeline.logs.files import reprs
 from substrate_pipeline.logs.json_values import parse
-from substrate_pipeline.tabular.table import OPENED, Column, spread
+from substrate_pipeline.tabular.table import OPENED, Column, repeated, spread
 
 NUMBER, DATE, TRUTH, LIST, OBJECT, TEXT = "number", "date", "boolean", "list", "object", "text"
 # These are what programs write. A word such as "none" or "unknown" may be a label.
 _NOTHING = r"(?i)^\s*(?:null|nan|#?n/a|\[\]|\{\})?\s*$"
+_LONGEST_FOLDED = 48
+"""In bytes. A longer text is a sentence, and is compared as it is written."""
 _DIGITS_OF_A_FLOAT = 15
 _KINDS = pl.Enum([NUMBER, DATE, TRUTH, LIST, OBJECT, TEXT])
 _DATE = (
@@ -38,18 +40,14 @@ def meanings(column: Column) -> pl.DataFrame:
         number = text.cast(pl.Float64, strict=False)
     cells = {
         "text": text,
-        "number": number.clear(height),
-        "meaning": text.clear(height),
-        "kind": pl.Series(dtype=_KINDS).clear(height),
-        "loose": pl.repeat(False, height, eager=True),
-        "quoted": pl.Series(dtype=pl.Boolean).clear(height)
-        if column.quoted is None
-        else column.quoted,
+        "number": repeated(None, height, pl.Float64),
+        "meaning": repeated(None, height, pl.String),
+        "kind": repeated(None, height, _KINDS),
+        "loose": repeated(False, height),
+        "quoted": repeated(None, height, pl.Boolean) if column.quoted is None else column.quoted,
     }
     for rows, kind, found in _readings(text, number):
-        for name, it in (
-            found | {"kind": pl.Series([kind], dtype=_KINDS).new_from_index(0, len(rows))}
-        ).items():
+        for name, it in (found | {"kind": repeated(kind, len(rows), _KINDS)}).items():
             cells[name] = it if len(rows) == height else cells[name].scatter(rows, it)
     return pl.DataFrame(cells)
 
@@ -77,7 +75,8 @@ def is_filled(values: pl.Series) -> pl.Series:
     is_there = values.is_not_null()
     if values.dtype != pl.String:
         return is_there & values.is_not_nan() if values.dtype.is_float() else is_there
-    return is_there & ~values.str.contains(_NOTHING)
+    is_sure = (values.str.len_bytes() > len("null")) & ~values.str.starts_with(" ")
+    return is_there if is_sure.all() else is_there & ~values.str.contains(_NOTHING)
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,9 @@ class Role:
         distinct, size = cells["meaning"].n_unique(), cells["text"].str.len_bytes().sum()
         repeats = distinct <= max(min(12, cells.height / 2), min(200, cells.height / 10))
         # Bytes suit any script: one that has no spaces between words needs more for a letter.
-        is_prose = kind == TEXT and size >= cells.height * (40 if repeats else 20)
+        is_long = size >= cells.height * (40 if repeats else 20)
+        has_words = not repeats and cells["text"].str.count_matches(" ").sum() >= 2 * cells.height
+        is_prose = kind == TEXT and (is_long or has_words)
         is_label = repeats and not is_prose and kind != OBJECT
         return cls(
             kind if count >= 0.9 * cells.height or kind == OBJECT else None, is_label, is_prose
@@ -120,7 +121,11 @@ def _readings(
         is_a_number &= ~text.str.contains(r"^0\d").fill_null(False)
         rows = is_a_number.arg_true()
         yield rows, NUMBER, {"number": number[rows], "meaning": _amounts(text[rows], number[rows])}
-    if not len(rows := (~is_a_number & is_filled(text)).arg_true()):
+    is_long = (text.str.len_bytes() > _LONGEST_FOLDED) & ~text.str.starts_with("[") & ~is_a_number
+    if len(rows := is_long.arg_true()):
+        yield rows, TEXT, {"meaning": text.filter(is_long)}
+    rows = (~is_a_number & ~is_long).arg_true()
+    if not len(rows := rows.filter(is_filled(text[rows]))):
         return
     text = text[rows]
     words = _words(text)

@@ -35,7 +35,7 @@ from substrate_pipeline.tabular.row_findings import (
     unreadable_rows,
 )
 from substrate_pipeline.tabular.rules import FIELD_CHANGED, FIELD_LOST, FIELD_WRONG, MIXED_TYPE
-from substrate_pipeline.tabular.table import Table
+from substrate_pipeline.tabular.table import Table, in_threads
 from substrate_pipeline.tabular.truth import Truth
 
 _RULES = {patterns.EMPTIED.name: FIELD_LOST, patterns.BROKEN.name: FIELD_WRONG}
@@ -75,7 +75,7 @@ class _Comparison:
         self._describer = Describer(pairs, is_private=options.is_private)
         others = {*pairs.key, *pairs.renamed.values()}
         names = [name for name in self._old.columns | self._new.columns if name not in others]
-        self._fields = [Field(name, pairs, truth) for name in names]
+        self._fields = in_threads(lambda name: Field(name, pairs, truth), names)
         missing = missing_rows_test(pairs)
         tests = [test for it in self._fields for test in it.tests.values()]
         least = threshold([*tests, *filter(None, [missing])], options.false_alarm_rate)
@@ -113,8 +113,8 @@ class _Comparison:
         new_name = self._pairs.renamed.get(it.name)
         found = [self._describer.pattern(it, change) for change in self._changes[it.name]]
         return FieldChange(
-            filled_before=int(is_filled(self._old.column(it.name).values).sum()),
-            filled_after=int(is_filled(self._new.column(new_name or it.name).values).sum()),
+            filled_before=it.filled_before,
+            filled_after=it.filled_after,
             changed=it.changed,
             noise=it.noise,
             state=self._state(it),
@@ -135,7 +135,7 @@ class _Comparison:
         if it.noise is None:
             is_only_filled = len(it.rows_with(patterns.FILLED)) == it.changed
             return "reworded" if it.is_reworded else "filled" if is_only_filled else "untested"
-        return "within_noise" if it.noise else "untested"
+        return "untested" if it.is_unlike_noise else "within_noise"
 
     def _kinds(self) -> dict[str, int]:
         """Count the cells by the kinds of difference that documents have."""
@@ -238,8 +238,10 @@ class _Comparison:
             yield "whether the rows are in one order (they were paired by position; give `--key`)"
         if names := [it.name for it in fields if it.is_reworded]:
             yield f"{_listed(names)} (text that differs in most rows; give a rerun as `--noise`)"
-        if names := [it.name for it in fields if it.noise == 0 and self._state(it) == "untested"]:
-            yield f"{_listed(names)} (no noise, but too few changed rows to rule out chance)"
+        if names := [
+            it.name for it in fields if it.is_unlike_noise and self._state(it) == "untested"
+        ]:
+            yield f"{_listed(names)} (changed unlike the noise, but in too few rows to be sure)"
         if any(it.moves.height and _has_loose_dates(it.moves) for it in fields):
             yield "whether day and month were swapped in dates that are spelt like 03/05/2024"
         yield from self._stray_texts()
@@ -274,19 +276,18 @@ class _Comparison:
         """Name the texts that the old version already had among a field's numbers."""
         for it in self._fields:
             values = self._old.column(it.name).values
-            if (
-                values.dtype != pl.String
-                or not values.head(100).cast(pl.Float64, strict=False).count()
-            ):
+            if values.dtype != pl.String or not _as_numbers(values.head(100)).count():
                 continue
-            strays = values.cast(pl.Float64, strict=False).is_null().arg_true()
-            texts = values[strays].str.strip_chars()
-            strays = strays.filter(
-                is_filled(texts) & texts.cast(pl.Float64, strict=False).is_null()
-            )
+            others = _as_numbers(values).is_null().arg_true()
+            texts = values[others].str.strip_chars()
+            strays = others.filter(is_filled(texts) & _as_numbers(texts).is_null())
             if len(strays) and it.role.kind == NUMBER:
                 lines = lines_text(self._old.lines[strays.head(EXAMPLES)].to_list(), len(strays))
                 yield f"`{it.name}` as a number on {lines} of the old version (it is text there)"
+
+
+def _as_numbers(values: pl.Series) -> pl.Series:
+    return values.cast(pl.Float64, strict=False)
 
 
 def _has_loose_dates(moves: pl.DataFrame) -> bool:

@@ -127,7 +127,8 @@ def _is_a_row(cells: list[pl.Series], names: list[str]) -> pl.Series:
     """An empty row is none, and nor is the header where files were joined."""
     rows = row_numbers(len(cells[0]))
     for values, name in zip(cells, names, strict=True):
-        rows = rows.filter(values[rows].fill_null("").str.strip_chars().is_in(["", name]))
+        texts = (values if len(rows) == len(values) else values[rows]).str.strip_chars()
+        rows = rows.filter(texts.is_null() | (texts == "") | (texts == name))
     return pl.repeat(True, len(cells[0]), eager=True).scatter(rows, False)
 
 

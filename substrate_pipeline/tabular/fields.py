@@ -9,14 +9,15 @@ import polars as pl
 from substrate_pipeline.comparing.chance import PairedCounts
 from substrate_pipeline.results.findings import Severity
 from substrate_pipeline.tabular import patterns
-from substrate_pipeline.tabular.cells import Role
+from substrate_pipeline.tabular.cells import Role, is_filled
 from substrate_pipeline.tabular.pairs import Pairs
 from substrate_pipeline.tabular.patterns import BACKWARDS, NEW, PATTERNS, Pattern
+from substrate_pipeline.tabular.table import Table
 from substrate_pipeline.tabular.truth import Truth
 
 FEWEST_ROWS = 30
 """In a shorter table a test can hardly fail, so noise excuses only what it shows itself."""
-_SHOWN_BY_THE_TRUTH = 0.05
+_SHOWN_BY_THE_TRUTH, _WORTH_A_NOTE = 0.05, 3
 _RUN, _PATTERN, _DETAIL = pl.col("run"), pl.col("pattern"), pl.col("detail")
 _IS_A_FAULT = ~pl.col("now_right").fill_null(False)
 _DAMAGE = [number for number, pattern in enumerate(PATTERNS) if pattern.is_damage]
@@ -45,6 +46,7 @@ class Field:
     def __init__(self, name: str, pairs: Pairs, truth: Truth | None) -> None:
         self.name, self._pairs = name, pairs
         self.score = truth.scores.get(name) if truth else None
+        self.filled_before = _count_filled(pairs.old.table, name)
         old, right = pairs.before(name), truth.column(name) if truth else None
         self._columns, covered = {NEW: pairs.after(name)}, dict[int, pl.Series]()
         for run, (noise, rows) in enumerate(zip(pairs.noise, pairs.noise_rows, strict=True), 1):
@@ -61,6 +63,12 @@ class Field:
         self.moves, self.changed = moves[NEW], counts.pop(NEW)
         self.noise = sum(counts.values()) / len(counts) if counts else None
         """How many rows an average noise run changes."""
+        is_same = not (self.moves.height or pairs.has_other_rows)
+        self.filled_after = (
+            self.filled_before
+            if is_same
+            else _count_filled(pairs.new.table, pairs.renamed.get(name, name))
+        )
         self._noise_runs = pl.zeros(pairs.height, pl.Int16, eager=True)
         for has_row in covered.values():
             self._noise_runs += has_row.cast(pl.Int16)
@@ -68,7 +76,9 @@ class Field:
         if self.moves.height:
             bare = self.moves.filter(self._noise_runs[self.moves["row"]] == 0)
             moves[BACKWARDS] = patterns.backwards(bare)
-            self._events = self._testable(patterns.events(moves, self._columns, old, self.role))
+            skipped = [patterns.CHANGED] * self.is_reworded
+            found = patterns.events(moves, self._columns, old, self.role, skipped)
+            self._events = self._testable(found)
         self.tests = self._counted(self._events)
 
     @cached_property
@@ -76,12 +86,12 @@ class Field:
         """What the field held before."""
         return Role.of(self._pairs.old.table.column(self.name))
 
-    @property
+    @cached_property
     def is_reworded(self) -> bool:
         """Whether it is free text that differs in most rows, with no noise to hold that against."""
         if self.noise is not None or not self.changed or not self.role.is_prose:
             return False
-        return self.changed * 2 > self._pairs.before(self.name).values.count()
+        return self.changed * 2 > self.filled_before
 
     @property
     def is_better(self) -> bool:
@@ -95,6 +105,14 @@ class Field:
     def is_in_noise(self, pattern: Pattern) -> bool:
         """Return whether any noise run shows a pattern."""
         return self._events.filter(_RUN > NEW, pattern=PATTERNS.index(pattern)).height > 0
+
+    @cached_property
+    def is_unlike_noise(self) -> bool:
+        """Whether it changed as no noise run does, if in too few rows to rule out chance."""
+        if not self.noise:
+            return self.noise == 0 and self.changed > 0
+        sharp = (it for it in PATTERNS if it.is_sharp and len(self.rows_with(it)) >= _WORTH_A_NOTE)
+        return not all(map(self.is_in_noise, sharp))
 
     def changes(self, threshold: float) -> Iterator[Change]:
         """Yield what is beyond chance. Each row counts under the first pattern that explains it."""
@@ -130,9 +148,9 @@ class Field:
         count = (own["run"] == NEW).sum()
         if not count or (own["run"] > NEW).any():
             return False
-        if pattern is patterns.CHANGED:
-            return not self.is_reworded
-        return pattern is patterns.EMPTIED or (pattern.is_sharp and count * 2 > self.changed)
+        return pattern in (patterns.EMPTIED, patterns.CHANGED) or (
+            pattern.is_sharp and count * 2 > self.changed
+        )
 
     def _change(
         self, pattern: Pattern, events: pl.DataFrame, p_value: float | None, is_error: bool
@@ -194,6 +212,10 @@ class Field:
             .agg(pl.len(), pl.col("new").sum(), pl.col("chance").sum())
         )
         return {(number, detail): PairedCounts(*it) for number, detail, *it in counts.rows()}
+
+
+def _count_filled(table: Table, name: str) -> int:
+    return int(is_filled(table.column(name).values).sum())
 
 
 def _is_a_gain(fixed: int, broken: int) -> bool:

@@ -14,6 +14,7 @@ from substrate_pipeline.tabular.comparison import Options, compare_tables
 from substrate_pipeline.tabular.fields import FEWEST_ROWS
 from substrate_pipeline.tabular.keys import NoKeyError, infer_key
 from substrate_pipeline.tabular.reading import opened, read_table
+from substrate_pipeline.tabular.table import in_threads
 
 MANY_RECORDS = 1000
 """A JSON array of so many flat records is a table, and no longer a document."""
@@ -40,7 +41,7 @@ class TableFiles:
         layout = self.options.layout
         if not is_sure and not _records_in(runs.new):
             return None
-        old, new, *noise = (read_table(it, layout) for it in (*sides, *runs.noise))
+        old, new, *noise = in_threads(lambda it: read_table(it, layout), (*sides, *runs.noise))
         if not is_sure:
             with suppress(NoKeyError):
                 is_sure = bool(infer_key(old, new))

@@ -4,8 +4,9 @@ import codecs
 import io
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 import polars as pl
@@ -25,9 +26,10 @@ from substrate_pipeline.tabular.records import (
     table_of,
     with_objects_opened,
 )
-from substrate_pipeline.tabular.table import Column, Table
+from substrate_pipeline.tabular.table import OPENED, Column, Table, repeated
 
-_LINES_TO_LEARN_FROM = 200
+_Types = tuple[tuple[str, type], ...]
+_BYTES_TO_LEARN_FROM = 2**14
 
 
 def read_json(stream: BinaryIO, file: str, kind: str) -> Table:
@@ -49,6 +51,8 @@ class _Reader:
     def __init__(self) -> None:
         self.rejects: list[tuple[int, str]] = []
         self.batches = Batches()
+        self._types: _Types = ()
+        """The fields of the last lines that Python read, which the next are likely to have."""
 
     def document(self, stream: BinaryIO) -> Iterator[Part]:
         for rows in read_document(stream):
@@ -56,7 +60,7 @@ class _Reader:
             yield self._part(rows.values, rows.lines)
 
     def block(self, block: json_lines.Block) -> Part:
-        if not self.batches.answer and (columns := _flat_lines(block)):
+        if columns := _flat_lines(block, self._types):
             first = block.first_line
             return columns, pl.int_range(first, first + block.lines, eager=True)
         records, lines = [], []
@@ -67,7 +71,9 @@ class _Reader:
                     lines.append(number)
             except ValueError as error:
                 self.rejects.append((number, str(error)))
-        return self._part(records, lines)
+        part = self._part(records, lines)
+        self._types = () if self.batches.answer else _plain_types(part[0])
+        return part
 
     def _part(self, records: list[Record], lines: list[int]) -> Part:
         return columns_of(self.batches.unwrapped(records)), pl.Series(lines, dtype=pl.Int64)
@@ -75,7 +81,9 @@ class _Reader:
 
 def _text_blocks(stream: BinaryIO) -> Iterator[bytes]:
     blocks = json_lines.blocks(stream, Position())
-    return chain([next(blocks, b"").removeprefix(codecs.BOM_UTF8)], blocks)
+    first = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
+    end = first.find(b"\n", _BYTES_TO_LEARN_FROM) + 1
+    return chain([first[:end], first[end:]], blocks)
 
 
 def _record(line: bytes) -> Record:
@@ -90,44 +98,40 @@ def _record(line: bytes) -> Record:
     return value
 
 
-def _flat_lines(block: json_lines.Block) -> dict[str, Column] | None:
-    """Read lines that all have the plain fields of the first ones, which Polars does quickly.
+def _flat_lines(block: json_lines.Block, types: _Types) -> dict[str, Column] | None:
+    """Read lines that have only these plain fields, which Polars does quickly.
 
     Polars would drop a new key and bend a value to its column's type, so msgspec checks first.
     """
     with suppress(ValueError, RecursionError, pl.exceptions.PolarsError):
-        first = block.text[: 2**16].split(b"\n")[:-1][:_LINES_TO_LEARN_FROM]
-        if not (types := _plain_types(msgspec.json.decode(it, type=dict) for it in first)):
-            return None
-        row = msgspec.defstruct(
-            "Row",
-            [(f"f{n}", kind | None, None) for n, kind in enumerate(types.values())],
-            rename={f"f{n}": name for n, name in enumerate(types)},
-            forbid_unknown_fields=True,
-            gc=False,
-        )
-        if len(msgspec.json.Decoder(row).decode_lines(block.text)) == block.lines:
-            frame = pl.read_ndjson(
-                block.text, schema={name: DTYPES[it] for name, it in types.items()}
-            )
+        if types and len(_checker(types).decode_lines(block.text)) == block.lines:
+            frame = pl.read_ndjson(block.text, schema={name: DTYPES[it] for name, it in types})
             # Polars gives null for an integer that is too long.
             if frame.height == block.lines and not _may_have_overflowed(frame, block.text):
                 return {column.name: Column.typed(column) for column in frame}
     return None
 
 
-def _plain_types(records: Iterator[Record]) -> dict[str, type] | None:
-    seen: dict[str, set[type]] = {}
-    for record in records:
-        for name, value in record.items():
-            seen.setdefault(name, set()).add(type(value))
-    types = {}
-    for name, kinds in seen.items():
-        kinds = kinds - {type(None)} - ({int} if float in kinds else set()) or {str}
-        if len(kinds) > 1 or not kinds <= set(DTYPES):
-            return None
-        types[name] = kinds.pop()
-    return types
+@lru_cache(maxsize=8)
+def _checker(types: _Types) -> msgspec.json.Decoder[Any]:
+    row = msgspec.defstruct(
+        "Row",
+        [(f"f{n}", kind | None, None) for n, (_, kind) in enumerate(types)],
+        rename={f"f{n}": name for n, (name, _) in enumerate(types)},
+        forbid_unknown_fields=True,
+        gc=False,
+    )
+    return msgspec.json.Decoder(row)
+
+
+def _plain_types(columns: dict[str, Column]) -> _Types:
+    """Return the type of each field, or nothing if any is nested or mixed."""
+    kinds = {dtype: kind for kind, dtype in DTYPES.items()}
+    for values, quoted in columns.values():
+        is_text = values.dtype == pl.String and quoted is not None
+        if is_text and (values.is_not_null() & (~quoted | (values == OPENED))).any():  # type: ignore[operator]
+            return ()
+    return tuple((name, kinds[it.values.dtype.base_type()]) for name, it in columns.items())
 
 
 def _may_have_overflowed(frame: pl.DataFrame, text: bytes) -> bool:
@@ -147,7 +151,7 @@ def _flat_parquet(stream: BinaryIO, file: str) -> Table | None:
     columns = {
         it.name: Column.typed(it)
         if it.dtype in DTYPES.values()
-        else Column(it.cast(pl.String), pl.repeat(False, len(it), eager=True))
+        else Column(it.cast(pl.String), repeated(False, len(it)))
         for it in frame.rechunk()
     }
     return Table(file, columns, pl.int_range(1, frame.height + 1, eager=True))

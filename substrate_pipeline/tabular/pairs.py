@@ -30,6 +30,11 @@ class Pairs:
         """How many pairs there are."""
         return len(self.old_rows)
 
+    @property
+    def has_other_rows(self) -> bool:
+        """Whether either version has a row that is in no pair."""
+        return max(self.old.table.height, self.new.table.height) > self.height
+
     def keyed(self, table: Table) -> Keyed:
         """Return a noise run or a truth by its keys. Raises `InputError` if it has other rows."""
         if not self.key and table.height != self.old.table.height:

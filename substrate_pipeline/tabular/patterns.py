@@ -109,7 +109,11 @@ def backwards(moved: pl.DataFrame) -> pl.DataFrame:
 
 
 def events(
-    runs: dict[int, pl.DataFrame], columns: dict[int, Column], old: Column, role: Role
+    runs: dict[int, pl.DataFrame],
+    columns: dict[int, Column],
+    old: Column,
+    role: Role,
+    skipped: list[Pattern],
 ) -> pl.DataFrame:
     """Return a row of `EVENTS` for each pattern in each move of each run.
 
@@ -124,7 +128,8 @@ def events(
             _shown(role, _labels(start) if role.is_label else [], _only_value(end), common)
         )
         # These are their own reverse, so the way back says nothing of their chance.
-        shown = [it for it in shown if not (run == BACKWARDS and it[0] in (SWAPPED, CHANGED))]
+        left_out = [*skipped, *[SWAPPED, CHANGED] * (run == BACKWARDS)]
+        shown = [it for it in shown if it[0] not in left_out]
         marked = moved.select(
             "row",
             *_RIGHTS,

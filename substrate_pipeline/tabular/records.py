@@ -113,6 +113,8 @@ def _key_and_answer(record: Record) -> Record:
 
 
 def _column(values: list[Any], kinds: set[type]) -> Column:
+    if kinds == {int, float} and all(abs(it) < 2**53 for it in values if type(it) is int):
+        values, kinds = [it if it is None else float(it) for it in values], {float}
     if len(kinds) == 1 and (dtype := DTYPES.get(next(iter(kinds)))):
         # A very long integer, or half an emoji, can only be kept as text.
         with suppress(OverflowError, TypeError, UnicodeError):

@@ -1,13 +1,17 @@
 """A table as it was read: its columns by name, and the line of each row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
 OPENED = "{…}"
 """Stands for a text that held a JSON object, whose members are now fields of their own."""
+_MOST_THREADS = 4
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
 
 class Column(NamedTuple):
@@ -20,12 +24,12 @@ class Column(NamedTuple):
     @classmethod
     def repeated(cls, text: str | None, height: int) -> "Column":
         """Return a column that has one text, or nothing, in every row."""
-        return cls.typed(pl.repeat(text, height, dtype=pl.String, eager=True))
+        return cls.typed(repeated(text, height, pl.String))
 
     @classmethod
     def typed(cls, values: pl.Series) -> "Column":
         """Return the column of a format that tells text from numbers."""
-        return cls(values, pl.repeat(values.dtype == pl.String, len(values), eager=True))
+        return cls(values, repeated(values.dtype == pl.String, len(values)))
 
     @classmethod
     def joined(cls, parts: Sequence["Column"]) -> "Column":
@@ -75,9 +79,20 @@ class Table:
         return Column.repeated(OPENED if name in self.opened else None, self.height)
 
 
+def repeated(value: object, height: int, dtype: Any = None) -> pl.Series:
+    """Return one value so many times, without the cost of a query."""
+    return pl.Series([value], dtype=dtype).new_from_index(0, height)
+
+
 def row_numbers(height: int) -> pl.Series:
     """Return the numbers of all rows, from 0."""
     return pl.int_range(height, dtype=pl.UInt32, eager=True)
+
+
+def in_threads(work: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
+    """Return each item's result. Polars gives one column one core, and frees the interpreter."""
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as pool:
+        return list(pool.map(work, items))
 
 
 def spread(values: pl.Series, most: int) -> pl.Series:

@@ -103,6 +103,11 @@ def test_too_few_changes_in_a_field_with_no_noise_are_not_called_noise():
     assert "`items`" in result.not_checked[0]
 
 
+def test_a_few_emptied_cells_in_a_wobbling_field_are_not_called_noise():
+    result = compared(OLD, put(NEW, "label", None, ROW < 4), AGAIN)
+    assert (result.findings, result.table.fields["label"].state) == ([], "untested")
+
+
 def test_one_row_can_fail():
     old = OLD.head(1)
     assert found(compared(old, put(old, "currency", None), old), "error") == {

@@ -90,9 +90,9 @@ def test_which_spellings_are_one_value(tmp_path, before, after, is_same):
     ],
 )
 def test_polars_reads_json_lines_as_python_does(tmp_path, monkeypatch, last):
-    text = '{"id": 1, "x": "a"}\n' * 300 + last + '\n{"id": 2}\n'
+    text = '{"id": 1, "x": "a"}\n' * 1000 + last + '\n{"id": 2}\n'
     quick = cells(read(tmp_path / "a.jsonl", text))
-    monkeypatch.setattr(json_rows, "_flat_lines", lambda _: None)
+    monkeypatch.setattr(json_rows, "_flat_lines", lambda *_: None)
     assert quick == cells(read(tmp_path / "a.jsonl", text))
 
 

@@ -10,7 +10,6 @@ from substrate_pipeline.results.comparison import (
     BatchMeasure,
     CompareResult,
     Comparison,
-    FieldChange,
     PairTally,
     TableChange,
 )
@@ -100,7 +99,7 @@ def tables_in(comparison: Comparison) -> list[tuple[str, TableChange]]:
     return tables[:_TABLES_IN_FULL]
 
 
-def field_charts(table: TableChange) -> list[tuple[str, FieldChange, list[fields.Bar]]]:
+def field_charts(table: TableChange) -> list[fields.Chart]:
     """Return each changed field of a table with its bars."""
     return fields.charts(table)
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from substrate_pipeline.reports.formatting import counted, listed
-from substrate_pipeline.results.comparison import FieldChange, FieldTruth, TableChange
+from substrate_pipeline.reports.formatting import LONGEST_NAME, clipped, counted, listed
+from substrate_pipeline.results.comparison import FieldChange, FieldPattern, FieldTruth, TableChange
 
 _STATES = {
     "within_noise": "within noise",
@@ -26,6 +26,16 @@ class Bar(NamedTuple):
     share: float
     """Its length, from 0 to 1."""
     tone: str
+
+
+class Chart(NamedTuple):
+    """One changed field. Its bars have one scale."""
+
+    name: str
+    remark: str
+    bars: list[Bar]
+    examples: dict[str, list[str]]
+    """Some rows, under what happened to them."""
 
 
 def table_lines(table: TableChange) -> Iterator[str]:
@@ -60,12 +70,22 @@ def how(field: FieldChange) -> str:
     return "; ".join(said)
 
 
-def charts(table: TableChange) -> list[tuple[str, FieldChange, list[Bar]]]:
-    """Return each changed field with its bars, which have one scale."""
-    changed = [
-        (name, it) for name, it in _gravest_first(table) if it.changed and it.state != "added"
+def charts(table: TableChange) -> list[Chart]:
+    """Return a chart for each changed field, those with a finding first."""
+    changed = [it for it in _gravest_first(table) if it[1].changed and it[1].state != "added"]
+    return [
+        Chart(name, _STATES.get(it.state, ""), _bars(it, table), dict(map(_examples, it.patterns)))
+        for name, it in changed[:_CHARTS_SHOWN]
     ]
-    return [(name, field, _bars(field, table)) for name, field in changed[:_CHARTS_SHOWN]]
+
+
+def _examples(found: FieldPattern) -> tuple[str, list[str]]:
+    lines = []
+    for row in found.examples:
+        cells = " → ".join(clipped(it or "empty", LONGEST_NAME) for it in (row.before, row.after))
+        key = f" ({clipped(row.key, LONGEST_NAME)})" if row.key else ""
+        lines.append(f"Line {row.line}{key}" + f": {cells}" * bool(row.before or row.after))
+    return ", ".join(filter(None, (f"It {found.how}", found.where))), lines
 
 
 def _bars(field: FieldChange, table: TableChange) -> list[Bar]:

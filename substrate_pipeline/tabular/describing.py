@@ -142,13 +142,14 @@ def examples_text(examples: Sequence[RowExample], *, is_private: bool) -> str:
     """Return some rows as the end of a message."""
     if is_private:
         return lines_text([it.line for it in examples])
-    said = []
-    for it in examples:
-        before, after = side_by_side(_as_value(it.before), _as_value(it.after))
-        said.append(
-            f"line {it.line}: {before if it.before else 'empty'} → {after if it.after else 'empty'}"
-        )
-    return "; ".join(said)
+    return "; ".join(f"line {it.line}: {_before_and_after(it)}" for it in examples)
+
+
+def _before_and_after(row: RowExample) -> str:
+    # A number that only gained or lost its quotes would look the same on both sides.
+    if row.before == row.after or not (row.before and row.after):
+        return " → ".join(map(cell_text, dict.fromkeys((row.before, row.after))))
+    return " → ".join(side_by_side(_as_value(row.before), _as_value(row.after)))
 
 
 def lines_text(lines: Sequence[int], total: int = 0) -> str:

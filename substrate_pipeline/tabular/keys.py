@@ -13,7 +13,7 @@ Key = tuple[str, ...]
 """The fields that tell rows apart. With none, rows pair by their position."""
 
 _SAMPLED = 2000
-_TRIED_IN_PAIRS = 6
+_TRIED_IN_PAIRS, _MOST_REPEATS = 6, 3
 _NEARLY_ALL, _MOST = 0.9, 0.5
 
 
@@ -66,10 +66,21 @@ def infer_key(old: Table, new: Table, preferred: Sequence[str] = ()) -> Key:
             return _unless_a_counter(old, new, key, names)
         if share > best_share and len(key) == 1:
             best, best_share = key, share
+    best = best or _repeated_id(old, new, names)
     if not best and old.height != new.height:
         problem = "no field pairs its rows with those of the old version; name one with `--key`"
         raise NoKeyError(problem, new.file)
     return best
+
+
+def _repeated_id(old: Table, new: Table, names: list[str]) -> Key:
+    """Return an id that many rows repeat, as when a run was appended to its file twice."""
+    for name in (it for it in names if key_rank(it) == 0):
+        before, after = (_key_texts(it, (name,)).drop_nulls().unique() for it in (old, new))
+        is_shared = before.is_in(after.implode()).sum() > _MOST * min(len(before), len(after))
+        if is_shared and len(before) * _MOST_REPEATS >= old.height:
+            return (name,)
+    return ()
 
 
 def _candidates(table: Table, names: list[str]) -> Iterator[Key]:
@@ -93,10 +104,11 @@ def _shared(old: Table, new: Table, key: Key) -> float:
 def _unless_a_counter(old: Table, new: Table, key: Key, names: list[str]) -> Key:
     """A field that only numbers the lines gives way to one that shows that the rows have moved."""
     height = min(old.height, new.height, _SAMPLED)
-    for table in (old, new):
-        numbers = _key_texts(table, key).head(height).cast(pl.Int64, strict=False)
-        if numbers.has_nulls() or not (numbers.diff() == 1).all():
-            return key
+    before, after = (
+        _key_texts(it, key).head(height).cast(pl.Int64, strict=False) for it in (old, new)
+    )
+    if before.has_nulls() or not (before.equals(after) and (before.diff() == 1).all()):
+        return key
     for other in _candidates(old, [name for name in names if name not in key]):
         stayed = (_key_texts(old, other).head(height) == _key_texts(new, other).head(height)).sum()
         is_text = all(

@@ -73,8 +73,7 @@ def with_objects_opened(table: Table, answer: str | None = None) -> Table:
     for name, (values, _) in list(table.columns.items()):
         is_opened = values.dtype == pl.String and values.first(ignore_nulls=True) == OPENED
         if is_opened and (values == OPENED).all():
-            table.opened.add(name)
-            del table.columns[name]
+            table.opened[name] = table.columns.pop(name)
     _within_limit(table.columns)
     return table
 

@@ -60,7 +60,7 @@ class Table:
     lines: pl.Series
     rejects: list[tuple[int, str]] = field(default_factory=list)
     """Each line that is no row, with the reason."""
-    opened: set[str] = field(default_factory=set)
+    opened: dict[str, Column] = field(default_factory=dict)
     """The fields that held only objects, and so are left out in favour of their members."""
 
     @property
@@ -74,9 +74,8 @@ class Table:
 
     def column(self, name: str) -> Column:
         """Return a field's cells, which are empty if it has no such field."""
-        if name in self.columns:
-            return self.columns[name]
-        return Column.repeated(OPENED if name in self.opened else None, self.height)
+        found = self.columns.get(name) or self.opened.get(name)
+        return found or Column.repeated(None, self.height)
 
 
 def repeated(value: object, height: int, dtype: Any = None) -> pl.Series:

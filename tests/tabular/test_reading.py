@@ -189,6 +189,17 @@ def test_the_key_is_inferred_from_the_values(prepare, key):
     )
 
 
+def test_a_run_that_was_appended_twice_is_still_paired_by_its_id():
+    assert found(compared(OLD, pl.concat([OLD] * 3))) == {("id", "rows_repeated")}
+
+
+def test_answers_that_never_came_are_not_lost_again(tmp_path):
+    rows = [{"id": n, "out": '{"a": 1}' if n % 2 else None} for n in range(60)]
+    old = read(tmp_path / "a.jsonl", rows)
+    new = read(tmp_path / "b.jsonl", [*rows[:-1], {"id": 59, "out": "Nein"}])
+    assert found(compare_tables(old, new, [old])) == {("out", "mixed_type")}
+
+
 def test_rows_without_a_key_pair_by_position_or_not_at_all():
     result = compared(OLD.select("label"), NEW.select("label"))
     assert (result.table.key, "position" in result.not_checked[0]) == ([], True)

@@ -152,7 +152,7 @@ def _audit(io: StepIO, layout: Layout) -> None:
 PLAN_FILES_STEP = Step(
     outputs=(PlanFiles, ListedFiles),
     inputs=(),
-    version=3,
+    version=4,
     function=_read_files,
     settings=lambda subject: plans_of(subject.config),
     outside_changed=_files_changed,

@@ -1,10 +1,11 @@
 """The profile `table`, which marks a file of rows. `tabular` reads and compares those."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from posixpath import dirname, join
 from typing import NamedTuple
 
+from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.comparing.layout import Layout
 from substrate_pipeline.comparing.profile import Compared, Profile
 from substrate_pipeline.comparing.trees import Target
@@ -21,8 +22,11 @@ class Runs(NamedTuple):
     truth: Target | None
 
 
-TableComparer = Callable[[Runs, int], Compared | None]
-"""Takes some files and the size of their batch, and compares them if they are tables."""
+TableComparer = Callable[[Runs, int, Sequence[str | InputError]], Compared | None]
+"""Takes some files and the size of their batch, and compares them if they are tables.
+
+It is asked before they are read, and if it declines, again with the old and the new text.
+"""
 
 
 class TableProfile(Profile):

@@ -93,8 +93,8 @@ def compare_versions(
         file = after.path(old_names[name].main)
         batch.unpaired.append((name, file_missing(name, file)))
     is_alone = targets[0].file or [it.main for it in (*olds, *news)] == [PLANEXE.main_file] * 2
-    pairing = _Pairing(before, after, old_names, choice, given, bool(is_alone))
-    pairing.compare_tables(batch, news, compare_table)
+    pairing = _Pairing((before, after), old_names, choice, given, compare_table, bool(is_alone))
+    batch.pairs = {it.name: table for it in news if (table := pairing.as_tables(it))}
     rest = [it for it in news if it.name not in batch.pairs and isinstance(it.profile, Comparer)]
     pairing.compare_texts(batch, rest, unread)
     batch.pairs = {name: batch.pairs[name] for name in new_names if name in batch.pairs}
@@ -106,14 +106,15 @@ class _Pairing:
 
     def __init__(
         self,
-        before: Tree,
-        after: Tree,
+        trees: tuple[Tree, Tree],
         olds: dict[str, Item],
         choice: Choice,
         given: Given,
+        compare_table: TableComparer,
         is_alone: bool,
     ) -> None:
-        self._before, self._after, self._olds, self._choice = before, after, olds, choice
+        (self._before, self._after), self._olds, self._choice = trees, olds, choice
+        self._compare_table = compare_table
         self._is_alone, path = is_alone, given.source
         self._source = (path_text(path), parse_source(read_text(path), path)) if path else None
         self._noise = [open_target(it) for it in given.noise]
@@ -125,41 +126,43 @@ class _Pairing:
             if not any(self._counterparts([target], item) for item in olds.values()):
                 raise InputError("has none of the files that are compared", target.tree.path(""))
 
-    def compare_tables(self, batch: Batch, news: list[Item], compare_table: TableComparer) -> None:
-        """Add the pairs that are tables."""
-        paired = [it for it in news if it.name in self._olds and it.profile is not PLANEXE]
-        for item in paired:
-            old = self._olds[item.name]
-            sides = Target(self._before, old.main), Target(self._after, item.main)
-            runs = runs_by_profile(*sides, self._choice.layout)
-            truths = self._counterparts([self._truth] if self._truth else [], old)
-            runs = runs._replace(
-                noise=self._counterparts(self._noise, old) or runs.noise,
-                truth=truths[0] if truths else runs.truth,
-            )
-            try:
-                compared = compare_table(runs, len(paired))
-            except InputError as error:
-                if self._is_alone:
-                    raise
-                compared = Compared(TableProfile.name, [unreadable(error, item.name)], [_UNREAD])
-            if compared:
-                batch.pairs[item.name] = compared
-                if self._source:
-                    compared.not_checked.append("values against their source (this is a table)")
+    def as_tables(self, item: Item, sides: Sequence[Texts] = ()) -> Compared | None:
+        """Compare an item if it is a table, by its name or by the texts of its two versions."""
+        if item.profile is PLANEXE or not (old := self._olds.get(item.name)):
+            return None
+        targets = Target(self._before, old.main), Target(self._after, item.main)
+        runs = runs_by_profile(*targets, self._choice.layout)
+        truths = self._counterparts([self._truth] if self._truth else [], old)
+        runs = runs._replace(
+            noise=self._counterparts(self._noise, old) or runs.noise,
+            truth=truths[0] if truths else runs.truth,
+        )
+        texts = [side[item.profile.main_file][1] for side in sides]
+        try:
+            compared = self._compare_table(runs, len(self._olds), texts)
+        except InputError as error:
+            if self._is_alone:
+                raise
+            return Compared(TableProfile.name, [unreadable(error, item.name)], [_UNREAD])
+        if compared and self._source:
+            compared.not_checked.append("values against their source (this is a table)")
+        return compared
 
     def compare_texts(self, batch: Batch, news: list[Item], unread: dict[str, list[str]]) -> None:
-        """Add the pairs that are plans or documents, and check those that are new."""
+        """Add the pairs that have to be read as texts, and check those that are new."""
         surviving = [self._olds[item.name] for item in news if item.name in self._olds]
         old_texts = read_items(self._before, surviving)
         for item, texts in zip(news, read_items(self._after, news), strict=True):
             sides = [texts]
             if old := self._olds.get(item.name):
-                reruns = [
+                sides = [next(old_texts), texts]
+                if table := self.as_tables(item, sides):
+                    batch.pairs[item.name] = table
+                    continue
+                sides += [
                     next(read_items(tree, [old._replace(main=file or "")]))
                     for tree, file in self._counterparts(self._noise, old)
                 ]
-                sides = [next(old_texts), texts, *reruns]
             profile, sides = _prepared(item, sides, self._choice, self._source)
             versions, main = profile.versions(sides), profile.main_file
             errors = [it.errors[main] for it in versions if main in it.errors]

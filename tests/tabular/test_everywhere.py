@@ -93,6 +93,8 @@ def test_which_json_arrays_are_tables(tmp_path):
         == profile(OLD, noise=tmp_path / "a.json")
         == "table"
     )
+    lines = saved(tmp_path / "c.json", OLD.write_ndjson())
+    assert compare(lines, lines)["pairs"][0]["table"]["rows"]["paired"] == 600
     document = saved(tmp_path / "b.yaml", "a: 1")
     with pytest.raises(InputError):
         compare(document, document, key="a")

@@ -35,10 +35,13 @@ from substrate_pipeline.plans.tables import PlanFiles, PreservationAudits
 from substrate_pipeline.results.plans import PairTotals, VersionPair
 from substrate_pipeline.results.verdicts import PlanVerdict, VersionStep
 from substrate_pipeline.store.products import Readable, WorkTable
+from substrate_pipeline.tabular.rules import FIELD_CHANGED, FIELD_LOST
 
 _NAMED_IN_A_CAUSE = 2
 _STEPS_KEPT = 20
-_ALTERATIONS = (VALUE_CHANGED.name, UNIT_CHANGED.name, FORMULA_CHANGED.name)
+_ALTERATIONS = [
+    it.name for it in (VALUE_CHANGED, UNIT_CHANGED, FORMULA_CHANGED, FIELD_CHANGED, FIELD_LOST)
+]
 SEEN_SIGNALS = WorkTable("seen_signals", dict.fromkeys(("version", "subject", "state"), pl.String))
 """What the last verdict saw become of each signal in each version."""
 

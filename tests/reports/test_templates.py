@@ -10,6 +10,7 @@ from jinja2.visitor import NodeTransformer
 from substrate_pipeline.pipeline.compare import compare
 from substrate_pipeline.reports import html
 from tests.reports.overviews import DATA, named, varied
+from tests.support.repositories import write
 
 
 class Probes(jinja2.BaseLoader, NodeTransformer):
@@ -89,7 +90,7 @@ def with_rare_cases(sample):
 
 
 def test_every_branch_renders_and_every_attribute_exists(
-    sample, second_run, ragged, unaudited, invoices, monkeypatch
+    sample, second_run, ragged, unaudited, invoices, monkeypatch, tmp_path
 ):
     environment = html.templates.__wrapped__()
     environment.loader = probes = Probes(environment.loader)
@@ -99,6 +100,9 @@ def test_every_branch_renders_and_every_attribute_exists(
     overviews.append(varied(sample, scanned_at=sample.stale_at))
     unset = dict.fromkeys(("profile", "source", "waivers", "config"))
     pairs = [("plans/v2", "plans/v3"), ("invoices/v1", "invoices/v2"), ("invoices/v1",) * 2]
+    same, emptied = "id,x\n1,a", "id,x\n1,"
+    write(tmp_path, {"1/a.csv": same, "2/a.csv": same, "1/b.csv": same, "2/b.csv": emptied})
+    pairs += [(tmp_path / "1", tmp_path / "2"), (tmp_path / "1/b.csv", tmp_path / "2/b.csv")]
     comparisons = [compare(str(DATA / a), str(DATA / b), date.min, **unset) for a, b in pairs]
     one_of_each = html.Limits(*(1 for _ in fields(html.Limits)))
     for limits in (html.MOST, replace(one_of_each, rows=2)):

@@ -81,7 +81,7 @@ def _regular_rows(content: bytes, header: _Header) -> _Rows | None:
     spaced_quote = re.escape(delimiter).encode() + b' +"[^"]'
     if len(above) < header.line or above[-1].count(b'"') % 2 or width == 1:
         return None
-    if b' "' in body and re.search(spaced_quote, body):
+    if b'"' in body and re.search(spaced_quote, body):
         return None
     try:
         schema = dict.fromkeys(map(str, range(width)), pl.String)

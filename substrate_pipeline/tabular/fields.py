@@ -63,12 +63,6 @@ class Field:
         self.moves, self.changed = moves[NEW], counts.pop(NEW)
         self.noise = sum(counts.values()) / len(counts) if counts else None
         """How many rows an average noise run changes."""
-        is_same = not (self.moves.height or pairs.has_other_rows)
-        self.filled_after = (
-            self.filled_before
-            if is_same
-            else _count_filled(pairs.new.table, pairs.renamed.get(name, name))
-        )
         self._noise_runs = pl.zeros(pairs.height, pl.Int16, eager=True)
         for has_row in covered.values():
             self._noise_runs += has_row.cast(pl.Int16)
@@ -80,6 +74,17 @@ class Field:
             found = patterns.events(moves, self._columns, old, self.role, skipped)
             self._events = self._testable(found)
         self.tests = self._counted(self._events)
+
+    @cached_property
+    def filled_after(self) -> int:
+        """How many rows of the new version have a value."""
+        pairs = self._pairs
+        if pairs.has_other_rows:
+            return _count_filled(pairs.new.table, pairs.renamed.get(self.name, self.name))
+        if self.moves.is_empty():
+            return self.filled_before
+        was, now = (self.moves[f"{side}_meaning"].count() for side in ("was", "now"))
+        return self.filled_before - was + now
 
     @cached_property
     def role(self) -> Role:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
@@ -96,4 +97,9 @@ def in_threads(work: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
 
 def spread(values: pl.Series, most: int) -> pl.Series:
     """Return at most so many values. The choice is always the same, and follows no period."""
-    return values if len(values) <= most else values.sample(most, seed=0)
+    return values if len(values) <= most else values[_some_rows(len(values), most)]
+
+
+@lru_cache(maxsize=64)
+def _some_rows(height: int, count: int) -> pl.Series:
+    return row_numbers(height).sample(count, seed=0)

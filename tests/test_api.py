@@ -16,7 +16,8 @@ WAIVING = "--config --waivers --write-baseline --as-of --verbose -v"
 COMMANDS = {
     "verify": f"logs --chain --against --finished --by {WAIVING} {GATE}",
     "audit": f"--prior --current --parameters --digest --report-json {WAIVING} {GATE}",
-    "compare": f"old new --profile --source --out --config --waivers --verbose -v {GATE}",
+    "compare": f"old new --key --noise --truth --profile --source --out --config --waivers "
+    f"--verbose -v {GATE}",
     "init": "--logs --plans --request-key",
     "run": f"--config --logs --chain --plans --plan --by --store --waivers --as-of {GATE} "
     "--finished",
@@ -34,7 +35,7 @@ COMMANDS = {
 }
 FUNCTIONS = {
     "audit_pair": "prior current digest waivers as_of config",
-    "compare": "old new profile source waivers config",
+    "compare": "old new key noise truth profile source waivers config",
     "dagster_definitions": "config store",
     "verify_logs": "logs chain config waivers as_of finished by",
 }

@@ -14,9 +14,12 @@ from tests.support.logs import DATA, NOON, append, truncated
 GATE = "--strict --fail-on --json"
 WAIVING = "--config --waivers --write-baseline --as-of --verbose -v"
 COMMANDS = {
-    "verify": f"logs --chain --against --finished --by {WAIVING} {GATE}",
+    "verify": f"logs --chain --against --finished --by --since --until {WAIVING} {GATE}",
     "audit": f"--prior --current --parameters --digest --report-json {WAIVING} {GATE}",
     "compare": f"old new --key --noise --truth --profile --source --out --config --waivers "
+    f"--verbose -v {GATE}",
+    "scenarios": "logs --out --config",
+    "replay": "inputs --chain --explore --only --answer --timeout --jobs --config --waivers "
     f"--verbose -v {GATE}",
     "init": "--logs --plans --request-key",
     "run": f"--config --logs --chain --plans --plan --by --store --waivers --as-of {GATE} "
@@ -37,7 +40,7 @@ FUNCTIONS = {
     "audit_pair": "prior current digest waivers as_of config",
     "compare": "old new key noise truth profile source waivers config",
     "dagster_definitions": "config store",
-    "verify_logs": "logs chain config waivers as_of finished by",
+    "verify_logs": "logs chain config waivers as_of finished by since until",
 }
 
 

@@ -70,19 +70,19 @@ def _savings(priced: pl.DataFrame) -> dict[str, pl.LazyFrame]:
     from_cache = pl.min_horizontal(history, _CACHED.fill_null(0))
     resent = calls.lazy().filter(history > 0).group_by("day")
     uses_a_cache = (_CACHED.fill_null(1) + pl.col("cache_write_tokens").fill_null(0) > 0).any()
-    never_cached = priced.filter(~HAS_FAILED).group_by("day", name=MODEL_OR_UNNAMED)
-    never_cached = never_cached.agg(uses=uses_a_cache).filter(~pl.col("uses"))
+    by_model = priced.filter(~HAS_FAILED).group_by("day", name=MODEL_OR_UNNAMED)
+    never_cached = by_model.agg(uses=uses_a_cache).filter(~pl.col("uses"))
     uncached = calls.filter(~HAS_FAILED).join(never_cached, on=["day", "name"], how="semi")
     repeated = pl.max_horizontal(
         pl.when(_is_warm("session_id")).then(history),
         pl.when(_is_warm("prefix_hash")).then(_INPUT * pl.col("prefix_share")),
     )
-    uncached = uncached.lazy().sort(_START).with_columns(repeated=repeated)
+    repeats = uncached.lazy().sort(_START).with_columns(repeated=repeated)
     return {
         "history": resent.agg(
             calls=pl.len(), usd=(from_cache * read + (history - from_cache) * fresh).sum()
         ),
-        "uncached_prefix": uncached.filter(pl.col("repeated") >= SHORTEST_CACHED_PREFIX)
+        "uncached_prefix": repeats.filter(pl.col("repeated") >= SHORTEST_CACHED_PREFIX)
         .group_by("day", "name")
         .agg(calls=pl.len(), usd=(pl.col("repeated") * (fresh - read)).sum()),
     }

@@ -51,7 +51,7 @@ def production_of(inputs: Sequence[str], config: Config, as_of: datetime) -> Pro
     from substrate_pipeline.pipeline.source.replay import REPLAY_SCENARIOS
     from substrate_pipeline.pipeline.steps import need
 
-    subject = verify._subject(inputs, config, chain=None, finished=True, by=())
+    subject = verify.logs_as_a_source(inputs, config, chain=None, finished=True, by=())
     with verify.in_memory(subject.name) as place:
         verify.read_logs(place, subject, as_of)
         reading = need(place, Reading)

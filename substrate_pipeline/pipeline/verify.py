@@ -69,7 +69,7 @@ def verify(
 
     Without `chain`, logs that belong to a configured source are judged by that source's.
     """
-    subject = replace(_subject(logs, config, chain, finished, by), against=against)
+    subject = replace(logs_as_a_source(logs, config, chain, finished, by), against=against)
     today = as_of.date()
     chain, levels = subject.source.chain, levels_of(config)
     with in_memory(subject.name) as place:
@@ -156,7 +156,7 @@ def _rereadable(log: Log, copy: Path) -> Log:
     return log.model_copy(update={"url": quote(os.fsencode(copy))})
 
 
-def _subject(
+def logs_as_a_source(
     logs: Sequence[str], config: Config, chain: Path | None, finished: bool, by: Sequence[str]
 ) -> Subject:
     """Return the logs as a source, with the settings of the configured one that they belong to."""

@@ -79,8 +79,8 @@ def _empty_answers(calls: pl.DataFrame) -> Observed:
         def is_usual(holds: pl.Expr) -> pl.Expr:
             return holds.mean().over("day", "file_id", "format") > 0.5
 
-        is_empty = pl.when(has_answer.is_null()).then((output == 0) & is_usual(output > 0))
-        is_empty = is_empty.otherwise((written == 0) | is_usual(has_answer))
+        by_count = pl.when(has_answer.is_null()).then((output == 0) & is_usual(output > 0))
+        is_empty = by_count.otherwise((written == 0) | is_usual(has_answer))
         may_answer = pl.col("tool_name").is_null() & pl.col("max_tokens").ne_missing(0)
         faulty = calls.filter(suspects, is_empty, may_answer)
     else:

@@ -53,7 +53,9 @@ def _ceilings(calls: pl.DataFrame, in_order: pl.DataFrame) -> Observed:
     prompt = pl.coalesce("request_hash", "prompt_size")
     near = near.filter(~(SAME_CONVERSATION & (prompt == prompt.shift())).fill_null(False))
     rises = SAME_CONVERSATION & (_INPUT.shift() < _INPUT)
-    rose_to_it = pl.all_horizontal(rises.shift(back) for back in range(_FEWEST_RISING))
+    # Without a session, only a prompt with room for the last answer shows a conversation.
+    goes_on = rises & (pl.col("session_id").is_not_null() | (pl.col("before") <= _INPUT))
+    rose_to_it = pl.all_horizontal(rises, *map(goes_on.shift, range(1, _FEWEST_RISING)))
     runs = near.with_columns(
         rose_to_it=rose_to_it.fill_null(False), run=pl.struct("conversation", "is_at").rle_id()
     ).filter("is_at")

@@ -12,7 +12,7 @@ import polars as pl
 
 from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.base.files import as_text
-from substrate_pipeline.logs.files.csv_export import _DELIMITERS, _records
+from substrate_pipeline.logs.files.csv_export import DELIMITERS, csv_records
 from substrate_pipeline.logs.files.json_lines import MAX_LINE_BYTES
 from substrate_pipeline.logs.files.rows import ROWS_AT_ONCE
 from substrate_pipeline.tabular.records import with_objects_opened
@@ -52,10 +52,10 @@ def _header(content: bytes) -> _Header:
     """Find the first row that fills most columns, since a title may come before it."""
     opening = list(enumerate(io.StringIO(content[:_OPENING_BYTES].decode(errors="replace")), 1))
     found = []
-    for delimiter in _DELIMITERS:
+    for delimiter in DELIMITERS:
         rows = [
             (line, [cell.strip() for cell in cells])
-            for line, cells in islice(_records(iter(opening), delimiter), _OPENING_ROWS)
+            for line, cells in islice(csv_records(iter(opening), delimiter), _OPENING_ROWS)
             if isinstance(cells, list) and any(cells) and not cells[0].startswith("sep=")
         ]
         widths = Counter(len(cells) for _, cells in rows)
@@ -105,7 +105,7 @@ def _within_cells(frame: pl.DataFrame, mark: str) -> pl.Series:
 
 def _any_rows(content: bytes, header: _Header, rejects: list[tuple[int, str]]) -> _Rows:
     numbered = islice(enumerate(io.StringIO(as_text(content, None)), 1), header.line - 1, None)
-    records, width = islice(_records(numbered, header.delimiter), 1, None), len(header.names)
+    records, width = islice(csv_records(numbered, header.delimiter), 1, None), len(header.names)
     named = max(number for number, name in enumerate(header.names, 1) if name)
     schema = dict.fromkeys(map(str, range(width)), pl.String)
     frames, lines = [pl.DataFrame(schema=schema)], []

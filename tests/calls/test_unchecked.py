@@ -22,19 +22,19 @@ RENAMED = {"llm": {"why": "stop", "tok_in": 5, "tok_out": 2}}
 EVENT = {"level": "info", "msg": "saved"}
 
 
-def test_a_log_with_no_finish_reasons_gets_one_finding_and_its_totals(log):
+def test_a_log_with_no_finish_reasons_gets_its_totals_and_no_finding(log):
     result = verify_logs(log.write(SILENT))
-    assert (result["finding_counts"], result["input_tokens"]) == ({"nothing_checked": 1}, 90)
+    assert (result["finding_counts"], result["input_tokens"]) == ({}, 90)
 
 
-def test_one_row_of_a_providers_counts_gets_one_finding_too(log):
+def test_one_row_of_a_providers_counts_gets_no_finding_either(log):
     row = {"usageMetadata": {"promptTokenCount": 10, "candidatesTokenCount": 3}}
-    assert verify_logs(log.write([row]))["finding_counts"] == {"nothing_checked": 1}
+    assert verify_logs(log.write([row]))["finding_counts"] == {}
 
 
-def test_a_log_of_failures_is_told_apart_from_one_with_no_reasons(log):
+def test_a_log_of_nothing_but_failures_is_an_error(log):
     (finding,) = verify_logs(log.write([{"model": "m", "error": "Timed out"}]))["findings"]
-    assert finding["message"] == "every call failed, so no contract was checked"
+    assert (finding["rule"], finding["severity"]) == ("calls_failed", "error")
 
 
 def test_a_text_log_with_no_pairs_is_refused(log):
@@ -44,7 +44,8 @@ def test_a_text_log_with_no_pairs_is_refused(log):
 
 def test_an_input_count_that_was_not_found_is_not_shown_as_zero(log, substrate):
     path = log.write([{"model": "m", "tokens": {"read": 20, "output": 5}}])
-    assert "input not logged, 5 out" in substrate("verify", path).stdout
+    assert "Tokens      5 out\n" in substrate("verify", path).stdout
+    assert verify_logs(path)["input_tokens"] is None
 
 
 def test_a_refusal_takes_no_row_of_values_for_the_headings(log):
@@ -67,7 +68,7 @@ def test_where_other_calls_have_a_reason_each_without_one_is_a_finding(log):
     result = verify_logs(
         log.write([FLAT, *(FLAT | row | {"finish_reason": None} for row in SILENT)])
     )
-    assert result["finding_counts"] == {"missing_finish_reason": 30, "nothing_checked": 1}
+    assert result["finding_counts"] == {"missing_finish_reason": 30}
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def test_a_ledger_quotes_no_secret_of_the_digest(substrate, tmp_path):
 
 def test_text_from_a_log_cannot_steer_the_terminal(substrate, tmp_path):
     append(tmp_path / "app.jsonl", call("\x1b[2J", finish_reason="\x1b]0;x\x07"))
-    printed = substrate("verify", "app.jsonl").stdout
+    printed = substrate("verify", "app.jsonl", "--verbose").stdout
     assert "\\x1b[2J" in printed
     assert "\x1b" not in printed
 

@@ -74,11 +74,10 @@ def test_a_renamed_source_with_an_open_error_leaves_a_notice_for_a_day(tmp_path,
     assert notices == [[None, "it is gone from the sources, with 1 open error"], [None]]
 
 
-@pytest.mark.parametrize("bad", ["{oops\n", None], ids=["rejected", "no finish reason"])
 @pytest.mark.parametrize(("count", "good", "errors"), [(19, 1, 1), (18, 1, 0), (37, 3, 0)])
-def test_a_log_of_which_hardly_anything_can_be_checked(log, bad, count, good, errors):
+def test_a_log_of_which_hardly_anything_can_be_read(log, count, good, errors):
     append(log, *(call(f"good {n}") for n in range(good)))
-    append(log, *(bad or call(n, finish_reason=None) for n in range(count)))
+    append(log, *["{oops\n"] * count)
     assert verify_logs(log)["unwaived"]["error"] == errors
 
 

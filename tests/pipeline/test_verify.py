@@ -39,7 +39,7 @@ def test_every_line_is_shown_and_a_bad_one_is_placed(verify):
 
 
 def test_the_report_says_what_it_could_not_check(verify):
-    text = verify([{"finish_reason": "stop"}] * 38, "--chain", CHAIN).stdout
+    text = verify([{"finish_reason": "stop"}] * 38, "--chain", CHAIN, "--verbose").stdout
     assert "38/38 passed: a true rate of at least 93.35%" in text
     assert "38 calls with no provider named" in text
     assert "not checked, for lack of fields: over_budget, usage_inconsistent" in text
@@ -54,7 +54,7 @@ def test_the_sample_log_has_its_models_checked(substrate):
     assert "wrong_model not checked" not in ran.stdout
 
 
-@pytest.mark.parametrize("content", [b"", [{"model": "m", "prompt_tokens": 5}]])
+@pytest.mark.parametrize("content", [b"", [{"model": "gpt-4o", "latency_ms": 5}]])
 def test_checking_nothing_is_an_error(verify, content):
     ran = verify(content, "--json", "--strict")
     assert (ran.returncode, ran.json["finding_counts"]["nothing_checked"]) == (1, 1)

@@ -10,7 +10,9 @@ from jinja2.visitor import NodeTransformer
 from substrate_pipeline.pipeline.compare import compare
 from substrate_pipeline.reports import html
 from tests.reports.overviews import DATA, named, varied
+from tests.support.logs import after, append, call, log_project
 from tests.support.repositories import write
+from tests.support.steps import run_steps
 
 
 class Probes(jinja2.BaseLoader, NodeTransformer):
@@ -98,6 +100,8 @@ def test_every_branch_renders_and_every_attribute_exists(
     monkeypatch.setattr(html, "templates", lambda: environment)
     overviews = [sample, second_run, ragged, unaudited, invoices, with_rare_cases(sample)]
     overviews.append(varied(sample, scanned_at=sample.stale_at))
+    append(tmp_path / "logs/app.jsonl", *(call(n, after(minutes=10 * n)) for n in range(30)))
+    overviews.append(run_steps(log_project(tmp_path), after(hours=6)))
     unset = dict.fromkeys(("profile", "source", "waivers", "config"))
     pairs = [("plans/v2", "plans/v3"), ("invoices/v1", "invoices/v2"), ("invoices/v1",) * 2]
     same, emptied = "id,x\n1,a", "id,x\n1,"

@@ -143,7 +143,9 @@ def test_its_healthy_look_alike_gives_none(all_cases, name):
 
 def test_a_log_without_the_evidence_is_not_checked(verified):
     checks = verified([flat(None, 0)])["checks"]
-    assert FAULTS.keys() == {name for name, rule in all_rules().items() if rule.lane == "symptoms"}
+    tested_apart = {"calls_failed", "context_growth", "empty_answer", "prompt_truncated"}
+    symptoms = {name for name, rule in all_rules().items() if rule.lane == "symptoms"}
+    assert FAULTS.keys() == symptoms - tested_apart
     assert {checks[rule]["checked"] for rule in FAULTS} == {0}
 
 

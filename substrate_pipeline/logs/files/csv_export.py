@@ -17,7 +17,7 @@ from substrate_pipeline.logs.paths import Row
 from substrate_pipeline.logs.recognition import Binding, Recogniser
 from substrate_pipeline.logs.usage import COUNTS
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 20
 _TOTALS = re.compile(r"(?i)((grand |sub)?totals?|sum|average|mean):?( [-\d.,' ]+)?")
 _UNIT = re.compile(r"(?i)-?|```|\(\w+\)|\[\w+\]|[$€£%]|ms|sec|usd|tokens")
@@ -56,7 +56,7 @@ def _under_the_header(
     lines = enumerate(_bounded_lines(text), 1)
     opening = list(islice(lines, _LINES_BEFORE_HEADER))
     header_line, delimiter, names = _header(opening, recogniser)
-    return header_line, names, _records(chain(opening[header_line:], lines), delimiter)
+    return header_line, names, csv_records(chain(opening[header_line:], lines), delimiter)
 
 
 def _as_object(row: Row, headings: DottedHeadings, recogniser: Recogniser) -> Row:
@@ -76,7 +76,7 @@ def _bounded_lines(text: TextIO) -> Iterator[str]:
         yield line
 
 
-def _records(lines: Iterator[_Line], delimiter: str) -> Iterator[_Record]:
+def csv_records(lines: Iterator[_Line], delimiter: str) -> Iterator[_Record]:
     """Each record with its first line. A quote that is never closed costs only its own line."""
     taken: list[_Line] = []
 
@@ -141,7 +141,7 @@ def _header(opening: list[_Line], recogniser: Recogniser) -> tuple[int, str, lis
     """The line that names the most fields of a call, since a title may come before it."""
     most, header = -1, (0, ",", list[str]())
     for number, text in opening:
-        delimiter = max(_DELIMITERS, key=text.count)
+        delimiter = max(DELIMITERS, key=text.count)
         cells = _cells(iter([text]), delimiter)
         names = [] if isinstance(cells, csv.Error) else [name.strip() for name in cells]
         known = len(DottedHeadings(names, recogniser).binding.paths)

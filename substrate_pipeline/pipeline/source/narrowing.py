@@ -50,7 +50,8 @@ def narrow(place: MemoryPartition, window: Window) -> None:
     is_inside = (start >= window.since if window.since else start.is_not_null()) & (
         start < window.until if window.until else True
     )
-    totals, times = [], []
+    totals = []
+    times: list[datetime] = []
     for day in place.parts(CallFixtures):
         calls = place.read(CallFixtures, [day])
         times += filter(None, calls.select(start.min(), last=start.max()).row(0))

@@ -56,7 +56,7 @@ def undocumented(model, **fields):
 
 
 def test_a_shared_remedy_is_shown_once_after_the_findings(verified):
-    lines = verified(undocumented("a\u2028b"), undocumented("a\u2028b"))
+    lines = verified(undocumented("a\u2028b"), undocumented("a\u2028b"), verbose=True)
     assert lines[lines.index("error undocumented_finish_reason: 2") + 1 : -2] == [
         "  [c1] The brief.",
         "  [c1] The brief.",
@@ -74,13 +74,13 @@ def test_only_the_first_remedies_are_shown_unless_verbose(verified, verbose, sho
 
 
 def test_a_waived_finding_needs_no_remedy(verified):
-    lines = verified(undocumented("a", waived=True))
+    lines = verified(undocumented("a", waived=True), verbose=True)
     assert "  [c1] The brief. (waived)" in lines
     assert "  [[contracts]]" not in lines
 
 
 def test_a_finding_with_no_remedy_keeps_its_whole_message(verified):
-    assert "  [c1] The whole message." in verified(undocumented("a", remedy=None))
+    assert "  [c1] The whole message." in verified(undocumented("a", remedy=None), verbose=True)
 
 
 def test_stale_waivers_come_before_the_totals(verified):

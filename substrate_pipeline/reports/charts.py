@@ -151,4 +151,7 @@ def _compact(count: float) -> str:
 
 
 def _amount(usd: float) -> str:
+    if 0 < usd < 0.01:
+        # In dollars, it would be too wide for the axis.
+        return f"{usd * 100:.2g}¢"
     return f"${_compact(usd)}" if usd >= 1 or not usd else dollars(usd)

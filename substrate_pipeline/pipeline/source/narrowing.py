@@ -50,7 +50,7 @@ def narrow(place: MemoryPartition, window: Window) -> None:
     is_inside = (start >= window.since if window.since else start.is_not_null()) & (
         start < window.until if window.until else True
     )
-    totals = []
+    totals: list[pl.DataFrame] = []
     times: list[datetime] = []
     for day in place.parts(CallFixtures):
         calls = place.read(CallFixtures, [day])

@@ -14,6 +14,7 @@ from substrate_pipeline.chain import verdicts
 from substrate_pipeline.chain.verdict_table import ChainVerdicts
 from substrate_pipeline.pipeline.source.decisions import CHAIN_FINDINGS, Decisions
 from substrate_pipeline.pipeline.steps import need
+from substrate_pipeline.results.calls import DecisionTotals
 from substrate_pipeline.store.memory import MemoryPartition
 from substrate_pipeline.store.products import WHOLE
 
@@ -50,7 +51,7 @@ def narrow(place: MemoryPartition, window: Window) -> None:
     is_inside = (start >= window.since if window.since else start.is_not_null()) & (
         start < window.until if window.until else True
     )
-    totals: list[pl.DataFrame] = []
+    totals: list[DecisionTotals] = []
     times: list[datetime] = []
     for day in place.parts(CallFixtures):
         calls = place.read(CallFixtures, [day])

@@ -137,3 +137,17 @@ def test_a_pipe_is_read(substrate, tmp_path):
 def test_a_markdown_fence_and_full_width_digits_change_nothing(log, name, text):
     calls, file = log.read(f"```{name[2:]}\n{text}\n```\n".encode(), name)
     assert (calls["input_tokens"].to_list(), calls["day"].item().day, file.rejects) == ([12], 6, [])
+
+
+def test_marks_and_brackets_of_other_scripts_belong_to_a_name_or_a_status(log):
+    rows = [f"gpt-4o,{90 + n * 7 % 11},{9 + n % 4},पूर्ण\n" for n in range(12)] + [
+        "gpt-4o,,,error\n"
+    ] * 2
+    header = "model,Input \uff08tokens\uff09,Output \uff08tokens\uff09,status word\n"
+    calls = log.calls((header + "".join(rows)).encode(), "a.csv")
+    assert (calls["input_tokens"][0], calls["error"].count()) == (90, 2)
+
+
+def test_a_no_break_space_may_part_a_date_from_its_time(log):
+    line = "2026-03-02\u00a009:04:42 INFO model=gpt-4o prompt_tokens=5 completion_tokens=2\n"
+    assert log.calls(line.encode(), "a.log")["started_at"].item().minute == 4

@@ -48,3 +48,8 @@ def test_a_change_is_marked_on_its_day_once():
 def test_one_call_from_a_wrong_clock_does_not_stretch_the_axis():
     laid_out = day_charts(days_of({"1970-01-01": {"stop": 1}, "2026-03-01": {"stop": 9}}))
     assert [label for _, label in laid_out.days] == ["1 Jan", "1 Mar"]
+
+
+def test_a_cost_under_a_cent_is_labelled_in_cents():
+    charts = day_charts(days_of({"2026-03-01": {"stop": 1}}, cost_usd=0.0019)).charts
+    assert [label for _, label in charts[-1].levels] == ["$0", "0.1¢", "0.2¢"]

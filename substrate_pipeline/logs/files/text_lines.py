@@ -31,7 +31,7 @@ _FRAMING = ("event:", "id:", ": ", "[DONE]", "```")
 _KUBERNETES = re.compile(r"(\d{4}-\d\d-\d\dT\S+) (stdout|stderr) ([FP]) ?")
 _JSON_OPENING = re.compile(r'\{\s*(?:["}]|$)|\[\s*(?:[{\]]|$)')
 _TIME = re.compile(
-    r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[-+]\d\d:?\d\d(?![\d:]))?"
+    r"\d{4}[-/]\d\d[-/]\d\d[T\s]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[-+]\d\d:?\d\d(?![\d:]))?"
 )
 _LOGGER_PREFIX = re.compile(
     r"(?i)\W{0,2}(\d{4}[-/]\d\d[-/]\d\d|(\w{3} +\d+ )?\d\d:\d\d:\d\d|(debug|info|warn|error))"

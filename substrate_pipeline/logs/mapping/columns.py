@@ -19,7 +19,10 @@ Texts = dict[int, str]
 MOST_COLUMNS = 500
 _LARGEST = 10**19
 _VALUES_TESTED = 300
-_NAME = re.compile(r"(?=.{1,48}$)(?!.*\d{5})@?[\w.$#%()/\[\]-]+(?: [\w.$#%()/\[\]-]+){0,3}")
+IN_A_WORD = r"\w\xa1-\U0010ffff"
+"""For a pattern's brackets. It has other scripts' marks and brackets, which are no letters."""
+_PART_OF_A_NAME = rf"[{IN_A_WORD}.$#%()/\[\]-]+"
+_NAME = re.compile(rf"(?=.{{1,48}}$)(?!.*\d{{5}})@?{_PART_OF_A_NAME}(?: {_PART_OF_A_NAME}){{0,3}}")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 _FUSED = re.compile(r"(?<=\w\w)(?=(?:tokens?|toks?)$)|(?<=^tokens)(?=\w)")
 # In `Input (w/o Cache Write)` and `uncached_input`, the cache is what the count is not.

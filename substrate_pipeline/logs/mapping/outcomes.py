@@ -10,7 +10,7 @@ from collections.abc import Collection
 from substrate_pipeline.calls.contracts import contracts
 from substrate_pipeline.calls.fields import FAILED_HTTP_STATUS, FAILED_STATUS, WORDS_OF_FAILURE
 from substrate_pipeline.calls.values import ERROR, SPELLINGS
-from substrate_pipeline.logs.mapping.columns import Column, Table, vocabulary
+from substrate_pipeline.logs.mapping.columns import IN_A_WORD, Column, Table, vocabulary
 
 FAILURE = vocabulary("error errors err exception exc failure failed fail")
 STATUS = vocabulary("status state outcome http")
@@ -28,7 +28,7 @@ _HTTP_STATUS = re.compile(r"(?:[1-5]\d\d|0)(?:\.0)?")
 _LOG_LEVELS = vocabulary("debug info warn warning")
 _SHARED_WITH_CALLS = 3
 _MOST_STATUSES = 12
-_A_STATUS = re.compile(r"(?=.{1,30}$)[\w.-]+(?:,? \w+){0,2}")
+_A_STATUS = re.compile(rf"(?=.{{1,30}}$)[{IN_A_WORD}.-]+(?:,? [{IN_A_WORD}]+){{0,2}}")
 
 
 def find_outcomes(table: Table) -> None:

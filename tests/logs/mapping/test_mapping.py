@@ -61,7 +61,7 @@ def test_it_says_what_it_inferred_what_it_left_and_what_is_not_logged(log, subst
     printed = substrate("verify", path).stdout
     assert "input tokens ← tok_in, model ← engine, output tokens ← tok_out, time ← t\n" in printed
     assert "Unused      judge_tokens_avg\n" in printed
-    assert "7; failures not logged\n" in printed
+    assert "Unknown     failures, " in printed
 
 
 def test_what_is_unknown_is_null(log):

@@ -40,7 +40,8 @@ def test_every_line_is_shown_and_a_bad_one_is_placed(verify):
 
 def test_the_report_says_what_it_could_not_check(verify):
     text = verify([{"finish_reason": "stop"}] * 38, "--chain", CHAIN, "--verbose").stdout
-    assert "38/38 passed: a true rate of at least 93.35%" in text
+    assert "38/38 passed" in text
+    assert "a true rate of at least 93.35%" in text
     assert "38 calls with no provider named" in text
     assert "not checked, for lack of fields: over_budget, usage_inconsistent" in text
     assert "too few calls" in text

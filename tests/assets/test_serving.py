@@ -110,7 +110,7 @@ def test_the_graph_shows_a_red_lane_and_one_plan_is_run_again_from_the_browser(
             page = tab.page
             page.set_default_timeout(120_000)
             page.goto(f"{url}/asset-groups")
-            page.get_by_text("12 assets").wait_for()
+            page.get_by_text("14 assets").wait_for()
             page.keyboard.press("Alt+e")
             for lane in ("source", "plan"):
                 for asset, colour in ((f"{lane}_history", "green"), (f"{lane}_status", "red")):

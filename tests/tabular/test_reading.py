@@ -41,7 +41,7 @@ def test_one_table_is_equal_in_every_format(tmp_path, ending):
         'id\tnote\ttotal\na\tx, y\t1,234.50\nb\t"two\nlines"\t5\nc\t\t.25\n',
         ',id,note,total\n0,a,"x, y",1234.5\n1,b,"two\nlines",5.0\n2,c,,0.25\n',
         'id, note, total,\na, "x, y", 1234.5,\nid,note,total,\nb, "two\nlines", 5\nc, , 0.25,',
-        gzip.compress(CSV.encode()),
+        gzip.compress(CSV.encode(), mtime=0),
     ],
 )
 def test_a_csv_as_it_is_really_saved(tmp_path, content):

@@ -87,7 +87,7 @@ def replay(
     from substrate_pipeline.config import find_config, load_config
     from substrate_pipeline.findings.baseline import WaiverFiles
     from substrate_pipeline.pipeline.replay import replay as replay_command
-    from substrate_pipeline.replay.running import Command
+    from substrate_pipeline.replay.runs import Command
     from substrate_pipeline.reports.text.replay import replay_lines
 
     settings = load_config(find_config(config))

@@ -80,6 +80,11 @@ def _beside(name: str | None, file_name: str) -> str | None:
     return name and name.replace("{stem}", PurePosixPath(file_name).stem)
 
 
+def matches_field(patterns: tuple[str, ...], name: str) -> bool:
+    """Return whether a profile's paths take in a table's field, with or without a leading `[].`."""
+    return any(matches(patterns, it, or_inside=True) for it in (name, f"[].{name}"))
+
+
 def matches(patterns: tuple[str, ...], path: str, *, or_inside: bool = False) -> bool:
     """Return whether a pattern names this path, or with `or_inside` anything that holds it."""
     return bool(patterns) and _compiled(patterns, or_inside).fullmatch(path) is not None

@@ -14,6 +14,9 @@ from substrate_pipeline.results.comparison import Measure, PairTally, TableChang
 Texts = dict[str, tuple[str, str | InputError]]
 """For each of a profile's file names, a path and what was read there."""
 
+ALL_UNREAD = "all of it (unreadable)"
+"""What was not checked in a pair of which one file cannot be read."""
+
 
 @dataclass(frozen=True, slots=True)
 class Compared:

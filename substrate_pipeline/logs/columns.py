@@ -14,7 +14,7 @@ import polars as pl
 from substrate_pipeline.calls.fields import logged_field
 from substrate_pipeline.calls.values import INSTANT, Kind, with_a_decimal_point
 from substrate_pipeline.logs.json_values import TRACEBACK, as_text
-from substrate_pipeline.logs.paths import SCALARS, Path, Row, spelt
+from substrate_pipeline.logs.paths import SCALARS, TEXT_OR_NULL, Path, Row, spelt
 
 Column = Sequence[str | float | None]
 """One field of each row. A number stands for its own text."""
@@ -25,7 +25,6 @@ NUMBERS = PLACE | {"log": pl.UInt32, "rank": pl.Int64}
 """The columns that are no fields."""
 _END = "\0"
 _GIVEN = SCALARS - {NoneType}
-_TEXT = frozenset((str, NoneType))
 
 
 class Values(NamedTuple):
@@ -83,7 +82,7 @@ def _given(at: Values, kind: Kind, decimal_comma: bool) -> Column:
         return values
     if decimal_comma and (kind.dtype.is_numeric() or kind.dtype == INSTANT):
         values = [with_a_decimal_point(it) if type(it) is str else it for it in values]
-    if not (at.types <= _TEXT and _are_plain(at.few or values, kind.longest)):
+    if not (at.types <= TEXT_OR_NULL and _are_plain(at.few or values, kind.longest)):
         values = [as_text(it, kind.longest) if type(it) in _GIVEN else None for it in values]
     elif at.few and blanks.isdisjoint(at.few):
         return values

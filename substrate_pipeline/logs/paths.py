@@ -9,6 +9,7 @@ Path = tuple[str | int, ...]
 Leaves = dict[Path, Any]
 Row = dict[str, Any]
 SCALARS = frozenset((str, int, float, bool, NoneType))
+TEXT_OR_NULL = frozenset((str, NoneType))
 DEEPEST_WRAPPER = 4
 MOST_KEYS = 256
 """An object that holds more objects than this, and nothing else, is searched as a list is."""

@@ -7,21 +7,19 @@ have objects and lists, and the few values that a format tests.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter, itemgetter, length_hint
-from types import NoneType
 from typing import Any, TypeVar
 
 import msgspec
 
 from substrate_pipeline.logs.json_values import as_text
 from substrate_pipeline.logs.layout import Node, attribute_of
-from substrate_pipeline.logs.paths import SCALARS, Path
+from substrate_pipeline.logs.paths import SCALARS, TEXT_OR_NULL, Path
 from substrate_pipeline.logs.recognition import Recogniser
 
 T = TypeVar("T")
 _Places = list[tuple[Path, Node]]
 _KINDS = dict.fromkeys(SCALARS, "value") | {list: "list", msgspec.UnsetType: "absent"}
 """Any other type is that of an object."""
-_TEXT = frozenset((str, NoneType))
 
 
 class Group:
@@ -99,7 +97,7 @@ def _marks(group: Group, path: Path, node: Node, recogniser: Recogniser) -> Iter
             yield [type(it) is list and SCALARS.issuperset(map(type, it)) for it in group.at(path)]
     if node.kinds & SCALARS and recogniser.is_tested(path):
         values = group.at(path)
-        if not node.kinds <= _TEXT:
+        if not node.kinds <= TEXT_OR_NULL:
             values = [as_text(it) if type(it) in SCALARS else None for it in values]
         fits = {text: recogniser.fits(as_text(text)) for text in set(values)}
         if len(set(fits.values())) > 1:

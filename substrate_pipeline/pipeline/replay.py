@@ -16,7 +16,8 @@ from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.replay.exploring import unmet_scenarios
 from substrate_pipeline.replay.judging import judge_runs
 from substrate_pipeline.replay.result import result_fields
-from substrate_pipeline.replay.running import Command, run_all
+from substrate_pipeline.replay.running import run_all
+from substrate_pipeline.replay.runs import Command
 from substrate_pipeline.replay.scenarios import (
     ReplayScenarios,
     Scenario,

@@ -11,7 +11,7 @@ from substrate_pipeline.comparing.causes import with_causes
 from substrate_pipeline.comparing.files import file_missing
 from substrate_pipeline.comparing.generic import Generic
 from substrate_pipeline.comparing.noise import beyond_noise
-from substrate_pipeline.comparing.profile import Compared, Comparer, Texts
+from substrate_pipeline.comparing.profile import ALL_UNREAD, Compared, Comparer, Texts
 from substrate_pipeline.comparing.support import parse_source
 from substrate_pipeline.comparing.tables import TableComparer, TableProfile, runs_by_profile
 from substrate_pipeline.comparing.trees import Target, Tree, open_target
@@ -27,8 +27,6 @@ from substrate_pipeline.plans.discovery import (
 )
 from substrate_pipeline.plans.profile import PLANEXE
 from substrate_pipeline.plans.text.formatting import listed
-
-_UNREAD = "all of it (unreadable)"
 
 
 @dataclass
@@ -143,7 +141,7 @@ class _Pairing:
         except InputError as error:
             if self._is_alone:
                 raise
-            return Compared(TableProfile.name, [unreadable(error, item.name)], [_UNREAD])
+            return Compared(TableProfile.name, [unreadable(error, item.name)], [ALL_UNREAD])
         if compared and self._source:
             compared.not_checked.append("values against their source (this is a table)")
         return compared
@@ -173,7 +171,7 @@ class _Pairing:
                 batch.unpaired += [(item.name, finding) for finding in findings]
                 continue
             if errors:
-                compared = Compared(profile.name, findings, [_UNREAD])
+                compared = Compared(profile.name, findings, [ALL_UNREAD])
             elif versions[2:]:
                 compared = beyond_noise(profile, versions[0], versions[1], versions[2:])
             else:

@@ -5,8 +5,6 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from dataclasses import dataclass
-from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from typing import IO
 
@@ -16,8 +14,8 @@ from substrate_pipeline.base.process_groups import ProcessGroup
 from substrate_pipeline.replay.environment import overrides
 from substrate_pipeline.replay.runs import (
     HOW_TO_POINT,
-    TIMEOUT_SECONDS,
     TOO_MANY_CALLS,
+    Command,
     Run,
     too_slow,
 )
@@ -26,17 +24,6 @@ from substrate_pipeline.replay.script import Script
 from substrate_pipeline.replay.stand_in import StandIn
 
 _STDERR_BYTES, _STDERR_LINES, _LONGEST_LINE = 16_384, 8, 300
-
-
-@dataclass(frozen=True)
-class Command:
-    """A program that makes one request through the user's code, and how it is to be run."""
-
-    words: tuple[str, ...]
-    folder: Path | None = None
-    timeout_seconds: float = TIMEOUT_SECONDS
-    answer: str | None = None
-    jobs: int | None = None
 
 
 def run_all(command: Command, scenarios: Sequence[Scenario]) -> list[Run]:

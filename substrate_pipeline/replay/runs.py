@@ -1,6 +1,7 @@
 """What is known of one run of the user's code on one scenario."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from substrate_pipeline.replay.scenarios import Scenario
 from substrate_pipeline.replay.script import MOST_CALLS, Call
@@ -12,6 +13,17 @@ HOW_TO_POINT = (
     "ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL, or give it SUBSTRATE_BASE_URL."
 )
 _CALLS_TOLD = 8
+
+
+@dataclass(frozen=True)
+class Command:
+    """A program that makes one request through the user's code, and how it is to be run."""
+
+    words: tuple[str, ...]
+    folder: Path | None = None
+    timeout_seconds: float = TIMEOUT_SECONDS
+    answer: str | None = None
+    jobs: int | None = None
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ import polars as pl
 
 from substrate_pipeline.comparing.chance import FALSE_ALARM_RATE, threshold
 from substrate_pipeline.comparing.document import ROOT
-from substrate_pipeline.comparing.layout import Layout, matches
+from substrate_pipeline.comparing.layout import Layout, matches_field
 from substrate_pipeline.comparing.profile import Compared
 from substrate_pipeline.comparing.rules import PATH_CHANGED, REQUIRED_LOST
 from substrate_pipeline.comparing.tables import TableProfile
 from substrate_pipeline.findings.finding import Finding
 from substrate_pipeline.findings.unreadable import NOTHING_CHECKED
+from substrate_pipeline.plans.text.formatting import listed
 from substrate_pipeline.results.comparison import (
     KINDS,
     FieldChange,
@@ -194,9 +195,7 @@ class _Comparison:
         )
 
     def _is_required(self, name: str) -> bool:
-        return any(
-            matches(self._layout.required, it, or_inside=True) for it in (name, f"[].{name}")
-        )
+        return matches_field(self._layout.required, name)
 
     def _lost_together(self) -> dict[tuple[str, str], str]:
         """Return one cause for the fields and patterns that show where whole answers failed."""
@@ -299,5 +298,4 @@ def _are_alike(one: pl.Series, other: pl.Series) -> bool:
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
-    return ", ".join(f"`{name}`" for name in names[:_NAMES_SHOWN]) + more
+    return listed(names, _NAMES_SHOWN)

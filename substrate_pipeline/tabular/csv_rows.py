@@ -13,7 +13,7 @@ import polars as pl
 from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.base.files import as_text
 from substrate_pipeline.logs.files.csv_export import DELIMITERS, csv_records
-from substrate_pipeline.logs.files.json_lines import MAX_LINE_BYTES
+from substrate_pipeline.logs.files.json_lines import MAX_LINE_BYTES, with_unix_newlines
 from substrate_pipeline.logs.files.rows import ROWS_AT_ONCE
 from substrate_pipeline.tabular.records import with_objects_opened
 from substrate_pipeline.tabular.table import Column, Table, row_numbers, spread
@@ -33,9 +33,7 @@ class _Header(NamedTuple):
 def read_csv(stream: BinaryIO, file: str) -> Table:
     """Read a CSV file. A row with another number of cells than its header is rejected."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    content = stream.read().removeprefix(codecs.BOM_UTF8)
-    if b"\r" in content:
-        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    content = with_unix_newlines(stream.read().removeprefix(codecs.BOM_UTF8))
     header, rejects = _header(content), list[tuple[int, str]]()
     cells, lines = _regular_rows(content, header) or _any_rows(content, header, rejects)
     if not (is_a_row := _is_a_row(cells, header.names)).all():

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.base.masking import masked
-from substrate_pipeline.comparing.layout import Layout, matches
+from substrate_pipeline.comparing.layout import Layout, matches_field
 from substrate_pipeline.comparing.trees import Target
 from substrate_pipeline.logs.files.kinds import kind_of
 from substrate_pipeline.logs.files.opening import head_of, open_log
@@ -37,7 +37,7 @@ def read_table(target: Target, layout: Layout | None = None) -> Table:
     table.columns = {
         masked(name) or '""': column
         for name, column in table.columns.items()
-        if not any(matches(ignore, it, or_inside=True) for it in (name, f"[].{name}"))
+        if not matches_field(ignore, name)
     }
     return table
 

@@ -64,16 +64,16 @@ def blocks(stream: BinaryIO, position: Position) -> Iterator[bytes]:
             piece = block
             while piece and not piece.endswith(b"\n"):
                 position.advance(piece := stream.readline(BLOCK_BYTES))
-            yield _unix(block[:end]) + f"{TOO_LONG} {position.offset}\n".encode()
+            yield with_unix_newlines(block[:end]) + f"{TOO_LONG} {position.offset}\n".encode()
         elif block.endswith(b"\n"):
             position.advance(block)
-            yield _unix(block)
+            yield with_unix_newlines(block)
         else:
             position.advance(block[:end])
             if end:
-                yield _unix(block[:end])
+                yield with_unix_newlines(block[:end])
             if block[end:].strip(b"\0"):
-                yield _unix(block[end:]).removesuffix(b"\n")
+                yield with_unix_newlines(block[end:]).removesuffix(b"\n")
             return
 
 
@@ -113,5 +113,6 @@ def objects_in(block: Block) -> tuple[Rows, dict[int, bytes]]:
     return rows, {n: line for n, line, it in zip(numbers, lines, is_row, strict=True) if not it}
 
 
-def _unix(block: bytes) -> bytes:
+def with_unix_newlines(block: bytes) -> bytes:
+    """Return a text in which every line ends with a line feed alone."""
     return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block

@@ -20,7 +20,7 @@ from substrate_pipeline.comparing.chance import FALSE_ALARM_RATE, PairedCounts
 from substrate_pipeline.comparing.document import ROOT
 from substrate_pipeline.comparing.files import MISSING, File, VersionFiles
 from substrate_pipeline.comparing.layout import Layout
-from substrate_pipeline.comparing.profile import Compared
+from substrate_pipeline.comparing.profile import ALL_UNREAD, Compared
 from substrate_pipeline.comparing.tables import TableProfile, runs_by_profile
 from substrate_pipeline.comparing.trees import Target
 from substrate_pipeline.findings.finding import Finding
@@ -133,9 +133,7 @@ def table_files(
             options = Options(layout=layout, is_private=True)
             return compare_tables(read(old), read(new), noise, truth, options)
         except InputError as error:
-            return Compared(
-                TableProfile.name, [unreadable(error, plan)], ["all of it (unreadable)"]
-            )
+            return Compared(TableProfile.name, [unreadable(error, plan)], [ALL_UNREAD])
 
     files: dict[str, list[File]] = {}
     readable: list[tuple[str, Target, StoredTable]] = []

@@ -1,8 +1,6 @@
 """The steps `replay_scenarios` and `replay_verdicts`: what production met, and the code's runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, get_args
 
 import pandera.polars as pa
@@ -27,6 +25,7 @@ from substrate_pipeline.replay.collecting import PATHS, daily_paths, scenarios_i
 from substrate_pipeline.replay.judging import Replayed, judge_runs
 from substrate_pipeline.replay.result import verdict_of
 from substrate_pipeline.replay.rules import SCENARIO_ID
+from substrate_pipeline.replay.runs import Command
 from substrate_pipeline.replay.scenarios import ReplayScenarios, as_rows, from_rows
 from substrate_pipeline.results.replay import ScenarioVerdict
 from substrate_pipeline.store.products import Readable, Saved, WorkTable
@@ -68,14 +67,6 @@ class SharedRequests(Saved):
     sharing: dict[str, bool]
 
 
-@dataclass(frozen=True)
-class _Command:
-    words: tuple[str, ...]
-    folder: Path | None
-    timeout_seconds: float
-    answer: str | None
-
-
 def _collect(io: StepIO, settings: DecisionSettings) -> None:
     days, last = need(io, Reading).days, io.load(SharedRequests)
     stored = LinkedDays(io, days, settings, last.sharing if last else None)
@@ -89,7 +80,7 @@ def _collect(io: StepIO, settings: DecisionSettings) -> None:
     io.save(SharedRequests(sharing=stored.sharing))
 
 
-def _replay(io: StepIO, command: _Command | None) -> None:
+def _replay(io: StepIO, command: Command | None) -> None:
     replayed = Replayed([], Findings.of(), {})
     try:
         replayed = _replayed(io, command) if command else replayed
@@ -114,22 +105,22 @@ def _replay(io: StepIO, command: _Command | None) -> None:
     io.publish(REPLAY_FINDINGS, replayed.findings)
 
 
-def _replayed(io: StepIO, command: _Command) -> Replayed:
+def _replayed(io: StepIO, command: Command) -> Replayed:
     # Only a source with a command needs the server.
-    from substrate_pipeline.replay.running import Command, run_all
+    from substrate_pipeline.replay.running import run_all
 
     if not (scenarios := from_rows(io.read(ReplayScenarios))):
         raise InputError("no call is stored, so there is no scenario")
     chain = stored_chain(io) if need(io, ChainFile).file else None
-    return judge_runs(run_all(Command(**vars(command)), scenarios), chain, scenarios)
+    return judge_runs(run_all(command, scenarios), chain, scenarios)
 
 
-def _command_of(subject: Subject) -> _Command | None:
+def _command_of(subject: Subject) -> Command | None:
     source = subject.source
     if not source.replay:
         return None
     folder = subject.config.folder
-    return _Command(source.replay, folder, source.replay_timeout_seconds, source.replay_answer)
+    return Command(source.replay, folder, source.replay_timeout_seconds, source.replay_answer)
 
 
 def could_not_replay(place: Readable) -> bool:

@@ -22,12 +22,12 @@ def verify_lines(result: VerifyResult, *, verbose: bool) -> Iterator[str]:
         yield from parts.incident_lines(
             result.incidents, _INCIDENTS_SHOWN, "facts", "example", "advice"
         )
-    yield from _labelled(screen.usage_lines(result))
+    yield from parts.labelled_lines(screen.usage_lines(result))
     if result.by is not None:
         yield from ("", *parts.breakdown_lines(result.by), "")
     elif len(result.models) > 1:
         yield from ("", *parts.breakdown_lines(result.models, screen.MODELS_SHOWN), "")
-    yield from _labelled(screen.check_lines(result, verbose=verbose))
+    yield from parts.labelled_lines(screen.check_lines(result, verbose=verbose))
     if result.chain_file:
         yield f"{'Policy':<12}{result.chain_file}"
     if result.production.pending:
@@ -42,10 +42,6 @@ def verify_lines(result: VerifyResult, *, verbose: bool) -> Iterator[str]:
     if not verbose and len(result.findings) > examples:
         yield "--verbose lists every finding."
     yield from parts.closing_lines(result)
-
-
-def _labelled(lines: Iterator[tuple[str, str]]) -> Iterator[str]:
-    return (f"{label:<12}{text}" for label, text in lines)
 
 
 def _what_if_lines(what_if: WhatIf) -> Iterator[str]:

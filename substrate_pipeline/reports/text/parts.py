@@ -73,6 +73,11 @@ def _spaced(*parts: str) -> str:
     return " ".join(filter(None, parts))
 
 
+def labelled_lines(lines: Iterator[tuple[str, str]]) -> Iterator[str]:
+    """Return each text after its label, in a column of its own."""
+    return (f"{label:<12}{text}" for label, text in lines)
+
+
 def breakdown_lines(by: Mapping[str, Breakdown], most: int = _VALUES_SHOWN) -> Iterator[str]:
     """Yield a table with a row for each value."""
     yield from table_lines(breakdown_rows(by, most))

@@ -28,7 +28,7 @@ def replay_lines(result: ReplayResult, *, verbose: bool) -> Iterator[str]:
             f"{run.id}  {run.verdict:<12}{run.requests:>9,}  {_told(run)}" for run in result.runs
         )
         yield ""
-    yield from (f"{label:<12}{text}" for label, text in _summary(result))
+    yield from parts.labelled_lines(_summary(result))
     yield ""
     yield from parts.closing_lines(result)
 

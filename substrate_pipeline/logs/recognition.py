@@ -290,6 +290,7 @@ class Recogniser:
         """The formats whose rows take fields from earlier rows."""
         self.fits = lru_cache(2**12)(self._fits)
         self.is_tested = lru_cache(2**14)(self._is_tested)
+        self.heeds = lru_cache(2**14)(self._heeds)
         self.most_items = lru_cache(2**12)(self._most_items)
         self.enters = lru_cache(2**14)(self._enters)
         self._sorted = lru_cache(_KEY_SETS_REMEMBERED)(self._sort_out)
@@ -406,6 +407,10 @@ class Recogniser:
             return True
         goes_on = (b if kind is dict else b.keys() & {"0", "*"} for b in self._branches(path))
         return len(path) < DEEPEST_PATH and any(goes_on)
+
+    def _heeds(self, path: Path) -> bool:
+        """Return whether a path is in an object that may be a wrapper, or is on a format's path."""
+        return may_wrap(path[:-1]) or any(True for _ in self._branches(path))
 
     def _is_tested(self, path: Path) -> bool:
         """Return whether the value at a path may decide the format."""

@@ -6,6 +6,7 @@ have objects and lists, and the few values that a format tests.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from operator import attrgetter, itemgetter, length_hint
 from typing import Any, TypeVar
 
@@ -36,6 +37,10 @@ class Group:
             self._columns[path] = list(map(_getter(path[-1]), self.at(path[:-1])))
         return self._columns[path]
 
+    def types_at(self, path: Path) -> set[type]:
+        """Return the types of the values at such a path, which is quicker than keeping them."""
+        return set(map(type, map(_getter(path[-1]), self.at(path[:-1]))))
+
     def first(self, path: Path) -> Any:
         """Return the first row's value at such a path."""
         return _getter(path[-1])(self.first(path[:-1])) if path else self._columns[()][0]
@@ -51,6 +56,7 @@ class Group:
         }
 
 
+@lru_cache(maxsize=2**12)
 def _getter(key: str | int) -> Callable[[Any], Any]:
     return itemgetter(key) if isinstance(key, int) else attrgetter(attribute_of(key))
 
@@ -79,7 +85,8 @@ def by_shape(rows: Group, root: Node, recogniser: Recogniser) -> Iterator[Group]
 def _below(group: Group, path: Path, node: Node, recogniser: Recogniser) -> _Places:
     """Return the places within a value in whose kind and length the rows agree."""
     if node.members and type(group.first(path)) not in _KINDS:
-        return [((*path, key), member) for key, member in node.members.items()]
+        members = (((*path, key), member) for key, member in node.members.items())
+        return [(inner, member) for inner, member in members if recogniser.heeds(inner)]
     if node.item and type(items := group.first(path)) is list:
         return [((*path, index), node.item) for index in range(recogniser.items_read(path, items))]
     return []
@@ -88,7 +95,8 @@ def _below(group: Group, path: Path, node: Node, recogniser: Recogniser) -> _Pla
 def _marks(group: Group, path: Path, node: Node, recogniser: Recogniser) -> Iterator[list[Any]]:
     """Yield what counts of the values at a path, as columns in which rows of one shape agree."""
     if node.is_optional or (len(node.kinds) > 1 and not node.kinds <= SCALARS):
-        yield list(map(_KINDS.get, map(type, group.at(path))))
+        if len(set(map(_KINDS.get, group.types_at(path)))) > 1:
+            yield list(map(_KINDS.get, map(type, group.at(path))))
     if node.item:
         lengths, most = list(map(length_hint, group.at(path))), recogniser.most_items(path)
         # The search looks into any list that holds objects, whether or not a format names it.

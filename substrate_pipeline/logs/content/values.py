@@ -9,7 +9,7 @@ import msgspec
 import xxhash
 
 # What loggers put in place of text that they hide, or at the place where they cut it.
-_HIDDEN = ("redacted", "truncated", "[hidden]", "[masked]", "[omitted]")
+_HIDDEN = re.compile(r"redacted|truncated|\[(?:hidden|masked|omitted)\]")
 _CUT, _LONGEST_CUT = re.compile(r"(\.\.\.|…)\W{0,3}$"), 7
 _UNENCODABLE = (UnicodeError, TypeError, OverflowError, RecursionError)
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
@@ -43,4 +43,4 @@ def hashes_of(texts: Iterable[bytes]) -> list[int]:
 
 def is_hidden(text: str) -> bool:
     """Return whether a logger seems to have replaced or cut a text."""
-    return any(map(text.lower().__contains__, _HIDDEN)) or bool(_CUT.search(text[-_LONGEST_CUT:]))
+    return bool(_HIDDEN.search(text.lower()) or _CUT.search(text[-_LONGEST_CUT:]))

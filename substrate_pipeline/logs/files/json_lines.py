@@ -4,7 +4,6 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import compress
 from typing import BinaryIO
 
 import xxhash
@@ -102,15 +101,17 @@ def objects_in(block: Block) -> tuple[Rows, dict[int, bytes]]:
     if block.text.isspace():
         return Rows(Counter(not_a_call=block.lines)), {}
     lines, docker = lines_of(block), DOCKER.encode()
-    is_row = [
-        line[0] == _OPENING and line[-2:] == b"}\n" and len(line) < LONG_LINE and line[:7] != docker
-        for line in lines
-    ]
-    numbers = range(block.first_line, block.first_line + len(lines))
-    rows = Rows(values=[*compress(lines, is_row)], lines=[*compress(numbers, is_row)])
+    rows = Rows(values=lines, lines=[*range(block.first_line, block.first_line + len(lines))])
+    left = {
+        number: line
+        for number, line in enumerate(lines, block.first_line)
+        if line[0] != _OPENING or line[-2:] != b"}\n" or line[:7] == docker or len(line) > LONG_LINE
+    }
+    for number in reversed(left):
+        del rows.values[number - block.first_line], rows.lines[number - block.first_line]
     # These are what `key_of` gives, since the lines still have their newline.
     rows.keys += map(xxhash.xxh3_64_intdigest, rows.values)
-    return rows, {n: line for n, line, it in zip(numbers, lines, is_row, strict=True) if not it}
+    return rows, left
 
 
 def with_unix_newlines(block: bytes) -> bytes:

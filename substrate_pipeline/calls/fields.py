@@ -20,12 +20,18 @@ COUNTS_OF_A_STEP = (
     *("input_tokens", "output_tokens", "cached_tokens"),
     *("cache_write_tokens", "cache_write_1h_tokens"),
 )
+RUNNING = "running_"
+ADDED_UP = (
+    *("input_tokens", "output_tokens", "total_tokens", "reasoning_tokens"),
+    *("cached_tokens", "cache_write_tokens", "cost_usd"),
+)
+"""The fields that a log may give as running totals. Each call then has the total's step."""
 FAILED_HTTP_STATUS = r"[45][0-9][0-9](?:\.0)?"
 """A column of numbers with gaps in it is often exported as fractions."""
 FAILED_STATUS = rf"(?i)^({FAILED_HTTP_STATUS}|error|errored|failed|failure|timeout)$"
 WORDS_OF_FAILURE = (
     r"(?i:(?:^|[^a-z])(?:err|fail)|error|exception|timed?.?out|rate.?limit"
-    r"|throttl|overload|unavailable)"
+    r"|throttl|overload|unavailable)|HTTP [45][0-9][0-9]|^[45][0-9][0-9] [A-Z]"
 )
 _REASON, _STATUS = pl.col("finish_reason"), pl.col("status_text")
 # A column named `error` may only say whether there was one.
@@ -448,15 +454,25 @@ FIELDS = (
     Field("opens", values.SWITCH, logged="Anything that only a stream's first row has."),
     Field("done", values.SWITCH, logged="True on a stream's last row."),
     Field("choice", values.TEXT, logged="Which of several answers a chunk is part of, from 0."),
+    *(
+        Field(RUNNING + name, values.AMOUNT, logged=f"A running total of `{name}`.")
+        for name in ADDED_UP
+    ),
     Field(
         "running_total",
         values.TEXT,
-        logged="A count that each call raises. A row that repeats it is no further call.",
+        logged="Any other count that each call raises. A row that raises no running count, and "
+        "shows no outcome, is no further call.",
+    ),
+    Field(
+        "counted_per",
+        values.TEXT,
+        logged="What has running totals of its own, such as a session. Without it, the log does.",
     ),
     Field(
         "forked_at",
         values.TEXT,
-        logged="When a session was forked. The running totals that follow at once are no calls.",
+        logged="When a session was forked. The calls that follow at once are only copies.",
     ),
     Field(
         "error",
@@ -522,7 +538,7 @@ FIELDS = (
     Field(
         "ignored",
         values.SWITCH,
-        logged="A column that is named like a field but is none, such as a running total of cost.",
+        logged="A column that is named like a field but is none, such as a test's `status`.",
     ),
     Field("fingerprint", values.TEXT, logged="The server's fingerprint."),
     Field("file", values.TEXT, stored="The name of its log when it was read.", nullable=False),
@@ -616,11 +632,10 @@ FIELDS = (
         ),
         computed=pl.when(_HAS_OWN_KEY)
         .then(_FEE + pl.when(_UPSTREAM > 0).then(_UPSTREAM))
-        .otherwise(pl.coalesce(pl.col("cost_cents") / 100, "cost_usd")),
+        .otherwise("cost_usd"),
         merge=largest,
         in_rules="response",
     ),
-    Field("cost_cents", values.AMOUNT, logged="What the call cost, in US cents."),
     Field(
         "service_tier",
         values.WORD,

@@ -88,9 +88,13 @@ def with_chance_twins_parted(new: pl.DataFrame, stored: pl.DataFrame) -> pl.Data
         holders.unique("call_key", keep="first"), on="call_key", maintain_order="left"
     )
     is_other = holders["call_id"].is_not_null() | (holders["started_at"] != new["started_at"])
-    own_key = pl.struct("call_key", "started_at").hash()
-    is_twin = pl.col("call_id").is_null() & is_other
-    return new.with_columns(call_key=pl.when(is_twin).then(own_key).otherwise("call_key"))
+    twins = new.with_row_index("row").filter(pl.col("call_id").is_null() & is_other)
+    salts = twins["started_at"].dt.epoch().fill_null(0)
+    keys = [
+        unused_key(key, salt, [key]) for key, salt in zip(twins["call_key"], salts, strict=True)
+    ]
+    own_keys = new["call_key"].clone().scatter(twins["row"], pl.Series(keys, dtype=pl.UInt64))
+    return new.with_columns(own_keys)
 
 
 def _keys_by_evidence(

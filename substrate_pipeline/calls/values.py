@@ -6,6 +6,7 @@ What cannot be read exactly is null, and is never rounded.
 import re
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import get_args
 
@@ -25,13 +26,15 @@ INSTANT = pl.Datetime("us", "UTC")
 _LAYOUTS = ("%+", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z")
 _FIXED_WIDTH = re.compile(r"[\d-]{10}([T ])[\d:]{8}(?:\.(\d{3}|\d{6}|\d{9}))?(Z|\+00:00)?")
 FIRST_SECOND, _LAST_SECOND = 10**8, 10**10
-DAY_AND_MONTH = r"^(\d\d?)[/.-](\d\d?)[/.-](\d{4}),?"
+DAY_AND_MONTH = r"^(\d\d?)[/.-](\d\d?)[/.-](?:20)?(\d\d)\b,?"
 """A date that starts with its day and its month, in either order."""
 DATE_SERIALS = 40_000, 60_000
 """Spreadsheets count the days since 1899-12-30. These are the years from 2009 to 2064."""
 _SERIAL_OF_1970 = 25_569
 _MOST_LETTERS_SHOWN = 10
 _WITH_A_DECIMAL_COMMA = re.compile(r"\$? ?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)? ?\$?")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[, \u00a0\u202f']\d{3})+")
+_LARGEST = 10**19
 _NO_LIMIT = r"^(-[0-9]+|inf|Infinity)$"
 
 
@@ -81,7 +84,7 @@ def counts(text: pl.Series) -> pl.Series:
     numbers = text.cast(pl.Int64, strict=False)
     if numbers.null_count() > text.null_count():
         # A column with gaps in it is often exported as fractions.
-        spelt = pl.first().str.normalize("NFKC").str.strip_chars()
+        spelt = pl.first().str.normalize("NFKC").str.strip_chars().str.strip_prefix("~")
         spelt = spelt.str.replace(r"^([^.]*[0-9])[.,]00?$", "$1")
         grouped = spelt.str.contains(r"^[0-9]{1,3}([, \u00a0\u202f'][0-9]{3})+$")
         number = pl.when(grouped).then(spelt.str.replace_all(r"\D", "")).otherwise(spelt)
@@ -131,7 +134,9 @@ def instants(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 def with_usual_dates(text: pl.Series, dates: str) -> pl.Series:
     """Respell the times in a column whose dates are `day first`, `month first` or `serial`."""
     if dates != "serial":
-        return text.str.replace(DAY_AND_MONTH, "$3-$2-$1" if dates == "day first" else "$3-$1-$2")
+        return text.str.replace(
+            DAY_AND_MONTH, "20$3-$2-$1" if dates == "day first" else "20$3-$1-$2"
+        )
     days = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     seconds = ((days - _SERIAL_OF_1970) * 86_400).round(3).cast(pl.String)
     return seconds.zip_with(days.is_between(*DATE_SERIALS).fill_null(False), text).alias(text.name)
@@ -142,6 +147,15 @@ def with_a_decimal_point(text: str) -> str:
     return (
         text.replace(".", "").replace(",", ".") if _WITH_A_DECIMAL_COMMA.fullmatch(text) else text
     )
+
+
+def as_number(text: str) -> float | None:
+    """Return the number that a text such as `$0.25` or `1,200` spells, unless it is negative."""
+    bare = text.strip(" $~")
+    with suppress(ValueError):
+        number = float(re.sub(r"\D", "", bare) if _GROUPED.fullmatch(bare) else bare)
+        return number if 0 <= number < _LARGEST else None
+    return None
 
 
 def shown_value(text: str) -> str:

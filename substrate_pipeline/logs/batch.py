@@ -20,9 +20,7 @@ from substrate_pipeline.logs.columns import (
     Values,
     as_rows,
     coalesced,
-    field_column,
 )
-from substrate_pipeline.logs.empty_events import EMPTY_EVENT, empty_events, may_be_empty_event
 from substrate_pipeline.logs.examples import Novelty
 from substrate_pipeline.logs.files.rows import Account, Place, Rows, key_of
 from substrate_pipeline.logs.json_values import TOO_DEEP, holds_json
@@ -113,24 +111,19 @@ class CallFinder:
     def _by_values(
         self, group: Group, binding: Binding, leaves: Leaves
     ) -> Iterator[tuple[Group, Binding | None]]:
-        """Set apart the rows that are empty events, and those with JSON inside a string."""
-        apart: dict[int, Binding | None] = {}
-        if may_be_empty_event(binding):
-            empty = empty_events(
-                binding, lambda name, paths: field_column(name, paths, partial(self._values, group))
-            )
-            apart |= dict.fromkeys(empty, EMPTY_EVENT)
-        for path in self._recogniser.strings_to_open(binding, leaves):
-            texts = (
-                (n, it) for n, it in enumerate(group.at(path)) if type(it) is str and "{" in it
-            )
-            apart |= {place: None for place, text in texts if holds_json(path[-1], text)}
-        marks = (apart.get(place, binding) for place in range(len(group.indexes)))
+        """Set apart the rows that have JSON inside a string."""
+        apart = {
+            place
+            for path in self._recogniser.strings_to_open(binding, leaves)
+            for place, text in enumerate(group.at(path))
+            if type(text) is str and "{" in text and holds_json(path[-1], text)
+        }
+        marks = (None if place in apart else binding for place in range(len(group.indexes)))
         parts = group.split(marks) if apart else {binding: group}
         return ((part, own) for own, part in parts.items())
 
     def _note(self, value: Any, place: Place, batch: Batch) -> None:
-        batch.examples += ((row, place.is_pairs) for row in self._novelty.new_among([value]))
+        batch.examples += ((row, place.is_pairs) for row in self._novelty.new_in(value))
 
     def _values(self, group: Group, path: Path) -> Values:
         node = self._layout.node(path)

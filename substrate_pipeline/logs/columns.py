@@ -1,6 +1,6 @@
 """The fields of some rows as columns of text, and those columns on their way to Polars."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -12,7 +12,7 @@ import msgspec
 import polars as pl
 
 from substrate_pipeline.calls.fields import logged_field
-from substrate_pipeline.calls.values import INSTANT, Kind, with_a_decimal_point
+from substrate_pipeline.calls.values import INSTANT, Kind, as_number, with_a_decimal_point
 from substrate_pipeline.logs.json_values import TRACEBACK, as_text
 from substrate_pipeline.logs.paths import SCALARS, TEXT_OR_NULL, Path, Row, spelt
 
@@ -47,10 +47,12 @@ def field_column(
     values_at: Callable[[Path], Values],
     *,
     decimal_comma: bool = False,
+    units: Mapping[Path, float] = {},
 ) -> Column:
     """Return a field of some rows: in each, the first value at these paths that is no blank."""
     field = logged_field(name)
-    columns = (_given(values_at(path), field.kind, decimal_comma) for path in paths)
+    given = (_given(values_at(path), field.kind, decimal_comma) for path in paths)
+    columns = map(_in_units, given, map(units.get, paths))
     if field.is_itemised or field.is_listed:
         rows = list(zip(*columns, strict=True))
         gather = _as_items if field.is_itemised else _as_lines
@@ -87,6 +89,14 @@ def _given(at: Values, kind: Kind, decimal_comma: bool) -> Column:
     elif at.few and blanks.isdisjoint(at.few):
         return values
     return values if blanks.isdisjoint(values) else [None if v in blanks else v for v in values]
+
+
+def _in_units(column: Column, unit: float | None) -> Column:
+    if unit is None:
+        return column
+    numbers = (as_number(str(value)) for value in column)
+    # Twelve digits drop only the error of multiplying binary fractions.
+    return [it if n is None else f"{n * unit:.12g}" for it, n in zip(column, numbers, strict=True)]
 
 
 @cache

@@ -4,14 +4,25 @@ A mapping is made from a sample. The first failure of a week may lie outside it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from substrate_pipeline.calls.formats import NOT_A_CALL
 from substrate_pipeline.logs.json_values import with_json_opened
-from substrate_pipeline.logs.paths import Path, Row, may_wrap
+from substrate_pipeline.logs.paths import (
+    DEEPEST_WRAPPER,
+    FEW_VALUES,
+    SCALARS,
+    Leaves,
+    Path,
+    Row,
+    is_in_prompt,
+    is_keyed_by_ids,
+    may_wrap,
+)
 from substrate_pipeline.logs.recognition import Recogniser
 
-_FEW_VALUES, _MOST_PATHS = 12, 1000
+_MOST_PATHS = 1000
 
 
 class Novelty:
@@ -21,28 +32,41 @@ class Novelty:
         self._recogniser = recogniser
         self._seen: dict[Path, set[Any]] = defaultdict(set)
 
-    def new_among(self, values: Iterable[Any]) -> list[Row]:
-        """Return those of these rows, and of the rows that they hold, that show something new."""
-        return [row for value in values for row in rows_within(value) if self._learn(row)]
+    def new_in(self, value: Any) -> list[Row]:
+        """Return those of the rows within a value that show something new."""
+        if type(value) is dict and self._is_known(self._leaves(value)):
+            return []
+        return [row for row in rows_within(value) if self._learn(self._leaves(row))]
 
-    def _learn(self, row: Row) -> bool:
-        is_new, leaves = False, self._recogniser.leaves(with_json_opened(row))
-        if (binding := self._recogniser.bind(leaves)).is_sure and binding.format != "flat":
+    def _leaves(self, row: Row) -> Leaves:
+        return self._recogniser.leaves(with_json_opened(row))
+
+    def _is_known(self, leaves: Leaves) -> bool:
+        binding = self._recogniser.bind(leaves)
+        return binding.is_sure and binding.format not in ("flat", NOT_A_CALL)
+
+    def _learn(self, leaves: Leaves) -> bool:
+        is_new = False
+        if self._is_known(leaves):
             return False
         for path, value in leaves.items():
             if path in self._seen or (len(self._seen) < _MOST_PATHS and may_wrap(path)):
                 seen = self._seen[path]
-                if value not in seen and (len(seen) < _FEW_VALUES or not value):
+                if value not in seen and (len(seen) < FEW_VALUES or not value):
                     seen.add(value)
                     is_new = True
         return is_new
 
 
-def rows_within(value: Any) -> Iterator[Row]:
-    """Yield the objects in a list, or else an object and then those in each of its lists."""
-    is_object = type(value) is dict
-    if is_object:
-        yield value
-    for member in value.values() if is_object else [value]:
-        if type(member) is list:
-            yield from (item for item in member if type(item) is dict)
+def rows_within(value: Any, path: Path = (), *, is_row: bool = True) -> Iterator[Row]:
+    """Yield the objects that may be rows: a value itself, and those in its lists at any depth."""
+    if len(path) > DEEPEST_WRAPPER or is_in_prompt(path[:-1]):
+        return
+    if type(value) is list or (type(value) is dict and is_keyed_by_ids(value)):
+        for item in value.values() if type(value) is dict else value:
+            yield from rows_within(item, path) if type(item) is dict else ()
+    elif type(value) is dict:
+        yield from [value] if is_row else ()
+        for key, member in value.items():
+            if type(member) not in SCALARS:
+                yield from rows_within(member, (*path, key), is_row=False)

@@ -144,7 +144,7 @@ def _respelt(rows: pl.DataFrame, format_: Format) -> pl.DataFrame:
             rows = rows.with_columns(values.with_usual_dates(rows[name], format_.dates))
     if format_.failures and "status" in rows.columns:
         failure = pl.when(pl.col("status").is_in(format_.failures)).then(
-            "failed: " + pl.col("status")
+            "failed, status " + pl.col("status")
         )
         rows = rows.with_columns(error=pl.coalesce("error" if "error" in rows else None, failure))
     return rows

@@ -16,11 +16,11 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from substrate_pipeline.logs.paths import MOST_KEYS, SCALARS, Path, Row
+from substrate_pipeline.logs.paths import FEW_VALUES, MOST_KEYS, SCALARS, Path, Row
 from substrate_pipeline.logs.recognition import Recogniser
 
 _PLAIN_KEY = re.compile(r'[^"\\\x00-\x1f\ud800-\udfff]*')
-_MOST_PLACES, _MOST_VALUES, _LONGEST_TEXT, _LARGEST = 3000, 16, 100, 10**6
+_MOST_PLACES, _LONGEST_TEXT, _LARGEST = 3000, 100, 10**6
 _DEEPEST = 20
 _Skipped = msgspec.defstruct("Skipped", [], gc=False)
 _SOMETHING: dict[type, Any] = {
@@ -156,7 +156,7 @@ class Layout:
         elif kind in (str, int):
             node.has_nothing |= value == "" if kind is str else value < 1
             if node.few is not None and value not in node.few:
-                is_few = len(node.few) < _MOST_VALUES and _is_short(value)
+                is_few = len(node.few) < FEW_VALUES and _is_short(value)
                 node.few = node.few | {value} if is_few else None
         elif kind is list:
             if len(path) > _DEEPEST:

@@ -11,6 +11,8 @@ Row = dict[str, Any]
 SCALARS = frozenset((str, int, float, bool, NoneType))
 TEXT_OR_NULL = frozenset((str, NoneType))
 DEEPEST_WRAPPER = 4
+FEW_VALUES = 32
+"""While a column has had no more values than this, each new one is looked at."""
 MOST_KEYS = 256
 """An object that holds more objects than this, and nothing else, is searched as a list is."""
 _SEPARATORS = re.compile(r"[_\- ]")
@@ -19,6 +21,7 @@ _BOOKKEEPING = re.compile(
     r".*headers|hiddenparams|modelmapinformation|costbreakdown|usageobject|.*tokensdetails"
     r"|responseformat|jsonschema|messagebuffer"
 )
+_AN_ID = re.compile(r"(?i)(?:[a-z]{1,10}[-_])?(?=.*\d)[\da-f:.tz+ _-]+")
 _PROMPT = re.compile(
     r"request(body|data)?|.*inputs?(\.value|bodyjson)?|.*messages|contents|prompts?|history"
     r"|system|tools|toolcalls|functions|params|kwargs|headers"
@@ -58,3 +61,10 @@ def may_wrap(path: Path) -> bool:
 def is_map(value: Row) -> bool:
     """Return whether an object is a long list of objects under keys such as their ids."""
     return len(value) > MOST_KEYS and all(type(item) is dict for item in value.values())
+
+
+def is_keyed_by_ids(value: Row) -> bool:
+    """Return whether an object only holds objects, under keys such as `7` or `call-0a1b`."""
+    return len(value) > 2 and all(
+        type(it) is dict and _AN_ID.fullmatch(k) for k, it in value.items()
+    )

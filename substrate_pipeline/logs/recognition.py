@@ -46,7 +46,8 @@ Fits = frozenset[str]
 
 DEEPEST_PATH = 10
 ITEMS_READ = 8
-PRESENT, ABSENT, UNFILLED, NUMBER = ("*",), ("!",), ("?",), "#"
+PRESENT, ABSENT = ("*",), ("!",)
+UNFILLED, FILLED, NUMBER = "?", "+", "#"
 _KEY_SETS_REMEMBERED = 2**10
 # A logger's other counts may follow another convention than the response beside them.
 SAFE_TO_BORROW = ("finish_reason", "input_tokens", "output_tokens")
@@ -97,7 +98,7 @@ class Level:
         """Return whether the declared paths pass one test of a format's condition."""
         if allowed in (PRESENT, ABSENT):
             return any(map(self.has, declared)) == (allowed == PRESENT)
-        if allowed == UNFILLED and not any(map(self.has, declared)):
+        if UNFILLED in allowed and not any(map(self.has, declared)):
             return True
         return any(
             self._values.get(p, frozenset()).intersection(allowed) for p in self.find(declared)
@@ -132,6 +133,7 @@ class Binding:
     wrapper: Path = ()
     is_call: bool = False
     decimal_comma: bool = False
+    units: Mapping[Path, float] = field(default_factory=dict)
     is_sure: bool = False
     """Whether a format's `match` decided, and not a weak condition or the lack of any."""
     siblings: tuple["Binding", ...] = ()
@@ -150,7 +152,9 @@ class Binding:
     def columns(self, values_at: Callable[[Path], Values], count: int) -> Columns:
         """Return the fields of so many rows, given a way to get their values at a path."""
         columns = {
-            name: field_column(name, paths, values_at, decimal_comma=self.decimal_comma)
+            name: field_column(
+                name, paths, values_at, decimal_comma=self.decimal_comma, units=self.units
+            )
             for name, paths in self.paths.items()
         }
         if "answer" in columns or self.expects_answer:
@@ -209,8 +213,11 @@ def lay_over(
     paths |= {key: anywhere(declared) for key, declared in named.items()}
     bound = {name: tuple(dict.fromkeys(found)) for name, found in paths.items() if found}
     expects_answer = any(map(level.has, format_.answer_in))
+    units = {
+        path: unit for declared, unit in format_.units.items() for path in anywhere([declared])
+    }
     return Binding(
-        name, bound, expects_answer, level.prefix, format_.is_call, format_.decimal_comma
+        name, bound, expects_answer, level.prefix, format_.is_call, format_.decimal_comma, units
     )
 
 
@@ -398,7 +405,8 @@ class Recogniser:
         fitting = {
             allowed for allowed, glob in self._declared.globs.items() if glob.fullmatch(text)
         }
-        words = (word for word, spellings in SPELLINGS.items() if text in spellings)
+        words = [word for word, spellings in SPELLINGS.items() if text in spellings]
+        words += [] if UNFILLED in words else [FILLED]
         return frozenset(fitting | self._declared.tested_values & {text, *words})
 
     def _enters(self, path: Path, kind: type) -> bool:
@@ -514,7 +522,7 @@ def _may_be_padding(binding: Binding, values: Mapping[Path, Fits]) -> bool:
     """A table gives each of a stream's events the empty place of the last one's finish reason."""
     if binding.format != "flat" or not binding.wrapper or binding.lacks_reason:
         return False
-    return all(values.get(p, Fits()).issuperset(UNFILLED) for p in binding.paths["finish_reason"])
+    return all(UNFILLED in values.get(p, ()) for p in binding.paths["finish_reason"])
 
 
 def _holders(format_: Format) -> set[str]:

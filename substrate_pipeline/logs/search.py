@@ -7,12 +7,8 @@ from typing import Any
 
 from substrate_pipeline.calls.contracts import ANY
 from substrate_pipeline.calls.fields import TAG
+from substrate_pipeline.calls.formats import NOT_A_CALL
 from substrate_pipeline.logs.content import contents_of, sent_around
-from substrate_pipeline.logs.empty_events import (
-    EMPTY_EVENT,
-    empty_events,
-    may_be_empty_event,
-)
 from substrate_pipeline.logs.json_values import holds_json, opened, with_json_opened
 from substrate_pipeline.logs.paths import (
     DEEPEST_WRAPPER,
@@ -177,10 +173,7 @@ class Search:
         if not binding.is_call:
             return inner or own or self._pass_over(binding)
         if self._is_loose(binding):
-            if inner and _sums_up(own[0], inner):
-                return inner
-            own = [call for call in own if not _is_empty_event(call)]
-            return own or inner or self._pass_over(EMPTY_EVENT)
+            return inner if inner and _sums_up(own[0], inner) else own
         # A row may repeat the last of its calls, or sum them up, beside the list.
         return inner + [call for call in own if not _is_among(call, inner)]
 
@@ -228,7 +221,7 @@ class Search:
 
     def _places(self, row: Row, binding: Binding, *, may_be_a_run: bool) -> list[tuple[Path, Any]]:
         """Return the lists, and the objects too deep to be wrappers, that may hold other calls."""
-        if not binding.is_sure:
+        if not binding.is_sure or binding.format == NOT_A_CALL:
             return list(_containers(row, ()))
         if not binding.is_call and not binding.wrapper:
             return []
@@ -385,12 +378,6 @@ def _may_be_failed_exchange(row: Row, binding: Binding) -> bool:
     if not is_like_an_exchange(row) or not binding.lacks_reason:
         return False
     return not {"model", "status"} <= binding.paths.keys() and "output_tokens" not in binding.paths
-
-
-def _is_empty_event(row: Found) -> bool:
-    if not may_be_empty_event(row.binding):
-        return False
-    return bool(empty_events(row.binding, lambda name, _: [row.get(name)]))
 
 
 def _sums_up(row: Found, inner: list[Found]) -> bool:

@@ -94,9 +94,9 @@ def _below(group: Group, path: Path, node: Node, recogniser: Recogniser) -> _Pla
 
 def _marks(group: Group, path: Path, node: Node, recogniser: Recogniser) -> Iterator[list[Any]]:
     """Yield what counts of the values at a path, as columns in which rows of one shape agree."""
-    if node.is_optional or (len(node.kinds) > 1 and not node.kinds <= SCALARS):
-        if len(set(map(_KINDS.get, group.types_at(path)))) > 1:
-            yield list(map(_KINDS.get, map(type, group.at(path))))
+    may_differ = node.is_optional or (len(node.kinds) > 1 and not node.kinds <= SCALARS)
+    if may_differ and len(set(map(_KINDS.get, group.types_at(path)))) > 1:
+        yield list(map(_KINDS.get, map(type, group.at(path))))
     if node.item:
         lengths, most = list(map(length_hint, group.at(path))), recogniser.most_items(path)
         # The search looks into any list that holds objects, whether or not a format names it.

@@ -20,9 +20,13 @@ _ADDRESS_OF_A_MODEL = re.compile(
 _CODE_OF_A_MODEL = re.compile(
     r"(?i)insufficient_quota|resource_exhausted|context_length|content_filter"
 )
+_LIMIT_OF_A_MODEL = re.compile(
+    r"(?i)rate.?limit|quota|overload|\btokens\b|context.?(length|window)"
+)
 # Google's other APIs have Gemini's codes, and name themselves.
 _OTHER_GOOGLE_API = re.compile(r"(?<!generativelanguage)(?<!aiplatform)(?<!type)\.googleapis\.com")
-_ONE_NAME = re.compile(r"[\w./:@+-]{1,80}( [\w.()-]{1,12}){0,3}")
+# A name such as `ask_gemini` is a function's.
+_ONE_NAME = re.compile(r"(?![a-z]+(?:_[a-z]+)+$)[\w./:@+-]{1,80}( [\w.()-]{1,12}){0,3}")
 _BUSY = ("429", "529")
 _SENT_TO_A_MODEL = ("max_tokens", "attempt", "retries", "requested_model", "model_group")
 _KEYS_OF_OPENAIS_ERROR = {"message", "type", "param", "code"}
@@ -37,6 +41,12 @@ def names_a_model(text: str) -> bool:
 def is_a_models_name(text: str) -> bool:
     """Return whether a text is the name of a well-known model, and not just of its provider."""
     return bool(_ONE_NAME.fullmatch(text) and _A_FAMILY.search(text))
+
+
+def is_a_models_error(text: str) -> bool:
+    """Return whether an error is one that the other parts of a program seldom give."""
+    is_a_limit = _LIMIT_OF_A_MODEL.search(text)
+    return bool(is_a_limit) or _has_a_models_error_code(text) or names_a_model(text)
 
 
 def is_of_a_model(failure: Mapping[str, str]) -> bool:

@@ -1,4 +1,4 @@
-"""Joins rows that depend on those before them: a stream's chunks, and a session's turns."""
+"""Joins rows that depend on those before them: a stream's chunks, a session's turns, and totals."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from substrate_pipeline.base.dates import parse_moment
+from substrate_pipeline.calls.fields import LOGGED, RUNNING
 from substrate_pipeline.calls.formats import Format
+from substrate_pipeline.calls.values import as_number
 from substrate_pipeline.logs.columns import PLACE
 from substrate_pipeline.logs.content.answers import Said, joined
 from substrate_pipeline.logs.paths import Row
@@ -15,6 +17,8 @@ from substrate_pipeline.logs.recognition import Binding, Recogniser, has_only_an
 _FROM_FIRST_ROW = (*PLACE, "id", "time", "sent")
 # What one chunk shows of the answer also holds for the chunk that ends it.
 _LASTING = ("tool_call", "unbudgeted")
+_TOTALS = frozenset(name for name in LOGGED if name.startswith(RUNNING))
+_OUTCOMES = ("error", "status", "succeeded")
 _LINES_BEFORE_AN_ERROR = 20
 _STREAMS_REMEMBERED = 10_000
 # Copied rows are written milliseconds apart, and a model takes longer than this to answer.
@@ -41,7 +45,7 @@ def depends_on_order(binding: Binding, recogniser: Recogniser) -> bool:
     format_ = recogniser.formats[binding.format or ""]
     if not binding.is_call:
         return format_.describes is not None or format_.adds_to_stream
-    follows_others = binding.format in recogniser.described or "running_total" in format_.fields
+    follows_others = binding.format in recogniser.described or not _TOTALS.isdisjoint(binding.paths)
     return format_.streamed or binding.is_bare_error or follows_others
 
 
@@ -55,7 +59,7 @@ class Streams:
         self._by_request: dict[tuple[object, ...], _Stream] = {}
         self._latest: _Stream | None = None
         self._described: dict[str, Row] = {}
-        self._totals: dict[str, str] = {}
+        self._totals: dict[tuple[str, str | None], float] = {}
         self._copied_until: datetime | None = None
 
     def awaits_more(self, last_line: int) -> bool:
@@ -86,13 +90,25 @@ class Streams:
             return None
         if name in self._described:
             row = self._described[name] | row
-        if "running_total" in format_.fields:
-            is_repeat = self._totals.get(name, "") == row.get("running_total")
-            self._totals[name] = row.get("running_total", "")
-            return None if self._is_copied(row) or is_repeat else row
+        steps = self._steps(row)
+        counts = [step for name, step in steps.items() if name != "cost_usd"]
+        is_repeat = counts and not any(counts) and row.keys().isdisjoint(_OUTCOMES)
+        if self._is_copied(row) or is_repeat:
+            return None
+        row |= {name: f"{step:.12g}" for name, step in steps.items() if name in LOGGED}
         if format_.streamed:
             return self._take_chunk(row, format_)
         return self._take_error(row) if has_only_an_error(row) else row
+
+    def _steps(self, row: Row) -> dict[str, float]:
+        """Return what a row adds to each running total. One that falls has started over."""
+        steps = {}
+        for name in _TOTALS.intersection(row):
+            if (total := as_number(row[name])) is not None:
+                key = name, row.get("counted_per")
+                last, self._totals[key] = self._totals.get(key, 0), total
+                steps[name.removeprefix(RUNNING)] = round(total - last * (total >= last), 10)
+        return steps
 
     def _is_copied(self, row: Row) -> bool:
         """Return whether a row is part of the history that a fork takes from its parent."""

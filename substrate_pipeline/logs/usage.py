@@ -25,6 +25,9 @@ def with_usage(rows: pl.LazyFrame, contract: Contract, *, loosely: bool) -> pl.L
     Pass `loosely` for rows whose logger may already have converted the provider's counts.
     """
     cache = _CACHED.fill_null(0) + _WRITTEN.fill_null(0)
+    if loosely:
+        rest = pl.when(_TOTAL > _INPUT, _INPUT > 0, cache == 0).then(_TOTAL - _INPUT)
+        rows = rows.with_columns(_OUTPUT.fill_null(rest))
     reasoning = _REASONING.fill_null(0)
     surplus = _TOTAL - _INPUT - _TOOL_INPUT.fill_null(0) - _OUTPUT.fill_null(0)
     cache_added = _is_added(contract.cached, loosely, cache, _INPUT, surplus, reasoning)

@@ -14,6 +14,8 @@ from substrate_pipeline.base.settings import Settings, Several
 from substrate_pipeline.calls.contracts import ANY, Provider
 from substrate_pipeline.calls.fields import LOGGED
 
+NOT_A_CALL = "not_a_call"
+"""The format of the rows that a mapping passes over."""
 BESIDE, EITHER = " + ", " | "
 AROUND = "^"
 """A path that begins with this is looked for in the objects around the row's response."""
@@ -70,9 +72,9 @@ class Format(Settings):
             {"$error": ("*",)},
         ),
         description="Conditions, one of which a row must meet. Each maps a path, or a `$field`, "
-        "to `*` (present), to `!` (absent), to `?` (absent or blank), or to its allowed values, in "
-        "which `*` is any text and `#` a whole number. `true` and `false` fit their usual "
-        "spellings.",
+        "to `*` (present), to `!` (absent), to `?` (absent or blank), to `+` (not blank), or to "
+        "its allowed values, in which `*` is any text and `#` a whole number. `true` and `false` "
+        "fit their usual spellings.",
     )
     match_weakly: tuple[Condition, ...] = pydantic.Field(
         (), description="Conditions tried after every format's `match`, and not under a wrapper."
@@ -85,6 +87,10 @@ class Format(Settings):
         None, description="How dates such as `01/02/2026`, or a spreadsheet's numbers, are read."
     )
     decimal_comma: bool = pydantic.Field(False, description="`1.200,5` is over a thousand.")
+    units: dict[str, pydantic.PositiveFloat] = pydantic.Field(
+        default_factory=dict,
+        description="By path, what its numbers are multiplied by, such as 0.01 for cents.",
+    )
     failures: Several = pydantic.Field(
         (), description="Values of `status` that mean a failure, beside the usual ones."
     )

@@ -22,6 +22,7 @@ _LINES_BEFORE_HEADER = 20
 _TOTALS = re.compile(r"(?i)((grand |sub)?totals?|sum|average|mean):?( [-\d.,' ]+)?")
 _UNIT = re.compile(r"(?i)-?|```|\(\w+\)|\[\w+\]|[$€£%]|ms|sec|usd|tokens")
 _FRACTION = re.compile(r"\d*\.\d*[1-9]\d*")
+_A_VALUE = re.compile(r"\d[\d:.,/TZ +-]*")
 _Line = tuple[int, str]
 _Record = tuple[int, list[str] | csv.Error]
 
@@ -151,6 +152,9 @@ def _header(opening: list[_Line], recogniser: Recogniser) -> tuple[int, str, lis
         if is_under_a_title or (any(names) and known > max(most, 1 if is_under_headings else -1)):
             most, header = known, (number, delimiter, names)
     named = [name for name in header[2] if name]
+    if most == 0 and sum(map(bool, map(_A_VALUE.fullmatch, named))) > 1:
+        # The file has no header, so its columns are known by their numbers.
+        return 0, header[1], [f"column {number}" for number in range(1, len(header[2]) + 1)]
     if most > 0 and len(set(named)) < len(named):
         raise InputError("two columns have the same heading", line=header[0])
     return header

@@ -22,6 +22,7 @@ _FORMS = (
     # Prose has colons too, so after one the value must be a single word, or an error.
     rf"({_LABEL}): ++({_QUOTED}|{_BARE})(?= *+(?:[|,;]|$|{_LABEL}[:=]))",
     rf"({_FAILURE}): ++([^\s|]++)",
+    rf"({_LABEL}): ++([\w./-]++(?: [\w./-]++){{1,3}})(?= *+\|)",
 )
 _PAIR = re.compile(rf"(?<![\w.-])(?!(?:DEBUG|INFO|WARN|WARNING|ERROR):)(?:{'|'.join(_FORMS)})")
 _ESCAPE = re.compile(r"""\\(["'\\])""")

@@ -13,9 +13,11 @@ from pydantic import Field
 
 from substrate_pipeline.base.hashes import hash_of
 from substrate_pipeline.base.records import Record
+from substrate_pipeline.calls.fields import RUNNING
 from substrate_pipeline.calls.formats import (
     AROUND,
     EITHER,
+    NOT_A_CALL,
     Condition,
     Format,
     all_formats,
@@ -23,6 +25,7 @@ from substrate_pipeline.calls.formats import (
 )
 from substrate_pipeline.logs.finding import Log
 from substrate_pipeline.logs.fragments import ReaderSettings
+from substrate_pipeline.logs.mapping.columns import Condition as Mark
 from substrate_pipeline.logs.mapping.columns import Table
 from substrate_pipeline.logs.mapping.inference import (
     has_answers,
@@ -33,9 +36,9 @@ from substrate_pipeline.logs.mapping.inference import (
 )
 from substrate_pipeline.logs.mapping.outcomes import SHOW_FAILURES
 from substrate_pipeline.logs.mapping.samples import Sampler
-from substrate_pipeline.logs.mapping.sorting import Sample, share_repeated, sorted_out
+from substrate_pipeline.logs.mapping.sorting import STARTS, Sample, share_repeated, sorted_out
 from substrate_pipeline.logs.paths import Path, spelling
-from substrate_pipeline.logs.recognition import Recogniser
+from substrate_pipeline.logs.recognition import FILLED, Recogniser
 from substrate_pipeline.results.calls import MappingShown
 
 BYTES_SAMPLED = 2**20
@@ -43,10 +46,12 @@ BYTES_SAMPLED = 2**20
 MOST_LOGS_SAMPLED = 32
 _UNUSED_SHOWN = 10
 _ROWS_THAT_CLEAR = 10
+_FAILED_STATUSES = ("4*", "5*", "*err*", "*fail*", "*time*out*", "*limit*")
 _TEXT_IS_LEFT_OUT = (
     "calls in `key=value` text are taken to repeat the others, and are not counted, which may be "
     'wrong; if so, put atop substrate.toml: formats.flat = { extends = "flat", key_value = true }'
 )
+_ONLY_OTHER_EVENTS = "its events have no finish reason and no count; give the log of the calls"
 _NO_CALL = Format.model_validate(
     {
         "is_call": False,
@@ -72,10 +77,10 @@ class SourceMapping(Record):
     unused: list[str] = Field([])
     doubts: dict[str, str] = Field({})
     """By field, a choice that was close."""
-    signs: list[list[str]] = Field([])
-    """Further sets of fields that make a row a call."""
-    companions: dict[str, str] = Field({})
-    """Columns, each with a value or `*`, that mark the rows which only accompany a call."""
+    calls: list[Mark] = Field([])
+    """Further conditions that make a row a call."""
+    not_calls: list[Mark] = Field([])
+    """Conditions for the rows that would pass for calls. The first key of each is a column."""
     names_failures: bool | None = None
     """Whether any log has a column for failures under its usual name."""
     has_decimal_point: bool = False
@@ -92,20 +97,24 @@ class SourceMapping(Record):
 
     def shown(self) -> MappingShown:
         """Return what a user is told of it."""
+        marks = (next(iter(condition.items())) for condition in self.not_calls)
+        told = ", ".join(
+            path if value == FILLED else f"{path} = {value}" for path, [value] in marks
+        )
         return MappingShown(
             inferred={name: paths[0] for name, paths in self.fields.items()}
-            | ({"not_a_call": ", ".join(self.companions)} if self.companions else {}),
+            | ({NOT_A_CALL: told} if told else {}),
             unused=self.unused[:_UNUSED_SHOWN],
             doubts=list(self.doubts.values()),
         )
 
     def hash(self) -> str:
         """Return a hash of all that decides how a row is read by it."""
-        return hash_of(self.as_settings(), self.signs, self.companions, self.has_calls is False)
+        return hash_of(self.as_settings(), self.calls, self.not_calls, self.has_calls is False)
 
     def as_settings(self) -> dict[str, Any]:
         """Return it as the table `[formats.flat]` of a config, or nothing if it changes nothing."""
-        if not (self.fields or self.overruled or self.settings or self.signs):
+        if not (self.fields or self.overruled or self.settings or self.calls):
             return {}
         paths = self.fields | ({"ignored": self.overruled} if self.overruled else {})
         fields = {name: [*chain(*map(self._forms, each))] for name, each in paths.items()}
@@ -117,42 +126,39 @@ class SourceMapping(Record):
         usual, formats = built_in("envelope").fields | flat.fields, {}
         if self.has_calls is False:
             formats["no_call"] = _NO_CALL.model_copy(update={"fields": usual})
-        if self.companions:
-            unfailed = {"$error": "?", "$finish_reason": "?"}
-            marks = [{path: value} | unfailed for path, value in self.companions.items()]
-            formats["companions"] = Format.model_validate(
-                {"is_call": False, "order": flat.order - 1, "match": marks, "fields": usual}
-            )
         if settings := self.as_settings():
             inferred = settings["fields"].items()
             fields = flat.fields | {name: (*it, *usual.get(name, ())) for name, it in inferred}
             ignored = set(map(spelling, fields.get("ignored", ())))
             for name, paths in (usual | fields).items():
-                if name != "ignored" and not ignored.isdisjoint(map(spelling, paths)):
+                if not name.startswith(("ignored", RUNNING)) and not ignored.isdisjoint(
+                    map(spelling, paths)
+                ):
                     fields[name] = tuple(path for path in paths if spelling(path) not in ignored)
             conditions = {
                 "match": (*_by_usual_names(flat.match, usual, ignored), *self._conditions()),
                 "match_weakly": _by_usual_names(flat.match_weakly, usual, ignored),
             }
             own = flat.model_dump(include=flat.model_fields_set & self.settings.keys())
+            own["units"] = self.settings.get("units", {}) | flat.units
             formats["flat"] = flat.model_copy(
                 update=settings | own | conditions | {"fields": fields}
             )
+        if self.not_calls:
+            fields = usual | formats.get("flat", flat).fields
+            formats[NOT_A_CALL] = Format.model_validate(
+                {"is_call": False, "order": 8, "match": self.not_calls, "fields": fields}
+                | {"passed_over_as": _ONLY_OTHER_EVENTS}
+            )
+        if {"$id": ["*"], "$model": ["*"]} in self.calls and STARTS not in users:
+            formats[STARTS] = Format(is_call=False, match=())
         return formats
 
     def _conditions(self) -> Iterator[Condition]:
         """Yield a condition for each sign of a call. A status is one only if it is a failure."""
-        failed = (
-            "4*",
-            "5*",
-            "*err*",
-            "*fail*",
-            "*time*out*",
-            "*limit*",
-            *self.settings.get("failures", ()),
-        )
-        for sign in self.signs:
-            yield {f"${name}": failed if name == "status" else ("*",) for name in sign}
+        failed = (*_FAILED_STATUSES, *self.settings.get("failures", ()))
+        for sign in self.calls:
+            yield {key: failed if key == "$status" else tuple(it) for key, it in sign.items()}
 
     def _forms(self, path: str) -> Iterator[str]:
         """Yield a path as it is written from the row, and from each object that holds a call."""
@@ -209,6 +215,9 @@ class Mapper:
                 mapping = _with(mapping, table, kind.structured.wrappers)
                 if has_answers(table):
                     mapping = mapping.model_copy(update={"has_structured_calls": True})
+        if NOT_A_CALL in self._users:
+            doubts = {name: it for name, it in mapping.doubts.items() if name != NOT_A_CALL}
+            mapping = mapping.model_copy(update={"not_calls": [], "doubts": doubts})
         is_first_structured = mapping.has_structured_calls and not last.has_structured_calls
         return self._with_texts(mapping, kinds, is_first_structured)
 
@@ -231,7 +240,8 @@ class Mapper:
                 mapping = _with(mapping, table, set())
             return mapping
         settings = {name: it for name, it in mapping.settings.items() if name != "key_value"}
-        if (tables or "key_value" in mapping.settings) and share != 1:
+        adds_failures = any(it.texts("error") for it in tables) and not mapping.shows_failures
+        if (tables or "key_value" in mapping.settings) and (share != 1 or adds_failures):
             doubts["key_value"] = _TEXT_IS_LEFT_OUT
         return mapping.model_copy(update={"settings": settings, "doubts": doubts})
 
@@ -258,26 +268,34 @@ def _is_home_made(kind: Sample) -> bool:
 
 def _with(mapping: SourceMapping, table: Table, wrappers: set[Path]) -> SourceMapping:
     """Add what one kind of log shows. It replaces what was known of the columns that it decides."""
+    standing = (it for it in mapping.not_calls if not _is_refuted(it, table))
+    not_calls = _in_order([*standing, *table.not_calls])
     if not shows_a_language_model(table):
         has_calls = mapping.has_calls or False
         overruled = sorted({*mapping.overruled, *(it.name for it in table.overruled)})
-        return mapping.model_copy(update={"has_calls": has_calls, "overruled": overruled})
-    decided = {it.name: name for name, columns in table.inferred.items() for it in columns}
+        return mapping.model_copy(
+            update={"has_calls": has_calls, "overruled": overruled, "not_calls": not_calls}
+        )
+    decided = [
+        (it.name, table.key_of(n, it)) for n, columns in table.inferred.items() for it in columns
+    ]
     overruled = [it.name for it in table.overruled]
     # A few rows cannot show all that many did, but they can show that an error is no call's.
     judged = {name: {it.name for it in table.columns} for name in table.fields}
     judged["error"] = {it.name for it in table.columns if it.values}
     fields = {
-        name: [it for it in paths if it not in (*decided, *overruled, *judged.get(name, ()))]
+        name: [it for it in paths if it not in (*dict(decided), *overruled, *judged.get(name, ()))]
         for name, paths in mapping.fields.items()
     }
-    for path, name in decided.items():
+    for path, name in decided:
         fields[name] = sorted({path, *fields.get(name, ())})
     used = {path for paths in fields.values() for path in paths}
     settings = mapping.settings | table.settings
     for name in ("failures", "cache_apart"):
         if both := {*mapping.settings.get(name, ()), *table.settings.get(name, ())}:
             settings[name] = sorted(both)
+    if units := mapping.settings.get("units", {}) | table.settings.get("units", {}):
+        settings["units"] = units
     if has_decimal_point := mapping.has_decimal_point or table.has_decimal_point:
         settings.pop("decimal_comma", None)
     usual = table.fields.keys() - table.inferred.keys()
@@ -292,11 +310,21 @@ def _with(mapping: SourceMapping, table: Table, wrappers: set[Path]) -> SourceMa
             {*mapping.unused} - cleared - used | {it.name for it in unused(table)} - used
         ),
         doubts={n: it for n, it in mapping.doubts.items() if n not in settled} | table.doubts,
-        signs=sorted({*map(tuple, mapping.signs), *signs_of_a_call(table)}),
-        companions={p: it for p, it in mapping.companions.items() if p not in cleared}
-        | table.companions,
+        calls=_in_order([*mapping.calls, *signs_of_a_call(table)]),
+        not_calls=not_calls,
         names_failures=mapping.names_failures or not usual.isdisjoint(SHOW_FAILURES),
         has_decimal_point=has_decimal_point,
         has_structured_calls=mapping.has_structured_calls,
         has_calls=True,
     )
+
+
+def _in_order(conditions: list[Mark]) -> list[Mark]:
+    return [it for _, it in sorted({str(it): it for it in conditions}.items())]
+
+
+def _is_refuted(condition: Mark, table: Table) -> bool:
+    """Return whether many rows with a mark have now been judged, and were left as calls."""
+    path, [value] = next(iter(condition.items()))
+    texts = (text for it in table.columns if it.name == path for text in it.texts.values())
+    return sum(value in (text, FILLED) for text in texts) >= _ROWS_THAT_CLEAR

@@ -2,36 +2,37 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from math import prod
 from typing import Any
 
 from substrate_pipeline.base.masking import masked
 from substrate_pipeline.base.toml_text import inline_toml
-from substrate_pipeline.calls.values import MAX_COUNT, TEXT, with_a_decimal_point
+from substrate_pipeline.calls.fields import RUNNING
+from substrate_pipeline.calls.values import MAX_COUNT, TEXT, as_number, with_a_decimal_point
 from substrate_pipeline.logs.json_values import as_text
-from substrate_pipeline.logs.paths import DEEPEST_WRAPPER, Path, Row, may_wrap
+from substrate_pipeline.logs.paths import DEEPEST_WRAPPER, Path, Row, is_keyed_by_ids, may_wrap
 
 Numbers = dict[int, float]
 Texts = dict[int, str]
 """These two hold values by the number of their row."""
+Condition = dict[str, list[str]]
+"""As in a format's `match`."""
 MOST_COLUMNS = 500
-_LARGEST = 10**19
 _VALUES_TESTED = 300
 IN_A_WORD = r"\w\xa1-\U0010ffff"
 """For a pattern's brackets. It has other scripts' marks and brackets, which are no letters."""
 _PART_OF_A_NAME = rf"[{IN_A_WORD}.$#%()/\[\]-]+"
 _NAME = re.compile(rf"(?=.{{1,48}}$)(?!.*\d{{5}})@?{_PART_OF_A_NAME}(?: {_PART_OF_A_NAME}){{0,3}}")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
-_FUSED = re.compile(r"(?<=\w\w)(?=(?:tokens?|toks?)$)|(?<=^tokens)(?=\w)")
+_FUSED = re.compile(r"(?<=\w)(?=(?:tokens?|toks?)$)|(?<=^tokens)(?=\w)")
 # In `Input (w/o Cache Write)` and `uncached_input`, the cache is what the count is not.
 _NEGATED = re.compile(r"(?i)\b(?:w/o|without|excl\w*)\b.*|(?:non|no|un)[-_ ]?cached?")
 _WITH_A_COMMA = re.compile(r"0,\d+|[\d.]+,(?:\d\d?|\d{4,})")
 _WITH_A_POINT = re.compile(r"0\.\d+|[\d,]+\.(?:\d\d?|\d{4,})")
 _GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+")
 _FRACTION = re.compile(r"0,|\d+,\d{4}|\d{5},")
-_GROUPED = re.compile(r"\d{1,3}(?:[, \u00a0\u202f']\d{3})+")
 
 
 def vocabulary(text: str) -> frozenset[str]:
@@ -40,8 +41,15 @@ def vocabulary(text: str) -> frozenset[str]:
 
 
 TOKENS = vocabulary("token tokens tok toks tkn tkns tk")
-
-
+MONEY = vocabulary(
+    "cost costs price usd dollars cents millicents spend spent charge charged billed"
+)
+FAILURE = vocabulary("error errors err exception exc failure failed fail")
+_UNITS = {
+    MONEY: {"cents": 1e-2, "millicents": 1e-5, "milli": 1e-3, "nano": 1e-9, "nanos": 1e-9}
+    | dict.fromkeys(("micro", "micros", "microdollars", "microusd"), 1e-6),
+    TOKENS: dict.fromkeys(("k", "thousand", "thousands"), 1e3),
+}
 _A_MEASURE = vocabulary("per s sec second rate avg mean ms latency duration cost price usd cents")
 
 
@@ -58,7 +66,11 @@ class Column:
     path: Path
     values: dict[int, Any] = field(default_factory=dict)
     """By the number of their row, without the blank ones."""
+    rows: set[int] = field(default_factory=set)
+    """The rows that have it, blank or not."""
     has_decimal_comma: bool = False
+    is_running: bool = False
+    """Whether it is a running total, whose `numbers` have been replaced by their steps."""
 
     @property
     def name(self) -> str:
@@ -68,12 +80,18 @@ class Column:
     @cached_property
     def words(self) -> list[str]:
         """The words of its own key, after those of the object that holds it."""
-        return [word for key in self.path[-2:] for word in words_of(str(key))]
+        return [word for key in self._keys[-2:] for word in words_of(key)]
 
     @cached_property
     def own_words(self) -> set[str]:
         """The words of its own key."""
-        return set(words_of(str(self.path[-1])))
+        return set(words_of(self._keys[-1]))
+
+    @cached_property
+    def unit(self) -> float:
+        """What its name says that its numbers must be multiplied by, to be dollars or tokens."""
+        units = next((each for words, each in _UNITS.items() if self.says(words)), {})
+        return prod(units.get(word, 1) for word in self.own_words)
 
     @cached_property
     def texts(self) -> Texts:
@@ -102,28 +120,36 @@ class Column:
         """Return whether it has values, and a test holds for this share of them."""
         values = list(self.values.values())
         tested = values[:: len(values) // _VALUES_TESTED + 1]
-        return bool(tested) and sum(bool(holds(as_text(it))) for it in tested) >= share * len(
-            tested
-        )
+        passed = sum(bool(holds(as_text(it))) for it in tested)
+        return passed >= share * len(tested) > 0
+
+    @property
+    def _keys(self) -> list[str]:
+        return [key for key in self.path if isinstance(key, str)]
 
     def _number(self, text: str) -> float | None:
-        bare = (with_a_decimal_point(text) if self.has_decimal_comma else text).strip(" $")
-        with suppress(ValueError):
-            number = float(re.sub(r"\D", "", bare) if _GROUPED.fullmatch(bare) else bare)
-            return number if 0 <= number < _LARGEST else None
-        return None
+        number = as_number(with_a_decimal_point(text) if self.has_decimal_comma else text)
+        return number if not number or self.unit == 1 else round(number * self.unit, 10)
 
 
 class Table:
     """The columns of some rows, with the fields that they have been found to hold."""
 
-    def __init__(self, rows: Sequence[Row], usual: Mapping[str, Iterable[Path]]) -> None:
+    def __init__(
+        self,
+        rows: Sequence[Row],
+        usual: Mapping[str, Iterable[Path]],
+        first_rows: Sequence[int] = (),
+    ) -> None:
         """`usual` has the paths at which the reader finds each field by its usual names."""
+        self.first_rows = first_rows
+        """The rows at which a log begins."""
         by_path: dict[Path, Column] = {}
         for number, row in enumerate(rows):
             for path, value in _leaves(row, ()):
                 if path in by_path or len(by_path) < MOST_COLUMNS:
                     column = by_path.get(path) or by_path.setdefault(path, Column(path))
+                    column.rows.add(number)
                     if value is not None and not (type(value) is str and value in TEXT.blanks):
                         column.values[number] = value
         self.columns = list(by_path.values())
@@ -139,8 +165,12 @@ class Table:
         """Those of them that the usual names do not find."""
         self.overruled: list[Column] = []
         """The columns that are named like a field, and whose values show that they are not it."""
-        self.companions: dict[str, str] = {}
-        """A column, with its value or `*`, that marks rows which seem calls and are none."""
+        self.not_calls: list[Condition] = []
+        """Each marks rows that would pass for calls, and are none. Those are not in `columns`."""
+        self.signs: list[Condition] = []
+        """Each marks rows that are calls, or parts of one, though they lack a model or a count."""
+        self.failed_calls: set[int] = set()
+        """Those of such rows that are failures."""
         self.doubts: dict[str, str] = {}
         self.settings: dict[str, Any] = {}
         """What a format must say of how the values are spelt."""
@@ -157,9 +187,21 @@ class Table:
 
     @property
     def calls(self) -> set[int]:
-        """The rows that have a model or a count."""
-        names = ("model", "input_tokens", "output_tokens")
-        return {row for name in names for it in self.fields.get(name, ()) for row in it.values}
+        """The rows that have a model or a count, and the failed calls that have neither."""
+        return self.failed_calls | self.rows_with("model", "input_tokens", "output_tokens")
+
+    def rows_with(self, *names: str) -> set[int]:
+        """Return the rows that have a value of any of these fields."""
+        return set[int]().union(*(column.values for column in self.columns_of(*names)))
+
+    def columns_of(self, *names: str) -> list[Column]:
+        """Return the columns of these fields."""
+        return [column for name in names for column in self.fields.get(name, ())]
+
+    def key_of(self, name: str, column: Column | None = None) -> str:
+        """Return the name under which a format maps a field's column, or else its first one."""
+        columns = [column] if column else self.columns_of(name)
+        return RUNNING + name if columns and columns[0].is_running else name
 
     def numbers(self, name: str) -> Numbers:
         """Return a field's numbers by row."""
@@ -175,6 +217,8 @@ class Table:
         """Decide that a column holds a field."""
         self.fields[name] = [column, *self.fields.get(name, [])]
         self.inferred[name] = [column, *self.inferred.get(name, [])]
+        if column.unit != 1:
+            self.settings.setdefault("units", {})[column.name] = column.unit
 
     def choose(self, name: str, candidates: Sequence[Column]) -> None:
         """Give a field that has no column the first of these, and name a rival that differs."""
@@ -189,9 +233,21 @@ class Table:
     def overrule(self, name: str, column: Column) -> None:
         """Decide that a column does not hold the field that it is named like."""
         self.overruled.append(column)
+        self.withdraw(name, column)
+
+    def withdraw(self, name: str, column: Column) -> None:
+        """Leave a column to hold no field."""
         for found in (self.fields, self.inferred):
             if others := [it for it in found.pop(name, []) if it is not column]:
                 found[name] = others
+
+    def drop(self, rows: set[int]) -> None:
+        """Forget these rows, and all that was worked out from them."""
+        for column in self.columns:
+            column.rows -= rows
+            column.values = {row: it for row, it in column.values.items() if row not in rows}
+            for worked_out in ("texts", "numbers", "is_whole"):
+                vars(column).pop(worked_out, None)
 
     def doubt(self, name: str, problem: str, **settings: Any) -> None:
         """Note a close choice, with the settings that would decide it the other way."""
@@ -220,8 +276,12 @@ def _leaves(row: Row, above: Path) -> Iterator[tuple[Path, Any]]:
         if not _is_a_name(key):
             continue
         path = (*above, key)
+        if type(value) is list and FAILURE.intersection(words_of(key)):
+            # Of a list of errors, the first one speaks for all.
+            path, value = (*path, 0), next(iter(value), None)
+            yield from _leaves(value, path) if type(value) is dict else ()
         if type(value) is dict and len(path) <= DEEPEST_WRAPPER and may_wrap(path):
-            yield from _leaves(value, path)
+            yield from () if is_keyed_by_ids(value) else _leaves(value, path)
         elif type(value) not in (dict, list):
             yield path, value
 

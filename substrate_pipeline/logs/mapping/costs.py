@@ -1,55 +1,109 @@
-"""Which column is a call's cost, and which only adds costs up."""
+"""Which column is a call's cost, going by its name and by the list price of the call's tokens."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
-from itertools import islice, pairwise
+from functools import lru_cache
+from itertools import islice
 from math import inf, log
 from statistics import median
 from typing import TypeVar
 
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.prices import with_costs
-from substrate_pipeline.calls.values import MAX_COUNT
-from substrate_pipeline.logs.mapping.columns import Column, Numbers, Table, Texts, vocabulary
+from substrate_pipeline.logs.mapping.columns import MONEY, Column, Numbers, Table, Texts, vocabulary
+from substrate_pipeline.logs.mapping.running_totals import (
+    SO_FAR,
+    Rise,
+    fits_the_counts,
+    read_by_steps,
+    rise_of,
+    steps_of,
+    was_running,
+)
 
-MONEY = vocabulary("cost costs price usd dollars cents spend spent charge charged billed")
-_OF_THE_CALL = vocabulary("total call request llm api model estimated estimate est approx amount")
+ESTIMATED = vocabulary("estimated estimate est approx expected")
+_OF_THE_CALL = (
+    ESTIMATED
+    | SO_FAR
+    | vocabulary(
+        "total call request llm api model amount actual last this so in "
+        "micro micros milli nano nanos"
+    )
+)
+_OF_SOMETHING_ELSE = vocabulary(
+    "input output prompt completion cache cached tool search embedding per rate budget limit max "
+    "saved savings remaining gas"
+)
 DEAREST_CALL = 10
 """A typical call costs fewer dollars than this."""
-_ROWS_PRICED = 100
-_FEWEST_ROWS = 4
-_MOST_MISFIT = 0.1
+_ROWS_PRICED, _FEWEST_ROWS = 100, 4
+_MOST_MISFIT, _AS_LISTED = 0.1, 0.002
 _T = TypeVar("_T")
 _LATEST_PRICES = date(2100, 1, 1)
 
 
-def find_cost(table: Table) -> None:
-    """Find the cost by its name or by its agreeing with the list price, but no running total."""
+def find_cost(table: Table, known: Mapping[str, Sequence[str]]) -> None:
+    """Find the cost, and tell a running total of it from a call's own."""
     inputs, outputs = table.numbers("input_tokens"), table.numbers("output_tokens")
+    prices, calls = _list_prices(table.texts("model"), inputs, outputs), table.calls
+    weights = prices or {row: count + 4 * outputs.get(row, 0) for row, count in inputs.items()}
     amounts = [it for it in table.free if it.numbers and (it.says(MONEY) or not it.is_whole)]
-    for column in (*table.fields.get("cost_usd", ()), *(it for it in amounts if it.says(MONEY))):
-        if _rises(column) and _is_running_total(column, _weights(table, inputs, outputs)):
+    amounts = [it for it in amounts if not calls.isdisjoint(it.values)]
+    totals = {
+        column: rise
+        for column in (*table.columns_of("cost_usd"), *(it for it in amounts if it.says(MONEY)))
+        if (rise := rise_of(table, column)) and _is_running_total(rise, weights)
+    }
+    for column in (*table.columns_of("cost_usd"), *amounts):
+        if column in totals or was_running(column, "cost_usd", known):
             table.overrule("cost_usd", column)
-    amounts = [it for it in amounts if it not in table.overruled and table.calls & it.values.keys()]
-    if table.fields.keys() & {"cost_usd", "cost_cents"} or not amounts:
-        return
-    prices = _list_prices(table.texts("model"), inputs, outputs)
-    plain = [it for it in amounts if it.own_words & MONEY and it.own_words <= MONEY | _OF_THE_CALL]
-    table.choose("cost_cents", [it for it in plain if "cents" in it.words])
-    plain = [it for it in plain if median(it.numbers.values()) < DEAREST_CALL]
-    if "cost_cents" not in table.fields:
-        priced = [it for it in amounts if _misfit(it.numbers, prices) < _MOST_MISFIT]
-        # `custo_usd` is in step with the tokens at whatever price, and `refund_usd` is not.
-        in_dollars = (it for it in amounts if "usd" in it.words and _ratios(it.numbers, prices))
-        in_step = [it for it in in_dollars if _fit(it.numbers, prices)[1] < _MOST_MISFIT]
-        table.choose(
-            "cost_usd", plain or priced or [it for it in in_step if len(it.own_words) == 2]
-        )
+    if "cost_usd" not in table.fields:
+        _choose(table, [it for it in amounts if it not in table.overruled], prices)
+    for column, rise in totals.items():
+        # The list price also holds for a log that begins in the middle of the total.
+        is_as_listed = _misfit(rise.steps, prices) < _AS_LISTED and _are_all_priced(table, prices)
+        is_usable = _is_named_so(column) and fits_the_counts(table, rise)
+        if "cost_usd" not in table.fields and is_usable and not is_as_listed:
+            read_by_steps(table, "cost_usd", column, rise.per)
     # A discount or a cache explains a factor of a few, and another unit a larger one.
     for column in table.inferred.get("cost_usd", []):
         if "usd" not in column.words and abs(_fit(column.numbers, prices)[0]) > log(20):
             told = f"`{column.name}` is far from the list price, and may not be in US dollars"
             table.doubt("cost_usd", told, fields={"ignored": column.name})
+
+
+def _choose(table: Table, amounts: list[Column], prices: Numbers) -> None:
+    amounts = [it for it in amounts if median(it.numbers.values()) < DEAREST_CALL]
+    named = list(filter(_is_named_so, amounts))
+    priced = [it for it in amounts if _misfit(it.numbers, prices) < _MOST_MISFIT]
+    # `custo_usd` is in step with the tokens at whatever price, and `refund_usd` is not.
+    in_dollars = (it for it in amounts if "usd" in it.words and _ratios(it.numbers, prices))
+    in_step = [it for it in in_dollars if _fit(it.numbers, prices)[1] < _MOST_MISFIT]
+    likely = named or priced or [it for it in in_step if not it.says(_OF_SOMETHING_ELSE)]
+    table.choose("cost_usd", [it for it in likely if not it.says(ESTIMATED)] or likely)
+    # A logger may rename its cost, or change its unit.
+    for column in named:
+        if column.values.keys().isdisjoint(table.texts("cost_usd")):
+            table.assign("cost_usd", column)
+
+
+def _is_named_so(column: Column) -> bool:
+    words = column.own_words
+    if words >= {"cost", "usd"}:
+        return not column.says(_OF_SOMETHING_ELSE)
+    return bool(words & MONEY) and words <= MONEY | _OF_THE_CALL
+
+
+def _are_all_priced(table: Table, prices: Numbers) -> bool:
+    models = table.texts("model")
+    return {models[row] for row in prices} == set(models.values())
+
+
+def _is_running_total(rise: Rise, weights: Numbers) -> bool:
+    """Its steps must follow the tokens better than its values do."""
+    if not _ratios(rise.steps, weights):
+        return rise.is_beyond_chance and (rise.column.says(SO_FAR) or not rise.falls)
+    return _fit(rise.steps, weights)[1] < _fit(rise.column.numbers, weights)[1] / 2
 
 
 def best_priced(table: Table, readings: Mapping[_T, tuple[Texts, Numbers, Numbers]]) -> list[_T]:
@@ -58,7 +112,7 @@ def best_priced(table: Table, readings: Mapping[_T, tuple[Texts, Numbers, Number
     That column may also add the prices up.
     """
     columns = [it for it in table.columns if it.numbers and not it.is_whole]
-    amounts = [each for it in columns for each in (it.numbers, _steps(it))]
+    amounts = [each for it in columns for each in (it.numbers, steps_of(it.numbers))]
     misfits = {}
     for reading, calls in readings.items() if amounts else ():
         prices = _list_prices(*calls)
@@ -73,33 +127,8 @@ def _misfit(amounts: Numbers, prices: Numbers) -> float:
     return abs(shift) + spread if len(_ratios(amounts, prices)) >= _FEWEST_ROWS else inf
 
 
-def _rises(column: Column) -> bool:
-    steps = _steps(column)
-    rising = sum(step > 0 for step in steps.values())
-    return len(steps) >= _FEWEST_ROWS - 1 and rising >= 0.75 * sum(map(bool, steps.values())) > 0
-
-
-def _is_running_total(column: Column, weights: Numbers) -> bool:
-    """Rising alone proves nothing, since a conversation's calls grow dearer too."""
-    return _fit(_steps(column), weights)[1] < _fit(column.numbers, weights)[1] / 2
-
-
-def _steps(column: Column) -> Numbers:
-    return {row: now - before for (_, before), (row, now) in pairwise(column.numbers.items())}
-
-
-def _weights(table: Table, inputs: Numbers, outputs: Numbers) -> Numbers:
-    """Return what each call's cost should be in proportion to."""
-    rough = {row: number + 4 * outputs.get(row, 0) for row, number in inputs.items()}
-    return _list_prices(table.texts("model"), inputs, outputs) or rough
-
-
 def _ratios(amounts: Numbers, prices: Numbers) -> list[float]:
-    return [
-        log(amounts[row] / price)
-        for row, price in prices.items()
-        if amounts.get(row, 0) > 0 < price
-    ]
+    return [log(amounts[row] / it) for row, it in prices.items() if amounts.get(row, 0) > 0 < it]
 
 
 def _fit(amounts: Numbers, prices: Numbers) -> tuple[float, float]:
@@ -111,22 +140,19 @@ def _fit(amounts: Numbers, prices: Numbers) -> tuple[float, float]:
 
 
 def _list_prices(models: Texts, inputs: Numbers, outputs: Numbers) -> Numbers:
-    rows = list(
-        islice(
-            (
-                row
-                for row in outputs
-                if row in models and 0 < inputs.get(row, 0) + outputs[row] < MAX_COUNT
-            ),
-            _ROWS_PRICED,
-        )
-    )
-    if not rows:
-        return {}
-    calls = CallFixtures.of(
-        {"model": models[row], "day": _LATEST_PRICES, "format": "flat"}
-        | {"input_tokens": int(inputs.get(row, 0)), "output_tokens": int(outputs[row])}
+    rows = list(islice((row for row in outputs if row in models), _ROWS_PRICED))
+    rates = _rates(tuple(sorted({models[row] for row in rows}))) if rows else {}
+    return {
+        row: inputs.get(row, 0) * rate[0] + outputs[row] * rate[1]
         for row in rows
-    )
-    prices = with_costs(calls, ())["list_usd"]
-    return {row: price for row, price in zip(rows, prices, strict=True) if price}
+        if (rate := rates.get(models[row]))
+    }
+
+
+@lru_cache(maxsize=2**6)
+def _rates(models: tuple[str, ...]) -> dict[str, tuple[float, float]]:
+    """Return what a token of input and of output costs, for each model that has a list price."""
+    call = {"day": _LATEST_PRICES, "format": "flat", "input_tokens": 1, "output_tokens": 1}
+    priced = with_costs(CallFixtures.of(call | {"model": model} for model in models), ())
+    rates = priced.select("model", "input_rate", "output_rate").drop_nulls()
+    return {model: (sent, received) for model, sent, received in rates.rows() if sent or received}

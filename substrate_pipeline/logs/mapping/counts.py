@@ -1,30 +1,46 @@
 """Which columns count tokens, and which tokens."""
 
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
+from itertools import combinations
 from statistics import median
 
+from substrate_pipeline.calls.fields import RUNNING
 from substrate_pipeline.logs.mapping.columns import TOKENS, Column, Table, vocabulary
-from substrate_pipeline.logs.mapping.costs import best_priced
+from substrate_pipeline.logs.mapping.costs import ESTIMATED, best_priced
+from substrate_pipeline.logs.mapping.running_totals import (
+    SO_FAR,
+    read_by_steps,
+    rise_of,
+    steps_of,
+    was_running,
+)
+from substrate_pipeline.logs.signs import is_a_models_name
 
 _INPUT = vocabulary("in input inputs inp prompt")
 _OUTPUT = vocabulary("out output outputs outp completion generated")
 # Without a word for tokens, `request` or `response` is as likely a number or a status.
-_SENT = _INPUT | vocabulary("request req sent query question context ctx")
-_RECEIVED = _OUTPUT | vocabulary("response resp received answer reply gen generation candidates")
+_SENT = _INPUT | vocabulary("request req sent query question context ctx p i")
+_RECEIVED = _OUTPUT | vocabulary(
+    "response resp received answer reply gen generation candidates c o"
+)
 _CACHE = vocabulary("cache cached")
 _WINDOW = vocabulary("context ctx")
-_WRITE = vocabulary("write writes written creation create created")
+_WRITE = vocabulary("write writes written creation create created store stored")
 _REASONING = vocabulary("reasoning thinking thought thoughts")
 _TOTAL = vocabulary("total sum all")
 _LIMIT = vocabulary("max maximum limit budget")
-_FILLERS = vocabulary("n num no nr number of count cnt used usage llm w with read reads hit hits")
+_FILLERS = vocabulary(
+    "n num no nr number of count cnt used usage llm actual w with read reads hit hits"
+)
 _COUNTS_SOMETHING_ELSE = vocabulary(
     "per rate ratio pct percent price cost usd cents ms s sec secs seconds time latency duration "
-    "id idx index chars characters bytes words lines avg mean min cumulative cum running session "
-    "remaining left saved estimated estimate est miss audio image system tool tools window expires"
+    "id idx index chars characters bytes words lines avg mean min "
+    "remaining left saved miss audio image system tool tools window expires"
 )
 _KNOWN = TOKENS | _INPUT | _OUTPUT | _CACHE | _WRITE | _REASONING | _TOTAL | _FILLERS
 MAIN_COUNTS = ("input_tokens", "output_tokens")
+_COUNTS = (*MAIN_COUNTS, "cached_tokens", "cache_write_tokens", "reasoning_tokens", "total_tokens")
 _FEWEST_ROWS = 5
 _MOST_TRIED = 8
 _SMALLEST_CACHE, _LONGEST_ANSWER = 32, 2**17
@@ -34,32 +50,78 @@ def find_counts(table: Table) -> None:
     """Find the counts by their names, and else by what their values add up to or cost."""
     counts = [it for it in table.free if it.is_whole and not it.says(_COUNTS_SOMETHING_ELSE)]
     counts.sort(key=lambda it: (not it.says(TOKENS), it.says(_TOTAL), -len(it.values)))
+    last_resort = [it for it in counts if it.says(SO_FAR | ESTIMATED)]
+    counts = [it for it in counts if it not in last_resort]
     named = {column: name for column in counts if (name := _field_named(column))}
-    # `input` and `output` are tokens only as a pair, and beside a model.
-    has_both = {*named.values(), *table.fields}.issuperset(MAIN_COUNTS) and "model" in table.fields
-    for name in (
-        *MAIN_COUNTS,
-        "cached_tokens",
-        "cache_write_tokens",
-        "reasoning_tokens",
-        "total_tokens",
-    ):
-        may_be_bare = has_both and name in MAIN_COUNTS
-        fitting = [it for it in named if named[it] == name and (may_be_bare or it.says(TOKENS))]
+    unnamed = [it for it in counts if it not in named and not _is_a_limit(it)][:_MOST_TRIED]
+    _find_by_names(table, named, may_be_bare=not _others_add_up(table, unnamed, named))
+    if not _has_main_counts(table):
+        _find_by_values(table, unnamed)
+    if table.fields.keys().isdisjoint(MAIN_COUNTS):
+        others = {column: name for column in last_resort if (name := _field_named(column))}
+        if {*others.values()} >= {*MAIN_COUNTS}:
+            _find_by_names(table, others, may_be_bare=False)
+    for column, name in named.items() if _has_main_counts(table) else ():
+        if name not in table.fields and _fits_the_main_counts(table, column, name):
+            table.assign(name, column)
+
+
+def check_counts(table: Table, known: Mapping[str, Sequence[str]]) -> None:
+    """Settle what the counts include: earlier calls, or the cache. The table has only calls."""
+    _settle_running_totals(table, known)
+    _settle_the_cache(table)
+    if (outputs := table.numbers("output_tokens")) and median(outputs.values()) > _LONGEST_ANSWER:
+        table.doubts["calls"] = "the counts are too large for one call, but each row counts as one"
+
+
+def _has_main_counts(table: Table) -> bool:
+    return table.fields.keys() >= {*MAIN_COUNTS}
+
+
+def _find_by_names(table: Table, named: Mapping[Column, str], *, may_be_bare: bool) -> None:
+    # `input` and `output` are tokens only as a pair, and beside a model. `prompt` needs none.
+    is_of_a_model = "model" in table.fields or any("prompt" in it.own_words for it in named)
+    may_be_bare &= {*named.values(), *table.fields} >= {*MAIN_COUNTS} and is_of_a_model
+    for name in _COUNTS:
+        is_main = may_be_bare and name in MAIN_COUNTS
+        fitting = [it for it in named if named[it] == name and (is_main or it.says(TOKENS))]
         table.choose(name, [it for it in fitting if _rank(it) == _rank(fitting[0])])
         # A logger may rename a count, so that other calls have it in another column.
         for column in (it for it in fitting if it.says(TOKENS) and not it.says(_TOTAL)):
-            if column.values.keys() <= table.texts("model").keys() - table.numbers(name).keys():
+            if column.values.keys() <= table.calls - table.numbers(name).keys():
                 table.assign(name, column)
-    if not table.fields.keys() >= {*MAIN_COUNTS} and "model" in table.fields:
-        unnamed = [it for it in counts if it not in named and not _is_a_limit(it)]
-        _find_by_values(table, unnamed[:_MOST_TRIED])
-    _check_for_running_totals(table)
-    if table.fields.keys() >= {*MAIN_COUNTS}:
-        for column, name in named.items():
-            if name not in table.fields and _fits_the_main_counts(table, column, name):
-                table.assign(name, column)
-    _settle_the_cache(table)
+
+
+def _others_add_up(table: Table, unnamed: list[Column], named: Mapping[Column, str]) -> bool:
+    """Return whether two columns with no telling name make up the total of tokens."""
+    totals = [it for it in named if named[it] == "total_tokens" and it.says(TOKENS)]
+    totals += table.columns_of("total_tokens")
+    return any(_is_sum(total, *pair) for total in totals for pair in combinations(unnamed, 2))
+
+
+def _settle_running_totals(table: Table, known: Mapping[str, Sequence[str]]) -> None:
+    """A conversation's prompts keep growing, but its answers do not."""
+    for output in table.columns_of("output_tokens")[:1]:
+        rise = rise_of(table, output)
+        inputs = [rise_of(table, it) for it in table.columns_of("input_tokens")[:1]]
+        is_shown = bool(rise and all(inputs) and (rise.is_beyond_chance or _steps_cost(table)))
+        if is_shown or was_running(output, "output_tokens", known):
+            for name in _COUNTS:
+                for column in table.columns_of(name)[:1]:
+                    if name in MAIN_COUNTS or rise_of(table, column):
+                        read_by_steps(table, name, column, rise.per if rise else None)
+        elif output.says(SO_FAR) or (rise and len(rise.rises) > _FEWEST_ROWS + 8 * rise.falls):
+            told = f"`{output.name}` may be a running total, but is read as one call's"
+            columns = {RUNNING + n: it.name for n in MAIN_COUNTS for it in table.columns_of(n)[:1]}
+            table.doubt("output_tokens", told, fields=columns)
+
+
+def _steps_cost(table: Table) -> bool:
+    """Return whether a column has the price of the counts' steps, and none that of the counts."""
+    counts = [table.numbers(name) for name in MAIN_COUNTS]
+    readings = {False: counts, True: [*map(steps_of, counts)]}
+    models = table.texts("model")
+    return best_priced(table, {it: (models, a, b) for it, (a, b) in readings.items()}) == [True]
 
 
 def _settle_the_cache(table: Table) -> None:
@@ -112,30 +174,55 @@ def _fits_the_main_counts(table: Table, column: Column, name: str) -> bool:
 
 
 def _find_by_values(table: Table, unnamed: list[Column]) -> None:
-    """Tell counts whose names are in another language."""
+    """Tell counts whose names say little, or are in another language."""
     varying = [it for it in unnamed if len(set(it.numbers.values())) > 1 or it.says(TOKENS)]
     sides = [table.fields.get(name, varying) for name in MAIN_COUNTS]
     pairs = [(one, other) for one in sides[0] for other in sides[1] if one is not other]
     pairs = [pair for pair in pairs if all(it.is_whole for it in pair)]
-    totals = table.fields.get("total_tokens", varying)
-    if summed := [(pair, it) for pair in pairs for it in totals if _is_sum(it, *pair)]:
+    totals, models = table.fields.get("total_tokens", varying), table.texts("model")
+    summed = [(pair, it) for pair in pairs for it in totals if _is_sum(it, *pair)]
+    if summed := [(pair, it) for pair, it in summed if models or it.says(TOKENS)]:
         table.choose("total_tokens", [summed[0][1]])
         pairs = [pair for pair, total in summed if total is summed[0][1]]
-    models = table.texts("model")
     priced = best_priced(table, {(a, b): (models, a.numbers, b.numbers) for a, b in pairs})
+    is_named = any(map(is_a_models_name, set(models.values())))
     if not (priced or summed):
-        worded = [pair for pair in pairs if all(it.says(TOKENS) for it in pair)]
-        pairs = [pair for pair in worded if not any(_is_sum(it, *pair) for it in varying)]
+        worded = [pair for pair in pairs if models and all(it.says(TOKENS) for it in pair)]
+        pairs = worded or [pair for pair in pairs if is_named and _are_named_alike(*pair)]
+        pairs = [pair for pair in pairs if not any(_is_sum(it, *pair) for it in varying)]
     if not (pairs := priced or pairs):
         return
-    # Prompts are longer than answers in most logs, though not in all.
-    sent, received = max(pairs, key=lambda pair: _typical(pair[0]) - _typical(pair[1]))
+    directed = [pair for pair in pairs if _are_opposites(*pair)]
+    names = [column.name for column in table.columns]
+    if names == sorted(names):
+        # Prompts are longer than answers in most logs, though not in all.
+        sent, received = max(directed or pairs, key=lambda it: _typical(it[0]) - _typical(it[1]))
+    else:
+        # Unless it sorts its keys, nearly every logger writes the input first.
+        sent, received = min(directed or pairs, key=lambda it: [names.index(c.name) for c in it])
     table.choose("input_tokens", [sent])
     table.choose("output_tokens", [received])
-    if len(pairs) > 1:
-        told = f"`{sent.name}` is read as the input and `{received.name}` as the output by their"
+    if len(directed or pairs) > 1:
+        told = f"`{sent.name}` is read as the input and `{received.name}` as the output"
         swapped = dict(zip(MAIN_COUNTS, (received.name, sent.name), strict=True))
-        table.doubt("input_tokens", f"{told} sizes alone, which may be wrong", fields=swapped)
+        table.doubt("input_tokens", f"{told}, which may be the wrong way round", fields=swapped)
+    elif not (priced or summed or received.says(TOKENS)):
+        told = f"`{sent.name}` and `{received.name}` are read as tokens, but may count other things"
+        table.doubt("input_tokens", told, fields={"ignored": [sent.name, received.name]})
+
+
+def _are_opposites(sent: Column, received: Column) -> bool:
+    """Return whether two names differ only as `tin` and `tout` do."""
+    return "out".join(sent.name.lower().rsplit("in", 1)) == received.name.lower()
+
+
+def _are_named_alike(one: Column, other: Column) -> bool:
+    """In any script, the names of the two counts have much in common."""
+    names = str(one.path[-1]), str(other.path[-1])
+    is_foreign = not any(map(str.isascii, names))
+    return _are_opposites(one, other) or (
+        is_foreign and SequenceMatcher(None, *names).ratio() >= 0.5
+    )
 
 
 def _is_sum(total: Column, *parts: Column) -> bool:
@@ -146,14 +233,3 @@ def _is_sum(total: Column, *parts: Column) -> bool:
 
 def _typical(column: Column) -> float:
     return median(column.numbers.values())
-
-
-def _check_for_running_totals(table: Table) -> None:
-    """A conversation's prompts keep growing, but its answers do not."""
-    if (outputs := table.numbers("output_tokens")) and median(outputs.values()) > _LONGEST_ANSWER:
-        table.doubts["calls"] = "the counts are too large for one call, but each row counts as one"
-    for column in table.inferred.get("output_tokens", []):
-        steps = list(pairwise(filter(None, column.numbers.values())))
-        if len(steps) > _FEWEST_ROWS and sum(b > a for a, b in steps) >= 0.9 * len(steps):
-            told = f"`{column.name}` only rises, so it may be a running total and not one call's"
-            table.doubts["output_tokens"] = told

@@ -6,12 +6,20 @@ from statistics import median
 
 from substrate_pipeline.calls.formats import built_in
 from substrate_pipeline.calls.values import ERROR
-from substrate_pipeline.logs.mapping.columns import TOKENS, Column, Table, vocabulary
-from substrate_pipeline.logs.mapping.companions import find_companions
-from substrate_pipeline.logs.mapping.costs import DEAREST_CALL, MONEY, best_priced, find_cost
-from substrate_pipeline.logs.mapping.counts import MAIN_COUNTS, find_counts
-from substrate_pipeline.logs.mapping.outcomes import (
+from substrate_pipeline.logs.mapping.columns import (
     FAILURE,
+    MONEY,
+    TOKENS,
+    Column,
+    Condition,
+    Table,
+    vocabulary,
+)
+from substrate_pipeline.logs.mapping.costs import best_priced, find_cost
+from substrate_pipeline.logs.mapping.counts import MAIN_COUNTS, check_counts, find_counts
+from substrate_pipeline.logs.mapping.kinds import sort_rows
+from substrate_pipeline.logs.mapping.outcomes import (
+    SHOW_FAILURES,
     STATUS,
     find_outcomes,
     says_how_calls_ended,
@@ -19,7 +27,6 @@ from substrate_pipeline.logs.mapping.outcomes import (
 from substrate_pipeline.logs.mapping.sorting import HomeMade
 from substrate_pipeline.logs.mapping.times import find_times
 from substrate_pipeline.logs.paths import spelling
-from substrate_pipeline.logs.recognition import is_failed_http_status
 from substrate_pipeline.logs.signs import is_a_models_name, names_a_model
 
 _MODEL = vocabulary("model engine llm deployment")
@@ -28,10 +35,10 @@ _ANOTHER_MODEL = vocabulary("embedding embed judge grader fallback weak")
 _MANY_CALLS = vocabulary("requests calls")
 _OF_MODELS = vocabulary("llm api model n num number of total")
 _RELEVANT = TOKENS | MONEY | FAILURE | STATUS | vocabulary("model")
-_SIGNS_OF_A_CALL = (
-    *("total_tokens", "max_tokens", "attempt", "id"),
-    *("requested_model", "served_model", "provider", "request_id", "duration_ms", "succeeded"),
-)
+_SIGNS_OF_A_CALL = ("total_tokens", "max_tokens", "attempt", "requested_model", "served_model")
+_OF_AN_EVENT = ("time", "duration_ms", "seconds", "request_id", "id", "cost_usd", *SHOW_FAILURES)
+_OF_LLMS = vocabulary("llm prompt completion temperature")
+_SAID = vocabulary("prompt question"), vocabulary("reply response answer completion")
 _OF_AN_ANSWER: tuple[str, ...] = ("output_tokens", "finish_reason")
 _OF_TRAINING = vocabulary("loss epoch lr perplexity")
 _OF_AN_API = re.compile(
@@ -46,7 +53,7 @@ def inferred(rows: HomeMade, known: Mapping[str, Sequence[str]]) -> Table:
 
     `known` has the paths that the source's other logs showed. A log of failures alone needs them.
     """
-    table = Table(rows.rows, rows.usual)
+    table = Table(rows.rows, rows.usual, rows.first_rows)
     if sums := next(filter(_counts_calls, table.free), None):
         if not rows.usual:
             return table
@@ -63,13 +70,15 @@ def inferred(rows: HomeMade, known: Mapping[str, Sequence[str]]) -> Table:
         priced = best_priced(table, {it: (it.texts, *counts) for it in models})
         table.choose("model", priced or models)
     is_known = any(it.name in known.get("model", ()) for it in table.fields.get("model", ()))
-    if not (rows.usual or is_known) and table.fields.keys().isdisjoint(MAIN_COUNTS):
+    is_counted = not table.fields.keys().isdisjoint(MAIN_COUNTS)
+    if not (rows.usual or is_known or is_counted or _has_prompts_and_answers(table)):
         return Table([], {})
+    sort_rows(table)
+    check_counts(table, known)
     _find_usual_names(table)
     find_outcomes(table)
     find_times(table)
-    find_cost(table)
-    find_companions(table)
+    find_cost(table, known)
     return table
 
 
@@ -79,45 +88,79 @@ def has_answers(table: Table) -> bool:
 
 
 def shows_a_language_model(table: Table) -> bool:
-    """Cars and training runs have models too, and an endpoint that counts tokens has a count."""
+    """Cars, routers and training runs have models too, and a price list names language models."""
     usual = table.fields.keys() - table.inferred.keys()
+    names_one = _names_llms(table) or any(map(names_a_model, set(table.texts("provider").values())))
+    has_its_words = any(it.own_words & (_OF_LLMS | TOKENS) for it in table.columns)
     if has_answers(table):
-        return True
+        return (
+            names_one
+            or has_its_words
+            or not usual.isdisjoint(_OF_AN_ANSWER)
+            or "finish_reason" in table.fields
+        )
     if any(it.numbers and it.own_words & _OF_TRAINING for it in table.free):
+        return False
+    if _is_a_list_of_models(table):
         return False
     if not usual.isdisjoint(_SIGNS_OF_A_CALL) or _may_be_failed_calls(table):
         return True
-    if any(map(is_failed_http_status, table.texts("status").values())):
+    if any(it.startswith(("429", "529")) for it in table.texts("status").values()):
         return True
-    if "model" not in table.fields:
-        return False
-    costs = table.numbers("cost_usd").values()
-    if "input_tokens" in table.fields or (costs and median(costs) < DEAREST_CALL):
+    if "model" in table.fields and "input_tokens" in table.fields:
         return True
-    # A price list or a leaderboard names language models too, but has no times and no errors.
-    return not table.fields.keys().isdisjoint(("time", "error")) and _names_llms(table)
+    is_an_event = not table.fields.keys().isdisjoint(_OF_AN_EVENT) or _has_prompts_and_answers(
+        table
+    )
+    return is_an_event and (names_one or ("model" in table.fields and has_its_words))
 
 
-def signs_of_a_call(table: Table) -> list[tuple[str, ...]]:
-    """Return the sets of fields that make a row a call, by the paths that were inferred.
+def _is_a_list_of_models(table: Table) -> bool:
+    """Return whether each row is about another model, and has no time and no outcome."""
+    models = list(table.texts("model").values())
+    has_events = not table.fields.keys().isdisjoint(("time", "input_tokens", *SHOW_FAILURES))
+    return len(set(models)) == len(models) > 2 and not has_events
+
+
+def _has_prompts_and_answers(table: Table) -> bool:
+    texts = [it for it in table.free if it.values and not it.numbers]
+    return _names_llms(table) and all(any(it.own_words & w for it in texts) for w in _SAID)
+
+
+def signs_of_a_call(table: Table) -> list[Condition]:
+    """Return the conditions that make a row a call, by the paths that were inferred.
 
     A model alone does not, since a call's start and an agent's other steps name it too.
     """
+    signs = [
+        {f"${table.key_of(name)}": ["*"] for name in names} for names in _fields_of_calls(table)
+    ]
+    return [*signs, *table.signs]
+
+
+def _fields_of_calls(table: Table) -> list[tuple[str, ...]]:
     answer = [name for name in _OF_AN_ANSWER if name in table.fields]
-    if "model" not in table.fields:
-        counts = tuple(name for name in MAIN_COUNTS if name in table.fields)
-        return [counts] if counts and not table.inferred.keys().isdisjoint(counts) else []
-    is_nested = len(table.fields["model"][0].path) > 1
-    if (
-        not answer
-        and table.fields.keys().isdisjoint((*MAIN_COUNTS, "status"))
-        and is_nested
-        and _names_llms(table)
-    ):
-        return [("model",)]
-    signs = [("model", name) for name in (*(answer or ["input_tokens"]), "error", "status")]
+    counts = tuple(name for name in MAIN_COUNTS if name in table.fields)
     inferred = table.inferred.keys() | ({"status"} if says_how_calls_ended(table) else set())
+    signs: list[tuple[str, ...]] = [
+        ("model", name) for name in (*(answer or ["input_tokens"]), "error", "status")
+    ]
+    if "model" not in table.fields:
+        signs = [counts]
+    elif _has_calls_without_a_model(table):
+        signs.append(counts)
+    elif not (answer or counts or "status" in table.fields) and _names_llms(table):
+        is_unusual = "model" in table.inferred or len(table.fields["model"][0].path) > 1
+        if is_unusual:
+            return [("model",)]
     return [sign for sign in signs if not inferred.isdisjoint(sign)]
+
+
+def _has_calls_without_a_model(table: Table) -> bool:
+    """Rows with counts and no model are calls too, unless they are so large that they are sums."""
+    models, outputs = table.texts("model"), table.numbers("output_tokens")
+    named, unnamed = ([n for row, n in outputs.items() if (row in models) == it] for it in (1, 0))
+    return bool(unnamed) and (not named or median(unnamed) <= max(named))
 
 
 def unused(table: Table) -> list[Column]:
@@ -129,7 +172,10 @@ def unused(table: Table) -> list[Column]:
     read = [table.texts(name).items() for name in table.fields]
     relevant = (it for it in table.free if it.own_words & _RELEVANT)
     relevant = (it for it in relevant if not any(it.texts.items() <= texts for texts in read))
-    return [*table.overruled, *(it for it in relevant if not calls.isdisjoint(it.values))]
+    return [
+        *(it for it in table.overruled if not it.is_running),
+        *(it for it in relevant if not calls.isdisjoint(it.values)),
+    ]
 
 
 def _may_be_failed_calls(table: Table) -> bool:
@@ -141,7 +187,7 @@ def _may_be_failed_calls(table: Table) -> bool:
 
 
 def _names_llms(table: Table) -> bool:
-    return any(it.mostly(is_a_models_name, share=0.5) for it in table.fields["model"])
+    return any(it.mostly(is_a_models_name, share=0.5) for it in table.columns_of("model"))
 
 
 def _counts_calls(column: Column) -> bool:

@@ -10,9 +10,16 @@ from collections.abc import Collection
 from substrate_pipeline.calls.contracts import contracts
 from substrate_pipeline.calls.fields import FAILED_HTTP_STATUS, FAILED_STATUS, WORDS_OF_FAILURE
 from substrate_pipeline.calls.values import ERROR, SPELLINGS
-from substrate_pipeline.logs.mapping.columns import IN_A_WORD, Column, Table, vocabulary
+from substrate_pipeline.logs.mapping.columns import (
+    FAILURE,
+    IN_A_WORD,
+    Column,
+    Table,
+    Texts,
+    vocabulary,
+)
+from substrate_pipeline.logs.signs import is_a_models_error
 
-FAILURE = vocabulary("error errors err exception exc failure failed fail")
 STATUS = vocabulary("status state outcome http")
 SHOW_FAILURES = ("error", "status", "succeeded", "finish_reason")
 _SUCCESS = vocabulary("success successful succeeded ok")
@@ -21,14 +28,18 @@ _OF_THE_CALL = vocabulary(
     "llm api model provider call request response resp result last is has was "
     "message msg text detail details reason type kind code"
 )
-_SAYS_IT_FAILED = re.compile(rf"{WORDS_OF_FAILURE}|HTTP [45]\d\d")
-_SAYS_IT_WORKED = re.compile(r"(?i)ok|success(ful)?|succeeded|completed?|done|200(\.0)?")
-_NOT_SENT = re.compile(r"(?i)cach|skip|dry|mock|pending|queue|start|embed")
+_SAYS_IT_FAILED = re.compile(WORDS_OF_FAILURE)
+_OPENS_AS_AN_ERROR = re.compile(r"(?i)\W{0,2}\w*(?:error|exception)\b")
+_WORKED = r"ok|success(ful)?|succeeded|completed?|finished|done|200(\.0| OK)?"
+_SAYS_IT_WORKED = re.compile(_WORKED, re.IGNORECASE)
+_NOT_SENT = "cach|skip|dry|mock|pending|queue|start|embed"
+_IS_NO_FAILURE = re.compile(f"(?i:{_NOT_SENT}|^(?:{_WORKED})$)")
 _HTTP_STATUS = re.compile(r"(?:[1-5]\d\d|0)(?:\.0)?")
 _LOG_LEVELS = vocabulary("debug info warn warning")
+_OF_A_CODE = STATUS | vocabulary("code rc exit returncode")
 _SHARED_WITH_CALLS = 3
 _MOST_STATUSES = 12
-_A_STATUS = re.compile(rf"(?=.{{1,30}}$)[{IN_A_WORD}.-]+(?:,? [{IN_A_WORD}]+){{0,2}}")
+_A_STATUS = re.compile(rf"(?=.{{1,30}}$)[{IN_A_WORD}.:-]+(?:,? [{IN_A_WORD}]+){{0,3}}")
 
 
 def find_outcomes(table: Table) -> None:
@@ -43,21 +54,46 @@ def find_outcomes(table: Table) -> None:
         if column.numbers and not column.is_whole:
             table.overrule("error", column)
 
-    of_tools = (it.values.keys() for it in table.columns if "tool" in it.own_words)
-    calls = calls.difference(*(rows for rows in of_tools if outputs and rows.isdisjoint(outputs)))
     unanswered = {row for row in calls if not outputs.get(row)}
+    for column in table.columns_of("status"):
+        _check_the_status(table, column, calls, unanswered)
     unexplained = unanswered - _known_to_fail(table)
     for column in sorted(table.free, key=lambda it: not it.says(_MESSAGE)):
         if _is_error(column, calls, unexplained):
             table.assign("error", column)
             unexplained -= column.values.keys()
-    for column in (
-        *table.fields.get("status", ()),
-        *table.fields.get("succeeded", ()),
-        *table.free,
-    ):
+    for column in (*table.columns_of("status", "succeeded"), *table.free):
         _try_as_status(table, column, calls, unanswered)
     _doubt_other_rows(table, calls)
+
+
+def rows_that_say_they_failed(table: Table, answered: set[int]) -> Texts:
+    """Return the words of failure that each unanswered row has, in whatever column."""
+    said: Texts = {}
+    for column in table.columns:
+        is_an_error = column in table.columns_of("error") or column.own_words & FAILURE
+        texts = {row: text for row, text in column.texts.items() if row not in answered}
+        words = set(texts.values())
+        failures = (
+            words - ERROR.blanks - {*SPELLINGS["false"]}
+            if is_an_error
+            else _failures(column, words)
+        )
+        said |= {row: f"{said.get(row, '')} {it}" for row, it in texts.items() if it in failures}
+    return said
+
+
+def _check_the_status(table: Table, column: Column, calls: set[int], unanswered: set[int]) -> None:
+    """A column named `status` may be that of a test, or of a ticket."""
+    texts = {row: text for row, text in column.texts.items() if row in calls}
+    failed = {row for row, text in texts.items() if _is_usual_failure(text)}
+    words = {text.lower() for text in texts.values()}
+    if failed and failed.isdisjoint(unanswered) and words & {"pass", "passed"}:
+        table.overrule("status", column)
+    elif len(words) > 1 and not (
+        failed or unanswered or any(map(_SAYS_IT_WORKED.fullmatch, words))
+    ):
+        table.withdraw("status", column)
 
 
 def says_how_calls_ended(table: Table) -> bool:
@@ -98,44 +134,46 @@ def _is_error(column: Column, calls: set[int], unexplained: set[int]) -> bool:
         return is_plainly_named and not (column.values and calls.isdisjoint(column.values))
     if not _mostly_among(given, unexplained) or (column.numbers and not column.is_whole):
         return False
+    says_so = len(given) < len(calls) and column.mostly(_SAYS_IT_FAILED.search, 0.5)
     if unexplained == calls:
-        return is_plainly_named
-    return is_named or (len(given) < len(calls) and column.mostly(_SAYS_IT_FAILED.search, 0.5))
+        return is_plainly_named or (says_so and any(map(is_a_models_error, given.values())))
+    return is_named or says_so
 
 
 def _try_as_status(table: Table, column: Column, calls: set[int], unanswered: set[int]) -> None:
+    """A status has values that only unanswered calls have, or says that every call worked."""
     texts = {row: text for row, text in column.texts.items() if row in calls}
-    words = set(texts.values())
+    words, unexplained = set(texts.values()), unanswered - _known_to_fail(table)
+    usual = {text for row, text in texts.items() if row not in unanswered}
     if not 0 < len(words) <= _MOST_STATUSES or not all(map(_A_STATUS.fullmatch, words)):
+        # Some programs write the error in the answer's place.
+        failed = {row for row, text in texts.items() if _OPENS_AS_AN_ERROR.match(text)}
+        if usual and failed & unexplained and failed <= unanswered and "status" not in table.fields:
+            table.assign("status", column)
         return
-    if not _LOG_LEVELS.isdisjoint(map(str.lower, words)):
+    if not _LOG_LEVELS.isdisjoint(map(str.lower, words)) or re.search(
+        _NOT_SENT, column.name, re.IGNORECASE
+    ):
         return
     failures = _failures(column, words)
     failed = {row for row, text in texts.items() if text in failures}
-    is_named = column.says(STATUS | _SUCCESS)
-    unexplained = unanswered - _known_to_fail(table)
-    if (
-        failed & unexplained
-        and _mostly_among(failed, unanswered)
-        and (column.says(STATUS) or unanswered < calls)
-    ):
+    is_shown = _mostly_among(failed, unanswered) and (column.says(STATUS) or unanswered < calls)
+    failures = failures if is_shown else set()
+    if usual and (not column.numbers or (usual == {"0"} and column.says(_OF_A_CODE))):
+        apart = {it for it in words - usual if not _IS_NO_FAILURE.search(it)}
+        # In another language, one word is all that the answered calls have.
+        is_guessed = len(usual) == 1 and len(unexplained) > 1 and len(calls) > 2 * len(unanswered)
+        if is_shown or (is_guessed and apart.issuperset(map(texts.get, unanswered))):
+            failures |= apart
+    if any(texts.get(row) in failures for row in unexplained):
         _read_as_status(table, column, failures)
-    elif all(map(_SAYS_IT_WORKED.fullmatch, words)) and (is_named or not column.numbers):
-        if table.fields.keys().isdisjoint(SHOW_FAILURES):
+        if not (is_shown or column.numbers or all(map(_SAYS_IT_WORKED.fullmatch, usual))):
+            told = f"calls with no output differ in `{column.name}`, and are read as failed"
+            table.doubt("status", f"{told}, which may be wrong", fields={"ignored": column.name})
+    elif all(map(_SAYS_IT_WORKED.fullmatch, words)):
+        is_named = column.says(STATUS | _SUCCESS) or not column.numbers
+        if is_named and table.fields.keys().isdisjoint(SHOW_FAILURES):
             table.assign("status", column)
-    # In another language, the words for a failure are those that only unanswered calls have.
-    elif len(unexplained) > 1 and len(calls) > 2 * len(unanswered) and not column.numbers:
-        apart = {texts.get(row, "") for row in unanswered}
-        answered = {texts.get(row, "") for row in calls - unanswered}
-        if len(answered) == 1 and not (
-            apart & {"", *answered} or any(map(_NOT_SENT.search, apart))
-        ):
-            _read_as_status(table, column, apart)
-            if not all(map(_SAYS_IT_WORKED.fullmatch, answered)):
-                told = f"calls with no output differ in `{column.name}`, and are read as failed"
-                table.doubt(
-                    "status", f"{told}, which may be wrong", fields={"ignored": column.name}
-                )
 
 
 def _read_as_status(table: Table, column: Column, failures: set[str]) -> None:

@@ -49,7 +49,7 @@ class Sampler:
     def show(self, name: str, examples: Iterable[tuple[Row, bool]]) -> None:
         """Keep those of a log's rows that show something new, whichever process found them."""
         for it in map(SampledRow._make, examples):
-            if self._novelty.new_among([it.row]) and it not in self._samples.get(name, ()):
+            if self._novelty.new_in(it.row) and it not in self._samples.get(name, ()):
                 self._examples[name].append(it)
                 self.with_news.add(name)
 

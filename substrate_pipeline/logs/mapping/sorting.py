@@ -13,6 +13,8 @@ from substrate_pipeline.logs.paths import Path, Row
 from substrate_pipeline.logs.recognition import Recogniser
 from substrate_pipeline.logs.search import Search
 
+STARTS = "call_starts"
+"""The format of rows that announce a call. They may be all that names its model."""
 _MOST_SHAPES = 100
 _BY_CHANCE = 0.05
 _DEEPEST_COUNT = 6
@@ -27,9 +29,11 @@ class HomeMade:
     """Where the reader finds each field in them by its usual names."""
     wrappers: set[Path] = field(default_factory=set)
     """The objects in which it finds a call."""
+    first_rows: list[int] = field(default_factory=list)
 
     def extend(self, other: "HomeMade") -> None:
         """Add the rows of another log of the same kind."""
+        self.first_rows.append(len(self.rows))
         self.rows += other.rows
         self.wrappers |= other.wrappers
         for name, paths in other.usual.items():
@@ -63,11 +67,12 @@ def sorted_out(sampled: Iterable[SampledRow], recogniser: Recogniser) -> Sample:
         if shape not in places and len(places) < _MOST_SHAPES:
             found = (search := Search(recogniser)).calls_in(row)
             calls = [call for call in found if call.binding.is_call]
-            passed_over = (recogniser.formats[it.format] for it in search.passed_over if it.format)
+            names = {it.format for it in search.passed_over if it.format} - {STARTS}
+            is_no_call = any(recogniser.formats[name].passed_over_as for name in names)
             if not is_pairs and any(call.binding.format != "flat" for call in calls):
                 places[shape], calls = sample.known, []
             else:
-                places[shape] = [] if any(it.passed_over_as for it in passed_over) else own.rows
+                places[shape] = [] if is_no_call else own.rows
             for call in (call for call in calls if not call.origin):
                 own.wrappers.add(call.binding.wrapper)
                 for name, paths in call.binding.paths.items():

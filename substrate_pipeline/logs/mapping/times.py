@@ -17,7 +17,7 @@ _A_PART = vocabulary(
     "sleep audio video session cumulative after"
 )
 _DATE = re.compile(
-    r"(?:\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[/.-]\d\d?[/.-]\d{4}"
+    r"(?:\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d?/\d\d?/\d\d"
     r"|[\w, ]{0,14}[A-Z][a-z]{2}[\w, ]{1,12}\d{4})"
     r"(?:(?:T|,? )\d\d?:[\d:.,]+ ?(?:[AP]M)? ?(?:Z|UTC|GMT|[-+]\d\d:?\d\d)?)?"
 )
@@ -26,7 +26,7 @@ _THIS_ERA = 1.4e9, 2.5e9
 
 def find_times(table: Table) -> None:
     """Find the time and the duration, and settle how the dates are written."""
-    times = [it for it in table.free if _holds_times(it) and not it.says(_ANOTHER_TIME)]
+    times = [it for it in table.free if holds_times(it) and not it.says(_ANOTHER_TIME)]
     # A call's other times are close to its start, so it matters little which is taken.
     table.choose("time", sorted(times, key=lambda it: -len(it.values))[:1])
     for column in table.fields.get("time", [])[:1]:
@@ -37,7 +37,8 @@ def find_times(table: Table) -> None:
             table.assign(unit, column)
 
 
-def _holds_times(column: Column) -> bool:
+def holds_times(column: Column) -> bool:
+    """Return whether a column's values are times, as text or as numbers."""
     if not column.numbers:
         return column.mostly(_DATE.fullmatch)
     numbers = list(column.numbers.values())
@@ -57,7 +58,10 @@ def _are_serials(column: Column) -> bool:
 
 def _settle_dates(table: Table, column: Column) -> None:
     """One date such as `13/12/2026` settles every `01/02/2026`."""
-    found = filter(None, (re.match(DAY_AND_MONTH, text) for text in column.texts.values()))
+    found = [*filter(None, (re.match(DAY_AND_MONTH, text) for text in column.texts.values()))]
+    # With two digits for each, the year may come first. It changes the least.
+    if len({each[3] for each in found}) > len({each[1] for each in found}) + 1:
+        found = [each for each in found if re.search(r"\d{4}", each[0])]
     pairs = {(int(each[1]), int(each[2])) for each in found}
     orders = {
         "day first": any(a > 12 for a, _ in pairs),
@@ -73,7 +77,7 @@ def _settle_dates(table: Table, column: Column) -> None:
 
 
 def _unit_of_duration(column: Column) -> str | None:
-    if not column.numbers or column.says(_A_PART) or _holds_times(column):
+    if not column.numbers or column.says(_A_PART) or holds_times(column):
         return None
     if column.says(_MILLISECONDS):
         return "duration_ms"

@@ -175,7 +175,7 @@ def test_a_failed_call_has_no_usage(log, row):
 
 @pytest.mark.parametrize("row", [{"success": False}, {"success": False, **USAGE}])
 def test_no_success_is_no_failed_call_unless_its_output_is_zero(log, row):
-    assert log.calls([{"model": "m"} | row])["error"].to_list() == [None]
+    assert log.calls([{"model": "gpt-4o"} | row])["error"].to_list() == [None]
 
 
 @pytest.mark.parametrize("count", [1, 9], ids=["alone", "in bulk"])

@@ -110,9 +110,8 @@ def test_a_cache_hit_is_no_failure(read):
 
 
 @pytest.mark.parametrize("name", ["total_cost_usd", "spent"])
-@pytest.mark.parametrize("model", ["gpt-4o", "our-llama-3"])
-def test_a_running_total_is_no_cost(read, name, model):
-    calls, shown = read(rows(engine=model, **{name: lambda n: sum(map(price, range(n + 1)))}))
+def test_a_running_total_that_follows_the_list_price_is_left_to_that(read, name):
+    calls, shown = read(rows(**{name: lambda n: sum(map(price, range(n + 1)))}))
     assert (calls["cost_usd"].count(), shown.unused) == (0, [name])
 
 
@@ -387,8 +386,8 @@ USUAL = [{"model": "gpt-4o", "input_tokens": a, "output_tokens": b} for a, b in 
 @pytest.mark.parametrize(
     ("companion", "mark"),
     [
-        (lambda it: {"model": "gpt-4o", "check": "schema"}, "check"),
-        (lambda it: it | {"kind": "billing", "latency_ms": None}, "kind"),
+        (lambda it: {"model": "gpt-4o", "check": "schema"}, "check = schema"),
+        (lambda it: it | {"kind": "billing", "latency_ms": None}, "kind = billing"),
     ],
 )
 def test_a_row_that_accompanies_each_call_is_none(read, companion, mark):

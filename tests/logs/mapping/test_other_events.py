@@ -10,6 +10,8 @@ EMPTY |= dict.fromkeys(["status", "success", "requested_model", "cached_tokens",
 CALL = {"event_type": "llm_call", "model": "m", "finish_reason": "stop"}
 CALL |= {"tokens_in": 100, "tokens_out": 20}
 OTHER_EVENTS = [
+    {"event_type": "page_view", "status": "200"},
+    {"event_type": "page_view", "status": "500"},
     {"event_type": "session_end"},
     {"event_type": "session_end", "error": "no"},
     {"event_type": "user_message", "tokens_in": 0, "tokens_out": 0},
@@ -22,8 +24,6 @@ OTHER_EVENTS = [
 ]
 CALLS = [
     {"event_type": "llm_call"},
-    {"event_type": "summarise"},
-    {"event_type": "agent_step"},
     {"event_type": "tooltip", "model": "m"},
     {"event_type": "user_query", "error": "Timed out"},
     {"event_type": "user_query", "success": False},
@@ -88,6 +88,6 @@ def test_other_events_at_the_end_are_no_changed_logger(log, substrate):
 
 
 def test_a_log_of_only_other_events_is_refused(log, substrate):
-    ran = substrate("verify", log.write([EMPTY | row for row in OTHER_EVENTS]))
+    ran = substrate("verify", log.write([EMPTY | row for row in OTHER_EVENTS[2:]]))
     assert ran.returncode == 2
     assert "its events have no finish reason and no count" in " ".join(ran.stderr.split())

@@ -1,0 +1,271 @@
+"""What a home-made log's values show against its names: units, running totals, kinds of row."""
+
+import itertools
+import json
+import random
+
+import pytest
+
+from substrate_pipeline import InputError, verify_logs
+from tests.calls.helpers import as_lines
+from tests.support.logs import after, append, log_project
+from tests.support.steps import run_steps
+
+_RANDOM = random.Random(1)
+SIZES = [(_RANDOM.randint(200, 4000), _RANDOM.randint(10, 900)) for _ in range(30)]
+INPUT, OUTPUT = map(sum, zip(*SIZES, strict=True))
+TOTALS = {"calls": 30, "input_tokens": INPUT, "output_tokens": OUTPUT}
+
+
+def price(sent, received):
+    return round((sent * 0.4 + received * 0.9) / 1e6, 8)
+
+
+def calls(row):
+    """A log in which `row` is given each call's number and its two counts."""
+    return [{"ts": 1773140000 + 60 * n} | row(n, *it) for n, it in enumerate(SIZES)]
+
+
+def call(n, sent, received):
+    return {"model": "gpt-4o", "tok_in": sent, "tok_out": received}
+
+
+def running(rows, *names, per=None):
+    totals = {}
+    for row, name in itertools.product(rows, names):
+        key = name, row.get(per)
+        row[name] = totals[key] = round(totals.get(key, 0) + row[name], 8)
+    return rows
+
+
+@pytest.fixture
+def totals(log):
+    def verified(content, name="app.jsonl"):
+        result = verify_logs(log.write(content, name))
+        return {key: result[key] for key in (*TOTALS, "failed")} | {
+            "cost": result["cost"]["usd"],
+            "doubts": result["mapping"]["doubts"],
+        }
+
+    return verified
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        lambda a, b: {"ptok": a, "ctok": b},
+        lambda a, b: {"Input (k tokens)": a / 1000, "Output (k tokens)": b / 1000},
+        lambda a, b: {"est_input_tokens": a + 9, "actual_in": a, "actual_out": b},
+        lambda a, b: {"estimated_input_tokens": a, "estimated_output_tokens": b},
+        lambda a, b: {"prompt_toks": a, "total_toks": a + b},
+        lambda a, b: {"tokens_in": f"~{a}", "tokens_out": f"~{b}"},
+    ],
+)
+def test_counts_under_other_names_and_in_other_units(totals, counts):
+    found = totals(calls(lambda n, a, b: {"model": "gpt-4o"} | counts(a, b)))
+    assert found.items() >= (TOTALS | {"doubts": []}).items()
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        lambda a, b: {"tin": a, "tout": b},
+        lambda a, b: {"入力数": a, "出力数": b},
+        lambda a, b: {"input": 4 * a, "output": 4 * b, "x": a, "y": b, "total_tokens": a + b},
+    ],
+)
+def test_counts_that_only_values_or_a_likeness_show_come_with_a_doubt(totals, counts):
+    found = totals(calls(lambda n, a, b: {"model": "gpt-4o"} | counts(a, b)))
+    assert found.items() >= TOTALS.items()
+    assert len(found["doubts"]) == 1
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        lambda n, usd: {"price_cents": usd * 100},
+        lambda n, usd: {"cost_micro_usd": usd * 1e6},
+        lambda n, usd: {"price_usd": usd} if n < 20 else {"price_cents": usd * 100},
+        lambda n, usd: {"estimated_cost_usd": 2 * usd, "actual_cost_usd": usd},
+    ],
+)
+def test_a_cost_in_any_unit(totals, cost):
+    found = totals(calls(lambda n, *it: call(n, *it) | {"model": "ours"} | cost(n, price(*it))))
+    assert (found["cost"], found["doubts"]) == (pytest.approx(price(INPUT, OUTPUT)), [])
+
+
+@pytest.mark.parametrize("names", [("tok_in", "tok_out"), ("prompt_tokens", "completion_tokens")])
+@pytest.mark.parametrize("per", [None, "chat"])
+def test_running_totals_are_read_by_their_steps(totals, names, per):
+    def row(n, *counts):
+        own = {"model": "ours", "chat": f"c{n % 3}", "cost": price(*counts)}
+        return own | dict(zip(names, counts, strict=True))
+
+    found = totals(running(calls(row), *names, "cost", per=per))
+    assert found.items() >= (TOTALS | {"doubts": []}).items()
+    assert found["cost"] == pytest.approx(price(INPUT, OUTPUT))
+
+
+def test_a_calls_own_counts_win_over_running_totals(totals):
+    rows = running(calls(lambda n, a, b: call(n, a, b) | {"a": a, "b": b}), "tok_in", "tok_out")
+    assert totals(rows[3:])["output_tokens"] == sum(received for _, received in SIZES[3:])
+
+
+def test_a_running_total_that_began_in_an_earlier_log_is_a_doubt(totals):
+    rows = running(calls(call), "tok_in", "tok_out")
+    [doubt] = totals([row | {"tok_out": row["tok_out"] + 50_000} for row in rows])["doubts"]
+    assert "first call is given too much" in doubt
+
+
+def test_a_sweep_of_sizes_is_no_running_total(totals):
+    rows = calls(lambda n, *_: call(n, 100 * (n + 1), 10 * (n + 1)))
+    assert totals(rows)["output_tokens"] == 4650
+
+
+def test_a_running_total_stays_one_in_a_log_too_short_to_show_it(tmp_path):
+    log, project = tmp_path / "logs/app.jsonl", log_project(tmp_path)
+    rows = running(calls(call), "tok_in", "tok_out")
+    append(log, as_lines(rows).decode())
+    run_steps(project, after(hours=1))
+    append(log.with_name("next.jsonl"), as_lines([it | {"n": 2} for it in rows[:2]]).decode())
+    found = run_steps(project, after(hours=2)).sources[0].totals
+    assert found.output_tokens == OUTPUT + SIZES[0][1] + SIZES[1][1]
+
+
+@pytest.mark.parametrize(
+    ("worked", "failures"),
+    [
+        ({"code": "OK"}, [{"code": it} for it in ("UNAVAILABLE", "RESOURCE_EXHAUSTED")]),
+        ({"status": "ok"}, [{"status": it} for it in ("error", "upstream_5xx")]),
+        ({"via": "200 OK"}, [{"via": it} for it in ("429 Too Many Requests", "502 Bad Gateway")]),
+        ({"rc": 0}, [{"rc": 1}, {"rc": 75}]),
+        ({"errors": []}, [{"errors": [{"message": "Slow down"}]}] * 2),
+        ({"errors": []}, [{"errors": ["Slow down"]}] * 2),
+        ({"reply": "It was held at the depot for two days."}, [{"reply": "ERROR: no answer"}] * 2),
+    ],
+)
+def test_failures_are_the_values_that_only_unanswered_calls_have(totals, worked, failures):
+    rows = calls(lambda *it: call(*it) | worked) + [call(0, 0, 0) | it for it in failures]
+    assert totals(rows).items() >= {"calls": 32, "failed": 2, "doubts": []}.items()
+
+
+@pytest.mark.parametrize("words", [("passed", "failed"), ("open", "closed")])
+def test_the_status_of_a_test_or_a_ticket_shows_no_failures(totals, words):
+    assert totals(calls(lambda n, *it: call(n, *it) | {"status": words[n % 2]}))["failed"] is None
+
+
+def test_a_cache_hit_that_is_only_a_flag_is_no_failure(totals):
+    rows = calls(lambda *it: call(*it) | {"cached": False}) + [call(0, 0, 0) | {"cached": True}] * 3
+    assert not totals(rows)["failed"]
+
+
+def with_each(more, every=1):
+    """Calls, with further rows after some of them."""
+    rows = calls(lambda *it: call(*it) | {"kind": "turn", "error": None})
+    extra = (
+        [*more(rows[max(n + 1 - every, 0) : n + 1])] * (not (n + 1) % every) for n in range(30)
+    )
+    return [each for row, others in zip(rows, extra, strict=True) for each in (row, *others)]
+
+
+def summary(rows):
+    sums = {name: sum(row[name] for row in rows) for name in ("tok_in", "tok_out")}
+    return [{"kind": "wrap_up", "model": "gpt-4o"} | sums]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        with_each(lambda _: [{"kind": "fetch", "error": it} for it in (None, "No such file")], 7),
+        with_each(lambda _: [{"kind": "click", "model": "", "tok_out": None}], 4),
+        with_each(summary, 6),
+        with_each(summary, 30),
+    ],
+    ids=["other work that may fail", "a table of all events", "sessions' sums", "one sum"],
+)
+def test_other_kinds_of_row_are_no_calls(totals, rows):
+    assert totals(rows).items() >= (TOTALS | {"failed": 0, "doubts": []}).items()
+
+
+def test_another_service_is_left_out_until_the_doubt_is_settled(log, tmp_path):
+    search = call(0, 0, 0) | {"model": "web-search"}
+    guessed = verify_logs(path := log.write([*calls(call), search, search]))
+    (config := tmp_path / "substrate.toml").write_text(
+        guessed["mapping"]["doubts"][0].rpartition("toml: ")[2]
+    )
+    settled = verify_logs(path, config=config)
+    assert (guessed["calls"], settled["calls"], settled["mapping"]["doubts"]) == (30, 32, [])
+
+
+def test_failures_with_no_model_are_calls_if_their_kind_says_so(totals):
+    failure = {"evt": "llm.failed", "exc_msg": "The server had an error"}
+    found = totals([*calls(lambda *it: call(*it) | {"evt": "llm.ok"}), failure, failure])
+    assert (found["calls"], found["failed"]) == (32, 2)
+
+
+def test_calls_that_lack_only_their_model_are_still_calls(totals):
+    rows = calls(lambda n, a, b: {"tok_in": a, "tok_out": b} | ({"engine": "o3"} if n % 4 else {}))
+    assert totals(rows).items() >= TOTALS.items()
+
+
+@pytest.mark.parametrize("start", ["llm_start", "sent"])
+def test_a_request_and_its_response_are_joined_by_their_key(log, start):
+    starts = calls(lambda n, a, _: {"event": start, "run": f"r{n}", "model": "o3", "tok_in": a})
+    ends = calls(lambda n, _, b: {"event": "got", "run": f"r{n}", "tok_out": b})
+    ends[4] = {"event": "got", "run": "r4", "error": "Timed out"}
+    result = verify_logs(log.write(starts + ends))
+    assert (result["calls"], result["failed"], result["input_tokens"]) == (30, 1, INPUT)
+    assert list(result["models"]) == ["o3"]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {f"{n * 7919:08x}-0a": row for n, row in enumerate(calls(call))},
+        {"data": {"runs": [{"name": "a", "steps": calls(call)}]}},
+        {
+            "model": "gpt-4o",
+            "steps": calls(lambda _, a, b: {"tok_in": a, "tok_out": b}),
+            "summary": {"tok_in": INPUT, "tok_out": OUTPUT},
+        },
+    ],
+    ids=["by their ids", "deep in lists", "beside their sum"],
+)
+def test_calls_within_a_document(totals, document):
+    assert totals(json.dumps(document, indent=1).encode(), "a.json").items() >= TOTALS.items()
+
+
+def test_text_with_no_model_and_values_of_several_words(totals):
+    lines = (f"[10:00] Step: ask_gemini now | Prompt: {a} | Completion: {b}\n" for a, b in SIZES)
+    assert totals("".join(lines).encode(), "a.log").items() >= TOTALS.items()
+
+
+def test_a_csv_with_no_header_has_numbered_columns(totals):
+    lines = (f"2026-03-01 10:00,gpt-4o,{a},{b},{a + b}\n" for a, b in SIZES)
+    assert totals("".join(lines).encode(), "a.csv").items() >= TOTALS.items()
+
+
+def test_years_of_two_digits(log):
+    table = b"date,model,prompt_tokens\n2/3/26 1:55 PM,gpt-4o,5\n2/13/26 9:00 AM,gpt-4o,5\n"
+    assert verify_logs(log.write(table, "a.csv"))["period"]["first"].startswith("2026-02-03T13:55")
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda n: {"ts": 1773140000, "model": "Pixel 8", "status": "failed", "request_id": f"r{n}"},
+        lambda n: {"ts": 1773140000, "model": "RB4011", "in": 900 + n, "out": 70 - n},
+        lambda n: {"ts": 1773140000, "model": "resnet50", "latency_ms": n, "status": 200},
+        lambda n: {"provider": "OpenAI", "model": f"gpt-{n}", "max_output_tokens": 4096},
+    ],
+    ids=["repairs", "routers", "a classifier", "a list of models"],
+)
+def test_other_things_with_a_model_are_refused(log, row):
+    with pytest.raises(InputError, match="no row is a call"):
+        verify_logs(log.write([row(n) for n in range(9)]))
+
+
+def test_failures_that_only_the_repeating_text_has_are_a_doubt(totals):
+    text = "".join(f"INFO model=gpt-4o tok_in={a} tok_out={b}\n" for a, b in SIZES)
+    content = as_lines(calls(call)) + f"{text}ERROR model=gpt-4o error=Timeout\n".encode()
+    assert "key_value = true" in totals(content, "a.log")["doubts"][0]

@@ -27,7 +27,7 @@ def readings(text: str) -> tuple[datetime, datetime]:
     from dateutil import parser
 
     year_first = re.match(r"\s*\d{4}", text) is not None
-    plain = _ZONE_NAMES.sub("", text[:100])
+    plain = re.sub(r"^(\d{8})[_-](?=\d{6})", r"\1T", _ZONE_NAMES.sub("", text[:100]))
     try:
         month_first, day_first = (
             parser.parse(plain, default=default, dayfirst=swap, tzinfos=_offset).astimezone(UTC)

@@ -40,6 +40,7 @@ _ERROR_SAYS_NO = pl.col("error").is_in(values.SPELLINGS["false"]) & (
 )
 _IS_UNANSWERED = _REASON.is_null() & (pl.col("output_tokens").fill_null(0) == 0)
 
+_STARTED = pl.coalesce("started_at", "ended_at")
 _ELAPSED = (pl.col("ended_at") - pl.col("started_at")).dt.total_microseconds()
 _FEE, _UPSTREAM = pl.col("cost_usd").fill_null(0), pl.col("upstream_cost_usd")
 _HAS_OWN_KEY = pl.col("own_key").fill_null(_UPSTREAM > _FEE)
@@ -207,14 +208,15 @@ FIELDS = (
         values.DAY,
         stored="UTC day of the call. With no time, the day its log was last written when the "
         "call was first read.",
-        computed=pl.col("started_at").dt.date(),
+        computed=_STARTED.dt.date(),
         nullable=False,
     ),
     Field(
         "started_at",
         values.TIME,
         logged="When the call started.",
-        stored="When the call started. Null if the log has no time.",
+        stored="When the call started, or else when it ended. Null if the log has no time.",
+        computed=_STARTED,
         mapped_as="time",
         in_any_row=(
             *("ts", "timestamp", "@timestamp", "started_at", "start_time", "request_time"),

@@ -151,7 +151,8 @@ def with_a_decimal_point(text: str) -> str:
 
 def as_number(text: str) -> float | None:
     """Return the number that a text such as `$0.25` or `1,200` spells, unless it is negative."""
-    bare = text.strip(" $~")
+    # Python would read `20260315_1438` as a number.
+    bare = text.strip(" $~").replace("_", "?")
     with suppress(ValueError):
         number = float(re.sub(r"\D", "", bare) if _GROUPED.fullmatch(bare) else bare)
         return number if 0 <= number < _LARGEST else None

@@ -143,7 +143,8 @@ def _respelt(rows: pl.DataFrame, format_: Format) -> pl.DataFrame:
         if format_.dates and LOGGED[name].kind.dtype == values.INSTANT:
             rows = rows.with_columns(values.with_usual_dates(rows[name], format_.dates))
     if format_.failures and "status" in rows.columns:
-        failure = pl.when(pl.col("status").is_in(format_.failures)).then(
+        failures = list(map(str.lower, format_.failures))
+        failure = pl.when(pl.col("status").str.to_lowercase().is_in(failures)).then(
             "failed, status " + pl.col("status")
         )
         rows = rows.with_columns(error=pl.coalesce("error" if "error" in rows else None, failure))
@@ -223,8 +224,7 @@ def _with_contracts(rows: pl.DataFrame, format_: Format, provider: str | None) -
     shape = counted_as = pl.lit(format_.contract)
     if format_.contract == ANY:
         shape = named.fill_null(ANY)
-        apart = pl.when(pl.col("model").is_in(format_.cache_apart)).then(pl.lit("anthropic"))
-        counted_as = pl.coalesce(named, pl.lit(provider, pl.String), apart, _counted_by_signs(rows))
+        counted_as = pl.coalesce(named, pl.lit(provider, pl.String), _counted_by_signs(rows))
     elif format_.contract == "openai":
         alike = [name for name in api if api[name].openai_shaped]
         by_name = [
@@ -248,6 +248,8 @@ def _with_contracts(rows: pl.DataFrame, format_: Format, provider: str | None) -
     return rows.with_columns(
         contract=contract,
         counted_as=counted_as,
+        cache_apart=pl.col("model").fill_null("").is_in(format_.cache_apart),
+        reasoning_apart=pl.col("model").fill_null("").is_in(format_.reasoning_apart),
         reasoning_is_unbudgeted=is_free if rows["reasoning_tokens"].count() else False,
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _FAMILIES = (
-    r"claude|gemini|mi[sx]tral|codestral|gpt|llama|qwen|deepseek|gemma|command-[ra]|minimax"
+    r"claude|gemini|mixtral|[a-z]{2}stral|gpt|llama|qwen|deepseek|gemma|command-[ra]|minimax"
     r"|\b(grok|kimi|glm|phi-?\d|o[134](-mini|-pro|$))\b|\b(sonnet|opus|haiku)(-\d|$)"
 )
 _A_FAMILY = re.compile(f"(?i){_FAMILIES}")

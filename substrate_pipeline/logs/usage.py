@@ -30,8 +30,12 @@ def with_usage(rows: pl.LazyFrame, contract: Contract, *, loosely: bool) -> pl.L
         rows = rows.with_columns(_OUTPUT.fill_null(rest))
     reasoning = _REASONING.fill_null(0)
     surplus = _TOTAL - _INPUT - _TOOL_INPUT.fill_null(0) - _OUTPUT.fill_null(0)
-    cache_added = _is_added(contract.cached, loosely, cache, _INPUT, surplus, reasoning)
-    reasoning_added = _is_added(contract.reasoning, loosely, reasoning, _OUTPUT, surplus, cache)
+    cache_added = _is_added(
+        contract.cached, loosely, cache, _INPUT, surplus, reasoning, "cache_apart"
+    )
+    reasoning_added = _is_added(
+        contract.reasoning, loosely, reasoning, _OUTPUT, surplus, cache, "reasoning_apart"
+    )
     with_reasoning = _OUTPUT.fill_null(0) + reasoning
     output = pl.when(reasoning_added & (reasoning > 0)).then(with_reasoning).otherwise(_OUTPUT)
     may_pass_budget = pl.col("unbudgeted").is_not_null() | (pl.col("choices").fill_null(1) > 1)
@@ -71,6 +75,7 @@ def _is_added(
     whole: pl.Expr,
     surplus: pl.Expr,
     other: pl.Expr,
+    is_apart: str,
 ) -> pl.Expr:
     """Return whether `count` was logged on top of `whole`, and not as a share of it."""
     usually = pl.lit(counted in ("added", "usually_added"))
@@ -82,7 +87,7 @@ def _is_added(
         .then(True)
         .when((surplus == 0) | (surplus == other))
         .then(False)
-        .otherwise(usually)
+        .otherwise(usually | pl.col(is_apart))
     )
 
 

@@ -97,6 +97,9 @@ class Format(Settings):
     cache_apart: Several = pydantic.Field(
         (), description="Models whose input count leaves out the cached tokens."
     )
+    reasoning_apart: Several = pydantic.Field(
+        (), description="Models whose output count leaves out the reasoning."
+    )
     streamed: bool = pydantic.Field(
         False, description="A row without an id continues the unfinished call before it."
     )

@@ -12,7 +12,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*+m")
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 # An enum's `repr`, or a word. A comma before a digit is part of a number.
 _BARE = r"<[^<>]*+>|(?:[^\s,|;=()\[\]{}]|,(?=\d))++(?!=)"
-_NAME = r"[A-Za-z_][\w.-]*+"
+_NAME = r"[^\W\d][\w.-]*+"
 _LABEL = rf"(?i:[a-z]++ (?:tokens|reason)|tokens (?:in|out)|{_NAME})"
 _FAILURE = r"(?i:(?:error|err|exception)(?:.?message)?)"
 _FORMS = (
@@ -41,6 +41,9 @@ def prefix_and_pairs(line: str) -> tuple[str, Row] | None:
     for pair, end in zip(pairs, ends, strict=True):
         key = "error" if pair.key == "err" else pair.key
         row.setdefault(key, _value(pair, line[pair.end : end]))
+    # Between bars, a value needs no key.
+    cells = line.split("|") if line.count(" | ") > 1 else []
+    row |= {f"column {n}": it.strip() for n, it in enumerate(cells, 1) if not _PAIR.search(it)}
     return line[: pairs[0].start].strip(), row
 
 

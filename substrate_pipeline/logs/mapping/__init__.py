@@ -291,7 +291,7 @@ def _with(mapping: SourceMapping, table: Table, wrappers: set[Path]) -> SourceMa
         fields[name] = sorted({path, *fields.get(name, ())})
     used = {path for paths in fields.values() for path in paths}
     settings = mapping.settings | table.settings
-    for name in ("failures", "cache_apart"):
+    for name in ("failures", "cache_apart", "reasoning_apart"):
         if both := {*mapping.settings.get(name, ()), *table.settings.get(name, ())}:
             settings[name] = sorted(both)
     if units := mapping.settings.get("units", {}) | table.settings.get("units", {}):

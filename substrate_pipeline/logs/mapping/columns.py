@@ -27,12 +27,17 @@ _PART_OF_A_NAME = rf"[{IN_A_WORD}.$#%()/\[\]-]+"
 _NAME = re.compile(rf"(?=.{{1,48}}$)(?!.*\d{{5}})@?{_PART_OF_A_NAME}(?: {_PART_OF_A_NAME}){{0,3}}")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 _FUSED = re.compile(r"(?<=\w)(?=(?:tokens?|toks?)$)|(?<=^tokens)(?=\w)")
+# Many languages have these words in nearly their English form.
+_KINDRED = re.compile(
+    r"(?P<model>mod[eè]l\w{0,2})|(?P<error>err(?:o|eur)\w{0,3})|(?P<total>tota\w{1,4})"
+    r"|(?P<success>suc{1,2}[eè]s\w{0,4})|(?P<cost>[ck][ou]st[eo]\w?|co[uû]t)"
+)
 # In `Input (w/o Cache Write)` and `uncached_input`, the cache is what the count is not.
 _NEGATED = re.compile(r"(?i)\b(?:w/o|without|excl\w*)\b.*|(?:non|no|un)[-_ ]?cached?")
-_WITH_A_COMMA = re.compile(r"0,\d+|[\d.]+,(?:\d\d?|\d{4,})")
+_WITH_A_COMMA = re.compile(r"(?:0|\d{4,}),\d+|[\d.]+,(?:\d\d?|\d{4,})")
 _WITH_A_POINT = re.compile(r"0\.\d+|[\d,]+\.(?:\d\d?|\d{4,})")
 _GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+")
-_FRACTION = re.compile(r"0,|\d+,\d{4}|\d{5},")
+_FRACTION = re.compile(r"0,|\d+,\d{4}|\d{5,},")
 
 
 def vocabulary(text: str) -> frozenset[str]:
@@ -56,7 +61,8 @@ _A_MEASURE = vocabulary("per s sec second rate avg mean ms latency duration cost
 def words_of(key: str) -> list[str]:
     """Split a name into its words, so that `tokensIn`, `in_tok` and `Tokens (in)` all speak."""
     parts = _WORD.findall(_NEGATED.sub(" ", key[:100]))
-    return [word for part in parts for word in _FUSED.split(part.lower())]
+    words = (word for part in parts for word in _FUSED.split(part.lower()))
+    return [found.lastgroup or "" if (found := _KINDRED.fullmatch(it)) else it for it in words]
 
 
 @dataclass(eq=False)
@@ -187,8 +193,10 @@ class Table:
 
     @property
     def calls(self) -> set[int]:
-        """The rows that have a model or a count, and the failed calls that have neither."""
-        return self.failed_calls | self.rows_with("model", "input_tokens", "output_tokens")
+        """The rows that have a model or a count, or in a log with no models a place for one."""
+        counts = () if "model" in self.fields else self.columns_of("output_tokens")
+        rows = self.failed_calls | self.rows_with("model", "input_tokens", "output_tokens")
+        return rows.union(*(column.rows for column in counts))
 
     def rows_with(self, *names: str) -> set[int]:
         """Return the rows that have a value of any of these fields."""

@@ -15,6 +15,7 @@ from substrate_pipeline.logs.mapping.running_totals import (
     steps_of,
     was_running,
 )
+from substrate_pipeline.logs.mapping.shares import SHARES, explain_the_total, settle_shares
 from substrate_pipeline.logs.signs import is_a_models_name
 
 _INPUT = vocabulary("in input inputs inp prompt")
@@ -24,10 +25,10 @@ _SENT = _INPUT | vocabulary("request req sent query question context ctx p i")
 _RECEIVED = _OUTPUT | vocabulary(
     "response resp received answer reply gen generation candidates c o"
 )
-_CACHE = vocabulary("cache cached")
+_CACHE = vocabulary("cache cached reused")
 _WINDOW = vocabulary("context ctx")
 _WRITE = vocabulary("write writes written creation create created store stored")
-_REASONING = vocabulary("reasoning thinking thought thoughts")
+_REASONING = vocabulary("reasoning thinking think thought thoughts")
 _TOTAL = vocabulary("total sum all")
 _LIMIT = vocabulary("max maximum limit budget")
 _FILLERS = vocabulary(
@@ -40,15 +41,20 @@ _COUNTS_SOMETHING_ELSE = vocabulary(
 )
 _KNOWN = TOKENS | _INPUT | _OUTPUT | _CACHE | _WRITE | _REASONING | _TOTAL | _FILLERS
 MAIN_COUNTS = ("input_tokens", "output_tokens")
-_COUNTS = (*MAIN_COUNTS, "cached_tokens", "cache_write_tokens", "reasoning_tokens", "total_tokens")
+_COUNTS = (*MAIN_COUNTS, *SHARES, "total_tokens")
+_BILLED = ("billed_input_tokens", "billed_output_tokens")
 _FEWEST_ROWS = 5
 _MOST_TRIED = 8
-_SMALLEST_CACHE, _LONGEST_ANSWER = 32, 2**17
+_SMALLEST_SHARE, _LONGEST_ANSWER = 32, 2**17
 
 
 def find_counts(table: Table) -> None:
     """Find the counts by their names, and else by what their values add up to or cost."""
-    counts = [it for it in table.free if it.is_whole and not it.says(_COUNTS_SOMETHING_ELSE)]
+    # Beside no other counts, the billed ones are the main ones.
+    billed = () if "output_tokens" in table.fields else table.columns_of(*_BILLED)
+    counts = [
+        it for it in (*table.free, *billed) if it.is_whole and not it.says(_COUNTS_SOMETHING_ELSE)
+    ]
     counts.sort(key=lambda it: (not it.says(TOKENS), it.says(_TOTAL), -len(it.values)))
     last_resort = [it for it in counts if it.says(SO_FAR | ESTIMATED)]
     counts = [it for it in counts if it not in last_resort]
@@ -61,15 +67,17 @@ def find_counts(table: Table) -> None:
         others = {column: name for column in last_resort if (name := _field_named(column))}
         if {*others.values()} >= {*MAIN_COUNTS}:
             _find_by_names(table, others, may_be_bare=False)
-    for column, name in named.items() if _has_main_counts(table) else ():
-        if name not in table.fields and _fits_the_main_counts(table, column, name):
-            table.assign(name, column)
+    if _has_main_counts(table):
+        for column, name in named.items():
+            if name not in table.fields and _fits_the_main_counts(table, column, name):
+                table.assign(name, column)
+        explain_the_total(table, counts, named)
 
 
 def check_counts(table: Table, known: Mapping[str, Sequence[str]]) -> None:
     """Settle what the counts include: earlier calls, or the cache. The table has only calls."""
     _settle_running_totals(table, known)
-    _settle_the_cache(table)
+    settle_shares(table)
     if (outputs := table.numbers("output_tokens")) and median(outputs.values()) > _LONGEST_ANSWER:
         table.doubts["calls"] = "the counts are too large for one call, but each row counts as one"
 
@@ -80,7 +88,9 @@ def _has_main_counts(table: Table) -> bool:
 
 def _find_by_names(table: Table, named: Mapping[Column, str], *, may_be_bare: bool) -> None:
     # `input` and `output` are tokens only as a pair, and beside a model. `prompt` needs none.
-    is_of_a_model = "model" in table.fields or any("prompt" in it.own_words for it in named)
+    is_of_a_model = "model" in table.fields or any(
+        it.own_words & {"prompt", *_REASONING} for it in named
+    )
     may_be_bare &= {*named.values(), *table.fields} >= {*MAIN_COUNTS} and is_of_a_model
     for name in _COUNTS:
         is_main = may_be_bare and name in MAIN_COUNTS
@@ -124,14 +134,6 @@ def _steps_cost(table: Table) -> bool:
     return best_priced(table, {it: (models, a, b) for it, (a, b) in readings.items()}) == [True]
 
 
-def _settle_the_cache(table: Table) -> None:
-    """One call with more cached tokens than input shows that its model's input leaves them out."""
-    models, inputs = table.texts("model"), table.numbers("input_tokens")
-    cached = table.numbers("cached_tokens").items()
-    if apart := {models[n] for n, it in cached if n in models and it > inputs.get(n, it) > 0}:
-        table.settings["cache_apart"] = sorted(apart)
-
-
 def _rank(column: Column) -> tuple[bool, bool]:
     return column.says(TOKENS), column.says(_TOTAL)
 
@@ -164,13 +166,11 @@ def _field_named(column: Column) -> str | None:
 
 
 def _fits_the_main_counts(table: Table, column: Column, name: str) -> bool:
-    """Return whether the values bear out a name such as `cacheReads`, `sum` or `token_limit`."""
+    """Return whether the values bear out a name such as `cacheReads` or `token_limit`."""
     if name == "max_tokens":
         outputs = table.numbers("output_tokens")
         return all(outputs.get(row, 0) <= most for row, most in column.numbers.items())
-    if name == "total_tokens":
-        return _is_sum(column, *(table.fields[it][0] for it in MAIN_COUNTS))
-    return name.startswith("cache") and max(column.numbers.values()) >= _SMALLEST_CACHE
+    return name in SHARES and max(column.numbers.values()) >= _SMALLEST_SHARE
 
 
 def _find_by_values(table: Table, unnamed: list[Column]) -> None:
@@ -219,7 +219,7 @@ def _are_opposites(sent: Column, received: Column) -> bool:
 def _are_named_alike(one: Column, other: Column) -> bool:
     """In any script, the names of the two counts have much in common."""
     names = str(one.path[-1]), str(other.path[-1])
-    is_foreign = not any(map(str.isascii, names))
+    is_foreign = not all(map(str.isascii, names))
     return _are_opposites(one, other) or (
         is_foreign and SequenceMatcher(None, *names).ratio() >= 0.5
     )

@@ -19,9 +19,11 @@ from substrate_pipeline.logs.mapping.costs import best_priced, find_cost
 from substrate_pipeline.logs.mapping.counts import MAIN_COUNTS, check_counts, find_counts
 from substrate_pipeline.logs.mapping.kinds import sort_rows
 from substrate_pipeline.logs.mapping.outcomes import (
+    OF_AN_API,
     SHOW_FAILURES,
     STATUS,
     find_outcomes,
+    known_to_fail,
     says_how_calls_ended,
 )
 from substrate_pipeline.logs.mapping.sorting import HomeMade
@@ -35,15 +37,15 @@ _ANOTHER_MODEL = vocabulary("embedding embed judge grader fallback weak")
 _MANY_CALLS = vocabulary("requests calls")
 _OF_MODELS = vocabulary("llm api model n num number of total")
 _RELEVANT = TOKENS | MONEY | FAILURE | STATUS | vocabulary("model")
-_SIGNS_OF_A_CALL = ("total_tokens", "max_tokens", "attempt", "requested_model", "served_model")
-_OF_AN_EVENT = ("time", "duration_ms", "seconds", "request_id", "id", "cost_usd", *SHOW_FAILURES)
-_OF_LLMS = vocabulary("llm prompt completion temperature")
+_SIGNS_OF_A_CALL = ("max_tokens", "attempt", "requested_model", "served_model")
+_OF_A_CALL = ("total_tokens", "duration_ms", "seconds", *SHOW_FAILURES)
+_OF_AN_EVENT = (*_OF_A_CALL, "time", "request_id", "id", "cost_usd")
+_OF_LLMS = vocabulary("llm prompt completion temperature thinking reasoning")
 _SAID = vocabulary("prompt question"), vocabulary("reply response answer completion")
 _OF_AN_ANSWER: tuple[str, ...] = ("output_tokens", "finish_reason")
 _OF_TRAINING = vocabulary("loss epoch lr perplexity")
-_OF_AN_API = re.compile(
-    r"(?i)time.{0,3}out|rate.?limit|quota|overload|connect|token|context|http|api|\b[45]\d\d\b"
-)
+_SPENT = vocabulary("total used usage")
+_OF_COINS = vocabulary("wallet swap slippage gas")
 _MOST_MODELS = 30
 _AN_ALIAS = re.compile(r"[\w./:@+-]{1,80}")
 
@@ -70,8 +72,8 @@ def inferred(rows: HomeMade, known: Mapping[str, Sequence[str]]) -> Table:
         priced = best_priced(table, {it: (it.texts, *counts) for it in models})
         table.choose("model", priced or models)
     is_known = any(it.name in known.get("model", ()) for it in table.fields.get("model", ()))
-    is_counted = not table.fields.keys().isdisjoint(MAIN_COUNTS)
-    if not (rows.usual or is_known or is_counted or _has_prompts_and_answers(table)):
+    is_plain = rows.usual or is_known or table.columns_of(*MAIN_COUNTS)
+    if not (is_plain or _names_llms(table) or table.columns_of("total_tokens")):
         return Table([], {})
     sort_rows(table)
     check_counts(table, known)
@@ -79,40 +81,49 @@ def inferred(rows: HomeMade, known: Mapping[str, Sequence[str]]) -> Table:
     find_outcomes(table)
     find_times(table)
     find_cost(table, known)
-    return table
+    _doubt_rows_left_out(table)
+    is_telling = table.columns_of(*_OF_A_CALL) or _has_prompts_and_answers(table)
+    has_more = _has_only_totals(table) or (is_telling and _names_llms(table))
+    return table if is_plain or has_more else Table([], {})
 
 
 def has_answers(table: Table) -> bool:
     """Return whether the rows record answers, and not only errors or a call's start."""
-    return not table.fields.keys().isdisjoint(_OF_AN_ANSWER)
+    return bool(table.columns_of(*_OF_AN_ANSWER)) or _has_only_totals(table)
+
+
+def _has_only_totals(table: Table) -> bool:
+    """A model and one count may also be a training run's, or only a text's length."""
+    if _is_training(table) or table.columns_of(*MAIN_COUNTS):
+        return False
+    is_spent = any(it.says(_SPENT) for it in table.columns_of("total_tokens"))
+    has_both = table.rows_with("model") & table.rows_with("total_tokens")
+    return bool(has_both and (is_spent or table.columns_of(*_OF_A_CALL, "cost_usd")))
+
+
+def _is_training(table: Table) -> bool:
+    return any(it.numbers and it.own_words & _OF_TRAINING for it in table.free)
 
 
 def shows_a_language_model(table: Table) -> bool:
     """Cars, routers and training runs have models too, and a price list names language models."""
     usual = table.fields.keys() - table.inferred.keys()
+    words = {word for column in table.columns for word in column.own_words}
     names_one = _names_llms(table) or any(map(names_a_model, set(table.texts("provider").values())))
-    has_its_words = any(it.own_words & (_OF_LLMS | TOKENS) for it in table.columns)
     if has_answers(table):
-        return (
-            names_one
-            or has_its_words
-            or not usual.isdisjoint(_OF_AN_ANSWER)
-            or "finish_reason" in table.fields
-        )
-    if any(it.numbers and it.own_words & _OF_TRAINING for it in table.free):
+        # Coins are counted in tokens too.
+        has_tokens = (words & TOKENS or usual & {*MAIN_COUNTS}) and not words & _OF_COINS
+        return bool(names_one or has_tokens or words & _OF_LLMS or "finish_reason" in table.fields)
+    if _is_training(table) or _is_a_list_of_models(table):
         return False
-    if _is_a_list_of_models(table):
-        return False
-    if not usual.isdisjoint(_SIGNS_OF_A_CALL) or _may_be_failed_calls(table):
-        return True
-    if any(it.startswith(("429", "529")) for it in table.texts("status").values()):
+    is_busy = any(it.startswith(("429", "529")) for it in table.texts("status").values())
+    if is_busy or not usual.isdisjoint(_SIGNS_OF_A_CALL) or _may_be_failed_calls(table):
         return True
     if "model" in table.fields and "input_tokens" in table.fields:
         return True
-    is_an_event = not table.fields.keys().isdisjoint(_OF_AN_EVENT) or _has_prompts_and_answers(
-        table
-    )
-    return is_an_event and (names_one or ("model" in table.fields and has_its_words))
+    is_an_event = table.columns_of(*_OF_AN_EVENT) or _has_prompts_and_answers(table)
+    has_its_words = "model" in table.fields and words & (_OF_LLMS | TOKENS)
+    return bool(is_an_event and (names_one or has_its_words))
 
 
 def _is_a_list_of_models(table: Table) -> bool:
@@ -149,11 +160,24 @@ def _fields_of_calls(table: Table) -> list[tuple[str, ...]]:
         signs = [counts]
     elif _has_calls_without_a_model(table):
         signs.append(counts)
-    elif not (answer or counts or "status" in table.fields) and _names_llms(table):
+    elif _has_only_totals(table):
+        return [*signs, ("model", "total_tokens")]
+    elif not (answer or counts) and _names_llms(table):
         is_unusual = "model" in table.inferred or len(table.fields["model"][0].path) > 1
         if is_unusual:
             return [("model",)]
     return [sign for sign in signs if not inferred.isdisjoint(sign)]
+
+
+def _doubt_rows_left_out(table: Table) -> None:
+    """A row with only a call's keys, but with no count and no failure, may be a failed call."""
+    answered = table.rows_with(*_OF_AN_ANSWER)
+    counted = (it.rows for it in table.columns_of(*_OF_AN_ANSWER, "error"))
+    left = table.rows_with("model").difference(known_to_fail(table), *counted)
+    left.difference_update(*(it.rows for it in table.columns if it.rows.isdisjoint(answered)))
+    if left and answered and "model" in table.inferred:
+        told = "rows that have a model, but no count or error, are left out and may be calls"
+        table.doubt("model", told, match=[{"$model": "*"}])
 
 
 def _has_calls_without_a_model(table: Table) -> bool:
@@ -183,7 +207,7 @@ def _may_be_failed_calls(table: Table) -> bool:
     errors = [it for it in table.texts("error").values() if it not in ERROR.blanks]
     if not errors or len(errors) >= len(table.calls):
         return table.has_a_place_for_errors
-    return any(_OF_AN_API.search(it) or names_a_model(it) for it in errors)
+    return any(OF_AN_API.search(it) or names_a_model(it) for it in errors)
 
 
 def _names_llms(table: Table) -> bool:
@@ -198,17 +222,19 @@ def _counts_calls(column: Column) -> bool:
 def _models(table: Table) -> list[Column]:
     """Return the columns that may name the model, the likeliest first."""
 
-    def evidence(column: Column) -> tuple[bool, bool]:
-        is_named = column.says(_MODEL) and column.own_words <= _MODEL | _OF_A_NAME
+    def evidence(column: Column) -> tuple[bool, bool, bool]:
+        is_plain = column.says(_MODEL) and column.own_words <= _MODEL | _OF_A_NAME
+        is_named = is_plain or "model" in column.own_words
         is_few = len(set(column.texts.values())) <= _MOST_MODELS
         is_an_alias = is_named and is_few and column.mostly(_AN_ALIAS.fullmatch)
-        return column.mostly(is_a_models_name, share=0.5), is_an_alias
+        return column.mostly(is_a_models_name, share=0.5), is_an_alias, is_an_alias and is_plain
 
     # Where the counts are known already, the model must be beside them.
     calls = table.calls
-    texts = (it for it in table.free if it.values and not (it.numbers or it.says(_ANOTHER_MODEL)))
+    free = (*table.free, *table.columns_of("deployment"))
+    texts = (it for it in free if it.values and not (it.numbers or it.says(_ANOTHER_MODEL)))
     weighed = {it: evidence(it) for it in texts if not calls or calls & it.values.keys()}
-    best = max(weighed.values(), default=(False, False))
+    best = max(weighed.values(), default=())
     return [column for column, found in weighed.items() if found == best and any(best)]
 
 

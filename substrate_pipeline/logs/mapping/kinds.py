@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from substrate_pipeline.calls.formats import NOT_A_CALL
+from substrate_pipeline.calls.values import SPELLINGS
 from substrate_pipeline.logs.mapping.columns import Column, Condition, Table, vocabulary, words_of
 from substrate_pipeline.logs.mapping.outcomes import rows_that_say_they_failed
 from substrate_pipeline.logs.mapping.times import holds_times
@@ -23,8 +24,10 @@ _FEWEST_ROWS = 5
 _NEARLY_ALL, _MOST = 0.95, 0.8
 _A_KIND = re.compile(r"[^\W\d][\w.:/ -]{0,39}")
 _OF_MODELS = vocabulary("llm model completion generation inference assistant")
+_OF_A_KIND = vocabulary("event kind type action tool")
 _OF_TOOLS = vocabulary("tool mcp shell")
 _OF_SESSIONS = vocabulary("session user permission hook heartbeat")
+_FROM_A_CACHE = vocabulary("cache cached")
 _RUNS = vocabulary("run agent subagent task workflow")
 _ENDS = vocabulary("start started stop end ended finished completed")
 _SAID = vocabulary("prompt question query text message")
@@ -45,26 +48,19 @@ class _Kind(NamedTuple):
     @property
     def words(self) -> set[str]:
         """The words by which it is named."""
-        return (
-            self.column.own_words - {"model"} if self.value == FILLED else {*words_of(self.value)}
-        )
+        is_a_flag = self.value in (FILLED, "hit", *SPELLINGS["true"])
+        words = self.column.own_words if is_a_flag else {*words_of(self.value)}
+        return words - ({"model"} & self.column.own_words)
 
 
 def sort_rows(table: Table) -> None:
     """Leave in the table only the calls, and the rows that no reader would take for one."""
     _join_starts(table)
     judge = _Judge(table)
-    for kind in sorted(_kinds(table), key=judge.turn_of):
-        rows = kind.rows & kind.column.values.keys()
-        mark, kind = {kind.column.name: [kind.value]}, kind._replace(rows=rows)
-        if judge.are_failed_calls(kind):
-            table.signs.append(mark)
-            table.failed_calls |= rows
-        elif guard := judge.as_no_calls(kind):
-            table.not_calls.append(mark | guard)
-            table.drop(rows)
-        else:
-            continue
+    waiting = sorted(_kinds(table), key=judge.turn_of)
+    # Once one kind is out of the way, another may be plain to see.
+    while taken := next(filter(judge.take, waiting), None):
+        waiting.remove(taken)
         judge = _Judge(table)
 
 
@@ -134,12 +130,25 @@ class _Judge:
         given = sum(len(kind.rows & column.values.keys()) for column in columns)
         return given // (len(kind.rows) or 1), kind.value == FILLED, -len(kind.rows)
 
-    def are_failed_calls(self, kind: _Kind) -> bool:
+    def take(self, kind: _Kind) -> bool:
+        """Note in the table what a kind is, and return whether that was found out."""
+        table, mark = self._table, {kind.column.name: [kind.value]}
+        kind = kind._replace(rows=kind.rows & kind.column.rows)
+        if self._are_failed_calls(kind):
+            table.signs.append(mark)
+            table.failed_calls |= kind.rows
+            return True
+        if guard := self._as_no_calls(kind):
+            table.not_calls.append(mark | guard)
+            table.drop(kind.rows)
+        return bool(guard)
+
+    def _are_failed_calls(self, kind: _Kind) -> bool:
         """Return whether rows with no model are all failures, and named as `llm.failed` is."""
         are_failures = kind.rows <= self._failures.keys() and kind.rows.isdisjoint(self._calls)
         return bool(kind.rows and kind.words & _OF_MODELS) and are_failures
 
-    def as_no_calls(self, kind: _Kind) -> Condition | None:
+    def _as_no_calls(self, kind: _Kind) -> Condition | None:
         """If a kind only seems to be calls, return what else must hold of each of its rows."""
         rows = kind.rows
         if rows.isdisjoint(self._seeming) or (self._answered and self._answered <= rows):
@@ -154,17 +163,18 @@ class _Judge:
         return _NO_ERROR | {"$finish_reason": ["?"]} if is_repeat else None
 
     def _by_name(self, kind: _Kind) -> Condition | None:
-        """Rows with no count may be named as a tool's or a session's events."""
+        """Rows with no count may be named as a tool's or a session's events, or a cache's hits."""
         table, words, failed = self._table, kind.words, kind.rows & self._failures.keys()
-        if not self._answered and kind.column not in table.columns_of("event", "tool"):
+        if not (self._answered or kind.column.own_words & _OF_A_KIND):
             return None
         if words & _OF_TOOLS:
             # A failure that names a tool, or no model, is the tool's own.
             of_models = failed & table.rows_with("model", "served_model", "requested_model")
             is_own = kind.value == FILLED or of_models <= table.rows_with("tool")
             return _NO_ANSWER if is_own else None
-        is_named_so = words & _OF_SESSIONS or (words & _RUNS and words & _ENDS)
-        return _NO_ANSWER | _NO_ERROR if is_named_so and not failed else None
+        is_of_a_session = words & _OF_SESSIONS or (words & _RUNS and words & _ENDS)
+        is_a_hit = self._answered and words & _FROM_A_CACHE and "miss" not in words
+        return _NO_ANSWER | _NO_ERROR if (is_of_a_session or is_a_hit) and not failed else None
 
     def _by_model(self, kind: _Kind) -> Condition | None:
         """Rows with no count may lack a language model, where every answered call has one."""

@@ -22,17 +22,21 @@ from substrate_pipeline.logs.signs import is_a_models_error
 
 STATUS = vocabulary("status state outcome http")
 SHOW_FAILURES = ("error", "status", "succeeded", "finish_reason")
-_SUCCESS = vocabulary("success successful succeeded ok")
+_SUCCESS = vocabulary("success succeeded ok")
 _MESSAGE = vocabulary("message msg text")
 _OF_THE_CALL = vocabulary(
-    "llm api model provider call request response resp result last is has was "
+    "llm api model provider call request response resp result last is has had did was "
     "message msg text detail details reason type kind code"
 )
 _SAYS_IT_FAILED = re.compile(WORDS_OF_FAILURE)
+OF_AN_API = re.compile(
+    rf"{WORDS_OF_FAILURE}|(?i:quota|connect|context.?(length|window)|\bapi\b)|\b[45]\d\d\b"
+)
+"""What the text of a call's error has as a rule."""
 _OPENS_AS_AN_ERROR = re.compile(r"(?i)\W{0,2}\w*(?:error|exception)\b")
-_WORKED = r"ok|success(ful)?|succeeded|completed?|finished|done|200(\.0| OK)?"
+_WORKED = r"ok|suc{1,2}[eè]s\w{0,4}|succeeded|completed?|finished|done|200(\.0| OK)?"
 _SAYS_IT_WORKED = re.compile(_WORKED, re.IGNORECASE)
-_NOT_SENT = "cach|skip|dry|mock|pending|queue|start|embed"
+_NOT_SENT = "cach|skip|dry|mock|pending|queue|start|embed|(?<![a-z])stream"
 _IS_NO_FAILURE = re.compile(f"(?i:{_NOT_SENT}|^(?:{_WORKED})$)")
 _HTTP_STATUS = re.compile(r"(?:[1-5]\d\d|0)(?:\.0)?")
 _LOG_LEVELS = vocabulary("debug info warn warning")
@@ -57,7 +61,7 @@ def find_outcomes(table: Table) -> None:
     unanswered = {row for row in calls if not outputs.get(row)}
     for column in table.columns_of("status"):
         _check_the_status(table, column, calls, unanswered)
-    unexplained = unanswered - _known_to_fail(table)
+    unexplained = unanswered - known_to_fail(table)
     for column in sorted(table.free, key=lambda it: not it.says(_MESSAGE)):
         if _is_error(column, calls, unexplained):
             table.assign("error", column)
@@ -110,13 +114,14 @@ def _doubt_other_rows(table: Table, calls: set[int]) -> None:
     for column in (
         it for it in table.free if it not in shared and it.mostly(_SAYS_IT_FAILED.search)
     ):
-        rows = column.values.keys() - _known_to_fail(table)
+        rows = column.values.keys() - known_to_fail(table)
         if rows and sum(rows <= it.values.keys() for it in shared) >= _SHARED_WITH_CALLS:
             told = f"rows with no model or count may be failed calls, going by `{column.name}`"
             table.doubt("error", told, fields={"error": column.name})
 
 
-def _known_to_fail(table: Table) -> set[int]:
+def known_to_fail(table: Table) -> set[int]:
+    """Return the rows that the fields found so far show to have failed."""
     words = table.settings.get("failures", ())
     statuses = table.texts("status").items()
     failed = {row for row, it in statuses if _is_usual_failure(it) or it in words}
@@ -132,9 +137,11 @@ def _is_error(column: Column, calls: set[int], unexplained: set[int]) -> bool:
     is_plainly_named = is_named and set(column.words) <= FAILURE | _OF_THE_CALL
     if not given:
         return is_plainly_named and not (column.values and calls.isdisjoint(column.values))
-    if not _mostly_among(given, unexplained) or (column.numbers and not column.is_whole):
+    if not _mostly_among(given, unexplained) or (
+        column.numbers and not (is_named and column.is_whole)
+    ):
         return False
-    says_so = len(given) < len(calls) and column.mostly(_SAYS_IT_FAILED.search, 0.5)
+    says_so = len(given) < len(calls) and column.mostly(OF_AN_API.search, 0.5)
     if unexplained == calls:
         return is_plainly_named or (says_so and any(map(is_a_models_error, given.values())))
     return is_named or says_so
@@ -143,7 +150,7 @@ def _is_error(column: Column, calls: set[int], unexplained: set[int]) -> bool:
 def _try_as_status(table: Table, column: Column, calls: set[int], unanswered: set[int]) -> None:
     """A status has values that only unanswered calls have, or says that every call worked."""
     texts = {row: text for row, text in column.texts.items() if row in calls}
-    words, unexplained = set(texts.values()), unanswered - _known_to_fail(table)
+    words, unexplained = set(texts.values()), unanswered - known_to_fail(table)
     usual = {text for row, text in texts.items() if row not in unanswered}
     if not 0 < len(words) <= _MOST_STATUSES or not all(map(_A_STATUS.fullmatch, words)):
         # Some programs write the error in the answer's place.
@@ -162,7 +169,7 @@ def _try_as_status(table: Table, column: Column, calls: set[int], unanswered: se
     if usual and (not column.numbers or (usual == {"0"} and column.says(_OF_A_CODE))):
         apart = {it for it in words - usual if not _IS_NO_FAILURE.search(it)}
         # In another language, one word is all that the answered calls have.
-        is_guessed = len(usual) == 1 and len(unexplained) > 1 and len(calls) > 2 * len(unanswered)
+        is_guessed = len(usual) == 1 and min(len(unexplained), len(calls - unanswered)) > 1
         if is_shown or (is_guessed and apart.issuperset(map(texts.get, unanswered))):
             failures |= apart
     if any(texts.get(row) in failures for row in unexplained):
@@ -170,10 +177,15 @@ def _try_as_status(table: Table, column: Column, calls: set[int], unanswered: se
         if not (is_shown or column.numbers or all(map(_SAYS_IT_WORKED.fullmatch, usual))):
             told = f"calls with no output differ in `{column.name}`, and are read as failed"
             table.doubt("status", f"{told}, which may be wrong", fields={"ignored": column.name})
-    elif all(map(_SAYS_IT_WORKED.fullmatch, words)):
-        is_named = column.says(STATUS | _SUCCESS) or not column.numbers
-        if is_named and table.fields.keys().isdisjoint(SHOW_FAILURES):
-            table.assign("status", column)
+    elif _says_all_worked(column, words) and table.fields.keys().isdisjoint(SHOW_FAILURES):
+        table.assign("status", column)
+
+
+def _says_all_worked(column: Column, words: set[str]) -> bool:
+    if words <= {*SPELLINGS["true"]}:
+        return column.says(_SUCCESS) and column.own_words <= _SUCCESS | _OF_THE_CALL
+    is_named = column.says(STATUS | _SUCCESS) or not column.numbers
+    return is_named and all(map(_SAYS_IT_WORKED.fullmatch, words))
 
 
 def _read_as_status(table: Table, column: Column, failures: set[str]) -> None:

@@ -1,9 +1,11 @@
 """Which columns say when a call was made and how long it took, and how they spell that."""
 
 import re
+from contextlib import suppress
 from itertools import pairwise
 from statistics import median
 
+from substrate_pipeline.base.dates import readings
 from substrate_pipeline.calls.values import DATE_SERIALS, DAY_AND_MONTH
 from substrate_pipeline.logs.mapping.columns import Column, Table, vocabulary
 
@@ -16,10 +18,10 @@ _A_PART = vocabulary(
     "first ttft queue wait retry delay timeout backoff per max min avg mean limit load eval tool "
     "sleep audio video session cumulative after"
 )
-_DATE = re.compile(
-    r"(?:\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d?/\d\d?/\d\d"
-    r"|[\w, ]{0,14}[A-Z][a-z]{2}[\w, ]{1,12}\d{4})"
-    r"(?:(?:T|,? )\d\d?:[\d:.,]+ ?(?:[AP]M)? ?(?:Z|UTC|GMT|[-+]\d\d:?\d\d)?)?"
+_LIKE_A_TIME = re.compile(
+    r"(?=.*\d:\d\d)(?=.*\b20\d\d(?!\d)).{,45}|20\d{6}[T_-]\d{6}Z?|\d{4}[-/]\d\d?[-/]\d\d?"
+    r"|\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d?/\d\d?/\d\d(?:,? .{,15})?"
+    r"|[\w, ]{,14}[A-Z][a-z]{2}[\w, ]{1,12}\d{4}"
 )
 _THIS_ERA = 1.4e9, 2.5e9
 
@@ -29,7 +31,7 @@ def find_times(table: Table) -> None:
     times = [it for it in table.free if holds_times(it) and not it.says(_ANOTHER_TIME)]
     # A call's other times are close to its start, so it matters little which is taken.
     table.choose("time", sorted(times, key=lambda it: -len(it.values))[:1])
-    for column in table.fields.get("time", [])[:1]:
+    for column in table.columns_of("time", "end_time")[:1]:
         _settle_dates(table, column)
     if table.fields.keys().isdisjoint(("duration_ms", "seconds", "end_time")):
         durations = [(unit, it) for it in table.free if (unit := _unit_of_duration(it))]
@@ -40,7 +42,9 @@ def find_times(table: Table) -> None:
 def holds_times(column: Column) -> bool:
     """Return whether a column's values are times, as text or as numbers."""
     if not column.numbers:
-        return column.mostly(_DATE.fullmatch)
+        return column.mostly(_LIKE_A_TIME.fullmatch) and _is_a_time(
+            next(iter(column.texts.values()))
+        )
     numbers = list(column.numbers.values())
     rises = sum(later >= earlier for earlier, later in pairwise(numbers))
     is_likely = column.says(_TIME) or rises >= max(0.8 * (len(numbers) - 1), 1)
@@ -49,6 +53,12 @@ def holds_times(column: Column) -> bool:
         first <= min(numbers) / it and max(numbers) / it <= last for it in (1, 1e3, 1e6, 1e9)
     )
     return is_likely and (is_epoch or (_are_serials(column) and not column.is_whole))
+
+
+def _is_a_time(text: str) -> bool:
+    with suppress(ValueError):
+        return bool(readings(text))
+    return False
 
 
 def _are_serials(column: Column) -> bool:

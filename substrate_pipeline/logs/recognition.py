@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from substrate_pipeline.calls.contracts import ANY
-from substrate_pipeline.calls.fields import FAILED_HTTP_STATUS, logged_field
+from substrate_pipeline.calls.fields import FAILED_HTTP_STATUS, WORDS_OF_FAILURE, logged_field
 from substrate_pipeline.calls.formats import (
     AROUND,
     BESIDE,
@@ -47,7 +47,11 @@ Fits = frozenset[str]
 DEEPEST_PATH = 10
 ITEMS_READ = 8
 PRESENT, ABSENT = ("*",), ("!",)
-UNFILLED, FILLED, NUMBER = "?", "+", "#"
+UNFILLED, FILLED, NUMBER, FAILED = "?", "+", "#", "(a failure)"
+_KINDS_OF_TEXT = {
+    NUMBER: re.compile("[0-9]+"),
+    FAILED: re.compile(f"(?s){FAILED_HTTP_STATUS}|.*(?:{WORDS_OF_FAILURE}).*"),
+}
 _KEY_SETS_REMEMBERED = 2**10
 # A logger's other counts may follow another convention than the response beside them.
 SAFE_TO_BORROW = ("finish_reason", "input_tokens", "output_tokens")
@@ -272,7 +276,7 @@ class _Declared:
             value: re.compile(".*".join(map(re.escape, value.split("*"))), re.IGNORECASE)
             for value in self.tested_values
             if "*" in value and value != "*"
-        } | {NUMBER: re.compile("[0-9]+")}
+        } | _KINDS_OF_TEXT
 
 
 @lru_cache(16)

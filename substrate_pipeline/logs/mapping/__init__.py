@@ -27,18 +27,17 @@ from substrate_pipeline.logs.finding import Log
 from substrate_pipeline.logs.fragments import ReaderSettings
 from substrate_pipeline.logs.mapping.columns import Condition as Mark
 from substrate_pipeline.logs.mapping.columns import Table
-from substrate_pipeline.logs.mapping.inference import (
+from substrate_pipeline.logs.mapping.evidence import (
     has_answers,
-    inferred,
     shows_a_language_model,
     signs_of_a_call,
-    unused,
 )
+from substrate_pipeline.logs.mapping.inference import inferred, unused
 from substrate_pipeline.logs.mapping.outcomes import SHOW_FAILURES
 from substrate_pipeline.logs.mapping.samples import Sampler
 from substrate_pipeline.logs.mapping.sorting import STARTS, Sample, share_repeated, sorted_out
 from substrate_pipeline.logs.paths import Path, spelling
-from substrate_pipeline.logs.recognition import FILLED, Recogniser
+from substrate_pipeline.logs.recognition import FAILED, FILLED, Recogniser
 from substrate_pipeline.results.calls import MappingShown
 
 BYTES_SAMPLED = 2**20
@@ -46,7 +45,6 @@ BYTES_SAMPLED = 2**20
 MOST_LOGS_SAMPLED = 32
 _UNUSED_SHOWN = 10
 _ROWS_THAT_CLEAR = 10
-_FAILED_STATUSES = ("4*", "5*", "*err*", "*fail*", "*time*out*", "*limit*")
 _TEXT_IS_LEFT_OUT = (
     "calls in `key=value` text are taken to repeat the others, and are not counted, which may be "
     'wrong; if so, put atop substrate.toml: formats.flat = { extends = "flat", key_value = true }'
@@ -156,7 +154,7 @@ class SourceMapping(Record):
 
     def _conditions(self) -> Iterator[Condition]:
         """Yield a condition for each sign of a call. A status is one only if it is a failure."""
-        failed = (*_FAILED_STATUSES, *self.settings.get("failures", ()))
+        failed = (FAILED, *self.settings.get("failures", ()))
         for sign in self.calls:
             yield {key: failed if key == "$status" else tuple(it) for key, it in sign.items()}
 

@@ -148,8 +148,8 @@ class Table:
         first_rows: Sequence[int] = (),
     ) -> None:
         """`usual` has the paths at which the reader finds each field by its usual names."""
-        self.first_rows = first_rows
-        """The rows at which a log begins."""
+        self.height, self.first_rows = len(rows), first_rows
+        """How many rows there are, and at which of them a log begins."""
         by_path: dict[Path, Column] = {}
         for number, row in enumerate(rows):
             for path, value in _leaves(row, ()):

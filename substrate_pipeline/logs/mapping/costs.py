@@ -80,7 +80,7 @@ def _choose(table: Table, amounts: list[Column], prices: Numbers) -> None:
     in_dollars = (it for it in amounts if "usd" in it.words and _ratios(it.numbers, prices))
     in_step = [it for it in in_dollars if _fit(it.numbers, prices)[1] < _MOST_MISFIT]
     likely = named or priced or [it for it in in_step if not it.says(_OF_SOMETHING_ELSE)]
-    table.choose("cost_usd", [it for it in likely if not it.says(ESTIMATED)] or likely)
+    table.choose("cost_usd", [it for it in likely if not it.says(ESTIMATED | SO_FAR)] or likely)
     # A logger may rename its cost, or change its unit.
     for column in named:
         if column.values.keys().isdisjoint(table.texts("cost_usd")):
@@ -100,9 +100,10 @@ def _are_all_priced(table: Table, prices: Numbers) -> bool:
 
 
 def _is_running_total(rise: Rise, weights: Numbers) -> bool:
-    """Its steps must follow the tokens better than its values do."""
-    if not _ratios(rise.steps, weights):
-        return rise.is_beyond_chance and (rise.column.says(SO_FAR) or not rise.falls)
+    """Its steps follow the tokens better than its values do, or it never falls though they do."""
+    tokens_fall = not weights or min(steps_of(weights).values(), default=0) < 0
+    if rise.column.says(SO_FAR) or (rise.is_beyond_chance and tokens_fall and not rise.falls):
+        return True
     return _fit(rise.steps, weights)[1] < _fit(rise.column.numbers, weights)[1] / 2
 
 

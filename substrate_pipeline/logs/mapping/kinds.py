@@ -30,9 +30,12 @@ _OF_SESSIONS = vocabulary("session user permission hook heartbeat")
 _FROM_A_CACHE = vocabulary("cache cached")
 _RUNS = vocabulary("run agent subagent task workflow")
 _ENDS = vocabulary("start started stop end ended finished completed")
+_MANY_CALLS = vocabulary("requests calls")
+_OF_A_NUMBER = vocabulary("llm api model n num number of total made")
 _SAID = vocabulary("prompt question query text message")
 _NO_ANSWER = {"$output_tokens": ["?", "false"], "$finish_reason": ["?"]}
 _NO_ERROR, _NO_MODEL = {"$error": ["?", "false"]}, {"$model": ["?"]}
+_UNENDED = _NO_ERROR | {"$finish_reason": ["?"]}
 _OTHER_SERVICE = (
     "rows of an unknown model that never has a token are not counted, but may be calls; "
     f"if so, put atop substrate.toml: formats.{NOT_A_CALL}.match = []"
@@ -64,6 +67,13 @@ def sort_rows(table: Table) -> None:
         judge = _Judge(table)
 
 
+def counts_calls(column: Column) -> bool:
+    """Return whether a column says how many calls its rows add up."""
+    words = column.own_words
+    is_named_so = words & _MANY_CALLS and words <= _MANY_CALLS | _OF_A_NUMBER
+    return bool(is_named_so) and column.is_whole and max(column.numbers.values()) > 1
+
+
 def _kinds(table: Table) -> Iterator[_Kind]:
     columns = [*table.columns_of("event"), *table.free, *table.columns_of("tool", "model")]
     for column in columns:
@@ -91,6 +101,7 @@ def _join_starts(table: Table) -> None:
     for column in table.columns_of(*lacking):
         ends = ((row, start_of[it]) for row, it in key.texts.items() if it in start_of)
         column.values |= {end: column.values[it] for end, it in ends if it in column.values}
+        column.rows.update(column.values)
     parts = ("model", "input_tokens", "output_tokens", "error", "status")
     table.signs += ({"$id": ["*"], f"${name}": ["*"]} for name in parts)
     table.drop(starts)
@@ -151,7 +162,11 @@ class _Judge:
     def _as_no_calls(self, kind: _Kind) -> Condition | None:
         """If a kind only seems to be calls, return what else must hold of each of its rows."""
         rows = kind.rows
-        if rows.isdisjoint(self._seeming) or (self._answered and self._answered <= rows):
+        if rows.isdisjoint(self._seeming):
+            return None
+        if counts_calls(kind.column) and 2 * len(rows) < self._table.height:
+            return _UNENDED
+        if self._answered and self._answered <= rows:
             return None
         if rows.isdisjoint(self._used) and kind.words.isdisjoint(_OF_MODELS):
             guard = self._by_name(kind) or self._by_model(kind)
@@ -160,7 +175,7 @@ class _Judge:
         if rows.isdisjoint(self._answered):
             return _NO_ANSWER | _NO_ERROR if self._accompany_calls(rows) else None
         is_repeat = rows <= self._counts.keys() and self._add_up_calls(rows)
-        return _NO_ERROR | {"$finish_reason": ["?"]} if is_repeat else None
+        return _UNENDED if is_repeat else None
 
     def _by_name(self, kind: _Kind) -> Condition | None:
         """Rows with no count may be named as a tool's or a session's events, or a cache's hits."""

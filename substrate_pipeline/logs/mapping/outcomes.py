@@ -184,6 +184,8 @@ def _try_as_status(table: Table, column: Column, calls: set[int], unanswered: se
 def _says_all_worked(column: Column, words: set[str]) -> bool:
     if words <= {*SPELLINGS["true"]}:
         return column.says(_SUCCESS) and column.own_words <= _SUCCESS | _OF_THE_CALL
+    if len(words) == 1 and column.own_words & {"status", "outcome"}:
+        return True
     is_named = column.says(STATUS | _SUCCESS) or not column.numbers
     return is_named and all(map(_SAYS_IT_WORKED.fullmatch, words))
 

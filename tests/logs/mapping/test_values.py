@@ -154,11 +154,6 @@ def test_the_status_of_a_test_or_a_ticket_shows_no_failures(totals, words):
     assert totals(calls(lambda n, *it: call(n, *it) | {"status": words[n % 2]}))["failed"] is None
 
 
-def test_a_cache_hit_that_is_only_a_flag_is_no_failure(totals):
-    rows = calls(lambda *it: call(*it) | {"cached": False}) + [call(0, 0, 0) | {"cached": True}] * 3
-    assert not totals(rows)["failed"]
-
-
 def with_each(more, every=1):
     """Calls, with further rows after some of them."""
     rows = calls(lambda *it: call(*it) | {"kind": "turn", "error": None})
@@ -269,3 +264,83 @@ def test_failures_that_only_the_repeating_text_has_are_a_doubt(totals):
     text = "".join(f"INFO model=gpt-4o tok_in={a} tok_out={b}\n" for a, b in SIZES)
     content = as_lines(calls(call)) + f"{text}ERROR model=gpt-4o error=Timeout\n".encode()
     assert "key_value = true" in totals(content, "a.log")["doubts"][0]
+
+
+def test_a_sum_that_counts_its_calls_is_none_and_hides_no_column(totals):
+    sums = {"n_calls": 45, "prompt_tokens": INPUT + 7, "completion_tokens": OUTPUT + 7}
+    rows = calls(lambda n, a, b: {"using": "gpt-4o", "tok": {"sent": a, "received": b}})
+    assert totals([*rows, sums]).items() >= (TOTALS | {"doubts": []}).items()
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "doubts"),
+    [("think", "output_tokens", 0), ("reused", "input_tokens", 0), ("x", "input_tokens", 1)],
+)
+def test_the_total_shows_a_count_that_comes_on_top(totals, name, field, doubts):
+    def row(n, sent, received):
+        return call(n, sent, received) | {name: 40 + n % 2, "both": sent + received + 40 + n % 2}
+
+    found = totals(calls(row))
+    assert (found[field], len(found["doubts"])) == (TOTALS[field] + 30 * 40 + 15, doubts)
+
+
+def test_one_call_settles_whether_the_output_includes_reasoning(totals):
+    rows = [call(0, 90, received) | {"reasoning_tokens": 50} for received in (10, 700)]
+    assert totals(rows)["output_tokens"] == 810
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        {"when": "Tue Mar 10 10:53:20 2026"},
+        {"stamp": "20260310_105320"},
+        {"finished_at": "2026-03-10T10:53:20Z"},
+    ],
+)
+def test_times_in_other_spellings(log, time):
+    result = verify_logs(log.write([call(0, 9, 9) | time]))
+    assert result["period"]["first"].startswith("2026-03-10T10:53:20")
+
+
+def test_words_that_many_languages_share(totals):
+    def row(n, sent, received):
+        counts = {"tokens_pedido": sent, "tokens_resposta": received}
+        return {"modelo_usado": "fast", **counts, "custo_usd": price(sent, received), "erro": ""}
+
+    found = totals([*calls(row), {"modelo_usado": "fast", "erro": "sem resposta"}])
+    assert (found["failed"], found["cost"]) == (1, pytest.approx(price(INPUT, OUTPUT)))
+
+
+def test_rows_that_may_be_failures_are_not_left_out_in_silence(totals):
+    rows = calls(lambda n, a, b: {"engine": "o3", "tok_in": a, "tok_out": b})
+    [doubt] = totals([*rows, {"ts": 1773150000, "engine": "o3"}])["doubts"]
+    assert "are left out and may be calls" in doubt
+
+
+def test_a_caches_hits_are_no_calls(totals):
+    rows = calls(lambda *it: call(*it) | {"cached": False}) + [call(0, 0, 0) | {"cached": True}] * 3
+    assert totals(rows)["calls"] == 30
+
+
+def test_values_between_bars_need_no_keys(totals):
+    lines = (
+        f"10:00 | gpt-4o | in= {a} out= {b} | {'OK' if b else 'FAIL'} |\n"
+        for a, b in [*SIZES, (0, 0)]
+    )
+    assert (
+        totals("".join(lines).encode(), "a.log").items()
+        >= (TOTALS | {"calls": 31, "failed": 1}).items()
+    )
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"event": "split", "model": "gpt-4o", "n_tokens": 2910},
+        {"wallet": "0x20678afb", "tokens_in": 1593, "tokens_out": 237},
+    ],
+    ids=["a text's length", "coins"],
+)
+def test_other_tokens_are_refused(log, row):
+    with pytest.raises(InputError, match="no row is"):
+        verify_logs(log.write([row | {"ts": 1773140000 + n} for n in range(9)]))

@@ -120,7 +120,7 @@ def dagster_definitions(config: AnyPath, *, store: AnyPath | None = None) -> "De
 
 
 def _path(path: AnyPath | None) -> Path | None:
-    from substrate_pipeline.logs.finding import require_local
+    from substrate_pipeline.logs.storage.finding import require_local
 
     return None if path is None else require_local(Path(path))
 

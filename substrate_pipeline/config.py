@@ -18,7 +18,7 @@ from substrate_pipeline.calls.contracts import ModelContract, Provider
 from substrate_pipeline.calls.formats import UserFormat
 from substrate_pipeline.calls.prices import Price
 from substrate_pipeline.findings.levels import WrittenLevels
-from substrate_pipeline.logs.finding import is_url, require_local
+from substrate_pipeline.logs.storage.finding import is_url, require_local
 from substrate_pipeline.symptoms.own_checks import OwnCheck
 
 CONFIG_NAME = "substrate.toml"

@@ -10,7 +10,7 @@ from substrate_pipeline.base.errors import InputError, did_you_mean
 from substrate_pipeline.comparing.trees import ShallowCloneError
 from substrate_pipeline.config import Config, Source, find_config, load_config, usable_tables
 from substrate_pipeline.findings.waivers import Policy, Waivers, read_waivers
-from substrate_pipeline.logs.finding import is_url, source_name
+from substrate_pipeline.logs.storage.finding import is_url, source_name
 from substrate_pipeline.plans.discovery import Choice
 from substrate_pipeline.plans.versions import Plans
 from substrate_pipeline.results.history import Lane

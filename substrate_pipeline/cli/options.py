@@ -29,7 +29,7 @@ class Level(StrEnum):
 
 def local(path: Path | None) -> Path | None:
     """Refuse a URL, which would be taken for a local folder called `s3:`."""
-    from substrate_pipeline.logs.finding import require_local
+    from substrate_pipeline.logs.storage.finding import require_local
 
     return require_local(path)
 

@@ -13,7 +13,7 @@ _ERASE_LINE = "\r\x1b[K"
 @contextmanager
 def progress_bar() -> Iterator[None]:
     """Draw the reading of logs on standard error, if that is a terminal, and erase it after."""
-    from substrate_pipeline.logs.progress import LISTENER
+    from substrate_pipeline.logs.storage.progress import LISTENER
 
     began: float | None = None
     shown = ""

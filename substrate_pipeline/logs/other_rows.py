@@ -9,7 +9,7 @@ from typing import Any
 
 import xxhash
 
-from substrate_pipeline.logs.recognition import Binding
+from substrate_pipeline.logs.shapes.bindings import Binding
 
 ROWS_THAT_ARE_A_CHANGE = 20
 _KEYS_REMEMBERED = 200

@@ -13,28 +13,28 @@ import polars as pl
 
 from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.calls.assembly import number_repeats
-from substrate_pipeline.logs import spans
-from substrate_pipeline.logs.batch import Batch, CallFinder, packed
-from substrate_pipeline.logs.checkpoints import (
+from substrate_pipeline.logs.files.json_lines import Block, blocks, numbered, objects_in
+from substrate_pipeline.logs.files.kinds import IN_LINES, FileKind, kind_of, rows_of
+from substrate_pipeline.logs.files.parquet_export import parquet_blocks
+from substrate_pipeline.logs.files.rows import ROWS_AT_ONCE, Reject
+from substrate_pipeline.logs.files.text_lines import TextLines
+from substrate_pipeline.logs.fragments.columns import PLACE
+from substrate_pipeline.logs.fragments.making import FRAGMENTS, FragmentMaker, ReaderSettings
+from substrate_pipeline.logs.mapping.samples import Sampler
+from substrate_pipeline.logs.other_rows import OtherRowsSeen
+from substrate_pipeline.logs.shapes import spans
+from substrate_pipeline.logs.shapes.batch import Batch, CallFinder, packed
+from substrate_pipeline.logs.shapes.recognition import Recogniser
+from substrate_pipeline.logs.storage.checkpoints import (
     Checkpoint,
     Position,
     hash_of_head,
     matches,
     position_at_end,
 )
-from substrate_pipeline.logs.columns import PLACE
-from substrate_pipeline.logs.files.json_lines import Block, blocks, numbered, objects_in
-from substrate_pipeline.logs.files.kinds import IN_LINES, FileKind, kind_of, rows_of
-from substrate_pipeline.logs.files.opening import head_of, open_log
-from substrate_pipeline.logs.files.parquet_export import parquet_blocks
-from substrate_pipeline.logs.files.rows import ROWS_AT_ONCE, Reject
-from substrate_pipeline.logs.files.text_lines import TextLines
-from substrate_pipeline.logs.finding import Log
-from substrate_pipeline.logs.fragments import FRAGMENTS, FragmentMaker, ReaderSettings
-from substrate_pipeline.logs.mapping.samples import Sampler
-from substrate_pipeline.logs.other_rows import OtherRowsSeen
-from substrate_pipeline.logs.progress import Progress
-from substrate_pipeline.logs.recognition import Recogniser
+from substrate_pipeline.logs.storage.finding import Log
+from substrate_pipeline.logs.storage.opening import head_of, open_log
+from substrate_pipeline.logs.storage.progress import Progress
 from substrate_pipeline.logs.streams import Streams
 from substrate_pipeline.logs.workers import Workers
 

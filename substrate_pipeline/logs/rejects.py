@@ -13,9 +13,9 @@ from substrate_pipeline.base.tables import Table, holds
 from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.findings.finding import Finding, Rule
 from substrate_pipeline.logs.files.rows import LINE_KINDS
-from substrate_pipeline.logs.finding import kind_suffix
 from substrate_pipeline.logs.other_rows import OtherRowsSeen
 from substrate_pipeline.logs.reader import MOST_REJECTS, FileReading
+from substrate_pipeline.logs.storage.finding import kind_suffix
 from substrate_pipeline.results.calls import LineCounts
 
 _PLAIN_TEXT = "it is plain text, and no line holds a call in JSON or as `key=value` pairs"

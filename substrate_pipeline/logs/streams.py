@@ -9,10 +9,11 @@ from substrate_pipeline.base.dates import parse_moment
 from substrate_pipeline.calls.fields import LOGGED, RUNNING
 from substrate_pipeline.calls.formats import Format
 from substrate_pipeline.calls.values import as_number
-from substrate_pipeline.logs.columns import PLACE
 from substrate_pipeline.logs.content.answers import Said, joined
+from substrate_pipeline.logs.fragments.columns import PLACE
 from substrate_pipeline.logs.paths import Row
-from substrate_pipeline.logs.recognition import Binding, Recogniser, has_only_an_error
+from substrate_pipeline.logs.shapes.bindings import Binding, has_only_an_error
+from substrate_pipeline.logs.shapes.recognition import Recogniser
 
 _FROM_FIRST_ROW = (*PLACE, "id", "time", "sent")
 # What one chunk shows of the answer also holds for the chunk that ends it.

@@ -25,7 +25,7 @@ from substrate_pipeline.comparing.parsing import ENDINGS, parse_document
 from substrate_pipeline.comparing.tables import is_named_as_a_table
 from substrate_pipeline.comparing.trees import Folder, Target, history
 from substrate_pipeline.config import CONFIG_NAME, Config, Source
-from substrate_pipeline.logs.finding import is_url
+from substrate_pipeline.logs.storage.finding import is_url
 from substrate_pipeline.pipeline.source.findings import newest_call
 from substrate_pipeline.pipeline.source.ingest import Reading
 from substrate_pipeline.pipeline.steps import Subject, need

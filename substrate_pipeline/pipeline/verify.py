@@ -24,7 +24,7 @@ from substrate_pipeline.config import Config, Source
 from substrate_pipeline.findings.baseline import WaiverFiles
 from substrate_pipeline.findings.levels import turned_off
 from substrate_pipeline.findings.totals import RunningTotals
-from substrate_pipeline.logs.finding import Log, find_logs, source_name, storage_of
+from substrate_pipeline.logs.storage.finding import Log, find_logs, source_name, storage_of
 from substrate_pipeline.pipeline.levels import levels_of
 from substrate_pipeline.pipeline.source.contracts import CONTRACT_SAMPLES
 from substrate_pipeline.pipeline.source.days import batches_of

@@ -12,11 +12,11 @@ import msgspec
 import polars as pl
 
 from substrate_pipeline.base.errors import InputError
-from substrate_pipeline.logs.checkpoints import Position
 from substrate_pipeline.logs.files import json_lines
 from substrate_pipeline.logs.files.documents import read_document
 from substrate_pipeline.logs.files.parquet_export import parquet_blocks
 from substrate_pipeline.logs.json_values import parse
+from substrate_pipeline.logs.storage.checkpoints import Position
 from substrate_pipeline.tabular.records import (
     DTYPES,
     Batches,

@@ -9,8 +9,8 @@ from substrate_pipeline.base.masking import masked
 from substrate_pipeline.comparing.layout import Layout, matches_field
 from substrate_pipeline.comparing.trees import Target
 from substrate_pipeline.logs.files.kinds import kind_of
-from substrate_pipeline.logs.files.opening import head_of, open_log
-from substrate_pipeline.logs.finding import LocalFiles
+from substrate_pipeline.logs.storage.finding import LocalFiles
+from substrate_pipeline.logs.storage.opening import head_of, open_log
 from substrate_pipeline.tabular.csv_rows import read_csv
 from substrate_pipeline.tabular.json_rows import read_json
 from substrate_pipeline.tabular.table import Table

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from substrate_pipeline.logs import fragments
 from substrate_pipeline.logs.files import json_lines
+from substrate_pipeline.logs.fragments import making
 from tests.calls.helpers import FLAT, SAMPLES, as_lines, completion, outcomes
 from tests.calls.nights import stored_after
 from tests.support.logs import NOON, after, append, call, log_project, table
@@ -155,7 +155,7 @@ def test_a_tool_call_means_the_same_in_every_format(log, rows):
 def test_calls_whose_hashes_collide_stay_apart(tmp_path, monkeypatch, has_ids):
     weak = SimpleNamespace(xxh3_64_intdigest=lambda data: zlib.crc32(data) % 16)
     monkeypatch.setattr(json_lines, "xxhash", weak)
-    monkeypatch.setattr(fragments, "xxhash", weak)
+    monkeypatch.setattr(making, "xxhash", weak)
     project = log_project(tmp_path)
     for night in range(3):
         for name in "ab":

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from substrate_pipeline.base.errors import InputError
-from substrate_pipeline.logs.files import opening
-from substrate_pipeline.logs.finding import find_logs
+from substrate_pipeline.logs.storage import opening
+from substrate_pipeline.logs.storage.finding import find_logs
 from tests.support.logs import NOON, call, log_project, table
 from tests.support.steps import run_steps
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from substrate_pipeline.logs.finding import find_logs, kind_suffix, source_name
+from substrate_pipeline.logs.storage.finding import find_logs, kind_suffix, source_name
 
 NAMES = ["app.log", "app.log.1", "app.log.2.gz", "b/x[1].jsonl", "notes.md", ".hidden/y.jsonl"]
 

@@ -3,8 +3,8 @@ import tracemalloc
 
 import pytest
 
-from substrate_pipeline.logs import recognition
 from substrate_pipeline.logs.files import json_lines
+from substrate_pipeline.logs.shapes import recognition
 from tests.calls.helpers import FLAT, as_lines
 
 LINE = as_lines([FLAT])

@@ -15,13 +15,13 @@ from polars.testing import assert_frame_equal
 from substrate_pipeline.calls.assembly import as_calls, joined, merge
 from substrate_pipeline.calls.checks import contract_findings
 from substrate_pipeline.calls.samples import ContractSamples, contract_samples, summarize
-from substrate_pipeline.logs.batch import CallFinder
 from substrate_pipeline.logs.files import json_lines
 from substrate_pipeline.logs.files.documents import is_document
-from substrate_pipeline.logs.finding import find_logs
-from substrate_pipeline.logs.fragments import FRAGMENTS, ReaderSettings
+from substrate_pipeline.logs.fragments.making import FRAGMENTS, ReaderSettings
 from substrate_pipeline.logs.mapping import Mapper
 from substrate_pipeline.logs.reader import LogReader
+from substrate_pipeline.logs.shapes.batch import CallFinder
+from substrate_pipeline.logs.storage.finding import find_logs
 from tests.calls.helpers import FLAT, SAMPLES, as_lines, completion, read_logs
 
 ROWS = [row for rows in SAMPLES.values() for row in rows]

@@ -13,8 +13,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from substrate_pipeline.logs import s3
-from substrate_pipeline.logs.finding import find_logs
+from substrate_pipeline.logs.storage import s3
+from substrate_pipeline.logs.storage.finding import find_logs
 from substrate_pipeline.project import Project
 from tests.support import services
 from tests.support.logs import NOON, call, table

@@ -11,8 +11,8 @@ import pytest
 from substrate_pipeline import verify_logs
 from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.calls import formats
-from substrate_pipeline.logs.finding import STORAGES, Log
-from substrate_pipeline.logs.recognition import Recogniser
+from substrate_pipeline.logs.shapes.recognition import Recogniser
+from substrate_pipeline.logs.storage.finding import STORAGES, Log
 from substrate_pipeline.pipeline import lanes
 from substrate_pipeline.pipeline.report import alert_once
 from substrate_pipeline.pipeline.source.ingest import CALL_FIXTURES

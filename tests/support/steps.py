@@ -7,7 +7,7 @@ import polars as pl
 
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.config import Config, Source
-from substrate_pipeline.logs.finding import find_logs
+from substrate_pipeline.logs.storage.finding import find_logs
 from substrate_pipeline.pipeline.lanes import GRAPHS, after_step
 from substrate_pipeline.pipeline.overview import overview
 from substrate_pipeline.pipeline.scan import record_scan, scan

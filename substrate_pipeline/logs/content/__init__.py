@@ -11,10 +11,10 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from substrate_pipeline.logs.columns import Columns
 from substrate_pipeline.logs.content import answers, requests
 from substrate_pipeline.logs.content.json_checks import outcome_of, worst
 from substrate_pipeline.logs.content.values import hash_of_value
+from substrate_pipeline.logs.fragments.columns import Columns
 from substrate_pipeline.logs.json_values import parse
 from substrate_pipeline.logs.paths import SCALARS, Path, Row, spelling
 

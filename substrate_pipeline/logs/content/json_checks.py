@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Any
 
 from substrate_pipeline.calls.values import JSON_OUTCOMES
+from substrate_pipeline.logs.content.schemas import as_json_schema
 from substrate_pipeline.logs.content.values import as_bytes, is_hidden
 from substrate_pipeline.logs.json_values import is_valid, parse
-from substrate_pipeline.logs.schemas import as_json_schema
 
 MOST_SCHEMA_VALUES = 100_000
 """A schema that is larger than this, with each `$ref` written out, is not applied."""

@@ -13,9 +13,10 @@ from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.logs.files import json_lines, reprs
 from substrate_pipeline.logs.files.dotted_headings import DottedHeadings, heading_of
 from substrate_pipeline.logs.files.rows import ROWS_AT_ONCE, Rows, key_of
+from substrate_pipeline.logs.fragments.usage import COUNTS
 from substrate_pipeline.logs.paths import Row
-from substrate_pipeline.logs.recognition import Binding, Recogniser
-from substrate_pipeline.logs.usage import COUNTS
+from substrate_pipeline.logs.shapes.bindings import Binding
+from substrate_pipeline.logs.shapes.recognition import Recogniser
 
 DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 20

@@ -12,8 +12,8 @@ from substrate_pipeline.logs.content import answers, is_content
 from substrate_pipeline.logs.files import reprs
 from substrate_pipeline.logs.json_values import require_sparse
 from substrate_pipeline.logs.paths import Row, spelling
-from substrate_pipeline.logs.recognition import Recogniser
-from substrate_pipeline.logs.spans import is_span
+from substrate_pipeline.logs.shapes.recognition import Recogniser
+from substrate_pipeline.logs.shapes.spans import is_span
 
 _PATH = re.compile(r"[^.]+(?:\.[^. ][^.]*){1,30}")
 # `1.234` stays a text, since its point may group thousands.

@@ -8,8 +8,8 @@ from typing import BinaryIO
 
 import xxhash
 
-from substrate_pipeline.logs.checkpoints import Position
 from substrate_pipeline.logs.files.rows import Rows
+from substrate_pipeline.logs.storage.checkpoints import Position
 
 BLOCK_BYTES = 2**21
 MAX_LINE_BYTES = 64 * 2**20

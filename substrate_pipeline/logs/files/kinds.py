@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import BinaryIO, Literal
 
-from substrate_pipeline.logs.checkpoints import Position
 from substrate_pipeline.logs.files import json_lines
 from substrate_pipeline.logs.files.csv_export import read_csv
 from substrate_pipeline.logs.files.documents import is_document, read_document
@@ -11,8 +10,9 @@ from substrate_pipeline.logs.files.parquet_export import parquet_blocks
 from substrate_pipeline.logs.files.rows import Rows
 from substrate_pipeline.logs.files.text_lines import TextLines
 from substrate_pipeline.logs.files.yaml_documents import read_yaml
-from substrate_pipeline.logs.finding import kind_suffix
-from substrate_pipeline.logs.recognition import Recogniser
+from substrate_pipeline.logs.shapes.recognition import Recogniser
+from substrate_pipeline.logs.storage.checkpoints import Position
+from substrate_pipeline.logs.storage.finding import kind_suffix
 
 FileKind = Literal["json lines", "text", "parquet", "csv", "document", "yaml"]
 IN_LINES = ("json lines", "text")

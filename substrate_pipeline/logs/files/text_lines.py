@@ -21,8 +21,8 @@ from substrate_pipeline.logs.json_values import (
     parse,
     values_after_text,
 )
-from substrate_pipeline.logs.recognition import Recogniser
-from substrate_pipeline.logs.signs import is_providers_error
+from substrate_pipeline.logs.shapes.recognition import Recogniser
+from substrate_pipeline.logs.shapes.signs import is_providers_error
 
 MAX_JOINED_LENGTH = 64 * 2**20
 _PADDING = " \t\r\n\0\ufeff"

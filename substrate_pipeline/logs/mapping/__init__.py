@@ -23,8 +23,7 @@ from substrate_pipeline.calls.formats import (
     all_formats,
     built_in,
 )
-from substrate_pipeline.logs.finding import Log
-from substrate_pipeline.logs.fragments import ReaderSettings
+from substrate_pipeline.logs.fragments.making import ReaderSettings
 from substrate_pipeline.logs.mapping.columns import Condition as Mark
 from substrate_pipeline.logs.mapping.columns import Table
 from substrate_pipeline.logs.mapping.evidence import (
@@ -37,7 +36,9 @@ from substrate_pipeline.logs.mapping.outcomes import SHOW_FAILURES
 from substrate_pipeline.logs.mapping.samples import Sampler
 from substrate_pipeline.logs.mapping.sorting import STARTS, Sample, share_repeated, sorted_out
 from substrate_pipeline.logs.paths import Path, spelling
-from substrate_pipeline.logs.recognition import FAILED, FILLED, Recogniser
+from substrate_pipeline.logs.shapes.bindings import FAILED, FILLED
+from substrate_pipeline.logs.shapes.recognition import Recogniser
+from substrate_pipeline.logs.storage.finding import Log
 from substrate_pipeline.results.calls import MappingShown
 
 BYTES_SAMPLED = 2**20

@@ -16,7 +16,7 @@ from substrate_pipeline.logs.mapping.running_totals import (
     was_running,
 )
 from substrate_pipeline.logs.mapping.shares import SHARES, explain_the_total, settle_shares
-from substrate_pipeline.logs.signs import is_a_models_name
+from substrate_pipeline.logs.shapes.signs import is_a_models_name
 
 _INPUT = vocabulary("in input inputs inp prompt")
 _OUTPUT = vocabulary("out output outputs outp completion generated")

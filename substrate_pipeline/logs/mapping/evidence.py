@@ -16,7 +16,7 @@ from substrate_pipeline.logs.mapping.outcomes import (
     known_to_fail,
     says_how_calls_ended,
 )
-from substrate_pipeline.logs.signs import is_a_models_name, names_a_model
+from substrate_pipeline.logs.shapes.signs import is_a_models_name, names_a_model
 
 _SIGNS_OF_A_CALL = ("total_tokens", "max_tokens", "attempt", "requested_model", "served_model")
 _OF_A_CALL = ("duration_ms", "seconds", *SHOW_FAILURES)

@@ -27,7 +27,7 @@ from substrate_pipeline.logs.mapping.outcomes import (
 from substrate_pipeline.logs.mapping.sorting import HomeMade
 from substrate_pipeline.logs.mapping.times import find_times
 from substrate_pipeline.logs.paths import spelling
-from substrate_pipeline.logs.signs import is_a_models_name
+from substrate_pipeline.logs.shapes.signs import is_a_models_name
 
 _MODEL = vocabulary("model engine llm deployment")
 _OF_A_NAME = vocabulary("name id used slug version ai main chat")

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from substrate_pipeline.calls.formats import NOT_A_CALL
 from substrate_pipeline.calls.values import SPELLINGS
+from substrate_pipeline.logs.fragments.usage import COUNTS
 from substrate_pipeline.logs.mapping.columns import Column, Condition, Table, vocabulary, words_of
 from substrate_pipeline.logs.mapping.outcomes import rows_that_say_they_failed
 from substrate_pipeline.logs.mapping.times import holds_times
 from substrate_pipeline.logs.paths import FEW_VALUES
-from substrate_pipeline.logs.recognition import FILLED
-from substrate_pipeline.logs.signs import is_a_models_error, is_a_models_name
-from substrate_pipeline.logs.usage import COUNTS
+from substrate_pipeline.logs.shapes.bindings import FILLED
+from substrate_pipeline.logs.shapes.signs import is_a_models_error, is_a_models_name
 
 _FEWEST_ROWS = 5
 _NEARLY_ALL, _MOST = 0.95, 0.8

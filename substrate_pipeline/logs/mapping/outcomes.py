@@ -18,7 +18,7 @@ from substrate_pipeline.logs.mapping.columns import (
     Texts,
     vocabulary,
 )
-from substrate_pipeline.logs.signs import is_a_models_error
+from substrate_pipeline.logs.shapes.signs import is_a_models_error
 
 STATUS = vocabulary("status state outcome http")
 SHOW_FAILURES = ("error", "status", "succeeded", "finish_reason")

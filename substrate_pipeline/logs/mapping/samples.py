@@ -8,13 +8,13 @@ from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
 
 from substrate_pipeline.base.errors import InputError
-from substrate_pipeline.logs.examples import Novelty, rows_within
 from substrate_pipeline.logs.files.kinds import kind_of, rows_of
-from substrate_pipeline.logs.files.opening import head_of, open_log
 from substrate_pipeline.logs.files.rows import Place
-from substrate_pipeline.logs.finding import Log
 from substrate_pipeline.logs.paths import Row
-from substrate_pipeline.logs.recognition import Recogniser
+from substrate_pipeline.logs.shapes.examples import Novelty, rows_within
+from substrate_pipeline.logs.shapes.recognition import Recogniser
+from substrate_pipeline.logs.storage.finding import Log
+from substrate_pipeline.logs.storage.opening import head_of, open_log
 
 _STRETCHES = 16
 _LONGEST_ROW, _SHORT_ROW = 2**18, 64

@@ -10,8 +10,8 @@ from substrate_pipeline.logs.json_values import with_json_opened
 from substrate_pipeline.logs.mapping.columns import Table
 from substrate_pipeline.logs.mapping.samples import SampledRow
 from substrate_pipeline.logs.paths import Path, Row
-from substrate_pipeline.logs.recognition import Recogniser
-from substrate_pipeline.logs.search import Search
+from substrate_pipeline.logs.shapes.recognition import Recogniser
+from substrate_pipeline.logs.shapes.search import Search
 
 STARTS = "call_starts"
 """The format of rows that announce a call. They may be all that names its model."""

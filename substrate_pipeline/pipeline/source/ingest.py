@@ -20,15 +20,15 @@ from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import all_formats, built_in
 from substrate_pipeline.calls.overlaps import Overlaps
 from substrate_pipeline.config import Config
-from substrate_pipeline.logs.checkpoints import Checkpoint, begins_with
 from substrate_pipeline.logs.files.rows import Reject
-from substrate_pipeline.logs.finding import Log
-from substrate_pipeline.logs.fragments import ReaderSettings
+from substrate_pipeline.logs.fragments.making import ReaderSettings
 from substrate_pipeline.logs.mapping import Mapper, SourceMapping
 from substrate_pipeline.logs.mapping.samples import Sampler
 from substrate_pipeline.logs.other_rows import OtherRowsSeen
 from substrate_pipeline.logs.reader import FileReading, LogReader
 from substrate_pipeline.logs.rejects import RejectedLines, line_counts, unread_files
+from substrate_pipeline.logs.storage.checkpoints import Checkpoint, begins_with
+from substrate_pipeline.logs.storage.finding import Log
 from substrate_pipeline.pipeline.source.raw_logs import ListedLogs, RawLogs
 from substrate_pipeline.pipeline.source.stored_calls import (
     CALL_INDEX,

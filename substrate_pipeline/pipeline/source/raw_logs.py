@@ -11,8 +11,8 @@ from pydantic import Field
 
 from substrate_pipeline.base.records import Moment, Problem
 from substrate_pipeline.base.tables import Table, holds
-from substrate_pipeline.logs.files.opening import describe_log_error
-from substrate_pipeline.logs.finding import FoundLogs, Log, find_logs
+from substrate_pipeline.logs.storage.finding import FoundLogs, Log, find_logs
+from substrate_pipeline.logs.storage.opening import describe_log_error
 from substrate_pipeline.pipeline.steps import Step, StepIO, Subject
 from substrate_pipeline.store.products import Saved
 

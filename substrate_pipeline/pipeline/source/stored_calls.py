@@ -21,9 +21,9 @@ from substrate_pipeline.calls.identity import FAR_APART, with_chance_twins_parte
 from substrate_pipeline.calls.merging import merge_into
 from substrate_pipeline.calls.overlaps import SIGHTING, Overlaps
 from substrate_pipeline.chain.linking import FIRST_NUMBERS
-from substrate_pipeline.logs import spans
-from substrate_pipeline.logs.fragments import FRAGMENTS, id_keys
+from substrate_pipeline.logs.fragments.making import FRAGMENTS, id_keys
 from substrate_pipeline.logs.reader import LogReader
+from substrate_pipeline.logs.shapes import spans
 from substrate_pipeline.pipeline.source.days import (
     batches,
     batches_of,

@@ -15,7 +15,7 @@ from importlib import import_module
 from typing import Any, BinaryIO, NamedTuple
 
 from substrate_pipeline.base.errors import InputError, describe_os_error
-from substrate_pipeline.logs.finding import Log, kind_suffix
+from substrate_pipeline.logs.storage.finding import Log, kind_suffix
 
 MAX_UNZIPPED_BYTES = 4 * 2**30
 _HEAD_BYTES = 4096

@@ -21,21 +21,17 @@ from substrate_pipeline.logs.paths import (
     pattern,
     spelt,
 )
-from substrate_pipeline.logs.recognition import (
-    SAFE_TO_BORROW,
-    Binding,
-    Recogniser,
-    is_failed_http_status,
-)
-from substrate_pipeline.logs.recordings import (
+from substrate_pipeline.logs.shapes.bindings import SAFE_TO_BORROW, Binding, is_failed_http_status
+from substrate_pipeline.logs.shapes.recognition import Recogniser
+from substrate_pipeline.logs.shapes.recordings import (
     as_exchange,
     is_exchange,
     is_like_an_exchange,
     status_of,
     url_of,
 )
-from substrate_pipeline.logs.signs import names_a_model
-from substrate_pipeline.logs.spans import as_span, is_span
+from substrate_pipeline.logs.shapes.signs import names_a_model
+from substrate_pipeline.logs.shapes.spans import as_span, is_span
 from substrate_pipeline.logs.streams import Streams, depends_on_order
 
 DEEPEST_SEARCH = 40

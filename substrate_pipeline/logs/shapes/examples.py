@@ -20,7 +20,7 @@ from substrate_pipeline.logs.paths import (
     is_keyed_by_ids,
     may_wrap,
 )
-from substrate_pipeline.logs.recognition import Recogniser
+from substrate_pipeline.logs.shapes.recognition import Recogniser
 
 _MOST_PATHS = 1000
 

@@ -10,9 +10,9 @@ from pydantic import Field
 
 from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.base.records import Record
-from substrate_pipeline.logs.files.opening import head_of, open_log
-from substrate_pipeline.logs.finding import Log
 from substrate_pipeline.logs.other_rows import OtherRowsSeen
+from substrate_pipeline.logs.storage.finding import Log
+from substrate_pipeline.logs.storage.opening import head_of, open_log
 
 _BYTES_HASHED_AT_ONCE = 2**20
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from substrate_pipeline.calls.contracts import Contract, Counted
 from substrate_pipeline.calls.values import MAX_COUNT
-from substrate_pipeline.logs.listed_counts import STEP_SUMS
+from substrate_pipeline.logs.fragments.listed_counts import STEP_SUMS
 
 COUNTS = (
     "input_tokens",

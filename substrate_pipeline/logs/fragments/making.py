@@ -16,10 +16,15 @@ from substrate_pipeline.calls.error_text import cleaned
 from substrate_pipeline.calls.fields import FIELDS, LOGGED, PARSED
 from substrate_pipeline.calls.fixtures import CallFixtures
 from substrate_pipeline.calls.formats import Format
-from substrate_pipeline.logs.columns import PackedRows, as_frame
-from substrate_pipeline.logs.failures import with_failures
-from substrate_pipeline.logs.listed_counts import with_listed_counts
-from substrate_pipeline.logs.usage import COUNTS, IS_CLAUDE, with_usage, with_usage_problem
+from substrate_pipeline.logs.fragments.columns import PackedRows, as_frame
+from substrate_pipeline.logs.fragments.failures import with_failures
+from substrate_pipeline.logs.fragments.listed_counts import with_listed_counts
+from substrate_pipeline.logs.fragments.usage import (
+    COUNTS,
+    IS_CLAUDE,
+    with_usage,
+    with_usage_problem,
+)
 
 FRAGMENTS = pl.Schema([*CallFixtures.dtypes().items(), ("item", pl.Int64)])
 """The columns of a call, and its number among the calls that begin on its line."""

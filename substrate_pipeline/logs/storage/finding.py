@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote_to_bytes
 from substrate_pipeline.base.errors import InputError
 from substrate_pipeline.base.files import file_signature, path_text, signature_of
 from substrate_pipeline.base.records import Record
-from substrate_pipeline.logs import s3
+from substrate_pipeline.logs.storage import s3
 
 _COMPRESSED = r"\.(?:gz|xz|bz2|zstd?)"
 _ROTATED = rf"([.-]\d[\d_.-]*)?({_COMPRESSED})?"

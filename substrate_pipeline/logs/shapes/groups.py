@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from substrate_pipeline.logs.json_values import as_text
-from substrate_pipeline.logs.layout import Node, attribute_of
 from substrate_pipeline.logs.paths import SCALARS, TEXT_OR_NULL, Path
-from substrate_pipeline.logs.recognition import Recogniser
+from substrate_pipeline.logs.shapes.layout import Node, attribute_of
+from substrate_pipeline.logs.shapes.recognition import Recogniser
 
 T = TypeVar("T")
 _Places = list[tuple[Path, Node]]

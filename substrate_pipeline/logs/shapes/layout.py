@@ -17,7 +17,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from substrate_pipeline.logs.paths import FEW_VALUES, MOST_KEYS, SCALARS, Path, Row
-from substrate_pipeline.logs.recognition import Recogniser
+from substrate_pipeline.logs.shapes.recognition import Recogniser
 
 _PLAIN_KEY = re.compile(r'[^"\\\x00-\x1f\ud800-\udfff]*')
 _MOST_PLACES, _LONGEST_TEXT, _LARGEST = 3000, 100, 10**6

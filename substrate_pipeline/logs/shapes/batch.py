@@ -13,7 +13,8 @@ from typing import Any
 
 from substrate_pipeline.calls.fields import PARSED, TAG
 from substrate_pipeline.logs import content
-from substrate_pipeline.logs.columns import (
+from substrate_pipeline.logs.files.rows import Account, Place, Rows, key_of
+from substrate_pipeline.logs.fragments.columns import (
     NUMBERS,
     Columns,
     PackedRows,
@@ -21,15 +22,15 @@ from substrate_pipeline.logs.columns import (
     as_rows,
     coalesced,
 )
-from substrate_pipeline.logs.examples import Novelty
-from substrate_pipeline.logs.files.rows import Account, Place, Rows, key_of
 from substrate_pipeline.logs.json_values import TOO_DEEP, holds_json
-from substrate_pipeline.logs.layout import Layout
 from substrate_pipeline.logs.other_rows import OtherRows
 from substrate_pipeline.logs.paths import Leaves, Path, Row
-from substrate_pipeline.logs.recognition import Binding, Recogniser
-from substrate_pipeline.logs.search import Found, Search
-from substrate_pipeline.logs.shapes import Group, by_shape, picked
+from substrate_pipeline.logs.shapes.bindings import Binding
+from substrate_pipeline.logs.shapes.examples import Novelty
+from substrate_pipeline.logs.shapes.groups import Group, by_shape, picked
+from substrate_pipeline.logs.shapes.layout import Layout
+from substrate_pipeline.logs.shapes.recognition import Recogniser
+from substrate_pipeline.logs.shapes.search import Found, Search
 from substrate_pipeline.logs.streams import depends_on_order
 
 

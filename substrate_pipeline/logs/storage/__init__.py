@@ -1,0 +1,1 @@
+"""Where logs are kept, how their bytes are had, and how far each has been read."""

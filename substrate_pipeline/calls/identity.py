@@ -159,7 +159,9 @@ def _agrees(call: _Call, row: _Row) -> bool:
     if apart > FAR_APART or (is_same_tool and _differ(known, row, *_REQUEST)):
         return False
     if not (_has_ended(known) and _has_ended(row)):
-        return True
+        # Under a counter that starts over, a start that follows an end is another call's.
+        is_counted = row["format"] == "flat" and not _RANDOM_PART.search(row["call_id"])
+        return not (is_counted and _has_ended(known)) or row["line_key"] in call.line_keys
     if not is_same_tool:
         return not _differ(known, row, "output_tokens")
     if _differ(known, row, "finish", "error", "model", *_USAGE):

@@ -91,7 +91,7 @@ class Streams:
             return None
         if name in self._described:
             row = self._described[name] | row
-        steps = self._steps(row)
+        steps = self._steps(row, format_)
         counts = [step for name, step in steps.items() if name != "cost_usd"]
         is_repeat = counts and not any(counts) and row.keys().isdisjoint(_OUTCOMES)
         if self._is_copied(row) or is_repeat:
@@ -101,14 +101,16 @@ class Streams:
             return self._take_chunk(row, format_)
         return self._take_error(row) if has_only_an_error(row) else row
 
-    def _steps(self, row: Row) -> dict[str, float]:
+    def _steps(self, row: Row, format_: Format) -> dict[str, float]:
         """Return what a row adds to each running total. One that falls has started over."""
         steps = {}
         for name in _TOTALS.intersection(row):
             if (total := as_number(row[name])) is not None:
                 key = name, row.get("counted_per")
-                last, self._totals[key] = self._totals.get(key, 0), total
-                steps[name.removeprefix(RUNNING)] = round(total - last * (total >= last), 10)
+                if key in self._totals or not format_.totals_go_on:
+                    last = self._totals.get(key, 0)
+                    steps[name.removeprefix(RUNNING)] = round(total - last * (total >= last), 10)
+                self._totals[key] = total
         return steps
 
     def _is_copied(self, row: Row) -> bool:

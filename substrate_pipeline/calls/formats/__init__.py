@@ -100,6 +100,9 @@ class Format(Settings):
     reasoning_apart: Several = pydantic.Field(
         (), description="Models whose output count leaves out the reasoning."
     )
+    totals_go_on: bool = pydantic.Field(
+        False, description="Running totals go on from log to log, so a log's first step is unknown."
+    )
     streamed: bool = pydantic.Field(
         False, description="A row without an id continues the unfinished call before it."
     )

@@ -32,7 +32,7 @@ from substrate_pipeline.logs.mapping.evidence import (
     signs_of_a_call,
 )
 from substrate_pipeline.logs.mapping.inference import inferred, unused
-from substrate_pipeline.logs.mapping.outcomes import SHOW_FAILURES
+from substrate_pipeline.logs.mapping.outcomes import SHOW_FAILURES, known_to_fail
 from substrate_pipeline.logs.mapping.samples import Sampler
 from substrate_pipeline.logs.mapping.sorting import STARTS, Sample, share_repeated, sorted_out
 from substrate_pipeline.logs.paths import Path, spelling
@@ -281,6 +281,7 @@ def _with(mapping: SourceMapping, table: Table, wrappers: set[Path]) -> SourceMa
     overruled = [it.name for it in table.overruled]
     # A few rows cannot show all that many did, but they can show that an error is no call's.
     judged = {name: {it.name for it in table.columns} for name in table.fields}
+    judged |= {RUNNING + name: columns for name, columns in judged.items()}
     judged["error"] = {it.name for it in table.columns if it.values}
     fields = {
         name: [it for it in paths if it not in (*dict(decided), *overruled, *judged.get(name, ()))]
@@ -323,7 +324,9 @@ def _in_order(conditions: list[Mark]) -> list[Mark]:
 
 
 def _is_refuted(condition: Mark, table: Table) -> bool:
-    """Return whether many rows with a mark have now been judged, and were left as calls."""
+    """Return whether rows with a mark have now been left as calls: many, or any with an outcome."""
     path, [value] = next(iter(condition.items()))
-    texts = (text for it in table.columns if it.name == path for text in it.texts.values())
-    return sum(value in (text, FILLED) for text in texts) >= _ROWS_THAT_CLEAR
+    texts = (item for it in table.columns if it.name == path for item in it.texts.items())
+    rows = {row for row, text in texts if value in (text, FILLED)}
+    ended = {row for row, count in table.numbers("output_tokens").items() if count}
+    return len(rows) >= _ROWS_THAT_CLEAR or not rows.isdisjoint(ended | known_to_fail(table))

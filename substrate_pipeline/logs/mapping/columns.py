@@ -50,6 +50,8 @@ MONEY = vocabulary(
     "cost costs price usd dollars cents millicents spend spent charge charged billed"
 )
 FAILURE = vocabulary("error errors err exception exc failure failed fail")
+PRIVATE = vocabulary("user username name email author customer prompt question query text message")
+"""A column that is named so may hold private text, so its values never go into a mapping."""
 _UNITS = {
     MONEY: {"cents": 1e-2, "millicents": 1e-5, "milli": 1e-3, "nano": 1e-9, "nanos": 1e-9}
     | dict.fromkeys(("micro", "micros", "microdollars", "microusd"), 1e-6),
@@ -97,7 +99,9 @@ class Column:
     def unit(self) -> float:
         """What its name says that its numbers must be multiplied by, to be dollars or tokens."""
         units = next((each for words, each in _UNITS.items() if self.says(words)), {})
-        return prod(units.get(word, 1) for word in self.own_words)
+        unit = prod(units.get(word, 1) for word in self.own_words)
+        # In `nano_cost_usd`, the first word may be a model's.
+        return 1 if unit < 0.01 and self.mostly(re.compile(r"0[.,]|.*e-").match, 0.5) else unit
 
     @cached_property
     def texts(self) -> Texts:

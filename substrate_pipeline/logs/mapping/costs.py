@@ -55,7 +55,7 @@ def find_cost(table: Table, known: Mapping[str, Sequence[str]]) -> None:
         if (rise := rise_of(table, column)) and _is_running_total(rise, weights)
     }
     for column in (*table.columns_of("cost_usd"), *amounts):
-        if column in totals or was_running(column, "cost_usd", known):
+        if column in totals or was_running(table, column, "cost_usd", known):
             table.overrule("cost_usd", column)
     if "cost_usd" not in table.fields:
         _choose(table, [it for it in amounts if it not in table.overruled], prices)
@@ -102,7 +102,7 @@ def _are_all_priced(table: Table, prices: Numbers) -> bool:
 def _is_running_total(rise: Rise, weights: Numbers) -> bool:
     """Its steps follow the tokens better than its values do, or it never falls though they do."""
     tokens_fall = not weights or min(steps_of(weights).values(), default=0) < 0
-    if rise.column.says(SO_FAR) or (rise.is_beyond_chance and tokens_fall and not rise.falls):
+    if rise.column.says(SO_FAR) or (rise.is_long and tokens_fall):
         return True
     return _fit(rise.steps, weights)[1] < _fit(rise.column.numbers, weights)[1] / 2
 

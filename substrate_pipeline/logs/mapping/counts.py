@@ -10,6 +10,8 @@ from substrate_pipeline.logs.mapping.columns import TOKENS, Column, Table, vocab
 from substrate_pipeline.logs.mapping.costs import ESTIMATED, best_priced
 from substrate_pipeline.logs.mapping.running_totals import (
     SO_FAR,
+    Rise,
+    column_of_steps,
     read_by_steps,
     rise_of,
     steps_of,
@@ -113,17 +115,25 @@ def _settle_running_totals(table: Table, known: Mapping[str, Sequence[str]]) -> 
     """A conversation's prompts keep growing, but its answers do not."""
     for output in table.columns_of("output_tokens")[:1]:
         rise = rise_of(table, output)
-        inputs = [rise_of(table, it) for it in table.columns_of("input_tokens")[:1]]
-        is_shown = bool(rise and all(inputs) and (rise.is_beyond_chance or _steps_cost(table)))
-        if is_shown or was_running(output, "output_tokens", known):
+        if (rise and _adds_up(table, rise)) or was_running(table, output, "output_tokens", known):
             for name in _COUNTS:
                 for column in table.columns_of(name)[:1]:
                     if name in MAIN_COUNTS or rise_of(table, column):
                         read_by_steps(table, name, column, rise.per if rise else None)
-        elif output.says(SO_FAR) or (rise and len(rise.rises) > _FEWEST_ROWS + 8 * rise.falls):
+        elif output.says(SO_FAR) or (rise and len(rise.rises) >= _FEWEST_ROWS + 8 * rise.falls):
             told = f"`{output.name}` may be a running total, but is read as one call's"
             columns = {RUNNING + n: it.name for n in MAIN_COUNTS for it in table.columns_of(n)[:1]}
+            columns |= {"counted_per": rise.per.name} if rise and rise.per else {}
             table.doubt("output_tokens", told, fields=columns)
+
+
+def _adds_up(table: Table, output: Rise) -> bool:
+    """Return whether more than its rising shows that the output is a running total."""
+    if not all(rise_of(table, it) for it in table.columns_of("input_tokens")[:1]):
+        return False
+    if output.column.says(SO_FAR) or max(output.column.numbers.values()) > _LONGEST_ANSWER:
+        return True
+    return bool(column_of_steps(table, output.column, output.per)) or _steps_cost(table)
 
 
 def _steps_cost(table: Table) -> bool:

@@ -13,6 +13,7 @@ from substrate_pipeline.calls.values import ERROR, SPELLINGS
 from substrate_pipeline.logs.mapping.columns import (
     FAILURE,
     IN_A_WORD,
+    PRIVATE,
     Column,
     Table,
     Texts,
@@ -36,7 +37,7 @@ OF_AN_API = re.compile(
 _OPENS_AS_AN_ERROR = re.compile(r"(?i)\W{0,2}\w*(?:error|exception)\b")
 _WORKED = r"ok|suc{1,2}[eè]s\w{0,4}|succeeded|completed?|finished|done|200(\.0| OK)?"
 _SAYS_IT_WORKED = re.compile(_WORKED, re.IGNORECASE)
-_NOT_SENT = "cach|skip|dry|mock|pending|queue|start|embed|(?<![a-z])stream"
+_NOT_SENT = "cach|skip|dry|mock|pending|queue|start|embed|dup|^hit$|tool|(?<![a-z])stream"
 _IS_NO_FAILURE = re.compile(f"(?i:{_NOT_SENT}|^(?:{_WORKED})$)")
 _HTTP_STATUS = re.compile(r"(?:[1-5]\d\d|0)(?:\.0)?")
 _LOG_LEVELS = vocabulary("debug info warn warning")
@@ -61,7 +62,7 @@ def find_outcomes(table: Table) -> None:
     unanswered = {row for row in calls if not outputs.get(row)}
     for column in table.columns_of("status"):
         _check_the_status(table, column, calls, unanswered)
-    unexplained = unanswered - known_to_fail(table)
+    unexplained = _unexplained(table, unanswered)
     for column in sorted(table.free, key=lambda it: not it.says(_MESSAGE)):
         if _is_error(column, calls, unexplained):
             table.assign("error", column)
@@ -130,6 +131,13 @@ def known_to_fail(table: Table) -> set[int]:
     return failed | {row for row, it in table.texts("error").items() if it not in ERROR.blanks}
 
 
+def _unexplained(table: Table, unanswered: set[int]) -> set[int]:
+    """Return the calls with no output that no field says failed, and none says worked."""
+    worked = {row for row, it in table.texts("status").items() if _SAYS_IT_WORKED.fullmatch(it)}
+    worked |= {row for row, it in table.texts("succeeded").items() if it in SPELLINGS["true"]}
+    return unanswered - known_to_fail(table) - worked
+
+
 def _is_error(column: Column, calls: set[int], unexplained: set[int]) -> bool:
     """Return whether a column is filled in where calls have no output, and no known failure."""
     given = {row: it for row, it in column.texts.items() if row in calls and it not in ERROR.blanks}
@@ -150,7 +158,7 @@ def _is_error(column: Column, calls: set[int], unexplained: set[int]) -> bool:
 def _try_as_status(table: Table, column: Column, calls: set[int], unanswered: set[int]) -> None:
     """A status has values that only unanswered calls have, or says that every call worked."""
     texts = {row: text for row, text in column.texts.items() if row in calls}
-    words, unexplained = set(texts.values()), unanswered - known_to_fail(table)
+    words, unexplained = set(texts.values()), _unexplained(table, unanswered)
     usual = {text for row, text in texts.items() if row not in unanswered}
     if not 0 < len(words) <= _MOST_STATUSES or not all(map(_A_STATUS.fullmatch, words)):
         # Some programs write the error in the answer's place.
@@ -158,8 +166,11 @@ def _try_as_status(table: Table, column: Column, calls: set[int], unanswered: se
         if usual and failed & unexplained and failed <= unanswered and "status" not in table.fields:
             table.assign("status", column)
         return
-    if not _LOG_LEVELS.isdisjoint(map(str.lower, words)) or re.search(
-        _NOT_SENT, column.name, re.IGNORECASE
+    is_private = column.own_words & PRIVATE and not column.says(STATUS | FAILURE)
+    if (
+        is_private
+        or not _LOG_LEVELS.isdisjoint(map(str.lower, words))
+        or re.search(_NOT_SENT, column.name, re.IGNORECASE)
     ):
         return
     failures = _failures(column, words)

@@ -13,7 +13,7 @@ from substrate_pipeline.logs.mapping.columns import Column, Numbers, Table, voca
 
 SO_FAR = vocabulary("cumulative cum running accumulated session far lifetime")
 _FEWEST_STEPS, _STEPS_THAT_PROVE = 3, 20
-_MOST_FALLS = 0.25
+_MOST_FALLS, _MOST_AT_FIRST = 0.25, 10
 
 
 @dataclass
@@ -29,10 +29,9 @@ class Rise:
     falls: int
 
     @property
-    def is_beyond_chance(self) -> bool:
-        """Whether its name says that it adds up, or it rises for long and not by any rule."""
-        is_long = len(set(self.rises)) >= max(_STEPS_THAT_PROVE, len(self.rises) / 100)
-        return self.column.says(SO_FAR) or is_long
+    def is_long(self) -> bool:
+        """Whether it rises for long, without ever falling and not by any rule."""
+        return not self.falls and len(set(self.rises)) >= _STEPS_THAT_PROVE
 
 
 def rise_of(table: Table, column: Column) -> Rise | None:
@@ -69,24 +68,36 @@ def fits_the_counts(table: Table, rise: Rise) -> bool:
     return rise.per is per or not has_running_counts
 
 
-def was_running(column: Column, name: str, known: Mapping[str, Sequence[str]]) -> bool:
-    """Return whether earlier rows showed that a column is a running total of a field."""
-    return column.name in known.get(RUNNING + name, ())
+def was_running(
+    table: Table, column: Column, name: str, known: Mapping[str, Sequence[str]]
+) -> bool:
+    """Return whether earlier rows showed a running total here, and these do not deny it."""
+    if column.name not in known.get(RUNNING + name, ()):
+        return False
+    return len(column.numbers) < _STEPS_THAT_PROVE or rise_of(table, column) is not None
+
+
+def column_of_steps(table: Table, column: Column, per: Column | None) -> Column | None:
+    """Return another column that has what each row adds to this one."""
+    steps = _rise(column, per).steps
+    needed = max(0.8 * len(steps), _FEWEST_STEPS)
+    alike = ((it, sum(it.numbers.get(n) == step for n, step in steps.items())) for it in table.free)
+    return next((it for it, count in alike if count >= needed and it is not column), None)
 
 
 def read_by_steps(table: Table, name: str, column: Column, per: Column | None) -> None:
-    """Decide that a column is a field's running total, or find the column that has its steps."""
-    steps = _rise(column, per).steps
+    """Decide that a column is a field's running total, unless another has the field itself."""
+    rise = _rise(column, per)
     table.overrule(name, column)
-    for other in table.free:
-        same = sum(other.numbers.get(row) == step for row, step in steps.items())
-        if same >= max(0.8 * len(steps), _FEWEST_STEPS):
-            table.assign(name, other)
-            return
-    column.numbers, column.is_running = steps, True
+    if own := column_of_steps(table, column, per):
+        table.assign(name, own)
+        return
+    firsts = (column.numbers.get(row, 0) for row in table.first_rows)
+    if rise.rises and max(firsts, default=0) > _MOST_AT_FIRST * median(rise.rises):
+        table.settings["totals_go_on"] = True
+        told = f"`{column.name}` goes on from earlier logs, so a log's first call has no {name}"
+        table.doubts["totals_go_on"] = told
+    column.numbers, column.is_running = rise.steps, True
     table.assign(name, column)
     if per and "counted_per" not in table.fields:
         table.assign("counted_per", per)
-    if any(steps.get(row, 0) > 20 * median(steps.values()) for row in table.first_rows):
-        told = f"`{column.name}` is a running total that a log takes up from earlier calls"
-        table.doubts["running_total"] = f"{told}, so that log's first call is given too much"

@@ -94,7 +94,9 @@ def test_a_cost_in_any_unit(totals, cost):
     assert (found["cost"], found["doubts"]) == (pytest.approx(price(INPUT, OUTPUT)), [])
 
 
-@pytest.mark.parametrize("names", [("tok_in", "tok_out"), ("prompt_tokens", "completion_tokens")])
+@pytest.mark.parametrize(
+    "names", [("cum_tok_in", "cum_tok_out"), ("tokens_in_so_far", "tokens_out_so_far")]
+)
 @pytest.mark.parametrize("per", [None, "chat"])
 def test_running_totals_are_read_by_their_steps(totals, names, per):
     def row(n, *counts):
@@ -111,10 +113,34 @@ def test_a_calls_own_counts_win_over_running_totals(totals):
     assert totals(rows[3:])["output_tokens"] == sum(received for _, received in SIZES[3:])
 
 
-def test_a_running_total_that_began_in_an_earlier_log_is_a_doubt(totals):
-    rows = running(calls(call), "tok_in", "tok_out")
-    [doubt] = totals([row | {"tok_out": row["tok_out"] + 50_000} for row in rows])["doubts"]
-    assert "first call is given too much" in doubt
+def so_far():
+    counts = lambda n, a, b: {"model": "o3", "cum_tok_in": a, "cum_tok_out": b}  # noqa: E731
+    return running(calls(counts), "cum_tok_in", "cum_tok_out")
+
+
+def test_the_first_step_of_a_total_that_goes_on_from_log_to_log_is_unknown(log):
+    result = verify_logs([log.write(so_far()[:20], "a.jsonl"), log.write(so_far()[20:], "b.jsonl")])
+    assert result["output_tokens"] == OUTPUT - SIZES[0][1] - SIZES[20][1]
+    assert "goes on from earlier logs" in result["mapping"]["doubts"][0]
+
+
+def test_a_calls_own_cost_shows_that_plainly_named_counts_are_running_totals(totals):
+    def row(n, a, b):
+        usual = {"model": "gpt-4o", "prompt_tokens": a, "completion_tokens": b}
+        return usual | {"fee": (a * 2.5 + b * 10) / 1e6}
+
+    rows = running(calls(row), "prompt_tokens", "completion_tokens")
+    assert totals(rows).items() >= TOTALS.items()
+
+
+def test_rising_alone_is_a_doubt_that_its_line_settles(log, tmp_path):
+    guessed = verify_logs(path := log.write(running(calls(call), "tok_in", "tok_out")))
+    assert guessed["output_tokens"] > 10 * OUTPUT
+    (config := tmp_path / "substrate.toml").write_text(
+        guessed["mapping"]["doubts"][0].rpartition("toml: ")[2]
+    )
+    settled = verify_logs(path, config=config)
+    assert (settled["output_tokens"], settled["mapping"]["doubts"]) == (OUTPUT, [])
 
 
 def test_a_sweep_of_sizes_is_no_running_total(totals):
@@ -124,7 +150,7 @@ def test_a_sweep_of_sizes_is_no_running_total(totals):
 
 def test_a_running_total_stays_one_in_a_log_too_short_to_show_it(tmp_path):
     log, project = tmp_path / "logs/app.jsonl", log_project(tmp_path)
-    rows = running(calls(call), "tok_in", "tok_out")
+    rows = so_far()
     append(log, as_lines(rows).decode())
     run_steps(project, after(hours=1))
     append(log.with_name("next.jsonl"), as_lines([it | {"n": 2} for it in rows[:2]]).decode())
@@ -344,3 +370,48 @@ def test_values_between_bars_need_no_keys(totals):
 def test_other_tokens_are_refused(log, row):
     with pytest.raises(InputError, match="no row is"):
         verify_logs(log.write([row | {"ts": 1773140000 + n} for n in range(9)]))
+
+
+@pytest.mark.parametrize(
+    "second", [{"trial": "second"}, {"trial": "first", "model": "gpt-4o-mini"}]
+)
+def test_a_second_run_with_the_same_counts_is_no_repeat(totals, second):
+    first = calls(lambda *it: call(*it) | {"trial": "first"})
+    assert totals([row for it in first for row in (it, it | second)])["calls"] == 60
+
+
+@pytest.mark.parametrize("more", [{"tool_choice": "auto"}, {"tool": "grep"}, {"type": "tool_call"}])
+def test_a_providers_error_is_a_failed_call_whatever_its_row_says_of_tools(totals, more):
+    failure = {"model": "gpt-4o", "error": "RateLimitError: 429"} | more
+    assert totals([*calls(call), failure, failure])["failed"] == 2
+
+
+@pytest.mark.parametrize("more", [{"status": "deduped"}, {"note": "API streaming, no usage"}])
+def test_a_call_that_is_logged_as_no_failure_is_none(totals, more):
+    rows = calls(lambda *it: call(*it) | {"status": "ok"})
+    empty = call(0, 0, 0) | {"status": "ok"}
+    assert totals([*rows, empty | {"status": "error"}, empty | more, empty | more])["failed"] == 1
+
+
+def test_a_mapping_holds_no_users_name(log):
+    rows = calls(lambda *it: call(*it) | {"user": "pat"})
+    others = [{"user": "Madeup", "model": None}, call(0, 0, 0) | {"user": "Madeup"}] * 3
+    assert "Madeup" not in str(verify_logs(log.write(rows + others))["mapping"])
+
+
+def test_a_key_that_starts_over_with_each_run_still_joins_its_rows(totals):
+    starts = calls(lambda n, a, _: {"n": f"c{n % 15}", "model": "o3", "tok_in": a})
+    ends = calls(lambda n, _, b: {"n": f"c{n % 15}", "tok_out": b})
+    rows = [row for pair in zip(starts, ends, strict=True) for row in pair]
+    assert totals(rows).items() >= TOTALS.items()
+
+
+def test_a_kind_that_turns_out_to_be_calls_counts_in_run_as_in_verify(tmp_path):
+    log, project = tmp_path / "logs/a.jsonl", log_project(tmp_path)
+    rows = calls(lambda *it: call(*it) | {"type": "answer"})
+    append(log, as_lines([*rows, *[call(0, None, None) | {"type": "tool_use"}] * 3]).decode())
+    assert run_steps(project, after(hours=1)).sources[0].totals.calls == 30
+    later = [it | {"type": "tool_use", "ts": it["ts"] + 1} for it in rows[:3]]
+    append(log.with_name("b.jsonl"), as_lines(later).decode())
+    found = run_steps(project, after(hours=2)).sources[0].totals
+    assert found.calls == verify_logs(log.parent)["calls"] == 36

@@ -283,6 +283,8 @@ def _with(mapping: SourceMapping, table: Table, wrappers: set[Path]) -> SourceMa
     judged = {name: {it.name for it in table.columns} for name in table.fields}
     judged |= {RUNNING + name: columns for name, columns in judged.items()}
     judged["error"] = {it.name for it in table.columns if it.values}
+    if disproved := _disproved_statuses(mapping, table):
+        judged["status"] = judged.get("status", set()) | disproved
     fields = {
         name: [it for it in paths if it not in (*dict(decided), *overruled, *judged.get(name, ()))]
         for name, paths in mapping.fields.items()
@@ -321,6 +323,14 @@ def _with(mapping: SourceMapping, table: Table, wrappers: set[Path]) -> SourceMa
 
 def _in_order(conditions: list[Mark]) -> list[Mark]:
     return [it for _, it in sorted({str(it): it for it in conditions}.items())]
+
+
+def _disproved_statuses(mapping: SourceMapping, table: Table) -> set[str]:
+    """Return the columns in which an answered call now has a word that was taken for a failure."""
+    words, outputs = set(mapping.settings.get("failures", ())), table.numbers("output_tokens")
+    answered = [row for row, count in outputs.items() if count]
+    columns = (it for it in table.columns if it.name in mapping.fields.get("status", ()))
+    return {it.name for it in columns if not words.isdisjoint(map(it.texts.get, answered))}
 
 
 def _is_refuted(condition: Mark, table: Table) -> bool:

@@ -100,11 +100,11 @@ def _are_all_priced(table: Table, prices: Numbers) -> bool:
 
 
 def _is_running_total(rise: Rise, weights: Numbers) -> bool:
-    """Its steps follow the tokens better than its values do, or it never falls though they do."""
-    tokens_fall = not weights or min(steps_of(weights).values(), default=0) < 0
-    if rise.column.says(SO_FAR) or (rise.is_long and tokens_fall):
-        return True
-    return _fit(rise.steps, weights)[1] < _fit(rise.column.numbers, weights)[1] / 2
+    """Its steps must follow the tokens better than its values do. Far better, unless it is long."""
+    if rise.column.says(SO_FAR) or not weights:
+        return rise.column.says(SO_FAR) or rise.is_long
+    misfit = _fit(rise.column.numbers, weights)[1]
+    return _fit(rise.steps, weights)[1] < (misfit if rise.is_long else misfit / 2)
 
 
 def best_priced(table: Table, readings: Mapping[_T, tuple[Texts, Numbers, Numbers]]) -> list[_T]:

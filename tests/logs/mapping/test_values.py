@@ -415,3 +415,25 @@ def test_a_kind_that_turns_out_to_be_calls_counts_in_run_as_in_verify(tmp_path):
     append(log.with_name("b.jsonl"), as_lines(later).decode())
     found = run_steps(project, after(hours=2)).sources[0].totals
     assert found.calls == verify_logs(log.parent)["calls"] == 36
+
+
+def test_the_costs_of_conversations_that_only_grow_are_each_calls_own(totals):
+    def row(n, _, received):
+        sent = 1500 * (n % 15 + 1) + n
+        return call(n, sent, received) | {
+            "model": "ours",
+            "chat": n // 15,
+            "cost": price(sent, received),
+        }
+
+    rows = calls(row)
+    assert totals(rows)["cost"] == pytest.approx(sum(it["cost"] for it in rows))
+
+
+def test_a_word_for_failure_is_withdrawn_once_an_answered_call_has_it(tmp_path):
+    log, project = tmp_path / "logs/a.jsonl", log_project(tmp_path)
+    rows = calls(lambda *it: call(*it) | {"via": "batch"})
+    append(log, as_lines([*rows, *[call(0, 0, 0) | {"via": "web"}] * 3]).decode())
+    assert run_steps(project, after(hours=1)).sources[0].totals.failed == 3
+    append(log.with_name("b.jsonl"), as_lines([rows[0] | {"via": "web"}]).decode())
+    assert run_steps(project, after(hours=2)).sources[0].totals.failed is None

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime
@@ -78,7 +79,7 @@ def verify(
             raise problem.error()
         old_chain = against and load_chain(against)
         read_logs(place, subject, as_of)
-        run_in_memory(place, subject, as_of, *_CHECKS)
+        _check(place, subject, as_of)
         if problem := need(place, Decisions).problem:
             raise problem.error()
         if window:
@@ -125,6 +126,19 @@ def run_in_memory(
     for step in steps:
         settings = step.settings(subject)
         step.function(StepIO(step, place, settings, Occasion(as_of)), settings)
+
+
+def _check(place: MemoryPartition, subject: Subject, as_of: datetime) -> None:
+    """Run the steps that follow the reading, some side by side, as none keeps two cores busy."""
+    run = partial(run_in_memory, place, subject, as_of)
+    # A user's function changes `sys.path` and `sys.stdout` for all threads while it runs.
+    beside = () if need(place, ChainFile).reference else (CALL_SYMPTOMS, USAGE_SAMPLES)
+    with ThreadPoolExecutor() as pool:
+        begun = {step: pool.submit(run, step) for step in beside}
+        for step in (it for it in _CHECKS if it not in begun):
+            for parent in begun.keys() & UP_TO_FINDINGS.parents[step]:
+                begun[parent].result()
+            run(step)
 
 
 def read_logs(place: MemoryPartition, subject: Subject, as_of: datetime) -> None:

@@ -403,7 +403,7 @@ CALL_FIXTURES = Step(
     outputs=(CallFixtures, Reading, CURRENT_REJECTS, CALL_INDEX, SPANS),
     inputs=(ListedLogs,),
     # The reader's version. Raising it has every log that remains read again.
-    version=11,
+    version=12,
     function=ingest,
     settings=_reader_settings,
     built_ins=_built_in_formats,

@@ -17,6 +17,7 @@ COUNTS = (
 )
 _INPUT, _OUTPUT, _TOTAL, _REASONING, _CACHED, _WRITTEN, _TOOL_INPUT = map(pl.col, COUNTS)
 IS_CLAUDE = pl.coalesce("served_model", "model").str.contains("claude", literal=True)
+_THINKS_APART = pl.coalesce("served_model", "model").str.contains(r"gemini-(2\.5|[3-9]|.*latest)")
 
 
 def with_usage(rows: pl.LazyFrame, contract: Contract, *, loosely: bool) -> pl.LazyFrame:
@@ -26,8 +27,7 @@ def with_usage(rows: pl.LazyFrame, contract: Contract, *, loosely: bool) -> pl.L
     """
     cache = _CACHED.fill_null(0) + _WRITTEN.fill_null(0)
     if loosely:
-        rest = pl.when(_TOTAL > _INPUT, _INPUT > 0, cache == 0).then(_TOTAL - _INPUT)
-        rows = rows.with_columns(_OUTPUT.fill_null(rest))
+        rows = _with_the_rest_of_the_total(rows, cache)
     reasoning = _REASONING.fill_null(0)
     surplus = _TOTAL - _INPUT - _TOOL_INPUT.fill_null(0) - _OUTPUT.fill_null(0)
     cache_added = _is_added(
@@ -66,6 +66,14 @@ def with_usage(rows: pl.LazyFrame, contract: Contract, *, loosely: bool) -> pl.L
         pl.when(is_usage).then(count.clip(upper_bound=MAX_COUNT)).alias(name)
         for name, count in counted.items()
     )
+
+
+def _with_the_rest_of_the_total(rows: pl.LazyFrame, cache: pl.Expr) -> pl.LazyFrame:
+    """Loggers may leave out the output, or Gemini's thoughts, which its total always has."""
+    rest = _TOTAL - _INPUT - _OUTPUT.fill_null(0)
+    rest = pl.when(rest > 0, _INPUT > 0, cache == 0).then(rest)
+    thoughts = pl.when(_OUTPUT.is_not_null(), _THINKS_APART).then(rest)
+    return rows.with_columns(_OUTPUT.fill_null(rest), _REASONING.fill_null(thoughts))
 
 
 def _is_added(

@@ -199,7 +199,9 @@ class Table:
     def calls(self) -> set[int]:
         """The rows that have a model or a count, or in a log with no models a place for one."""
         counts = () if "model" in self.fields else self.columns_of("output_tokens")
-        rows = self.failed_calls | self.rows_with("model", "input_tokens", "output_tokens")
+        rows = self.failed_calls | self.rows_with(
+            "model", "input_tokens", "output_tokens", "total_tokens"
+        )
         return rows.union(*(column.rows for column in counts))
 
     def rows_with(self, *names: str) -> set[int]:

@@ -26,7 +26,7 @@ _OF_THE_CALL = (
     ESTIMATED
     | SO_FAR
     | vocabulary(
-        "total call request llm api model amount actual last this so in "
+        "total call request generation llm api model amount actual last this so in "
         "micro micros milli nano nanos"
     )
 )

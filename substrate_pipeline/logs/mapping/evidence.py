@@ -104,12 +104,14 @@ def _fields_of_calls(table: Table) -> list[tuple[str, ...]]:
     signs: list[tuple[str, ...]] = [
         ("model", name) for name in (*(answer or ["input_tokens"]), "error", "status")
     ]
+    if counts == MAIN_COUNTS and table.rows_with("model").isdisjoint(table.rows_with(*counts)):
+        return [counts, *(it for it in signs if "model" in table.fields and inferred & {*it})]
     if "model" not in table.fields:
         signs = [counts]
     elif _has_calls_without_a_model(table):
         signs.append(counts)
     elif _has_only_totals(table):
-        return [*signs, ("model", "total_tokens")]
+        return [*signs, *((it, "total_tokens") for it in ("model", "provider"))]
     elif not (answer or counts) and names_llms(table):
         is_unusual = "model" in table.inferred or len(table.fields["model"][0].path) > 1
         if is_unusual:
@@ -117,15 +119,24 @@ def _fields_of_calls(table: Table) -> list[tuple[str, ...]]:
     return [sign for sign in signs if not inferred.isdisjoint(sign)]
 
 
-def doubt_rows_left_out(table: Table) -> None:
-    """A row with only a call's keys, but with no count and no failure, may be a failed call."""
-    answered = table.rows_with(*_OF_AN_ANSWER)
-    counted = (it.rows for it in table.columns_of(*_OF_AN_ANSWER, "error"))
-    left = table.rows_with("model").difference(known_to_fail(table), *counted)
-    left.difference_update(*(it.rows for it in table.columns if it.rows.isdisjoint(answered)))
-    if left and answered and "model" in table.inferred:
-        told = "rows that have a model, but no count or error, are left out and may be calls"
-        table.doubt("model", told, match=[{"$model": "*"}])
+def doubt_rows_left_out(table: Table, unfound: set[int]) -> None:
+    """A row with only a call's keys may be a call, though it lacks the ones that mark a call."""
+
+    def having(name: str) -> set[int]:
+        rows = set[int]().union(*(column.rows for column in table.columns_of(name)))
+        return rows & known_to_fail(table) if name == "status" else rows
+
+    signs = filter(None, _fields_of_calls(table))
+    counted = table.calls.difference(unfound).union(
+        *(set.intersection(*map(having, it)) for it in signs)
+    )
+    others = (column.rows for column in table.columns if column.rows.isdisjoint(counted))
+    left = unfound.difference(counted, table.failed_calls, *others)
+    columns = table.columns_of("model", "input_tokens", "cost_usd") if counted else []
+    column = next((it for it in columns if not left.isdisjoint(it.values)), None)
+    if column and "id" not in table.inferred:
+        told = f"some rows with `{column.name}` have no output or error, and are left out"
+        table.doubt("left_out", f"{told}, which may be wrong", match_weakly=[{column.name: "*"}])
 
 
 def _has_calls_without_a_model(table: Table) -> bool:

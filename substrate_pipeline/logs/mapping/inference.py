@@ -65,7 +65,7 @@ def inferred(rows: HomeMade, known: Mapping[str, Sequence[str]]) -> Table:
     find_outcomes(table)
     find_times(table)
     find_cost(table, known)
-    doubt_rows_left_out(table)
+    doubt_rows_left_out(table, rows.unfound)
     return table if is_plain or are_calls_with_no_counts(table) else Table([], {})
 
 

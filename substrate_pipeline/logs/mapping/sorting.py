@@ -30,10 +30,14 @@ class HomeMade:
     wrappers: set[Path] = field(default_factory=set)
     """The objects in which it finds a call."""
     first_rows: list[int] = field(default_factory=list)
+    """The rows at which a log begins."""
+    unfound: set[int] = field(default_factory=set)
+    """The rows in which the usual names find no call."""
 
     def extend(self, other: "HomeMade") -> None:
         """Add the rows of another log of the same kind."""
         self.first_rows.append(len(self.rows))
+        self.unfound.update(len(self.rows) + row for row in other.unfound)
         self.rows += other.rows
         self.wrappers |= other.wrappers
         for name, paths in other.usual.items():
@@ -61,6 +65,7 @@ def sorted_out(sampled: Iterable[SampledRow], recogniser: Recogniser) -> Sample:
     """Return a log's rows by who knows them. The search is asked once about each set of keys."""
     sample = Sample()
     places: dict[object, list[Row]] = {}
+    unfound = set[object]()
     for row, is_pairs in sampled:
         own, opened = sample.pairs if is_pairs else sample.structured, with_json_opened(row)
         shape = is_pairs, *((key, *it) if type(it) is dict else key for key, it in opened.items())
@@ -73,10 +78,13 @@ def sorted_out(sampled: Iterable[SampledRow], recogniser: Recogniser) -> Sample:
                 places[shape], calls = sample.known, []
             else:
                 places[shape] = [] if is_no_call else own.rows
+            unfound.update(() if calls else [shape])
             for call in (call for call in calls if not call.origin):
                 own.wrappers.add(call.binding.wrapper)
                 for name, paths in call.binding.paths.items():
                     own.usual[name] |= dict.fromkeys(paths)
+        if shape in unfound and places[shape] is own.rows:
+            own.unfound.add(len(own.rows))
         places.get(shape, own.rows).append(opened)
     return sample
 

@@ -16,7 +16,7 @@ _MILLISECONDS = vocabulary("ms msec millis milliseconds")
 _SECONDS = vocabulary("s sec secs seconds")
 _A_PART = vocabulary(
     "first ttft queue wait retry delay timeout backoff per max min avg mean limit load eval tool "
-    "sleep audio video session cumulative after"
+    "embed embedding retrieve retrieval rerank search sleep audio video session cumulative after"
 )
 _LIKE_A_TIME = re.compile(
     r"(?=.*\d:\d\d)(?=.*\b20\d\d(?!\d)).{,45}|20\d{6}[T_-]\d{6}Z?|\d{4}[-/]\d\d?[-/]\d\d?"

@@ -35,4 +35,4 @@ def test_nearly_all_are_right_and_none_is_silently_wrong(tmp_path):
     outcomes = Counter(outcome(tmp_path, seed) for seed in SEEDS)
     print(outcomes)  # For docs/measurements.md.
     assert outcomes.keys() <= {"right", "refused", "in doubt"}
-    assert outcomes["right"] >= 0.9 * len(SEEDS)
+    assert outcomes["right"] >= 0.95 * len(SEEDS)

@@ -38,6 +38,13 @@ def running(rows, *names, per=None):
     return rows
 
 
+def settling(result, folder):
+    """A config with the line that the result's doubt offers."""
+    [doubt] = result["mapping"]["doubts"]
+    (config := folder / "substrate.toml").write_text(doubt.rpartition("toml: ")[2])
+    return config
+
+
 @pytest.fixture
 def totals(log):
     def verified(content, name="app.jsonl"):
@@ -136,10 +143,7 @@ def test_a_calls_own_cost_shows_that_plainly_named_counts_are_running_totals(tot
 def test_rising_alone_is_a_doubt_that_its_line_settles(log, tmp_path):
     guessed = verify_logs(path := log.write(running(calls(call), "tok_in", "tok_out")))
     assert guessed["output_tokens"] > 10 * OUTPUT
-    (config := tmp_path / "substrate.toml").write_text(
-        guessed["mapping"]["doubts"][0].rpartition("toml: ")[2]
-    )
-    settled = verify_logs(path, config=config)
+    settled = verify_logs(path, config=settling(guessed, tmp_path))
     assert (settled["output_tokens"], settled["mapping"]["doubts"]) == (OUTPUT, [])
 
 
@@ -211,10 +215,7 @@ def test_other_kinds_of_row_are_no_calls(totals, rows):
 def test_another_service_is_left_out_until_the_doubt_is_settled(log, tmp_path):
     search = call(0, 0, 0) | {"model": "web-search"}
     guessed = verify_logs(path := log.write([*calls(call), search, search]))
-    (config := tmp_path / "substrate.toml").write_text(
-        guessed["mapping"]["doubts"][0].rpartition("toml: ")[2]
-    )
-    settled = verify_logs(path, config=config)
+    settled = verify_logs(path, config=settling(guessed, tmp_path))
     assert (guessed["calls"], settled["calls"], settled["mapping"]["doubts"]) == (30, 32, [])
 
 
@@ -337,10 +338,12 @@ def test_words_that_many_languages_share(totals):
     assert (found["failed"], found["cost"]) == (1, pytest.approx(price(INPUT, OUTPUT)))
 
 
-def test_rows_that_may_be_failures_are_not_left_out_in_silence(totals):
+@pytest.mark.parametrize("sparse", [{"engine": "o3"}, {"tok_in": 70}])
+def test_rows_that_may_be_calls_are_left_out_only_until_the_doubt_is_settled(log, tmp_path, sparse):
     rows = calls(lambda n, a, b: {"engine": "o3", "tok_in": a, "tok_out": b})
-    [doubt] = totals([*rows, {"ts": 1773150000, "engine": "o3"}])["doubts"]
-    assert "are left out and may be calls" in doubt
+    guessed = verify_logs(path := log.write([*rows, {"ts": 1773150000} | sparse]))
+    settled = verify_logs(path, config=settling(guessed, tmp_path))
+    assert (guessed["calls"], settled["calls"], settled["mapping"]["doubts"]) == (30, 31, [])
 
 
 def test_a_caches_hits_are_no_calls(totals):
@@ -437,3 +440,23 @@ def test_a_word_for_failure_is_withdrawn_once_an_answered_call_has_it(tmp_path):
     assert run_steps(project, after(hours=1)).sources[0].totals.failed == 3
     append(log.with_name("b.jsonl"), as_lines([rows[0] | {"via": "web"}]).decode())
     assert run_steps(project, after(hours=2)).sources[0].totals.failed is None
+
+
+@pytest.mark.parametrize(("model", "output"), [("gemini-2.5-flash", 790), ("gpt-4o", 495)])
+def test_geminis_thoughts_are_the_rest_of_its_total(log, model, output):
+    row = {"model": model, "prompt_tokens": 1174, "completion_tokens": 495, "total_tokens": 1964}
+    result = verify_logs(log.write([row]))
+    is_reported = "usage_inconsistent" in result["finding_counts"]
+    assert (result["output_tokens"], is_reported) == (output, model == "gpt-4o")
+
+
+def test_calls_that_take_their_model_from_the_days_sum_around_them(totals):
+    own = calls(lambda _, a, b: {"input_tokens": a, "output_tokens": b})
+    day = {"total_calls": 30, "model": "o3", "input_tokens": INPUT, "output_tokens": OUTPUT}
+    document = json.dumps({"2026-03": {"2026-03-10": day | {"calls": own}}}, indent=1)
+    assert totals(document.encode(), "a.json").items() >= TOTALS.items()
+
+
+def test_the_cost_of_calls_that_have_only_a_total(totals):
+    rows = calls(lambda _, a, b: {"tokens_used": a + b, "estimated_cost": 0.25, "error": None})
+    assert totals(rows)["cost"] == 7.5

@@ -49,6 +49,7 @@ from substrate_pipeline.pipeline.source.symptoms import CALL_SYMPTOMS, USAGE_SAM
 from substrate_pipeline.pipeline.source.totals import broken_down, source_totals
 from substrate_pipeline.pipeline.steps import AnyStep, Occasion, StepIO, Subject, need
 from substrate_pipeline.results.calls import VerifyResult
+from substrate_pipeline.store import memory
 from substrate_pipeline.store.memory import MemoryPartition
 
 _CHECKS = [it for it in UP_TO_FINDINGS.steps if it not in (DISPATCH_CHAIN, RAW_LOGS, CALL_FIXTURES)]
@@ -129,10 +130,14 @@ def run_in_memory(
 
 
 def _check(place: MemoryPartition, subject: Subject, as_of: datetime) -> None:
-    """Run the steps that follow the reading, some side by side, as none keeps two cores busy."""
+    """Run the steps that follow the reading, some side by side where memory allows."""
     run = partial(run_in_memory, place, subject, as_of)
+    is_small = (
+        sum(part.rows for part in place.parts(CallFixtures).values()) <= memory.ROWS_IN_MEMORY
+    )
     # A user's function changes `sys.path` and `sys.stdout` for all threads while it runs.
-    beside = () if need(place, ChainFile).reference else (CALL_SYMPTOMS, USAGE_SAMPLES)
+    has_function = need(place, ChainFile).reference is not None
+    beside = (CALL_SYMPTOMS, USAGE_SAMPLES) if is_small and not has_function else ()
     with ThreadPoolExecutor() as pool:
         begun = {step: pool.submit(run, step) for step in beside}
         for step in (it for it in _CHECKS if it not in begun):

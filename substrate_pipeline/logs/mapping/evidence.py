@@ -10,6 +10,7 @@ from substrate_pipeline.logs.mapping.columns import (
     vocabulary,
 )
 from substrate_pipeline.logs.mapping.counts import MAIN_COUNTS
+from substrate_pipeline.logs.mapping.kinds import counts_calls
 from substrate_pipeline.logs.mapping.outcomes import (
     OF_AN_API,
     SHOW_FAILURES,
@@ -36,8 +37,11 @@ def has_answers(table: Table) -> bool:
 
 def are_calls_with_no_counts(table: Table) -> bool:
     """Return whether rows that the usual names do not find are calls, though they lack counts."""
-    is_telling = table.columns_of(*_OF_A_CALL) or _has_prompts_and_answers(table)
-    return _has_only_totals(table) or bool(is_telling and names_llms(table))
+    return _has_only_totals(table) or (_took_time_to_answer(table) and names_llms(table))
+
+
+def _took_time_to_answer(table: Table) -> bool:
+    return bool(table.columns_of("duration_ms", "seconds")) or _has_prompts_and_answers(table)
 
 
 def _has_only_totals(table: Table) -> bool:
@@ -104,7 +108,8 @@ def _fields_of_calls(table: Table) -> list[tuple[str, ...]]:
     signs: list[tuple[str, ...]] = [
         ("model", name) for name in (*(answer or ["input_tokens"]), "error", "status")
     ]
-    if counts == MAIN_COUNTS and table.rows_with("model").isdisjoint(table.rows_with(*counts)):
+    lack_models = table.rows_with("model").isdisjoint(table.rows_with(*counts))
+    if counts == MAIN_COUNTS and lack_models and not any(map(counts_calls, table.columns)):
         return [counts, *(it for it in signs if "model" in table.fields and inferred & {*it})]
     if "model" not in table.fields:
         signs = [counts]
@@ -113,8 +118,9 @@ def _fields_of_calls(table: Table) -> list[tuple[str, ...]]:
     elif _has_only_totals(table):
         return [*signs, *((it, "total_tokens") for it in ("model", "provider"))]
     elif not (answer or counts) and names_llms(table):
-        is_unusual = "model" in table.inferred or len(table.fields["model"][0].path) > 1
-        if is_unusual:
+        # An application's other lines name the model too, often beside a status.
+        is_nested = len(table.fields["model"][0].path) > 1 and "status" not in table.fields
+        if is_nested or ("model" in table.inferred and _took_time_to_answer(table)):
             return [("model",)]
     return [sign for sign in signs if not inferred.isdisjoint(sign)]
 

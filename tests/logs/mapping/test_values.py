@@ -460,3 +460,11 @@ def test_calls_that_take_their_model_from_the_days_sum_around_them(totals):
 def test_the_cost_of_calls_that_have_only_a_total(totals):
     rows = calls(lambda _, a, b: {"tokens_used": a + b, "estimated_cost": 0.25, "error": None})
     assert totals(rows)["cost"] == 7.5
+
+
+def test_a_summary_of_usage_is_refused(log):
+    counts = {"prompt_tokens": 450, "completion_tokens": 225}
+    days = {f"2026-03-0{n}": counts | {"requests": 1} for n in (1, 2, 3)}
+    summary = {"all": counts, "days": days, "models": {"o3": counts | {"requests": 3}}}
+    with pytest.raises(InputError, match="no row is"):
+        verify_logs(log.write([summary]))

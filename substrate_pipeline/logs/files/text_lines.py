@@ -26,8 +26,8 @@ from substrate_pipeline.logs.shapes.signs import is_providers_error
 
 MAX_JOINED_LENGTH = 64 * 2**20
 _PADDING = " \t\r\n\0\ufeff"
-# The other lines of an event stream, and the fence around rows that were pasted from Markdown.
-_FRAMING = ("event:", "id:", ": ", "[DONE]", "```")
+# The other lines of an event stream, the fence around rows pasted from Markdown, and comments.
+_FRAMING = ("event:", "id:", ": ", "[DONE]", "```", "# ", "// ")
 _KUBERNETES = re.compile(r"(\d{4}-\d\d-\d\dT\S+) (stdout|stderr) ([FP]) ?")
 _JSON_OPENING = re.compile(r'\{\s*(?:["}]|$)|\[\s*(?:[{\]]|$)')
 _TIME = re.compile(

@@ -62,7 +62,7 @@ _A_MEASURE = vocabulary("per s sec second rate avg mean ms latency duration cost
 
 def words_of(key: str) -> list[str]:
     """Split a name into its words, so that `tokensIn`, `in_tok` and `Tokens (in)` all speak."""
-    parts = _WORD.findall(_NEGATED.sub(" ", key[:100]))
+    parts = _WORD.findall(_NEGATED.sub(" ", key[:100].lower() if key.isupper() else key[:100]))
     words = (word for part in parts for word in _FUSED.split(part.lower()))
     return [found.lastgroup or "" if (found := _KINDRED.fullmatch(it)) else it for it in words]
 

@@ -18,6 +18,7 @@ from substrate_pipeline.logs.mapping.running_totals import (
     was_running,
 )
 from substrate_pipeline.logs.mapping.shares import SHARES, explain_the_total, settle_shares
+from substrate_pipeline.logs.mapping.times import holds_times
 from substrate_pipeline.logs.shapes.signs import is_a_models_name
 
 _INPUT = vocabulary("in input inputs inp prompt")
@@ -197,19 +198,13 @@ def _find_by_values(table: Table, unnamed: list[Column]) -> None:
     priced = best_priced(table, {(a, b): (models, a.numbers, b.numbers) for a, b in pairs})
     is_named = any(map(is_a_models_name, set(models.values())))
     if not (priced or summed):
-        worded = [pair for pair in pairs if models and all(it.says(TOKENS) for it in pair)]
+        worded = [pair for pair in pairs if all(it.says(TOKENS) for it in pair)]
         pairs = worded or [pair for pair in pairs if is_named and _are_named_alike(*pair)]
         pairs = [pair for pair in pairs if not any(_is_sum(it, *pair) for it in varying)]
     if not (pairs := priced or pairs):
         return
     directed = [pair for pair in pairs if _are_opposites(*pair)]
-    names = [column.name for column in table.columns]
-    if names == sorted(names):
-        # Prompts are longer than answers in most logs, though not in all.
-        sent, received = max(directed or pairs, key=lambda it: _typical(it[0]) - _typical(it[1]))
-    else:
-        # Unless it sorts its keys, nearly every logger writes the input first.
-        sent, received = min(directed or pairs, key=lambda it: [names.index(c.name) for c in it])
+    sent, received = max(directed or pairs, key=lambda pair: _likelihood(table, *pair))
     table.choose("input_tokens", [sent])
     table.choose("output_tokens", [received])
     if len(directed or pairs) > 1:
@@ -219,6 +214,17 @@ def _find_by_values(table: Table, unnamed: list[Column]) -> None:
     elif not (priced or summed or received.says(TOKENS)):
         told = f"`{sent.name}` and `{received.name}` are read as tokens, but may count other things"
         table.doubt("input_tokens", told, fields={"ignored": [sent.name, received.name]})
+
+
+def _likelihood(table: Table, sent: Column, received: Column) -> tuple[bool, float]:
+    """A logger that begins with the time writes the output right after the input.
+
+    Where keys may have been sorted or moved, the longer of the two is taken for the input.
+    """
+    columns, names = table.columns, [column.name for column in table.columns]
+    is_as_written = holds_times(columns[0]) and names != sorted(names)
+    is_in_order = is_as_written and columns.index(received) == columns.index(sent) + 1
+    return is_in_order, _typical(sent) - _typical(received)
 
 
 def _are_opposites(sent: Column, received: Column) -> bool:

@@ -160,7 +160,7 @@ def _try_as_status(table: Table, column: Column, calls: set[int], unanswered: se
     texts = {row: text for row, text in column.texts.items() if row in calls}
     words, unexplained = set(texts.values()), _unexplained(table, unanswered)
     usual = {text for row, text in texts.items() if row not in unanswered}
-    if not 0 < len(words) <= _MOST_STATUSES or not all(map(_A_STATUS.fullmatch, words)):
+    if not 0 < len(words) <= _MOST_STATUSES:
         # Some programs write the error in the answer's place.
         failed = {row for row, text in texts.items() if _OPENS_AS_AN_ERROR.match(text)}
         if usual and failed & unexplained and failed <= unanswered and "status" not in table.fields:
@@ -178,7 +178,9 @@ def _try_as_status(table: Table, column: Column, calls: set[int], unanswered: se
     is_shown = _mostly_among(failed, unanswered) and (column.says(STATUS) or unanswered < calls)
     failures = failures if is_shown else set()
     if usual and (not column.numbers or (usual == {"0"} and column.says(_OF_A_CODE))):
-        apart = {it for it in words - usual if not _IS_NO_FAILURE.search(it)}
+        apart = {
+            it for it in filter(_A_STATUS.fullmatch, words - usual) if not _IS_NO_FAILURE.search(it)
+        }
         # In another language, one word is all that the answered calls have.
         is_guessed = len(usual) == 1 and min(len(unexplained), len(calls - unanswered)) > 1
         if is_shown or (is_guessed and apart.issuperset(map(texts.get, unanswered))):

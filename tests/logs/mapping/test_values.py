@@ -468,3 +468,21 @@ def test_a_summary_of_usage_is_refused(log):
     summary = {"all": counts, "days": days, "models": {"o3": counts | {"requests": 3}}}
     with pytest.raises(InputError, match="no row is"):
         verify_logs(log.write([summary]))
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 2, 1, 0), (1, 3, 0, 2)])
+def test_the_order_of_columns_does_not_swap_the_counts(totals, order):
+    head = ["ts", "MODÈLE", "TOKENS_ENVOYÉS", "TOKENS_REÇUS"]
+    table = [head, *([1773140000, "ours", a, b] for a, b in SIZES)]
+    lines = (",".join(str(row[n]) for n in order) + "\n" for row in table)
+    assert totals("".join(lines).encode(), "a.csv").items() >= TOTALS.items()
+
+
+def test_an_odd_text_among_the_statuses_hides_no_failure(totals):
+    rows = calls(lambda n, *it: call(n, *it) | {"plan": "Included" if n else "<b>17 µm</b>"})
+    assert totals([*rows, call(0, 0, 0) | {"plan": "Errored, No Charge"}])["failed"] == 1
+
+
+def test_a_comment_is_no_unreadable_line(log):
+    result = verify_logs(log.write(b"# exported by hand\n// on Monday\n" + as_lines(calls(call))))
+    assert (result["calls"], result["rejected"]) == (30, 0)

@@ -11,7 +11,7 @@ import xxhash
 from substrate_pipeline.logs.files.rows import Rows
 from substrate_pipeline.logs.storage.checkpoints import Position
 
-BLOCK_BYTES = 2**21
+BLOCK_BYTES = 2**22
 MAX_LINE_BYTES = 64 * 2**20
 LONG_LINE = 2**20
 """A longer line is left to `TextLines`, which checks its limits."""

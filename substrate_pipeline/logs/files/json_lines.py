@@ -1,6 +1,7 @@
 """A log with a row on each line, in blocks of whole lines, so that memory stays flat."""
 
 import io
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -81,6 +82,9 @@ def _up_to_a_newline(stream: BinaryIO) -> int:
     if not isinstance(getattr(stream, "raw", None), io.FileIO):
         return BLOCK_BYTES
     start = stream.tell()
+    # Asking for a whole block would take its memory, for each of thousands of short logs.
+    if 0 <= (left := os.fstat(stream.fileno()).st_size - start) < BLOCK_BYTES:
+        return left + io.DEFAULT_BUFFER_SIZE
     stream.seek(start + BLOCK_BYTES)
     size = BLOCK_BYTES + len(stream.readline(BLOCK_BYTES >> 4))
     stream.seek(start)

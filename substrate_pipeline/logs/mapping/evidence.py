@@ -3,12 +3,7 @@
 from statistics import median
 
 from substrate_pipeline.calls.values import ERROR
-from substrate_pipeline.logs.mapping.columns import (
-    TOKENS,
-    Condition,
-    Table,
-    vocabulary,
-)
+from substrate_pipeline.logs.mapping.columns import TOKENS, Condition, Table, vocabulary
 from substrate_pipeline.logs.mapping.counts import MAIN_COUNTS
 from substrate_pipeline.logs.mapping.kinds import counts_calls
 from substrate_pipeline.logs.mapping.outcomes import (

@@ -42,7 +42,6 @@ _OF_A_NUMBER = vocabulary("llm api model n num number of total made")
 _OF_OTHER_CALLS = vocabulary("tool tools function remaining limit limits ratelimit quota")
 _NO_ANSWER = {"$output_tokens": ["?", "false"], "$finish_reason": ["?"]}
 _NO_ERROR, _NO_MODEL = {"$error": ["?", "false"]}, {"$model": ["?"]}
-_UNENDED = _NO_ERROR | {"$finish_reason": ["?"]}
 _OTHER_SERVICE = (
     "rows of an unknown model that never has a token are not counted, but may be calls; "
     f"if so, put atop substrate.toml: formats.{NOT_A_CALL}.match = []"
@@ -80,14 +79,14 @@ def counts_calls(column: Column) -> bool:
     """Return whether a column says how many calls its rows add up."""
     words = column.own_words
     is_named_so = words & _MANY_CALLS and words <= _MANY_CALLS | _OF_A_NUMBER
-    if column.says(_OF_OTHER_CALLS):
-        return False
-    return bool(is_named_so) and column.is_whole and max(column.numbers.values()) > 1
+    is_a_count = is_named_so and not column.says(_OF_OTHER_CALLS) and column.is_whole
+    return bool(is_a_count) and max(column.numbers.values()) > 1
 
 
 def _kinds(table: Table) -> Iterator[_Kind]:
     columns = [*table.columns_of("event"), *table.free, *table.columns_of("tool", "model")]
-    for column in columns:
+    # In a condition, a name that starts with `$` is a field's.
+    for column in (it for it in columns if not it.name.startswith("$")):
         by_value = defaultdict(set)
         for row, text in () if column.numbers else column.texts.items():
             by_value[text].add(row)
@@ -143,9 +142,8 @@ class _Judge:
         counts = {row: complex(inputs.get(row, 0), outputs.get(row, 0)) for row in inputs | outputs}
         self._counts = {row: pair for row, pair in sorted(counts.items()) if pair}
         """Each row's input and output as one number, which adds up as the pair does."""
-        self._answered = {row for row, it in outputs.items() if it} | table.rows_with(
-            "finish_reason"
-        )
+        self._answered = {row for row, count in outputs.items() if count}
+        self._answered |= table.rows_with("finish_reason")
         self._used = {row for name in COUNTS for row, it in table.numbers(name).items() if it}
         self._used |= self._answered
         self._with_a_model = table.rows_with("model", "served_model", "requested_model")
@@ -185,11 +183,11 @@ class _Judge:
         if rows.isdisjoint(self._seeming):
             return None
         if counts_calls(kind.column) and 2 * len(rows) < self._table.height:
-            return _UNENDED
+            return _NO_ERROR
         if self._answered and self._answered <= rows:
             return None
         if not rows.isdisjoint(self._answered):
-            return _UNENDED if rows <= self._counts.keys() and self._repeats_calls(kind) else None
+            return _NO_ERROR if rows <= self._counts.keys() and self._repeats_calls(kind) else None
         failures = (self._failures[row] for row in rows if row in self._failures)
         if any(map(is_a_models_error, failures)):
             return None
@@ -241,9 +239,8 @@ class _Judge:
 
     def _share_models(self, rows: set[int]) -> bool:
         """Return whether the other calls have all the models that these rows have."""
-        own, others = (
-            {*map(self._models.get, each)} - {None} for each in (rows, self._calls - rows)
-        )
+        own = {self._models[row] for row in rows & self._models.keys()}
+        others = {self._models[row] for row in (self._calls - rows) & self._models.keys()}
         return own <= others or not others
 
     def _repeats_calls(self, kind: _Kind) -> bool:

@@ -42,6 +42,7 @@ _IS_NO_FAILURE = re.compile(f"(?i:{_NOT_SENT}|^(?:{_WORKED})$)")
 _HTTP_STATUS = re.compile(r"(?:[1-5]\d\d|0)(?:\.0)?")
 _LOG_LEVELS = vocabulary("debug info warn warning")
 _OF_A_CODE = STATUS | vocabulary("code rc exit returncode")
+_NO_ERROR = ERROR.blanks.union(SPELLINGS["false"])
 _SHARED_WITH_CALLS = 3
 _MOST_STATUSES = 12
 _A_STATUS = re.compile(rf"(?=.{{1,30}}$)[{IN_A_WORD}.:-]+(?:,? [{IN_A_WORD}]+){{0,3}}")
@@ -79,11 +80,7 @@ def rows_that_say_they_failed(table: Table, answered: set[int]) -> Texts:
         is_an_error = column in table.columns_of("error") or column.own_words & FAILURE
         texts = {row: text for row, text in column.texts.items() if row not in answered}
         words = set(texts.values())
-        failures = (
-            words - ERROR.blanks - {*SPELLINGS["false"]}
-            if is_an_error
-            else _failures(column, words)
-        )
+        failures = words - _NO_ERROR if is_an_error else _failures(column, words)
         said |= {row: f"{said.get(row, '')} {it}" for row, it in texts.items() if it in failures}
     return said
 
@@ -93,11 +90,10 @@ def _check_the_status(table: Table, column: Column, calls: set[int], unanswered:
     texts = {row: text for row, text in column.texts.items() if row in calls}
     failed = {row for row, text in texts.items() if _is_usual_failure(text)}
     words = {text.lower() for text in texts.values()}
+    is_telling = failed or unanswered or any(map(_SAYS_IT_WORKED.fullmatch, words))
     if failed and failed.isdisjoint(unanswered) and words & {"pass", "passed"}:
         table.overrule("status", column)
-    elif len(words) > 1 and not (
-        failed or unanswered or any(map(_SAYS_IT_WORKED.fullmatch, words))
-    ):
+    elif len(words) > 1 and not is_telling:
         table.withdraw("status", column)
 
 
@@ -145,9 +141,8 @@ def _is_error(column: Column, calls: set[int], unexplained: set[int]) -> bool:
     is_plainly_named = is_named and set(column.words) <= FAILURE | _OF_THE_CALL
     if not given:
         return is_plainly_named and not (column.values and calls.isdisjoint(column.values))
-    if not _mostly_among(given, unexplained) or (
-        column.numbers and not (is_named and column.is_whole)
-    ):
+    is_a_measure = column.numbers and not (is_named and column.is_whole)
+    if is_a_measure or not _mostly_among(given, unexplained):
         return False
     says_so = len(given) < len(calls) and column.mostly(OF_AN_API.search, 0.5)
     if unexplained == calls:

@@ -22,8 +22,9 @@ from substrate_pipeline.calls.overlaps import Overlaps
 from substrate_pipeline.config import Config
 from substrate_pipeline.logs.files.rows import Reject
 from substrate_pipeline.logs.fragments.making import ReaderSettings
-from substrate_pipeline.logs.mapping import Mapper, SourceMapping
+from substrate_pipeline.logs.mapping import Mapper
 from substrate_pipeline.logs.mapping.samples import Sampler
+from substrate_pipeline.logs.mapping.source_mapping import SourceMapping
 from substrate_pipeline.logs.other_rows import OtherRowsSeen
 from substrate_pipeline.logs.reader import FileReading, LogReader
 from substrate_pipeline.logs.rejects import RejectedLines, line_counts, unread_files

@@ -486,3 +486,14 @@ def test_an_odd_text_among_the_statuses_hides_no_failure(totals):
 def test_a_comment_is_no_unreadable_line(log):
     result = verify_logs(log.write(b"# exported by hand\n// on Monday\n" + as_lines(calls(call))))
     assert (result["calls"], result["rejected"]) == (30, 0)
+
+
+def test_a_second_record_that_has_the_finish_reason_too_is_no_call(totals):
+    rows = calls(lambda *it: call(*it) | {"event": "answer", "finish_reason": "stop", "ms": 90})
+    twice = [row for it in rows for row in (it, it | {"event": "billed", "ms": None})]
+    assert totals(twice).items() >= TOTALS.items()
+
+
+def test_a_column_may_be_named_as_conditions_name_fields(totals):
+    rows = calls(lambda *it: call(*it) | {"$kind": "turn"})
+    assert totals([*rows, *[{"$kind": "click", "model": None}] * 9])["input_tokens"] == INPUT

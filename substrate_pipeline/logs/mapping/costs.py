@@ -37,7 +37,7 @@ _OF_SOMETHING_ELSE = vocabulary(
 DEAREST_CALL = 10
 """A typical call costs fewer dollars than this."""
 _ROWS_PRICED, _FEWEST_ROWS = 100, 4
-_MOST_MISFIT, _AS_LISTED = 0.1, 0.002
+_MOST_MISFIT, _AS_LISTED, _MOST_SPREAD = 0.1, 0.002, 0.3
 _T = TypeVar("_T")
 _LATEST_PRICES = date(2100, 1, 1)
 
@@ -78,7 +78,7 @@ def _choose(table: Table, amounts: list[Column], prices: Numbers) -> None:
     priced = [it for it in amounts if _misfit(it.numbers, prices) < _MOST_MISFIT]
     # `custo_usd` is in step with the tokens at whatever price, and `refund_usd` is not.
     in_dollars = (it for it in amounts if "usd" in it.words and _ratios(it.numbers, prices))
-    in_step = [it for it in in_dollars if _fit(it.numbers, prices)[1] < _MOST_MISFIT]
+    in_step = [it for it in in_dollars if _fit(it.numbers, prices)[1] < _MOST_SPREAD]
     likely = named or priced or [it for it in in_step if not it.says(_OF_SOMETHING_ELSE)]
     table.choose("cost_usd", [it for it in likely if not it.says(ESTIMATED | SO_FAR)] or likely)
     # A logger may rename its cost, or change its unit.

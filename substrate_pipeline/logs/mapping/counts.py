@@ -186,12 +186,20 @@ def _fits_the_main_counts(table: Table, column: Column, name: str) -> bool:
 
 def _find_by_values(table: Table, unnamed: list[Column]) -> None:
     """Tell counts whose names say little, or are in another language."""
-    varying = [it for it in unnamed if len(set(it.numbers.values())) > 1 or it.says(TOKENS)]
+    has_a_model = "model" in table.fields
+    varying = [
+        it
+        for it in unnamed
+        if len(set(it.numbers.values())) > 1 or (has_a_model and it.says(TOKENS))
+    ]
     sides = [table.fields.get(name, varying) for name in MAIN_COUNTS]
     pairs = [(one, other) for one in sides[0] for other in sides[1] if one is not other]
     pairs = [pair for pair in pairs if all(it.is_whole for it in pair)]
     totals, models = table.fields.get("total_tokens", varying), table.texts("model")
-    summed = [(pair, it) for pair in pairs for it in totals if _is_sum(it, *pair)]
+    shares = table.columns_of(*SHARES)
+    on_top = [each for count in range(len(shares) + 1) for each in combinations(shares, count)]
+    sums = ((pair, it) for pair in pairs for it in totals)
+    summed = [(pair, it) for pair, it in sums if any(_is_sum(it, *pair, *more) for more in on_top)]
     if summed := [(pair, it) for pair, it in summed if models or it.says(TOKENS)]:
         table.choose("total_tokens", [summed[0][1]])
         pairs = [pair for pair, total in summed if total is summed[0][1]]

@@ -26,8 +26,8 @@ SHOW_FAILURES = ("error", "status", "succeeded", "finish_reason")
 _SUCCESS = vocabulary("success succeeded ok")
 _MESSAGE = vocabulary("message msg text")
 _OF_THE_CALL = vocabulary(
-    "llm api model provider call request response resp result last is has had did was "
-    "message msg text detail details reason type kind code"
+    "llm api model provider call request response resp reply upstream result last "
+    "is has had did was message msg text detail details reason type kind code"
 )
 _SAYS_IT_FAILED = re.compile(WORDS_OF_FAILURE)
 OF_AN_API = re.compile(
@@ -194,7 +194,7 @@ def _says_all_worked(column: Column, words: set[str]) -> bool:
         return column.says(_SUCCESS) and column.own_words <= _SUCCESS | _OF_THE_CALL
     if len(words) == 1 and column.own_words & {"status", "outcome"}:
         return True
-    is_named = column.says(STATUS | _SUCCESS) or not column.numbers
+    is_named = column.says(_OF_A_CODE | _SUCCESS) or not column.numbers
     return is_named and all(map(_SAYS_IT_WORKED.fullmatch, words))
 
 

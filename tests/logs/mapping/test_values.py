@@ -367,8 +367,9 @@ def test_values_between_bars_need_no_keys(totals):
     [
         {"event": "split", "model": "gpt-4o", "n_tokens": 2910},
         {"wallet": "0x20678afb", "tokens_in": 1593, "tokens_out": 237},
+        {"grant": "refresh", "tokens_issued": 1, "token_ttl": 3600},
     ],
-    ids=["a text's length", "coins"],
+    ids=["a text's length", "coins", "access tokens"],
 )
 def test_other_tokens_are_refused(log, row):
     with pytest.raises(InputError, match="no row is"):
@@ -497,3 +498,16 @@ def test_a_second_record_that_has_the_finish_reason_too_is_no_call(totals):
 def test_a_column_may_be_named_as_conditions_name_fields(totals):
     rows = calls(lambda *it: call(*it) | {"$kind": "turn"})
     assert totals([*rows, *[{"$kind": "click", "model": None}] * 9])["input_tokens"] == INPUT
+
+
+def test_a_total_that_has_the_reasoning_too_is_not_taken_for_the_input(totals):
+    def row(n, a, b):
+        return {
+            "llm": "o3",
+            "tokens_up": a,
+            "tokens_down": b - 8,
+            "thought_tokens": 8,
+            "z_tokens": a + b,
+        }
+
+    assert totals(calls(row)).items() >= TOTALS.items()

@@ -77,7 +77,7 @@ class SourceMapping(Record):
             path if value == FILLED else f"{path} = {value}" for path, [value] in marks
         )
         return MappingShown(
-            inferred={name: paths[0] for name, paths in self.fields.items()}
+            inferred={name: " or ".join(paths) for name, paths in self.fields.items()}
             | ({NOT_A_CALL: told} if told else {}),
             unused=self.unused[:_UNUSED_SHOWN],
             doubts=list(self.doubts.values()),

@@ -463,8 +463,8 @@ FIELDS = (
     Field(
         "running_total",
         values.TEXT,
-        logged="Any other count that each call raises. A row that raises no running count, and "
-        "shows no outcome, is no further call.",
+        logged="Any other count that each call raises. A row that raises no running count is no "
+        "further call, unless it has an outcome and no count of its own.",
     ),
     Field(
         "counted_per",

@@ -93,7 +93,9 @@ class Streams:
             row = self._described[name] | row
         steps = self._steps(row, format_)
         counts = [step for name, step in steps.items() if name != "cost_usd"]
-        is_repeat = counts and not any(counts) and row.keys().isdisjoint(_OUTCOMES)
+        # A failed call raises no count either.
+        may_have_failed = "output_tokens" not in row and not row.keys().isdisjoint(_OUTCOMES)
+        is_repeat = counts and not any(counts) and not may_have_failed
         if self._is_copied(row) or is_repeat:
             return None
         row |= {name: f"{step:.12g}" for name, step in steps.items() if name in LOGGED}

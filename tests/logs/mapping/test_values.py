@@ -511,3 +511,9 @@ def test_a_total_that_has_the_reasoning_too_is_not_taken_for_the_input(totals):
         }
 
     assert totals(calls(row)).items() >= TOTALS.items()
+
+
+def test_a_row_that_raises_no_running_count_is_a_call_only_if_it_has_an_outcome(totals):
+    rows = so_far()
+    found = totals([*rows, rows[-1] | {"ts": 1773150000}, rows[-1] | {"error": "Timed out"}])
+    assert found.items() >= (TOTALS | {"calls": 31, "failed": 1}).items()

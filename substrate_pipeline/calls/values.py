@@ -159,6 +159,11 @@ def as_number(text: str) -> float | None:
     return None
 
 
+def step_to(total: float, last: float) -> float:
+    """Return what a running total has added since the last. One that falls has started over."""
+    return round(total - last * (total >= last), 10)
+
+
 def shown_value(text: str) -> str:
     """Return a value that cannot be read, for a message. One with many letters may be a prompt."""
     return text[:60] if sum(map(str.isalpha, text)) <= _MOST_LETTERS_SHOWN else GAP

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from substrate_pipeline.base.dates import parse_moment
 from substrate_pipeline.calls.fields import LOGGED, RUNNING
 from substrate_pipeline.calls.formats import Format
-from substrate_pipeline.calls.values import as_number
+from substrate_pipeline.calls.values import as_number, step_to
 from substrate_pipeline.logs.content.answers import Said, joined
 from substrate_pipeline.logs.fragments.columns import PLACE
 from substrate_pipeline.logs.paths import Row
@@ -104,14 +104,14 @@ class Streams:
         return self._take_error(row) if has_only_an_error(row) else row
 
     def _steps(self, row: Row, format_: Format) -> dict[str, float]:
-        """Return what a row adds to each running total. One that falls has started over."""
+        """Return what a row adds to each running total."""
         steps = {}
         for name in _TOTALS.intersection(row):
             if (total := as_number(row[name])) is not None:
                 key = name, row.get("counted_per")
                 if key in self._totals or not format_.totals_go_on:
                     last = self._totals.get(key, 0)
-                    steps[name.removeprefix(RUNNING)] = round(total - last * (total >= last), 10)
+                    steps[name.removeprefix(RUNNING)] = step_to(total, last)
                 self._totals[key] = total
         return steps
 

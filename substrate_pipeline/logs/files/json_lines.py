@@ -111,8 +111,9 @@ def objects_in(block: Block) -> tuple[Rows, dict[int, bytes]]:
         for number, line in enumerate(lines, block.first_line)
         if line[0] != _OPENING or line[-2:] != b"}\n" or line[:7] == docker or len(line) > LONG_LINE
     }
-    for number in reversed(left):
-        del rows.values[number - block.first_line], rows.lines[number - block.first_line]
+    if left:
+        rows.lines = [number for number in rows.lines if number not in left]
+        rows.values = [lines[number - block.first_line] for number in rows.lines]
     # These are what `key_of` gives, since the lines still have their newline.
     rows.keys += map(xxhash.xxh3_64_intdigest, rows.values)
     return rows, left

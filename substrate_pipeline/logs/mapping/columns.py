@@ -17,8 +17,9 @@ from substrate_pipeline.logs.paths import DEEPEST_WRAPPER, Path, Row, is_keyed_b
 Numbers = dict[int, float]
 Texts = dict[int, str]
 """These two hold values by the number of their row."""
-Condition = dict[str, list[str]]
-"""As in a format's `match`."""
+Mark = dict[str, list[str]]
+"""A condition that marks some rows, as in a format's `match`."""
+MAIN_COUNTS = ("input_tokens", "output_tokens")
 MOST_COLUMNS = 500
 _VALUES_TESTED = 300
 IN_A_WORD = r"\w\xa1-\U0010ffff"
@@ -175,9 +176,9 @@ class Table:
         """Those of them that the usual names do not find."""
         self.overruled: list[Column] = []
         """The columns that are named like a field, and whose values show that they are not it."""
-        self.not_calls: list[Condition] = []
+        self.not_calls: list[Mark] = []
         """Each marks rows that would pass for calls, and are none. Those are not in `columns`."""
-        self.signs: list[Condition] = []
+        self.signs: list[Mark] = []
         """Each marks rows that are calls, or parts of one, though they lack a model or a count."""
         self.failed_calls: set[int] = set()
         """Those of such rows that are failures."""
@@ -198,15 +199,16 @@ class Table:
     @property
     def calls(self) -> set[int]:
         """The rows that have a model or a count, or in a log with no models a place for one."""
-        counts = () if "model" in self.fields else self.columns_of("output_tokens")
-        rows = self.failed_calls | self.rows_with(
-            "model", "input_tokens", "output_tokens", "total_tokens"
-        )
-        return rows.union(*(column.rows for column in counts))
+        rows = self.failed_calls | self.rows_with("model", *MAIN_COUNTS, "total_tokens")
+        return rows if "model" in self.fields else rows | self.rows_with_a_key("output_tokens")
 
     def rows_with(self, *names: str) -> set[int]:
         """Return the rows that have a value of any of these fields."""
         return set[int]().union(*(column.values for column in self.columns_of(*names)))
+
+    def rows_with_a_key(self, *names: str) -> set[int]:
+        """Return the rows that have the key of any of these fields, with or without a value."""
+        return set[int]().union(*(column.rows for column in self.columns_of(*names)))
 
     def columns_of(self, *names: str) -> list[Column]:
         """Return the columns of these fields."""

@@ -34,7 +34,7 @@ _OF_SOMETHING_ELSE = vocabulary(
     "input output prompt completion cache cached tool search embedding per rate budget limit max "
     "saved savings remaining gas"
 )
-DEAREST_CALL = 10
+_DEAREST_CALL = 10
 """A typical call costs fewer dollars than this."""
 _ROWS_PRICED, _FEWEST_ROWS = 100, 4
 _MOST_MISFIT, _AS_LISTED, _MOST_SPREAD = 0.1, 0.002, 0.3
@@ -44,11 +44,14 @@ _LATEST_PRICES = date(2100, 1, 1)
 
 def find_cost(table: Table, known: Mapping[str, Sequence[str]]) -> None:
     """Find the cost, and tell a running total of it from a call's own."""
-    inputs, outputs = table.numbers("input_tokens"), table.numbers("output_tokens")
-    prices, calls = _list_prices(table.texts("model"), inputs, outputs), table.calls
-    weights = prices or {row: count + 4 * outputs.get(row, 0) for row, count in inputs.items()}
+    calls = table.calls
     amounts = [it for it in table.free if it.numbers and (it.says(MONEY) or not it.is_whole)]
     amounts = [it for it in amounts if not calls.isdisjoint(it.values)]
+    if not amounts and "cost_usd" not in table.fields:
+        return
+    inputs, outputs = table.numbers("input_tokens"), table.numbers("output_tokens")
+    prices = _list_prices(table.texts("model"), inputs, outputs)
+    weights = prices or {row: count + 4 * outputs.get(row, 0) for row, count in inputs.items()}
     totals = {
         column: rise
         for column in (*table.columns_of("cost_usd"), *(it for it in amounts if it.says(MONEY)))
@@ -73,7 +76,7 @@ def find_cost(table: Table, known: Mapping[str, Sequence[str]]) -> None:
 
 
 def _choose(table: Table, amounts: list[Column], prices: Numbers) -> None:
-    amounts = [it for it in amounts if median(it.numbers.values()) < DEAREST_CALL]
+    amounts = [it for it in amounts if median(it.numbers.values()) < _DEAREST_CALL]
     named = list(filter(_is_named_so, amounts))
     priced = [it for it in amounts if _misfit(it.numbers, prices) < _MOST_MISFIT]
     # `custo_usd` is in step with the tokens at whatever price, and `refund_usd` is not.

@@ -6,7 +6,7 @@ from itertools import combinations
 from statistics import median
 
 from substrate_pipeline.calls.fields import RUNNING
-from substrate_pipeline.logs.mapping.columns import TOKENS, Column, Table, vocabulary
+from substrate_pipeline.logs.mapping.columns import MAIN_COUNTS, TOKENS, Column, Table, vocabulary
 from substrate_pipeline.logs.mapping.costs import ESTIMATED, best_priced
 from substrate_pipeline.logs.mapping.running_totals import (
     SO_FAR,
@@ -43,7 +43,6 @@ _COUNTS_SOMETHING_ELSE = vocabulary(
     "remaining left saved miss audio image system tool tools window expires"
 )
 _KNOWN = TOKENS | _INPUT | _OUTPUT | _CACHE | _WRITE | _REASONING | _TOTAL | _FILLERS
-MAIN_COUNTS = ("input_tokens", "output_tokens")
 _COUNTS = (*MAIN_COUNTS, *SHARES, "total_tokens")
 _BILLED = ("billed_input_tokens", "billed_output_tokens")
 _FEWEST_ROWS = 5
@@ -134,7 +133,7 @@ def _adds_up(table: Table, output: Rise) -> bool:
         return False
     if output.column.says(SO_FAR) or max(output.column.numbers.values()) > _LONGEST_ANSWER:
         return True
-    return bool(column_of_steps(table, output.column, output.per)) or _steps_cost(table)
+    return bool(column_of_steps(table, output)) or _steps_cost(table)
 
 
 def _steps_cost(table: Table) -> bool:

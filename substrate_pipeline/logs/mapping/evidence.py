@@ -3,8 +3,13 @@
 from statistics import median
 
 from substrate_pipeline.calls.values import ERROR
-from substrate_pipeline.logs.mapping.columns import TOKENS, Condition, Table, vocabulary
-from substrate_pipeline.logs.mapping.counts import MAIN_COUNTS
+from substrate_pipeline.logs.mapping.columns import (
+    MAIN_COUNTS,
+    TOKENS,
+    Mark,
+    Table,
+    vocabulary,
+)
 from substrate_pipeline.logs.mapping.kinds import counts_calls
 from substrate_pipeline.logs.mapping.outcomes import (
     OF_AN_API,
@@ -12,7 +17,7 @@ from substrate_pipeline.logs.mapping.outcomes import (
     known_to_fail,
     says_how_calls_ended,
 )
-from substrate_pipeline.logs.shapes.signs import is_a_models_name, names_a_model
+from substrate_pipeline.logs.shapes.signs import BUSY, is_a_models_name, names_a_model
 
 _SIGNS_OF_A_CALL = ("total_tokens", "max_tokens", "attempt", "requested_model", "served_model")
 _OF_A_CALL = ("duration_ms", "seconds", *SHOW_FAILURES)
@@ -63,7 +68,7 @@ def shows_a_language_model(table: Table) -> bool:
         return bool(names_one or has_tokens or words & _OF_LLMS or "finish_reason" in table.fields)
     if _is_training(table) or _is_a_list_of_models(table):
         return False
-    is_busy = any(it.startswith(("429", "529")) for it in table.texts("status").values())
+    is_busy = any(it.startswith(BUSY) for it in table.texts("status").values())
     if is_busy or not usual.isdisjoint(_SIGNS_OF_A_CALL) or _may_be_failed_calls(table):
         return True
     if "model" in table.fields and "input_tokens" in table.fields:
@@ -85,7 +90,7 @@ def _has_prompts_and_answers(table: Table) -> bool:
     return names_llms(table) and all(any(it.own_words & w for it in texts) for w in _SAID)
 
 
-def signs_of_a_call(table: Table) -> list[Condition]:
+def signs_of_a_call(table: Table) -> list[Mark]:
     """Return the conditions that make a row a call, by the paths that were inferred.
 
     A model alone does not, since a call's start and an agent's other steps name it too.
@@ -124,7 +129,7 @@ def doubt_rows_left_out(table: Table, unfound: set[int]) -> None:
     """A row with only a call's keys may be a call, though it lacks the ones that mark a call."""
 
     def having(name: str) -> set[int]:
-        rows = set[int]().union(*(column.rows for column in table.columns_of(name)))
+        rows = table.rows_with_a_key(name)
         return rows & known_to_fail(table) if name == "status" else rows
 
     signs = filter(None, _fields_of_calls(table))

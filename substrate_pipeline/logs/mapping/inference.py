@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from substrate_pipeline.calls.formats import built_in
 from substrate_pipeline.logs.mapping.columns import (
     FAILURE,
+    MAIN_COUNTS,
     MONEY,
     TOKENS,
     Column,
@@ -13,7 +14,7 @@ from substrate_pipeline.logs.mapping.columns import (
     vocabulary,
 )
 from substrate_pipeline.logs.mapping.costs import best_priced, find_cost
-from substrate_pipeline.logs.mapping.counts import MAIN_COUNTS, check_counts, find_counts
+from substrate_pipeline.logs.mapping.counts import check_counts, find_counts
 from substrate_pipeline.logs.mapping.evidence import (
     are_calls_with_no_counts,
     doubt_rows_left_out,
@@ -47,10 +48,11 @@ def inferred(rows: HomeMade, known: Mapping[str, Sequence[str]]) -> Table:
     if table.not_calls:
         # The rows that were left out may have hidden the calls' own columns.
         for name in ("model", *MAIN_COUNTS):
-            for column in (it for it in table.columns_of(name) if table.calls and not it.rows):
+            for column in (it for it in table.columns_of(name) if not it.rows and table.calls):
                 table.withdraw(name, column)
         _find_calls(table)
-    of_calls = (it for it in table.free if not table.calls.isdisjoint(it.values))
+    calls = table.calls
+    of_calls = (it for it in table.free if not calls.isdisjoint(it.values))
     if sums := next(filter(counts_calls, of_calls), None):
         if not rows.usual:
             return Table([], {})

@@ -14,9 +14,10 @@ from substrate_pipeline.calls.formats import NOT_A_CALL
 from substrate_pipeline.calls.values import SPELLINGS
 from substrate_pipeline.logs.fragments.usage import COUNTS
 from substrate_pipeline.logs.mapping.columns import (
+    MAIN_COUNTS,
     PRIVATE,
     Column,
-    Condition,
+    Mark,
     Table,
     vocabulary,
     words_of,
@@ -24,7 +25,7 @@ from substrate_pipeline.logs.mapping.columns import (
 from substrate_pipeline.logs.mapping.outcomes import rows_that_say_they_failed
 from substrate_pipeline.logs.mapping.times import holds_times
 from substrate_pipeline.logs.paths import FEW_VALUES
-from substrate_pipeline.logs.shapes.bindings import FILLED
+from substrate_pipeline.logs.shapes.bindings import FILLED, UNFILLED
 from substrate_pipeline.logs.shapes.signs import is_a_models_error, is_a_models_name
 
 _FEWEST_ROWS = 5
@@ -40,8 +41,8 @@ _ENDS = vocabulary("start started stop end ended finished completed")
 _MANY_CALLS = vocabulary("requests calls")
 _OF_A_NUMBER = vocabulary("llm api model n num number of total made")
 _OF_OTHER_CALLS = vocabulary("tool tools function remaining limit limits ratelimit quota")
-_NO_ANSWER = {"$output_tokens": ["?", "false"], "$finish_reason": ["?"]}
-_NO_ERROR, _NO_MODEL = {"$error": ["?", "false"]}, {"$model": ["?"]}
+_NO_ANSWER = {"$output_tokens": [UNFILLED, "false"], "$finish_reason": [UNFILLED]}
+_NO_ERROR, _NO_MODEL = {"$error": [UNFILLED, "false"]}, {"$model": [UNFILLED]}
 _OTHER_SERVICE = (
     "rows of an unknown model that never has a token are not counted, but may be calls; "
     f"if so, put atop substrate.toml: formats.{NOT_A_CALL}.match = []"
@@ -148,8 +149,7 @@ class _Judge:
         self._used |= self._answered
         self._with_a_model = table.rows_with("model", "served_model", "requested_model")
         self._failures = rows_that_say_they_failed(table, self._answered)
-        named = table.columns_of("model", "input_tokens", "output_tokens", "error")
-        self._seeming = set[int]().union(*(column.rows for column in named))
+        self._seeming = table.rows_with_a_key("model", *MAIN_COUNTS, "error")
 
     def turn_of(self, kind: _Kind) -> tuple[int, bool, int]:
         """Of two records of one call, the one that says less is tried first, and so left out."""
@@ -177,7 +177,7 @@ class _Judge:
         are_failures = kind.rows <= self._failures.keys() and kind.rows.isdisjoint(self._calls)
         return bool(kind.rows and kind.words & _OF_MODELS) and are_failures
 
-    def _as_no_calls(self, kind: _Kind) -> Condition | None:
+    def _as_no_calls(self, kind: _Kind) -> Mark | None:
         """If a kind only seems to be calls, return what else must hold of each of its rows."""
         rows = kind.rows
         if rows.isdisjoint(self._seeming):
@@ -196,7 +196,7 @@ class _Judge:
             return guard
         return _NO_ANSWER | _NO_ERROR if self._accompany_calls(rows) else None
 
-    def _by_name(self, kind: _Kind) -> Condition | None:
+    def _by_name(self, kind: _Kind) -> Mark | None:
         """Rows with no count may be named as a tool's or a session's events, or a cache's hits."""
         words, failed = kind.words, not kind.rows.isdisjoint(self._failures)
         is_a_kind = kind.value != FILLED and bool(kind.column.own_words & _OF_A_KIND)
@@ -210,7 +210,7 @@ class _Judge:
         is_named_so = (is_a_kind and is_an_event) or is_a_hit
         return _NO_ANSWER | _NO_ERROR if is_named_so and not failed else None
 
-    def _by_model(self, kind: _Kind) -> Condition | None:
+    def _by_model(self, kind: _Kind) -> Mark | None:
         """Rows with no count may lack a language model, where every answered call has one."""
         if not self._answered or self._answered - self._with_a_model:
             return None

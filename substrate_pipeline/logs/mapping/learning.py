@@ -1,8 +1,7 @@
 """How a stored mapping takes in what further rows show, and gives up what they disprove."""
 
 from substrate_pipeline.calls.fields import RUNNING
-from substrate_pipeline.logs.mapping.columns import Condition as Mark
-from substrate_pipeline.logs.mapping.columns import Table
+from substrate_pipeline.logs.mapping.columns import Mark, Table
 from substrate_pipeline.logs.mapping.evidence import (
     shows_a_language_model,
     signs_of_a_call,

@@ -9,6 +9,7 @@ from itertools import pairwise
 from statistics import median
 
 from substrate_pipeline.calls.fields import RUNNING
+from substrate_pipeline.calls.values import step_to
 from substrate_pipeline.logs.mapping.columns import Column, Numbers, Table, vocabulary
 
 SO_FAR = vocabulary("cumulative cum running accumulated session far lifetime")
@@ -38,8 +39,8 @@ def rise_of(table: Table, column: Column) -> Rise | None:
     """Return how a column rises, over the whole log or for each session, unless it often falls."""
     whole = _rise(column, None)
     groups = (*table.columns_of("counted_per", "session_id", "model"), *table.free)
-    repeating = [it for it in groups if 1 < len(set(it.texts.values())) <= len(it.values) / 3]
-    rises = [whole, *(_rise(column, per) for per in repeating if whole.falls)]
+    repeating = (it for it in groups if 1 < len(set(it.texts.values())) <= len(it.values) / 3)
+    rises = [whole, *(_rise(column, per) for per in repeating)] if whole.falls else [whole]
     best = min(rises, key=lambda rise: rise.falls)
     is_rising = len(best.rises) >= _FEWEST_STEPS and best.falls <= _MOST_FALLS * len(best.rises)
     return best if is_rising else None
@@ -50,7 +51,7 @@ def _rise(column: Column, per: Column | None) -> Rise:
     for row, total in column.numbers.items():
         key = per.texts.get(row) if per else None
         before, last[key] = last.get(key, 0), total
-        rise.steps[row] = round(total - before * (total >= before), 10)
+        rise.steps[row] = step_to(total, before)
         rise.falls += total < before
         rise.rises += [rise.steps[row]] if total > before > 0 else []
     return rise
@@ -77,9 +78,9 @@ def was_running(
     return len(column.numbers) < _STEPS_THAT_PROVE or rise_of(table, column) is not None
 
 
-def column_of_steps(table: Table, column: Column, per: Column | None) -> Column | None:
-    """Return another column that has what each row adds to this one."""
-    steps = _rise(column, per).steps
+def column_of_steps(table: Table, rise: Rise) -> Column | None:
+    """Return another column that has what each row adds to the rising one."""
+    column, steps = rise.column, rise.steps
     needed = max(0.8 * len(steps), _FEWEST_STEPS)
     alike = ((it, sum(it.numbers.get(n) == step for n, step in steps.items())) for it in table.free)
     return next((it for it, count in alike if count >= needed and it is not column), None)
@@ -89,7 +90,7 @@ def read_by_steps(table: Table, name: str, column: Column, per: Column | None) -
     """Decide that a column is a field's running total, unless another has the field itself."""
     rise = _rise(column, per)
     table.overrule(name, column)
-    if own := column_of_steps(table, column, per):
+    if own := column_of_steps(table, rise):
         table.assign(name, own)
         return
     firsts = (column.numbers.get(row, 0) for row in table.first_rows)

@@ -3,7 +3,7 @@
 import re
 from itertools import combinations, islice
 
-from substrate_pipeline.logs.mapping.columns import TOKENS, Column, Table
+from substrate_pipeline.logs.mapping.columns import MAIN_COUNTS, TOKENS, Column, Table
 from substrate_pipeline.logs.mapping.costs import best_priced
 
 SHARES = ("cached_tokens", "cache_write_tokens", "reasoning_tokens")
@@ -19,7 +19,7 @@ def explain_the_total(table: Table, spare: list[Column], named: dict[Column, str
 
     `spare` are the columns that could be either, and `named` has what some of them are named as.
     """
-    main = [table.fields[name][0] for name in ("input_tokens", "output_tokens")]
+    main = [table.fields[name][0] for name in MAIN_COUNTS]
     spare = [it for it in spare if it in table.free][:_MOST_TRIED]
     parts = [*table.columns_of(*SHARES), *spare]
     sums = (

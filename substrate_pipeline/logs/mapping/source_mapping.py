@@ -18,7 +18,7 @@ from substrate_pipeline.calls.formats import (
     all_formats,
     built_in,
 )
-from substrate_pipeline.logs.mapping.columns import Condition as Mark
+from substrate_pipeline.logs.mapping.columns import Mark
 from substrate_pipeline.logs.mapping.outcomes import SHOW_FAILURES
 from substrate_pipeline.logs.mapping.sorting import STARTS
 from substrate_pipeline.logs.paths import spelling

@@ -34,9 +34,11 @@ class Novelty:
 
     def new_in(self, value: Any) -> list[Row]:
         """Return those of the rows within a value that show something new."""
-        if type(value) is dict and self._is_known(self._leaves(value)):
+        outer = self._leaves(value) if type(value) is dict else {}
+        if type(value) is dict and self._is_known(outer):
             return []
-        return [row for row in rows_within(value) if self._learn(self._leaves(row))]
+        rows = rows_within(value)
+        return [row for row in rows if self._learn(outer if row is value else self._leaves(row))]
 
     def _leaves(self, row: Row) -> Leaves:
         return self._recogniser.leaves(with_json_opened(row))

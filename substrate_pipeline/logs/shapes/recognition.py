@@ -269,12 +269,15 @@ class Recogniser:
 
     def _heeds(self, path: Path) -> bool:
         """Return whether a path is in an object that may be a wrapper, or is on a format's path."""
-        return may_wrap(path[:-1]) or any(True for _ in self._branches(path))
+        return may_wrap(path[:-1]) or self._is_named(path)
 
     def _is_tested(self, path: Path) -> bool:
         """Return whether the value at a path may decide the format."""
-        is_named = any(True for _ in self._branches(path))
-        return is_named and self._declared.tested_path.search(spelt(path)) is not None
+        return self._is_named(path) and self._declared.tested_path.search(spelt(path)) is not None
+
+    def _is_named(self, path: Path) -> bool:
+        """Return whether a path is on some format's path."""
+        return any(True for _ in self._branches(path))
 
     def _most_items(self, path: Path) -> int:
         """Return how many of the first items of the list at a path some format may name."""

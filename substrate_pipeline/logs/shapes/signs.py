@@ -27,7 +27,8 @@ _LIMIT_OF_A_MODEL = re.compile(
 _OTHER_GOOGLE_API = re.compile(r"(?<!generativelanguage)(?<!aiplatform)(?<!type)\.googleapis\.com")
 # A name such as `ask_gemini` is a function's.
 _ONE_NAME = re.compile(r"(?![a-z]+(?:_[a-z]+)+$)[\w./:@+-]{1,80}( [\w.()-]{1,12}){0,3}")
-_BUSY = ("429", "529")
+BUSY = ("429", "529")
+"""The statuses with which a model's API says that it has too many requests."""
 _SENT_TO_A_MODEL = ("max_tokens", "attempt", "retries", "requested_model", "model_group")
 _KEYS_OF_OPENAIS_ERROR = {"message", "type", "param", "code"}
 _OF_A_TOOL = re.compile(r"(?i)\b(tools?|mcp)\b")
@@ -51,7 +52,7 @@ def is_a_models_error(text: str) -> bool:
 
 def is_of_a_model(failure: Mapping[str, str]) -> bool:
     """Cars, phones and tables have models too. An alias needs some other sign of a call."""
-    if failure["status"].startswith(_BUSY) or not failure.keys().isdisjoint(_SENT_TO_A_MODEL):
+    if failure["status"].startswith(BUSY) or not failure.keys().isdisjoint(_SENT_TO_A_MODEL):
         return True
     return any(names_a_model(failure.get(name, "")) for name in ("model", "provider"))
 
